@@ -1,0 +1,51 @@
+"""Time the regions of a mixed CPU/GPU program, and learn why host and device time differ.
+
+The names in `__all__` and the module `runtime.topology` are public. Everything else is private.
+"""
+
+import atexit as _atexit
+import importlib as _importlib
+import typing as _typing
+
+from ._api import configure, dump, load, merge, report, reset, snapshot
+from ._exit import finish as _finish
+from .recording.decorators import timed
+from .recording.regions import Call, record, start, timed_iter, timed_region
+from .runtime.version import VERSION as _VERSION
+
+__version__ = _VERSION
+__all__ = [
+    "Call",
+    "Distribution",
+    "Finding",
+    "Rate",
+    "RegionStats",
+    "Snapshot",
+    "configure",
+    "dump",
+    "load",
+    "merge",
+    "record",
+    "report",
+    "reset",
+    "snapshot",
+    "start",
+    "timed",
+    "timed_iter",
+    "timed_region",
+]
+
+if _typing.TYPE_CHECKING:
+    from ._snapshot import Snapshot
+    from .analysis.stats import Distribution, Finding, Rate, RegionStats
+else:
+
+    def __getattr__(name: str) -> object:
+        """These classes need NumPy, so they are loaded on first use."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = "._snapshot" if name == "Snapshot" else ".analysis.stats"
+        return getattr(_importlib.import_module(module, __name__), name)
+
+
+_atexit.register(_finish)

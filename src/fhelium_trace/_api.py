@@ -1,0 +1,87 @@
+"""The public functions that read and manage what was recorded.
+
+They import NumPy and rich only when called, so that importing the package stays quick.
+"""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TextIO, TypedDict
+
+from .recording import session
+from .runtime.settings import flag
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._snapshot import PathLike, Snapshot
+
+
+class _Changes(TypedDict, total=False):
+    mode: str
+    output: "PathLike | Literal[False] | None"
+    report: bool
+    ratio: float
+    gap_ms: float
+
+
+def configure(**settings: "Unpack[_Changes]") -> None:
+    """Change the settings that are passed, and no others. They win over FHELIUM_TRACE_* variables.
+
+    mode: "off", "events" or "sampled".
+    output: the directory for saved runs, False to save nothing, or None for the default.
+    report: whether the table is printed at exit.
+    ratio, gap_ms: by what factor, and by how much at least, two clocks must differ to diverge.
+    """
+    session.current.configure(settings)
+
+
+def snapshot(*, wait: bool = False) -> "Snapshot":
+    """Copy what this process has recorded. `wait=True` first lets pending GPU work finish."""
+    from ._snapshot import Snapshot
+
+    if flag("wait", wait):
+        session.current.wait(None)
+    return Snapshot(session.current.read())
+
+
+def report(snapshot: "Snapshot | None" = None, *, file: TextIO | None = None) -> None:
+    """Print the report of `snapshot`, or of this process so far, to `file` or stderr."""
+    from ._snapshot import Snapshot, write_text
+
+    if file is not None and not hasattr(file, "write"):
+        raise TypeError(f"file must be an open text file, not {type(file).__name__}")
+    shown = Snapshot(session.current.read()) if snapshot is None else snapshot
+    write_text(shown, sys.stderr if file is None else file)
+
+
+def dump(path: "PathLike | None" = None) -> Path:
+    """Save a snapshot now, after at most 5 s for pending GPU work, and return the file's path.
+
+    `path` is a file or a directory; by default, the output directory.
+    """
+    from ._saving import save_now
+
+    return Path(save_now(None if path is None else os.path.expanduser(os.fsdecode(path))))
+
+
+def reset() -> None:
+    """Forget all that was recorded, open and pending calls included."""
+    session.current.reset()
+
+
+def load(*paths: "PathLike") -> "Snapshot":
+    """Read and merge snapshot files, and the newest run of each directory.
+
+    With no path, read the newest run in the output directory.
+    """
+    from ._snapshot import read_paths
+
+    return read_paths(paths)
+
+
+def merge(*snapshots: "Snapshot") -> "Snapshot":
+    """One snapshot with the calls of all."""
+    from ._snapshot import merge_snapshots
+
+    return merge_snapshots(snapshots)

@@ -1,0 +1,126 @@
+"""`Snapshot`, the face of all recorded data."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TextIO
+
+from .analysis.run_analysis import Analysis
+from .analysis.stats import Finding, RegionStats, plain
+from .data.archive import write_archive
+from .data.loading import Loader
+from .data.model import RunData, merge_runs, run_since
+from .recording import session
+from .runtime.alerts import suggestion
+from .runtime.settings import default_directory
+
+PathLike = str | os.PathLike[str]
+
+
+class Snapshot:
+    """An immutable, mergeable copy of all that was recorded.
+
+    Get one from `snapshot`, `load` or `merge`.
+    """
+
+    def __init__(
+        self, _run: RunData, _sources: Sequence[str] = (), _remarks: Sequence[str] = ()
+    ) -> None:
+        self._run, self._sources, self._remarks = _run, tuple(_sources), tuple(_remarks)
+
+    @cached_property
+    def _analysis(self) -> Analysis:
+        return Analysis(self._run)
+
+    @property
+    def regions(self) -> tuple[RegionStats, ...]:
+        """Every region: parents before their children, siblings by the time that they take."""
+        return self._analysis.regions
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What is worth acting on, by the time at stake."""
+        return self._analysis.findings
+
+    def region(self, *path: str, key: object = None) -> RegionStats:
+        """The region with this path from the root, and this key. KeyError if there is none."""
+        if not path or not all(isinstance(name, str) for name in path):
+            raise TypeError("region takes the names on a path, as in region('solve', 'gemm')")
+        tree, wanted = self._analysis.tree, None if key is None else str(key)
+        if path not in tree:
+            elsewhere = [each for each in tree if each[-1] == path[-1]]
+            hint = f" Did you mean {elsewhere[0]}?" if elsewhere else self._nearest(path[-1])
+            raise KeyError(f"no region has the path {path}.{hint}")
+        if wanted not in tree[path]:
+            raise KeyError(
+                f"{path} has no key {wanted!r}, only {list(tree[path])[:10]};"
+                f" named({path[-1]!r}) merges them."
+            )
+        return self._analysis.region(path, wanted)
+
+    def named(self, name: str) -> RegionStats:
+        """All regions of this name as one, whatever their parents and keys."""
+        if not any(path[-1] == name for path in self._analysis.tree):
+            raise KeyError(f"no region is named {name!r}.{self._nearest(str(name))}")
+        return self._analysis.named(name)
+
+    def _nearest(self, name: str) -> str:
+        names = [path[-1] for path in self._analysis.tree]
+        longer = [each for each in names if each.endswith(f".{name}")]
+        return f" Did you mean {longer[0]!r}?" if longer else suggestion(name, names)
+
+    def since(self, earlier: "Snapshot") -> "Snapshot":
+        """What happened after `earlier`, a snapshot of the same processes."""
+        try:
+            return Snapshot(run_since(self._run, _required(earlier)._run))
+        except ValueError as error:
+            raise ValueError(f"since needs an earlier snapshot of this run, but {error}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain, strict JSON data."""
+        return {
+            "processes": plain(self._run.processes),
+            "regions": plain(self.regions),
+            "findings": plain(self.findings),
+        }
+
+    def save(self, path: PathLike) -> None:
+        """Write a snapshot file that `load` reads. It replaces `path` in one step."""
+        write_archive(self._run, os.fsdecode(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, (self._run, self._sources, self._remarks)
+
+    def __repr__(self) -> str:
+        regions = sum(map(len, self._analysis.tree.values()))
+        return f"<Snapshot regions={regions} processes={len(self._run.processes)}>"
+
+
+def _required(value: object) -> Snapshot:
+    if not isinstance(value, Snapshot):
+        raise TypeError(f"expected a Snapshot, not {type(value).__name__}")
+    return value
+
+
+def merge_snapshots(snapshots: Sequence[Snapshot]) -> Snapshot:
+    return Snapshot(merge_runs([_required(each)._run for each in snapshots]))
+
+
+def read_paths(paths: Sequence[PathLike]) -> Snapshot:
+    """With no paths, the newest run in the output directory."""
+    names = [os.path.expanduser(os.fsdecode(path)) for path in paths]
+    if not names:
+        names = [session.current.settings.directory() or default_directory()]
+        if not os.path.isdir(names[0]):
+            raise ValueError(f"no run has been saved in {names[0]} yet")
+    loader = Loader()
+    distinct = {os.path.realpath(name): name for name in names}.values()
+    run = merge_runs([loader.read(name) for name in distinct])
+    return Snapshot(run, loader.sources, loader.remarks)
+
+
+def write_text(snapshot: Snapshot, file: TextIO) -> None:
+    from .reports.terminal import write_report
+
+    shown = _required(snapshot)
+    write_report(file, shown._analysis, shown._run.processes, shown._remarks, shown._sources)

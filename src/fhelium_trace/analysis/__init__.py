@@ -1,0 +1,1 @@
+"""Pure functions of the data: figures, verdicts, notes and findings. Private."""

@@ -1,0 +1,85 @@
+"""The sums that the recorder keeps for each class of call, and what the marker's samples show."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..data.layout import Class, Series, Table
+from ..data.model import RegionData
+from ..runtime import thresholds
+
+
+class Evidence(NamedTuple):
+    """Sums over some calls, in the order of layout.Column. Times are nanoseconds."""
+
+    calls: float = 0
+    weight: float = 0  # the greater of host and device: what decides between classes
+    host: float = 0
+    device: float = 0
+    queued: float = 0
+    hidden: float = 0  # host time during which earlier GPU work was still running
+    unreported: float = 0  # device time after the host had returned
+    tracking: float = 0  # calls that left as their GPU work ended, or later
+    watched: float = 0  # device time on the default stream while the marker was on
+    seen: float = 0  # time that the marker's samples stand for,
+    busy: float = 0  # and the part of it in which the GPU had work
+    stalled: float = 0  # time in which the driver held the marker up
+    samples: float = 0
+
+    @property
+    def covered(self) -> float:
+        """Time of which the marker knows something. A stall counts as no compute."""
+        return self.seen + self.stalled
+
+    def share_of_covered(self, ns: float) -> float:
+        return min(1.0, max(0.0, ns / self.covered)) if self.covered > 0 else 0.0
+
+    def reaches(self, ns: float) -> bool:
+        """Whether `ns` of marker time is enough to speak for these calls."""
+        return self.samples >= thresholds.LEAST_SAMPLES and (
+            ns >= thresholds.LEAST_COVERAGE * self.device
+        )
+
+    @property
+    def busy_share(self) -> float | None:
+        return self.share_of_covered(self.busy) if self.reaches(self.seen) else None
+
+    @property
+    def mostly_stalled(self) -> bool:
+        return self.stalled >= max(
+            thresholds.SEEN_WORK_NS, thresholds.LEAST_COVERAGE * max(self.device, self.covered)
+        )
+
+    def exceeds(self, ns: float, line: float) -> bool | None:
+        """Whether `ns` of marker time is above the share `line`; None if the samples cannot say."""
+        if not self.reaches(self.covered):
+            return None
+        share = self.share_of_covered(ns)
+        if self.samples < thresholds.AMPLE_SAMPLES and line < 1:
+            error = math.sqrt(line * (1 - line) / self.samples)  # the score test
+            if abs(share - line) < thresholds.CONFIDENCE_Z * error:
+                return None
+        return share > line
+
+
+def pooled(parts: Iterable[Evidence]) -> Evidence:
+    return Evidence(*map(math.fsum, zip(*parts, strict=True)))
+
+
+def _classes(region: RegionData, first_table: int) -> list[Evidence]:
+    rows = region.tables[first_table : first_table + Class.COUNT, : len(Evidence._fields)]
+    return [Evidence(*row) for row in rows.tolist()]
+
+
+def by_class(region: RegionData) -> list[Evidence]:
+    """Indexed by layout.Class. The first call is left out where there are others."""
+    later = _classes(region, Table.EVIDENCE)
+    return later if any(each.calls for each in later) else _classes(region, Table.FIRST_EVIDENCE)
+
+
+def whole(region: RegionData) -> Evidence:
+    """An estimate for all the region's calls, to set beside those of its parent or children."""
+    total = pooled(_classes(region, Table.EVIDENCE) + _classes(region, Table.FIRST_EVIDENCE))
+    unsampled = region.untimed().get("sampled_out", 0)
+    scale = 1 + unsampled / max(1, region.count(Series.DEVICE))
+    return Evidence(*(value * scale for value in total))

@@ -1,0 +1,79 @@
+"""Notes: reasons to read a region's figures with care."""
+
+import math
+from fractions import Fraction
+
+from ..data.histogram import Histogram
+from ..data.layout import Calls, Class, Cost, Series, Table
+from ..data.model import Histograms, RegionData
+from ..runtime import thresholds
+from .evidence import by_class
+
+MEANINGS = {
+    "cold-start": "the first call is far above the rest",
+    "few-samples": f"under {thresholds.FEW_CALLS} calls",
+    "heavy-tail": f"p99 is over {thresholds.OUTLIER_RATIO:g} times the median",
+    "drift": "early and late calls differ",
+    "shared-stream": "another thread or task was on the stream",
+    "forced-sync": "sync=True took away CPU/GPU overlap",
+    "near-overhead": f"under {thresholds.OVERHEAD_RATIO:g} times the timer's own cost",
+}
+
+
+def first_call_ns(region: RegionData) -> float | None:
+    """In a merged snapshot, the mean of the processes' first calls."""
+    firsts = region.tally(Calls.FIRST)
+    return float(region.tables[Table.CALLS, Calls.FIRST_NS]) / firsts if firsts > 0 else None
+
+
+def _starts_cold(region: RegionData, host: Histogram) -> bool:
+    first = first_call_ns(region)
+    return first is not None and first >= max(
+        thresholds.OUTLIER_RATIO * host.median_ns, host.median_ns + thresholds.COLD_START_NS
+    )
+
+
+def _has_heavy_tail(histogram: Histogram | None, gap_ns: float) -> bool:
+    if histogram is None or histogram.count < thresholds.TAIL_CALLS:
+        return False
+    median, tail = histogram.percentiles_ns(Fraction(1, 2), Fraction(99, 100))
+    return tail >= max(thresholds.OUTLIER_RATIO * median, median + gap_ns)
+
+
+def _drifts(region: RegionData, host: Histogram) -> bool:
+    """Tries each power of two as the border between early and late calls, without the first."""
+    calls = region.tables[Table.EPOCH_CALLS, 1:].cumsum().tolist()
+    logs = region.tables[Table.EPOCH_LOGS, 1:].cumsum().tolist()
+    for early, early_logs in zip(calls, logs, strict=True):
+        late = calls[-1] - early
+        if min(early, late) >= thresholds.DRIFT_CALLS:
+            step = abs(early_logs / early - (logs[-1] - early_logs) / late)
+            if step >= math.log2(thresholds.DRIFT_RATIO) and step >= (
+                thresholds.DRIFT_Z * host.log_deviation() * math.sqrt(1 / early + 1 / late)
+            ):
+                return True
+    return False
+
+
+def _is_near_overhead(region: RegionData, host: Histogram, costs: Histograms) -> bool:
+    device = region.histograms.get(Series.DEVICE)
+    cost = costs.get(Cost.WITH_DEVICE if device else Cost.HOST_ONLY)
+    size = max(host.median_ns, device.median_ns if device else 0)
+    return cost is not None and size < thresholds.OVERHEAD_RATIO * cost.median_ns
+
+
+def notes_on(
+    region: RegionData, *, forced_sync: bool, costs: Histograms, gap_ns: float
+) -> tuple[str, ...]:
+    host = region.histograms.get(Series.HOST)
+    clocks = (host, region.histograms.get(Series.DEVICE))
+    applies = {
+        "cold-start": host and _starts_cold(region, host),
+        "few-samples": host and host.count < thresholds.FEW_CALLS,
+        "heavy-tail": any(_has_heavy_tail(clock, gap_ns) for clock in clocks),
+        "drift": host and _drifts(region, host),
+        "shared-stream": by_class(region)[Class.SHARED].calls,
+        "forced-sync": forced_sync,
+        "near-overhead": host and _is_near_overhead(region, host, costs),
+    }
+    return tuple(note for note in MEANINGS if applies[note])

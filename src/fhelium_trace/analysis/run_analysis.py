@@ -1,0 +1,153 @@
+"""A run's data as a tree of judged regions, and its findings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from ..data.layout import Calls, Resolved, Series, Table
+from ..data.model import RegionData, RunData, merge_regions
+from ..runtime import thresholds
+from .evidence import by_class, pooled, whole
+from .findings import Path, rank_findings
+from .notes import first_call_ns, notes_on
+from .stats import Finding, Rate, RegionStats, summarise
+from .verdicts import Context, judge
+
+Keyed = dict[str | None, RegionData]
+
+
+def _by_shown_path(run: RunData) -> dict[Path, Keyed]:
+    """A name is shown with its module only if functions of several modules have it."""
+    modules = defaultdict(set)
+    for identity in run.regions:
+        for name, module in identity.path:
+            if module:
+                modules[name].add(module)
+    parts: dict[Path, dict[str | None, list[RegionData]]] = defaultdict(lambda: defaultdict(list))
+    for (labels, key), region in run.regions.items():
+        path = tuple(
+            f"{module}.{name}" if module and len(modules[name]) > 1 else name
+            for name, module in labels
+        )
+        if region.calls or region.tally(Calls.OPEN) or region.histograms:
+            parts[path][key].append(region)
+    return {
+        path: {key: merge_regions(regions) for key, regions in keyed.items()}
+        for path, keyed in parts.items()
+    }
+
+
+def _rate(region: RegionData, host_column: int, device_column: int, unit: float) -> Rate | None:
+    """From the calls with device time; if there are none, from those that had no device."""
+    work, delivered_ns, device_ns = region.tables[Table.RESOLVED, device_column:][:3].tolist()
+    if delivered_ns <= 0:
+        work, delivered_ns = region.tables[Table.CALLS, host_column:][:2].tolist()
+    if delivered_ns <= 0:
+        return None
+    per_ns = work * 1e9 / unit
+    return Rate(per_ns / delivered_ns, per_ns / device_ns if device_ns > 0 else None)
+
+
+def _outermost_ns(regions: Iterable[RegionData]) -> float:
+    return sum(float(region.tables[Table.CALLS, Calls.OUTERMOST_NS]) for region in regions)
+
+
+class Analysis:
+    def __init__(self, run: RunData) -> None:
+        self._run = run
+        self.wall_ms: float = sum(process["wall_ms"] for process in run.processes)
+        self.tree = _by_shown_path(run)
+        self._children: dict[Path, list[RegionData]] = defaultdict(list)
+        self._synced: set[Path] = set()
+        for path, keyed in self.tree.items():
+            self._children[path[:-1]].extend(keyed.values())
+            if any(region.tally(Calls.SYNCED) for region in keyed.values()):
+                self._synced.update(path[: depth + 1] for depth in range(len(path)))
+
+    def _context(self, paths: Sequence[Path]) -> Context:
+        processes = self._run.processes
+        return Context(
+            ratio=max((p["ratio"] for p in processes), default=thresholds.DEFAULT_RATIO),
+            gap_ns=max((p["gap_ms"] for p in processes), default=thresholds.DEFAULT_GAP_MS) * 1e6,
+            sampled=any(process["mode"] == "sampled" for process in processes),
+            own=pooled(whole(region) for path in paths for region in self.tree[path].values()),
+            children=pooled(whole(r) for path in paths for r in self._children.get(path, ())),
+        )
+
+    @cached_property
+    def _contexts(self) -> dict[Path, Context]:
+        return {path: self._context([path]) for path in self.tree}
+
+    def _stats(
+        self, path: Path, key: str | None, region: RegionData, context: Context, forced_sync: bool
+    ) -> RegionStats:
+        judgement, first_ns = judge(region, context), first_call_ns(region)
+        has_self = region.count(Series.HOST) and not region.tally(Calls.OVERLAPPED)
+        has_share = self.wall_ms and region.calls
+        return RegionStats(
+            path=path,
+            key=key,
+            calls=region.calls,
+            errors=region.tally(Calls.ERRORS),
+            warmup_calls=region.tally(Calls.WARMUP),
+            open_calls=region.tally(Calls.OPEN),
+            first_call_ms=None if first_ns is None else first_ns / 1e6,
+            run_share=_outermost_ns([region]) / 1e6 / self.wall_ms if has_share else None,
+            self_ms=region.tally(Calls.SELF_NS) / 1e6 if has_self else None,
+            at_stake_ms=judgement.at_stake_ns / 1e6,
+            host=summarise(region.histograms.get(Series.HOST)),
+            device=summarise(region.histograms.get(Series.DEVICE)),
+            queued=summarise(region.histograms.get(Series.QUEUED)),
+            ready=summarise(region.histograms.get(Series.READY)),
+            host_corrected=summarise(region.histograms.get(Series.CORRECTED)),
+            untimed=region.untimed(),
+            busy_share=pooled(by_class(region)).busy_share,
+            tflops=_rate(region, Calls.FLOPS, Resolved.FLOPS, 1e12),
+            gbps=_rate(region, Calls.BYTES, Resolved.BYTES, 1e9),
+            activity=None,
+            verdict=judgement.verdict,
+            diverges=judgement.diverges,
+            reason=judgement.reason,
+            advice=judgement.advice,
+            notes=notes_on(
+                region, forced_sync=forced_sync, costs=self._run.costs, gap_ns=context.gap_ns
+            ),
+        )
+
+    def region(self, path: Path, key: str | None) -> RegionStats:
+        region = self.tree[path][key]
+        return self._stats(path, key, region, self._context([path]), path in self._synced)
+
+    def named(self, name: str) -> RegionStats:
+        paths = [path for path in self.tree if path[-1] == name]
+        region = merge_regions([each for path in paths for each in self.tree[path].values()])
+        forced_sync = not self._synced.isdisjoint(paths)
+        return self._stats((name,), None, region, self._context(paths), forced_sync)
+
+    @cached_property
+    def regions(self) -> tuple[RegionStats, ...]:
+        """Parents before their children, and siblings by the time that they take."""
+        times = {path: _outermost_ns(keyed.values()) for path, keyed in self.tree.items()}
+
+        def position(path: Path) -> list[tuple[float, str]]:
+            return [(-times.get(path[: i + 1], 0), name) for i, name in enumerate(path)]
+
+        return tuple(
+            self._stats(path, key, region, self._contexts[path], path in self._synced)
+            for path in sorted(self.tree, key=position)
+            for key, region in sorted(
+                self.tree[path].items(), key=lambda item: (-_outermost_ns([item[1]]), item[0] or "")
+            )
+        )
+
+    def _least_busy_share(self, path: Path) -> float:
+        context = self._contexts[path]
+        calls = pooled(each for region in self.tree[path].values() for each in by_class(region))
+        if calls.device < context.gap_ns * calls.calls:
+            return 0.0
+        return max(calls.busy_share or 0.0, context.least_busy_share)
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        parents = (path for path in self.tree if path in self._children)
+        return rank_findings(self.regions, {path: self._least_busy_share(path) for path in parents})

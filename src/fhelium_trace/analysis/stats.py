@@ -1,0 +1,99 @@
+"""The typed figures that users read from a snapshot. docs/api.md says what each field means."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from fractions import Fraction
+from typing import Any, Literal
+
+from ..data.histogram import Histogram
+
+Verdict = Literal["host-only", "async", "backlog", "host-bound", "device-bound", "undetermined"]
+_PERCENTILES = (Fraction(1, 2), Fraction(9, 10), Fraction(99, 100), Fraction(999, 1000))
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """One clock's readings. Percentiles are within 0.1%; the rest is exact."""
+
+    count: int
+    total_ms: float
+    mean_ms: float
+    min_ms: float
+    p50_ms: float
+    p90_ms: float
+    p99_ms: float
+    p999_ms: float
+    max_ms: float
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Work per second, over the greater of host and ready time, and over device time."""
+
+    delivered: float | None
+    device: float | None
+    kernel: float | None = None
+
+
+@dataclass(frozen=True)
+class RegionStats:
+    """All that is known of one region. What was not measured is None."""
+
+    path: tuple[str, ...]
+    key: str | None
+    calls: int
+    errors: int
+    warmup_calls: int
+    open_calls: int
+    first_call_ms: float | None
+    run_share: float | None
+    self_ms: float | None
+    at_stake_ms: float
+    host: Distribution | None
+    device: Distribution | None
+    queued: Distribution | None
+    ready: Distribution | None
+    host_corrected: Distribution | None
+    untimed: Mapping[str, int]
+    busy_share: float | None
+    tflops: Rate | None
+    gbps: Rate | None
+    activity: Mapping[str, Any] | None
+    verdict: Verdict
+    diverges: bool
+    reason: str
+    advice: str
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing worth acting on. `kind` is a verdict, or "gpu-limited"."""
+
+    kind: str
+    path: tuple[str, ...]
+    key: str | None
+    at_stake_ms: float
+    reason: str
+    advice: str
+
+
+def summarise(histogram: Histogram | None) -> Distribution | None:
+    if histogram is None:
+        return None
+    count, total = histogram.count, histogram.total_ns
+    readings = (histogram.min_ns, *histogram.percentiles_ns(*_PERCENTILES), histogram.max_ns)
+    return Distribution(
+        count, total / 10**6, total / (count * 10**6), *(ns / 10**6 for ns in readings)
+    )
+
+
+def plain(value: Any) -> Any:
+    """A copy of `value` made of dicts, lists and scalars."""
+    if isinstance(value, (str, int, float)) or value is None:
+        return value
+    if is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
+    return [plain(item) for item in value]

@@ -1,0 +1,259 @@
+"""One verdict for a region, with its reason and the next step. See docs/verdicts.md."""
+
+from typing import NamedTuple
+
+from ..data.layout import Calls, Class, Series
+from ..data.model import RegionData
+from ..runtime import thresholds
+from .evidence import Evidence, by_class, pooled
+from .stats import Verdict
+from .units import counted, duration, percent
+
+_UNTIMED = {
+    "pending": (
+        "their GPU work had not finished",
+        "Take the snapshot with wait=True, or synchronise before exit.",
+    ),
+    "capture": (
+        "they ran while their stream was being captured into a graph",
+        "Put a region around the graph's replay.",
+    ),
+    "sampled_out": ("they were not sampled", "Lower `every`, or run more calls."),
+    "overflow": (
+        "too many earlier calls were still waiting for the GPU",
+        "Time a larger region, or pass `every`.",
+    ),
+    "device_error": ("a CUDA error had turned device timing off", "Fix that error and run again."),
+}
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    reason: str
+    advice: str = ""
+    diverges: bool = False
+    at_stake_ns: float = 0.0
+
+
+class Context(NamedTuple):
+    """What a verdict needs beside the region's own figures."""
+
+    ratio: float
+    gap_ns: float
+    sampled: bool  # whether the run had the marker
+    own: Evidence  # `whole` of the regions with this path,
+    children: Evidence  # and of their children
+
+    def unexplained(self, field: str) -> bool:
+        """Whether most of a sign of an offload arose outside the children."""
+        own, children = getattr(self.own, field), getattr(self.children, field)
+        return bool(children < thresholds.EXPLAINED_SHARE * own)
+
+    @property
+    def least_busy_share(self) -> float:
+        """A child's device time after it returned is all GPU work, with or without the marker."""
+        if not 0 < self.children.unreported <= self.own.device:  # more: it is on another stream
+            return 0.0
+        return self.children.unreported / self.own.device
+
+
+def _mean(calls: Evidence, ns: float) -> str:
+    return duration(ns / calls.calls)
+
+
+def _without_device_time(region: RegionData) -> Judgement:
+    untimed = region.untimed()
+    if not region.count(Series.HOST):
+        state = "is still open" if region.tally(Calls.OPEN) else "has made only warm-up calls"
+        return Judgement("undetermined", f"It {state}.", "Let a call finish and be counted.")
+    reasons = {reason: count for reason, count in untimed.items() if reason in _UNTIMED}
+    if not reasons:
+        return Judgement("host-only", "No device was timed.")
+    reason = max(reasons, key=lambda each: reasons[each])
+    cause, advice = _UNTIMED[reason]
+    calls = counted(reasons[reason], "call")
+    return Judgement("undetermined", f"No device time for {calls}: {cause}.", advice)
+
+
+def _asynchronous(calls: Evidence) -> Judgement:
+    ready = _mean(calls, calls.queued + calls.device)
+    return Judgement(
+        "async",
+        f"It returns after {_mean(calls, calls.host)}, but its GPU work takes"
+        f" {_mean(calls, calls.device)} and is ready after {ready}: a wall clock under-reports it.",
+        "Read its device span, not its host time. Whatever next needs the result will wait.",
+        True,
+        calls.unreported,
+    )
+
+
+def _backlog(calls: Evidence) -> Judgement:
+    return Judgement(
+        "backlog",
+        f"Of its {_mean(calls, calls.host)} on the host, {_mean(calls, calls.hidden)} is a wait for"
+        " GPU work queued before it: a wall clock blames the wrong code.",
+        "Speed up the work launched before it, or give the host something to do before this wait.",
+        True,
+        calls.hidden,
+    )
+
+
+def _device_bound(calls: Evidence, busy: str) -> Judgement:
+    waits = calls.tracking >= thresholds.TRACKING_SHARE * calls.calls
+    return Judgement(
+        "device-bound",
+        f"The GPU is busy for {busy} of its {_mean(calls, calls.device)} span, and the host"
+        f" {'waits' if waits else 'takes'} {_mean(calls, calls.host)}.",
+        "Its host time is a fair measure. To speed it up, speed up its kernels.",
+    )
+
+
+def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
+    host, known = _mean(calls, calls.host), calls.reaches(calls.covered) or calls.mostly_stalled
+    busy_share, stalled_share = map(calls.share_of_covered, (calls.busy, calls.stalled))
+    busy = busy_share * calls.device if known else calls.device
+    idle = calls.host - calls.hidden - busy
+    if idle < context.gap_ns * calls.calls and calls.hidden * context.ratio >= calls.host:
+        return Judgement(
+            "host-bound", f"Its {host} on the host passes while the GPU runs earlier work."
+        )
+    works = (
+        calls.busy >= thresholds.SEEN_WORK_NS and busy >= thresholds.SEEN_WORK_SHARE * calls.host
+    )
+    stalls = (
+        calls.stalled >= thresholds.SEEN_WORK_NS and stalled_share >= thresholds.SEEN_STALL_SHARE
+    )
+    signs = (works and context.unexplained("busy")) or (stalls and context.unexplained("stalled"))
+    if not signs and not declared:
+        seen = "its GPU work is its children's" if works or stalls else "no GPU work was seen in it"
+        return Judgement("host-bound", f"It takes {host} on the host, and {seen}.")
+
+    if not known:
+        reason = f"It takes {host} on the host, and at most {_mean(calls, busy)} on the GPU."
+    elif works:
+        reason = f"It takes {host} on the host, and the GPU was seen busy for {_mean(calls, busy)}."
+    else:
+        reason = f"It takes {host} on the host, and the GPU was hardly ever seen busy."
+    if stalls:
+        reason += (
+            f" For {percent(stalled_share)} of the time the driver held the stream, as it does in"
+            " copies to or from pageable memory; a kernel that such a copy waits for can go unseen."
+        )
+        advice = "Suspect the copies: keep the data on the GPU between calls, or use pinned memory."
+    else:
+        advice = "The cause may be CPU work, copies, tiny kernels or work on another stream."
+    advice += " Regions around its parts, or a kernel-level profiler, will tell."
+    diverges = idle >= context.gap_ns * calls.calls
+    return Judgement("host-bound", reason, advice, diverges, idle if diverges else 0.0)
+
+
+def _unknown_busy_share(calls: Evidence, context: Context) -> Judgement:
+    if not context.sampled:
+        cause = "events alone cannot tell whether the GPU was working"
+        advice = "Run in mode 'sampled', with the native recorder."
+    elif calls.watched < thresholds.LEAST_COVERAGE * calls.device:
+        cause = "the busy share is sampled only on the default stream, in mode 'sampled'"
+        advice = "Run it on the default stream once, or use a kernel-level profiler."
+    elif calls.samples < thresholds.AMPLE_SAMPLES:
+        cause = f"{counted(calls.samples, 'sample')} cannot tell whether the GPU was working"
+        advice = "Run it for longer: about 50 ms of calls in all will settle it."
+    else:
+        cause = f"the sampler ran for only {percent(calls.covered / calls.device)} of that time"
+        advice = "Leave a CPU core free for the sampler's thread."
+    return Judgement(
+        "undetermined",
+        f"It takes {_mean(calls, calls.host)} on the host over a device span of"
+        f" {_mean(calls, calls.device)}, and {cause}.",
+        advice,
+    )
+
+
+def _by_busy_share(calls: Evidence, declared: bool, context: Context) -> Judgement:
+    """For calls that are neither async nor backlog."""
+    if calls.weight < context.gap_ns * calls.calls:
+        return Judgement(
+            "undetermined",
+            f"At {_mean(calls, calls.host)} a call, it is under the least gap that counts"
+            f" ({duration(context.gap_ns)}).",
+            "Time the loop around it instead.",
+        )
+    if calls.host >= context.ratio * calls.device:
+        return _host_bound(calls, declared, context)
+    line = calls.host / (context.ratio * calls.device)
+    busy = calls.exceeds(calls.busy, line)
+    if busy:
+        return _device_bound(calls, percent(calls.share_of_covered(calls.busy)))
+    if context.least_busy_share > line:
+        return _device_bound(calls, f"at least {percent(context.least_busy_share)}")
+    if busy is None and not calls.mostly_stalled:
+        return _unknown_busy_share(calls, context)
+    return _host_bound(calls, declared, context)
+
+
+def _unplaced(calls: Evidence, context: Context) -> Judgement:
+    """For calls with a device time but no queued time, such as those given to `record`."""
+    figures = (
+        f"It takes {_mean(calls, calls.host)} on the host and {_mean(calls, calls.device)} on the"
+        " device"
+    )
+    if abs(calls.host - calls.device) >= context.gap_ns * calls.calls:
+        if calls.device >= context.ratio * calls.host:
+            advice = "Read its device span, not its host time."
+            reason = f"{figures}: a wall clock under-reports it."
+            return Judgement("async", reason, advice, True, calls.unreported)
+        if calls.host >= context.ratio * calls.device:
+            advice = "The cause may be CPU work, copies, or a wait for earlier GPU work."
+            return Judgement("host-bound", f"{figures}.", advice, True, calls.host - calls.device)
+    return Judgement(
+        "undetermined",
+        f"{figures}, and its queued time and busy share are unknown.",
+        "Time it with a region, with CUDA_DEVICE_MAX_CONNECTIONS above 1.",
+    )
+
+
+def judge(region: RegionData, context: Context) -> Judgement:
+    classes = by_class(region)
+    everything, shared = pooled(classes), classes[Class.SHARED]
+    if not everything.calls:
+        return _without_device_time(region)
+    if shared.weight >= (1 - thresholds.LEAST_EVIDENCE_SHARE) * everything.weight and shared.calls:
+        return Judgement(
+            "undetermined",
+            f"In {counted(shared.calls, 'call')}, another thread's or task's region was open on the"
+            " same stream, so the device span may hold the other's work.",
+            "Give each thread or task its own stream, or pass device='cpu' to CPU-only regions.",
+        )
+
+    behind = classes[Class.BEHIND]
+    waited = behind.mostly_stalled or behind.exceeds(
+        behind.busy + behind.stalled, 1 / context.ratio
+    )
+    groups = {
+        "async": classes[Class.ASYNC],
+        "backlog": pooled([classes[Class.BACKLOG], behind if waited else Evidence()]),
+        "rest": pooled([classes[Class.REST], behind if waited is False else Evidence()]),
+        "unclear": behind if waited is None else Evidence(),
+        "unplaced": classes[Class.UNPLACED],
+    }
+    winner = max(groups, key=lambda name: (groups[name].weight, groups[name].calls))
+    calls = groups[winner]
+    if winner == "async":
+        judgement = _asynchronous(calls)
+    elif winner == "backlog":
+        judgement = _backlog(calls)
+    elif winner == "rest":
+        judgement = _by_busy_share(calls, region.tally(Calls.DECLARED) > 0, context)
+    elif winner == "unclear":
+        judgement = _unknown_busy_share(calls, context)
+    else:
+        judgement = _unplaced(calls, context)
+
+    # What is at stake is scaled from the calls that gave evidence to those that were not sampled.
+    unsampled = region.untimed().get("sampled_out", 0)
+    at_stake_ns = judgement.at_stake_ns * (1 + unsampled / everything.calls)
+    if calls.calls < thresholds.TRACKING_SHARE * everything.calls:
+        basis = (
+            f" That is {calls.calls:,.0f} of {everything.calls:,.0f} calls, which hold most time."
+        )
+        judgement = judgement._replace(reason=judgement.reason + basis)
+    return judgement._replace(at_stake_ns=at_stake_ns)

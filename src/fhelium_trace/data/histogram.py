@@ -1,0 +1,87 @@
+"""A sparse HDR histogram of nanoseconds, with an exact count, total, minimum and maximum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .layout import HALF_BUCKET_BITS, bucket_range
+
+Integers = NDArray[np.int64]
+Buckets = NDArray[np.uint16]
+
+
+def combine(buckets: Buckets, counts: Integers) -> tuple[Buckets, Integers]:
+    """The same counts with each bucket once, in order, and none empty."""
+    order = np.argsort(buckets, kind="stable")
+    distinct, starts = np.unique(buckets[order], return_index=True)
+    sums = np.add.reduceat(counts[order], starts) if len(starts) else counts
+    return distinct[sums != 0], sums[sums != 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Never empty: where nothing was measured there is no histogram."""
+
+    buckets: Buckets  # ascending
+    counts: Integers  # all above zero
+    total_ns: int
+    min_ns: int
+    max_ns: int
+
+    @property
+    def count(self) -> int:
+        return int(self.counts.sum())
+
+    def percentiles_ns(self, *shares: Fraction) -> list[int]:
+        """Nearest-rank percentiles, each the top of its bucket as HdrHistogram reports it."""
+        running = self.counts.cumsum()
+        count = int(running[-1])
+        ranks = [max(1, -(-count * share.numerator // share.denominator)) for share in shares]
+        tops = (bucket_range(int(b))[1] for b in self.buckets[running.searchsorted(ranks)])
+        return [min(self.max_ns, max(self.min_ns, top)) for top in tops]
+
+    @property
+    def median_ns(self) -> int:
+        return self.percentiles_ns(Fraction(1, 2))[0]
+
+    def log_deviation(self) -> float:
+        """The standard deviation of the values' base-2 logarithms."""
+        buckets = self.buckets.astype(np.int64)
+        shifts = np.maximum(0, (buckets >> HALF_BUCKET_BITS) - 1)
+        logs = shifts + np.log2(buckets - (shifts << HALF_BUCKET_BITS) + 1)
+        mean = np.average(logs, weights=self.counts)
+        return float(np.sqrt(np.average((logs - mean) ** 2, weights=self.counts)))
+
+    def since(self, earlier: "Histogram") -> "Histogram | None":
+        """The values added after `earlier`. An old extreme is only known to its bucket."""
+        buckets, counts = combine(
+            np.concatenate([self.buckets, earlier.buckets]),
+            np.concatenate([self.counts, -earlier.counts]),
+        )
+        if (counts < 0).any():
+            raise ValueError("it holds calls that the later one lacks")
+        if not len(buckets):
+            return None
+        total = self.total_ns - earlier.total_ns
+        if counts.sum() == 1:
+            return Histogram(buckets, counts, total, total, total)
+        least = max(self.min_ns, bucket_range(int(buckets[0]))[0])
+        greatest = min(self.max_ns, bucket_range(int(buckets[-1]))[1])
+        return Histogram(buckets, counts, total, least, greatest)
+
+
+def merge_histograms(histograms: Sequence[Histogram]) -> Histogram:
+    if len(histograms) == 1:
+        return histograms[0]
+    return Histogram(
+        *combine(
+            np.concatenate([histogram.buckets for histogram in histograms]),
+            np.concatenate([histogram.counts for histogram in histograms]),
+        ),
+        total_ns=sum(histogram.total_ns for histogram in histograms),
+        min_ns=min(histogram.min_ns for histogram in histograms),
+        max_ns=max(histogram.max_ns for histogram in histograms),
+    )

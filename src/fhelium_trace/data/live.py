@@ -1,0 +1,115 @@
+"""Reads a live store, whether its process is running, gone, or this one."""
+
+import contextlib
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import checks, layout
+from .histogram import Histogram, combine
+from .layout import Kind, Process, Table
+from .model import RegionData, RunData, blank_tables
+
+_CELL = np.dtype(
+    [
+        ("owner", "<u4"),
+        ("part", "<u2"),
+        ("series", "u1"),
+        ("kind", "u1"),
+        ("payload", "u1", layout.PAYLOAD_BYTES),
+    ]
+)
+Cells = NDArray[np.void]
+
+
+def _descriptions(cells: Cells) -> dict[int, Any]:
+    """Each owner's newest description that was written out in full."""
+    versions: dict[int, list[bytearray]] = defaultdict(list)
+    for cell in cells[cells["kind"] == Kind.TEXT]:
+        texts = versions[int(cell["owner"])]
+        if cell["part"] == 0 or not texts:
+            texts.append(bytearray())
+        texts[-1] += cell["payload"].tobytes().rstrip(b"\0")
+    descriptions = {}
+    for owner, texts in versions.items():
+        for text in reversed(texts):
+            with contextlib.suppress(ValueError):
+                descriptions[owner] = checks.parse_json(bytes(text))
+                break
+    return descriptions
+
+
+def _tables(cells: Cells) -> dict[int, NDArray[np.float64]]:
+    tables: dict[int, NDArray[np.float64]] = defaultdict(blank_tables)
+    for cell in cells[(cells["kind"] == Kind.SUMS) & (cells["series"] < Table.COUNT)]:
+        tables[int(cell["owner"])][cell["series"]] = cell["payload"].view("<f8")
+    return tables
+
+
+def _histogram(cells: Cells) -> Histogram | None:
+    """From the cells of one owner and series."""
+    buckets, counts = [], []
+    for kind, word in ((Kind.NARROW, "<u2"), (Kind.WIDE, "<i8")):
+        pages = cells[cells["kind"] == kind]
+        grid = np.ascontiguousarray(pages["payload"]).view(word)
+        rows, columns = grid.nonzero()
+        buckets.append(pages["part"][rows].astype(np.int64) * grid.shape[1] + columns)
+        counts.append(grid[rows, columns].astype(np.int64))
+    found, tallies = np.concatenate(buckets), np.concatenate(counts)
+    summaries = cells[cells["kind"] == Kind.SUMMARY]
+    if not len(found) or not len(summaries):
+        return None
+    if found.max() >= layout.BUCKETS or tallies.min() < 0:
+        raise ValueError("a histogram is out of range")
+    low, high, inverted_min, greatest = summaries[0]["payload"].view("<u8")[:4].tolist()
+    least = min(greatest, inverted_min ^ (2**64 - 1))
+    return Histogram(*combine(found.astype(np.uint16), tallies), high << 64 | low, least, greatest)
+
+
+def _histograms(cells: Cells) -> dict[int, dict[int, Histogram]]:
+    rows = np.flatnonzero(np.isin(cells["kind"], (Kind.SUMMARY, Kind.NARROW, Kind.WIDE)))
+    names = cells["owner"][rows].astype(np.int64) << 8 | cells["series"][rows]
+    order = np.argsort(names, kind="stable")
+    distinct, starts = np.unique(names[order], return_index=True)
+    histograms: dict[int, dict[int, Histogram]] = defaultdict(dict)
+    for name, group in zip(distinct.tolist(), np.split(rows[order], starts[1:]), strict=False):
+        if histogram := _histogram(cells[group]):
+            histograms[name >> 8][name & 0xFF] = histogram
+    return histograms
+
+
+def _times(table: NDArray[np.float64], age_ns: int | None) -> dict[str, float]:
+    since = float(table[Process.COVERED_SINCE_NS])
+    wall = max(float(table[Process.LATEST_NS]), since) if age_ns is None else age_ns
+    covered = float(table[Process.COVERED_NS]) + (wall + 1 - since if since else 0)
+    return {"wall_ms": wall / 1e6, "outside_ms": max(0.0, wall - covered) / 1e6}
+
+
+def read_store(
+    content: bytes, *, age_ns: int | None = None, process: dict[str, Any] | None = None
+) -> RunData:
+    """The store's own process passes its `age_ns` and a fresher `process` record.
+
+    To anyone else, the process's time ends with the last entry or exit that the store shows.
+    """
+    if len(content) < layout.CELL_BYTES:
+        raise ValueError("it is cut short")
+    checks.require_version(
+        int.from_bytes(content[len(layout.MAGIC) : len(layout.HEADER)], "little"), layout.VERSION
+    )
+    cells = np.frombuffer(content, _CELL, len(content) // layout.CELL_BYTES)[1:]
+    descriptions, tables, histograms = _descriptions(cells), _tables(cells), _histograms(cells)
+    saved_process = descriptions.pop(layout.PROCESS, {})
+    times = _times(checks.checked_tables(tables[layout.PROCESS])[0], age_ns)
+    return RunData(
+        (checks.checked_process({**(process or saved_process), **times}),),
+        {
+            checks.checked_region_id(description): RegionData(
+                checks.checked_tables(tables[owner]), histograms[owner]
+            )
+            for owner, description in descriptions.items()
+        },
+        histograms[layout.PROCESS],
+    )

@@ -1,0 +1,142 @@
+"""Everything that was recorded, as plain data that can be merged and subtracted."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .histogram import Histogram, merge_histograms
+from .layout import WORDS, Calls, Resolved, Series, Table
+
+Histograms = Mapping[int, Histogram]
+
+
+class Label(NamedTuple):
+    """One step of a path. `module` is empty unless the name is a function's own."""
+
+    name: str
+    module: str
+
+
+class RegionId(NamedTuple):
+    path: tuple[Label, ...]
+    key: str | None
+
+
+def blank_tables() -> NDArray[np.float64]:
+    return np.zeros((Table.COUNT, WORDS))
+
+
+@dataclass(frozen=True, eq=False)
+class RegionData:
+    tables: NDArray[np.float64] = field(default_factory=blank_tables)  # by Table and column
+    histograms: Histograms = field(default_factory=dict)  # by Series
+
+    def count(self, series: int) -> int:
+        return self.histograms[series].count if series in self.histograms else 0
+
+    def tally(self, column: int) -> int:
+        """A column of Table.CALLS."""
+        return round(float(self.tables[Table.CALLS, column]))
+
+    @property
+    def calls(self) -> int:
+        return self.tally(Calls.WARMUP) + self.count(Series.HOST)
+
+    def untimed(self) -> dict[str, int]:
+        """Why calls have no device time. Those that nothing accounts for yet are pending."""
+        late_errors = round(float(self.tables[Table.RESOLVED, Resolved.DEVICE_ERROR]))
+        reasons = {
+            "no_device": self.tally(Calls.NO_DEVICE),
+            "capture": self.tally(Calls.CAPTURE),
+            "sampled_out": self.tally(Calls.SAMPLED_OUT),
+            "overflow": self.tally(Calls.OVERFLOW),
+            "device_error": self.tally(Calls.DEVICE_ERROR) + late_errors,
+        }
+        settled = self.count(Series.DEVICE) + sum(reasons.values())
+        reasons["pending"] = self.count(Series.HOST) - settled
+        return {reason: count for reason, count in reasons.items() if count}
+
+
+@dataclass(frozen=True, eq=False)
+class RunData:
+    """`processes` are JSON-ready records, which nobody may change."""
+
+    processes: tuple[Mapping[str, Any], ...] = ()
+    regions: Mapping[RegionId, RegionData] = field(default_factory=dict)
+    costs: Histograms = field(default_factory=dict)  # by Cost
+
+
+def _merge_series(groups: Iterable[Histograms]) -> Histograms:
+    parts = defaultdict(list)
+    for group in groups:
+        for series, histogram in group.items():
+            parts[series].append(histogram)
+    return {series: merge_histograms(histograms) for series, histograms in parts.items()}
+
+
+def merge_regions(regions: Sequence[RegionData]) -> RegionData:
+    if len(regions) == 1:
+        return regions[0]
+    return RegionData(
+        sum((region.tables for region in regions), blank_tables()),
+        _merge_series(region.histograms for region in regions),
+    )
+
+
+def merge_runs(runs: Sequence[RunData]) -> RunData:
+    parts = defaultdict(list)
+    for run in runs:
+        for identity, region in run.regions.items():
+            parts[identity].append(region)
+    processes = (process for run in runs for process in run.processes)
+    return RunData(
+        tuple(sorted(processes, key=lambda process: (process["started"], process["id"]))),
+        {identity: merge_regions(regions) for identity, regions in parts.items()},
+        _merge_series(run.costs for run in runs),
+    )
+
+
+def _region_since(later: RegionData, earlier: RegionData) -> RegionData:
+    tables = later.tables - earlier.tables
+    tables[Table.CALLS, Calls.OPEN] = later.tables[Table.CALLS, Calls.OPEN]
+    histograms = {}
+    for series, histogram in later.histograms.items():
+        before = earlier.histograms.get(series)
+        if added := histogram.since(before) if before else histogram:
+            histograms[series] = added
+    return RegionData(tables, histograms)
+
+
+def _process_since(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> Mapping[str, Any]:
+    if later["wall_ms"] < earlier["wall_ms"]:
+        raise ValueError("it was taken after this one")
+    started = datetime.fromisoformat(earlier["started"]) + timedelta(
+        milliseconds=earlier["wall_ms"]
+    )
+    return {
+        **later,
+        "started": started.isoformat(timespec="milliseconds"),
+        "wall_ms": later["wall_ms"] - earlier["wall_ms"],
+        "outside_ms": max(0.0, later["outside_ms"] - earlier["outside_ms"]),
+    }
+
+
+def run_since(later: RunData, earlier: RunData) -> RunData:
+    """What was recorded between two readings of the same processes."""
+    before = {process["id"]: process for process in earlier.processes}
+    if not before.keys() <= {process["id"] for process in later.processes}:
+        raise ValueError("it is of another process, or from before a reset()")
+    processes = tuple(
+        _process_since(process, before[process["id"]]) if process["id"] in before else process
+        for process in later.processes
+    )
+    regions = {
+        identity: _region_since(region, earlier.regions.get(identity) or RegionData())
+        for identity, region in later.regions.items()
+    }
+    return RunData(processes, regions, later.costs)

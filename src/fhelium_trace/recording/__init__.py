@@ -1,0 +1,1 @@
+"""Regions, decorators, and the native recorder beside its Python twin. Private."""

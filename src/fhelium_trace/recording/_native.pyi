@@ -1,0 +1,80 @@
+"""The native recorder, built from native/*.c. The package `twin` has the same names."""
+
+from collections.abc import Awaitable
+from typing import Any
+
+from typing_extensions import Self
+
+from .options import Spec
+from .session import Session
+
+NAME: str
+
+class Store:
+    """The cells of one recording. It starts in plain memory."""
+
+    children: dict[Any, Node]
+    def __init__(self, header: bytes, origin_ns: int, /) -> None: ...
+    def add_text(self, owner: int, text: bytes, /) -> None: ...
+    def attach(self, path: str | None, /) -> None:
+        """Move into the existing, empty file at `path`, or back into memory."""
+    def read(self) -> bytes:
+        """A consistent copy of the cells."""
+    def error(self) -> int:
+        """The errno that made the store go on in memory when it had to grow, or 0."""
+
+class Node:
+    """Where one region's figures go. `children` caches what the session's `find_node` returns."""
+
+    def __init__(
+        self, store: Store, number: int, children: dict[Any, Node], place: object, /
+    ) -> None: ...
+
+class Site:
+    """A name with its fixed options, checked once."""
+
+    spec: Spec
+    def __init__(self, spec: Spec, /) -> None: ...
+    def region(self) -> Region: ...
+    def region_with(self, key: str | None, flops: float, bytes_moved: float, /) -> Region:
+        """A negative amount means "not given"."""
+
+class Region:
+    """A reusable, re-entrant context manager."""
+
+    def __enter__(self) -> Self: ...
+    def __exit__(self, kind: object, error: object, traceback: object, /) -> None: ...
+    def __aenter__(self) -> Awaitable[Self]: ...
+    def __aexit__(self, kind: object, error: object, traceback: object, /) -> Awaitable[None]: ...
+    def _suspend(self) -> None:
+        """Stop the clock of the open call while its generator is suspended."""
+    def _resume(self) -> None: ...
+    def _cancel(self) -> None:
+        """Leave as if the open call had never been entered."""
+    def _record(self, host_ns: int, device_ns: int, /) -> None: ...
+    def _recipe(self) -> tuple[Site, str | None, float, float]: ...
+
+def connect(session: Session, /) -> None: ...
+def configure(
+    on: bool, sampled: bool, ratio: float, gap_ns: float, drain_gaps: float, drain_share: float, /
+) -> None: ...
+def load_driver(library: str, /) -> bool: ...
+def is_on() -> bool: ...
+def now_ns() -> int: ...
+def may_use_cuda() -> bool:
+    """False in a child forked from a process that was timing a GPU."""
+
+def use(store: Store | None, /) -> None:
+    """Record into `store` from now on. Open and pending calls of the previous one are dropped."""
+
+def resolve() -> tuple[int, int]:
+    """File the calls whose events have fired. Returns how many were ever queued, and filed."""
+
+def stop() -> None:
+    """End the background thread until it is needed again."""
+
+def simulate(clock_address: int, /) -> None:
+    """For tests: forget the driver, and use the C function at this address (0: the real clock)."""
+
+def turn() -> int:
+    """For tests: do one turn of the background thread, and return the ns to the next."""

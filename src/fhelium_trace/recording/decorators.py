@@ -1,0 +1,117 @@
+"""`timed`: works out what it was given, and what to call it."""
+
+import functools
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from .dynamo import is_tracing
+from .options import Options, Spec, amount, checked_name, key_text, make_spec, named
+from .proxy import is_published, make_proxy
+from .wrappers import Arguments, wrap
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+_MARK = "_timed_spec"
+
+
+def _own_label(target: Any) -> tuple[str, str]:
+    while isinstance(target, functools.partial):
+        target = target.func
+    name = getattr(target, "__qualname__", None) or getattr(target, "__name__", None)
+    module = getattr(target, "__module__", None)
+    if not isinstance(name, str) or not name.strip():
+        name = type(target).__qualname__
+    elif isinstance(target, types.BuiltinFunctionType) and target.__self__ is None:
+        name = target.__name__  # torch.matmul calls itself _VariableFunctionsClass.matmul
+    if not isinstance(module, str):
+        module = ""
+    return name, "__main__" if module == "__mp_main__" else module  # a spawned child's main
+
+
+class _Decorator:
+    def __init__(self, name: str | None, options: Any) -> None:
+        self._name = None if name is None else checked_name(name)
+        self._spec = make_spec("unnamed", options)
+        key = options.get("key")
+        self._per_call: Arguments = (
+            key if callable(key) else key_text(key),
+            *(
+                value if callable(value := options.get(option)) else amount(option, value)
+                for option in ("flops", "bytes_moved")
+            ),
+        )
+
+    def __call__(self, target: Any) -> Any:
+        if isinstance(target, type):
+            return self._class(target)
+        return self._member(target, self._name, in_place=False)
+
+    def _named(self, target: Any, name: str | None, suffix: str) -> Spec:
+        name, module = _own_label(target) if name is None else (name, "")
+        return named(self._spec, name + suffix, module)
+
+    def _callable(self, target: Any, name: str | None, in_place: bool, suffix: str = "") -> Any:
+        spec = self._named(target, name, suffix)
+        if not isinstance(target, types.FunctionType) or (not in_place and is_published(target)):
+            return make_proxy(target, spec, self._per_call)
+        wrapper = wrap(target, spec, self._per_call)
+        setattr(wrapper, _MARK, True)
+        return wrapper
+
+    def _member(self, target: Any, name: str | None, *, in_place: bool) -> Any:
+        if isinstance(target, (classmethod, staticmethod)):
+            return type(target)(self._member(target.__func__, name, in_place=True))
+        if isinstance(target, property):
+            for method, accessor, suffix in (
+                ("getter", target.fget, ""),
+                ("setter", target.fset, ".setter"),
+                ("deleter", target.fdel, ".deleter"),
+            ):
+                if accessor is not None and not hasattr(accessor, _MARK):
+                    target = getattr(target, method)(self._callable(accessor, name, True, suffix))
+            return target
+        if isinstance(target, functools.cached_property):
+            timed_property = type(target)(self._callable(target.func, name, True))
+            timed_property.attrname = target.attrname
+            return timed_property
+        if not callable(target):
+            raise TypeError(
+                "timed needs a function, a method, a property or a class, not"
+                f" {type(target).__name__}. To time a block, use `with timed_region(name)`."
+            )
+        return self._callable(target, name, in_place)
+
+    def _class(self, target: type) -> type:
+        """Times the public methods that the class itself defines and that are not yet timed."""
+        for attribute, member in list(vars(target).items()):
+            function = getattr(member, "__func__", member)
+            is_method = callable(function) and hasattr(type(member), "__get__")
+            if is_method and not attribute.startswith("_") and not hasattr(function, _MARK):
+                name = self._name and f"{self._name}.{attribute}"
+                setattr(target, attribute, self._member(member, name, in_place=True))
+        return target
+
+
+@overload
+def timed(
+    fn: str | None = None, *, name: str | None = None, **options: "Unpack[Options]"
+) -> Callable[[T], T]: ...
+@overload
+def timed(fn: T, *, name: str | None = None, **options: "Unpack[Options]") -> T: ...
+def timed(fn: Any = None, *, name: str | None = None, **options: "Unpack[Options]") -> Any:
+    """Time each call of a function, a method, a property, or a class's public methods.
+
+    Write `@timed`, `@timed("name")` or `@timed(name="name", **options)`. The options are those of
+    `timed_region`; here `key`, `flops` and `bytes_moved` may be functions of the call's arguments.
+    """
+    if is_tracing():  # a function that compiled code defines and decorates
+        return (lambda target: target) if fn is None or isinstance(fn, str) else fn
+    if isinstance(fn, str):
+        if name is not None:
+            raise TypeError(f"timed was given two names, {fn!r} and {name!r}")
+        fn, name = None, fn
+    decorator = _Decorator(name, options)
+    return decorator if fn is None else decorator(fn)

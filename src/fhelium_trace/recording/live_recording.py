@@ -1,0 +1,99 @@
+"""One process's recording, from its first call to a reset or the end: a store and its file."""
+
+import contextlib
+import json
+import os
+import time
+from typing import TYPE_CHECKING, Any
+
+from ..data import directory, layout
+from ..runtime.alerts import warn_once
+from ..runtime.settings import Settings
+from . import backend
+from .tree import Tree
+
+if TYPE_CHECKING:
+    from ..data.model import RunData
+
+
+def warn_unwritable(output: str, error: OSError) -> None:
+    warn_once(
+        f"output {output}",
+        f"cannot write to {output} ({error.strerror or error}). Timing goes on in memory."
+        " Set FHELIUM_TRACE_OUTPUT to another directory, or to 'false' to save nothing.",
+    )
+
+
+class Start:
+    """The moment from which a run's wall time counts."""
+
+    def __init__(self) -> None:
+        self.epoch_s = time.time()
+        self.clock_ns = backend.core.now_ns()
+
+
+class Recording:
+    def __init__(self, start: Start) -> None:
+        self.store = backend.core.Store(layout.HEADER, start.clock_ns)
+        self.tree = Tree(self.store)
+        self.file: str | None = None
+        self._start = start
+        self._id = os.urandom(8).hex()
+        self._in_force: Settings | None = None
+
+    def describe(self, settings: Settings) -> dict[str, Any]:
+        """The process's record, but for the times that the store holds."""
+        from datetime import datetime, timezone
+
+        from ..runtime.provenance import describe_process
+
+        if settings.mode != "off" or self._in_force is None:
+            self._in_force = settings  # switching off does not change how the figures were taken
+        mode = self._in_force.mode
+        started = datetime.fromtimestamp(self._start.epoch_s, timezone.utc)
+        return {
+            "id": self._id,
+            "started": started.isoformat(timespec="milliseconds"),
+            "mode": "events" if mode == "sampled" and backend.core.NAME == "python" else mode,
+            "recorder": backend.core.NAME,
+            "ratio": self._in_force.ratio,
+            "gap_ms": self._in_force.gap_ms,
+            **describe_process(may_ask_driver=backend.core.may_use_cuda()),
+        }
+
+    def save_description(self, settings: Settings) -> None:
+        """For whoever reads the store if this process is killed."""
+        self.store.add_text(layout.PROCESS, json.dumps(self.describe(settings)).encode())
+
+    def move_to(self, output: str | None, run: str) -> None:
+        """Keep the store in `output`, or in memory if that is None or cannot be written."""
+        former = self.file
+        self.file = None
+        if output is not None:
+            file = os.path.join(output, run + directory.LIVE_SUFFIX, directory.new_store_name())
+            try:
+                directory.make(output)
+                os.makedirs(os.path.dirname(file), exist_ok=True)
+                with open(file, "xb"):
+                    pass
+                self.store.attach(file)
+                self.file = file
+            except OSError as error:
+                warn_unwritable(output, error)
+                directory.remove_stores(os.path.dirname(file), [file])
+        if self.file is None:
+            with contextlib.suppress(OSError):  # the old mapping then stays, which also works
+                self.store.attach(None)
+        if former is not None:
+            directory.remove_stores(os.path.dirname(former), [former])
+
+    def read(self, settings: Settings, ended_ns: int | None) -> "RunData":
+        from ..data.live import read_store
+
+        if self.file is not None and (code := self.store.error()):
+            output = os.path.dirname(os.path.dirname(self.file))
+            warn_unwritable(output, OSError(code, os.strerror(code)))
+        process = self.describe(settings)
+        content = self.store.read()
+        age_ns = (ended_ns or backend.core.now_ns()) - self._start.clock_ns
+        return read_store(content, age_ns=age_ns, process=process)

@@ -1,0 +1,470 @@
+/* Entering and leaving regions: nesting, host time, and the hand-over to the device side.
+ *
+ * Any call into Python may let another thread reset the recorder. That is safe here, because a call
+ * owns its node and the node its store: late writes go to a store that nobody reads. */
+#include "objects.h"
+
+#include <math.h>
+
+#include "clock.h"
+#include "resolver.h"
+
+/* One call in this many also times the recorder itself. A prime, so that it fits no loop. */
+#define COST_PERIOD 31
+
+static uint64_t randomness = 0x2545f4914f6cdd1d;
+
+static Call *skip_abandoned(Call *call) {
+    while (call && call->abandoned)
+        call = call->parent;
+    return call;
+}
+
+/* Borrowed from the context. */
+static Call *current_call(void) {
+    PyObject *value = NULL;
+    if (PyContextVar_Get(recorder.current, NULL, &value) < 0)
+        PyErr_Clear();
+    Py_XDECREF(value);
+    return value && value != Py_None ? skip_abandoned((Call *)value) : NULL;
+}
+
+static void set_current(Call *call) {
+    PyObject *token = PyContextVar_Set(recorder.current, call ? (PyObject *)call : Py_None);
+    if (token)
+        Py_DECREF(token);
+    else
+        PyErr_Clear();
+}
+
+static bool is_live(const Call *call) {
+    return call->node->store == recorder.store;
+}
+
+/* A thread starts at the root even if it was given a copy of another's context. */
+static bool can_nest(const Call *parent, const Site *site, uint64_t thread) {
+    return parent && !site->root && parent->thread == thread && is_live(parent);
+}
+
+static bool descends_from(const Call *call, const Call *ancestor) {
+    while (call && call != ancestor)
+        call = call->parent;
+    return call != NULL;
+}
+
+static bool is_inside_itself(const Node *node, const Call *parent) {
+    for (; parent; parent = parent->nested ? parent->parent : NULL)
+        if (parent->region && parent->node->children == node->children)
+            return true;
+    return false;
+}
+
+static double *process_table(StoreObject *store) {
+    return figures_table(&store->process, 0);
+}
+
+static void run(Call *call, int64_t now) {
+    StoreObject *store = call->node->store;
+    call->running = true;
+    call->since_ns = now;
+    if (store->running++ == 0)
+        process_table(store)[PROCESS_COVERED_SINCE_NS] = now - store->origin_ns + 1;
+    if (call->nested && (call->parent->running_children++ || !call->parent->running))
+        call->parent->overlapped = true;
+}
+
+static void halt(Call *call, int64_t now) {
+    if (!call->running)
+        return;
+    call->running = false;
+    call->host_ns += now - call->since_ns;
+    call->overlapped |= call->running_children > 0;
+    if (call->nested) {
+        call->parent->running_children--;
+        call->parent->children_ns += now - call->since_ns;
+    }
+    StoreObject *store = call->node->store;
+    double *process = process_table(store);
+    process[PROCESS_LATEST_NS] = now - store->origin_ns;
+    if (--store->running == 0) {
+        process[PROCESS_COVERED_NS] +=
+            process[PROCESS_LATEST_NS] + 1 - process[PROCESS_COVERED_SINCE_NS];
+        process[PROCESS_COVERED_SINCE_NS] = 0;
+    }
+}
+
+/* Choose the device and the stream. Returns -1 for an interrupt. */
+static int aim(Call *call, Span *span, const Site *site, int device) {
+    span_aim(span, device, site->stream);
+    span->stream = site->stream;
+    if (hooks_tell_news(span->device) < 0)
+        return -1;
+    if (!span->device || site->has_stream)
+        return 0;
+    return hooks_current_stream(span->device->ordinal, &span->stream, &call->stream_owner);
+}
+
+static void synchronize(const Span *span) {
+    PyThreadState *state = PyEval_SaveThread();
+    span_synchronize(span);
+    PyEval_RestoreThread(state);
+}
+
+static Call *new_call(Node *node, Call *parent, bool nested, PyThreadState *thread) {
+    Call *call = PyObject_New(Call, &CallType);
+    if (!call)
+        return NULL;
+    memset(&call->region, 0, offsetof(Call, span) - offsetof(Call, region));
+    call->node = (Node *)Py_NewRef(node);
+    call->parent = (Call *)Py_XNewRef(parent);
+    call->nested = nested;
+    call->recursive = nested && is_inside_itself(node, parent);
+    call->thread = thread->id;
+    return call;
+}
+
+/* Sets `call` to a new, unopened call of `region`, or to NULL. Returns -1 for an interrupt. */
+static int prepare(Region *region, Call **call) {
+    PyThreadState *thread = PyThreadState_Get();
+    Call *parent = (Call *)Py_XNewRef(current_call());
+    bool nested = can_nest(parent, region->site, thread->id);
+    Node *node;
+    int status = hooks_find_node(nested ? parent->node : NULL, region, &node);
+    *call = node ? new_call(node, parent, nested, thread) : NULL;
+    if (node && !*call)
+        PyErr_Clear();
+    Py_XDECREF(node);
+    Py_XDECREF(parent);
+    return status;
+}
+
+static void take_number(Call *call, const Site *site) {
+    int64_t number = call->node->entries++;
+    call->first = number == 0;
+    call->warmup = number < site->warmup;
+}
+
+int call_enter(Region *region, int device) {
+    static unsigned until_cost = 1;
+    Site *site = region->site;
+    int64_t began = until_cost-- ? 0 : now_ns();
+    if (began)
+        until_cost = COST_PERIOD - 1;
+    Call *call;
+    int status = prepare(region, &call);
+    if (!call) {
+        region->skipped += status == 0;
+        return status;
+    }
+    Span *span = &call->span;
+    if (aim(call, span, site, device) < 0) {
+        Py_DECREF(call);
+        return -1;
+    }
+    if (site->sync && span->device) {
+        int64_t before = now_ns();
+        synchronize(span);
+        if (call->nested)
+            call->parent->children_ns += now_ns() - before;
+    }
+    set_current(call);
+
+    take_number(call, site);
+    call->context = PyThreadState_Get()->context;
+    call->region = region;
+    call->next_open = region->open;
+    call->skipped_before = region->skipped;
+    region->open = call;
+    region->skipped = 0;
+    figures_table(&call->node->figures, TABLE_CALLS)[CALLS_OPEN] += 1;
+    if (span->device) {
+        /* The first two are always timed: a verdict leaves the first out. */
+        bool chosen = site->every == 1 || call->node->entries <= site->warmup + 2 ||
+                      next_random(&randomness) % site->every == 0;
+        span_begin(span, span->stream, chosen && !call->warmup);
+    }
+    call->entered_ns = now_ns();
+    run(call, call->entered_ns);
+    span_announce(span);
+    if (began && !call->first && !site->sync)
+        call->cost_ns = call->entered_ns - began + 1;
+    return 0;
+}
+
+/* Which of the region's calls an exit closes: this context's innermost, else the newest. */
+static Call *call_to_close(Region *region) {
+    if (region->skipped) {
+        region->skipped--;
+        return NULL;
+    }
+    if (region->open && region->open->next_open)
+        for (Call *call = current_call(); call; call = call->parent)
+            if (call->region == region)
+                return call;
+    return region->open;
+}
+
+/* Take the call out of its region and its context, and drop the region's reference. */
+static void close_call(Call *call) {
+    Region *region = call->region;
+    Call **link = &region->open;
+    while (*link != call)
+        link = &(*link)->next_open;
+    *link = call->next_open;
+    region->skipped += call->skipped_before;
+    call->region = NULL;
+
+    /* A closed call lets go of other closed ones, or sliding or respawning calls would chain up. */
+    Call *parent = call->parent, *outer = skip_abandoned(parent);
+    call->nested = false;
+    call->abandoned = current_call() != call || PyThreadState_Get()->context != call->context;
+    call->parent = call->abandoned ? (Call *)Py_XNewRef(outer) : NULL;
+    if (!call->abandoned)
+        set_current(outer);
+    Py_XDECREF(parent);
+    Py_CLEAR(call->stream_owner);
+    Py_DECREF(call);
+}
+
+/* Of two calls that overlap on a stream, the first to leave marks both. */
+static void mark_sharers(Call *call) {
+    if (call->span.tentative || call->span.stream == STREAM_PER_THREAD)
+        return;
+    for (Span *span = call->span.lane->open; span; span = span->older) {
+        Call *other = (Call *)((char *)span - offsetof(Call, span));
+        bool same_thread = other->thread == call->thread;
+        if ((same_thread && other->context == call->context) || span->tentative)
+            continue;
+        if (!is_live(other) || !other->running ||
+            (same_thread && (descends_from(call, other) || descends_from(other, call))))
+            continue;
+        call->shared = other->shared = true;
+    }
+}
+
+static void add_host_work(double *sums, double work, int64_t host_ns) {
+    if (work >= 0) {
+        sums[0] += work;
+        sums[1] += host_ns;
+    }
+}
+
+static void file_host_side(Call *call, const Region *region, int untimed) {
+    Node *node = call->node;
+    Figures *figures = &node->figures;
+    const Site *site = region->site;
+    int64_t host_ns = call->host_ns;
+    double *calls = figures_table(figures, TABLE_CALLS);
+    if (call->first) {
+        calls[CALLS_FIRST] = 1;
+        calls[CALLS_FIRST_NS] = host_ns;
+    }
+    if (!call->recursive)
+        calls[CALLS_OUTERMOST_NS] += host_ns;
+    calls[CALLS_DECLARED] += site->declared || region->flops >= 0 || region->bytes >= 0;
+    if (call->warmup) {
+        calls[CALLS_WARMUP] += 1;
+        return;
+    }
+    figures_add(figures, SERIES_HOST, host_ns);
+    if (site->interval_ns)
+        figures_add_corrected(figures, host_ns, site->interval_ns);
+    if (call->overlapped)
+        calls[CALLS_OVERLAPPED] += 1;
+    else if (host_ns > call->children_ns)
+        calls[CALLS_SELF_NS] += host_ns - call->children_ns;
+    if (untimed != TIMED)
+        calls[untimed] += 1;
+    if (untimed == CALLS_NO_DEVICE) {
+        add_host_work(calls + CALLS_FLOPS, region->flops, host_ns);
+        add_host_work(calls + CALLS_BYTES, region->bytes, host_ns);
+    }
+    int epoch = 63 - __builtin_clzll(++node->exits);
+    if (epoch >= WORDS)
+        epoch = WORDS - 1;
+    figures_table(figures, TABLE_EPOCH_CALLS)[epoch] += 1;
+    figures_table(figures, TABLE_EPOCH_LOGS)[epoch] += log2f(host_ns + 1.0f);
+}
+
+static Exit exit_of(Call *call, const Region *region, int64_t extent_ns) {
+    return (Exit){
+        .figures = &call->node->figures,
+        .generation = call->node->store->generation,
+        .entered_ns = call->entered_ns,
+        .host_ns = call->host_ns,
+        .extent_ns = extent_ns,
+        .flops = region->flops,
+        .bytes = region->bytes,
+        .first = call->first,
+        .shared = call->shared,
+    };
+}
+
+/* The context may have been made inside the region; its work is waited for all the same. */
+static void wait_at_exit(Call *call, const Site *site) {
+    Span span = call->span;
+    if (!span.device) {
+        Py_CLEAR(call->stream_owner);
+        if (aim(call, &span, site, site->device) < 0) {
+            PyErr_Clear();
+            PyErr_SetInterrupt(); /* leaving never raises: deliver the Ctrl-C just after */
+        }
+    }
+    if (span.device) {
+        figures_table(&call->node->figures, TABLE_CALLS)[CALLS_SYNCED] += 1;
+        synchronize(&span);
+    }
+}
+
+void call_exit(Region *region, bool failed) {
+    Call *call = call_to_close(region);
+    if (!call)
+        return;
+    int64_t now = now_ns();
+    if (!is_live(call)) {
+        span_release(&call->span, NULL);
+        close_call(call);
+        return;
+    }
+    span_end(&call->span);
+    if (region->site->sync) {
+        Py_INCREF(call);
+        wait_at_exit(call, region->site);
+        bool closed_meanwhile = !call->region;
+        Py_DECREF(call);
+        if (closed_meanwhile)
+            return;
+        now = now_ns();
+    }
+    halt(call, now);
+    double *calls = figures_table(&call->node->figures, TABLE_CALLS);
+    calls[CALLS_OPEN] -= 1;
+    calls[CALLS_ERRORS] += failed;
+    int untimed = call->span.untimed;
+    file_host_side(call, region, untimed);
+    if (call->span.lane) {
+        mark_sharers(call);
+        Exit exit = exit_of(call, region, now - call->entered_ns);
+        span_release(&call->span, &exit);
+    }
+    int64_t cost_ns = call->cost_ns;
+    close_call(call);
+    if (cost_ns && recorder.store)
+        figures_add(&recorder.store->process,
+                    untimed == TIMED ? SERIES_DEVICE_COST : SERIES_HOST_COST,
+                    cost_ns + now_ns() - now);
+}
+
+/* End a call that leaves no figures. Its time stays with its parent. */
+static void discard(Call *call) {
+    int64_t now = now_ns();
+    call->since_ns = now;
+    halt(call, now);
+    span_release(&call->span, NULL);
+    close_call(call);
+}
+
+void call_cancel(Region *region) {
+    Call *call = call_to_close(region);
+    if (call) {
+        figures_table(&call->node->figures, TABLE_CALLS)[CALLS_OPEN] -= 1;
+        call->node->entries--;
+        discard(call);
+    }
+}
+
+/* Nobody can leave these calls any more. They stay counted as open. */
+void call_abandon_all(Region *region) {
+    while (region->open) {
+        region->open->context = region; /* not a context, so that no variable is set from here */
+        discard(region->open);
+    }
+}
+
+/* A generator yields: it, and any region open inside it, stop counting and stop being current. */
+void call_suspend(Region *region) {
+    Call *call = region->open;
+    if (!call || !call->running)
+        return;
+    int64_t now = now_ns();
+    Call *inner = current_call();
+    if (!descends_from(inner, call))
+        inner = call;
+    for (Call *step = inner; step != call; step = step->parent)
+        halt(step, now);
+    halt(call, now);
+    Py_XSETREF(region->inner, (Call *)Py_NewRef(inner));
+    set_current(skip_abandoned(call->parent));
+}
+
+static void run_from_outside_in(Call *call, Call *outermost, int64_t now, PyThreadState *thread) {
+    if (call != outermost)
+        run_from_outside_in(call->parent, outermost, now, thread);
+    call->thread = thread->id;
+    call->context = thread->context;
+    if (call->region && !call->running)
+        run(call, now);
+}
+
+void call_resume(Region *region) {
+    Call *call = region->open, *suspended = region->inner;
+    if (!call || !suspended)
+        return;
+    region->inner = NULL;
+    Call *inner = skip_abandoned(suspended);
+    if (!descends_from(inner, call))
+        inner = call;
+    PyThreadState *thread = PyThreadState_Get();
+    Call *consumer = current_call(), *former = NULL;
+    if (!descends_from(consumer, call)) { /* a task that it spawned may be its consumer */
+        former = call->parent;
+        call->parent = (Call *)Py_XNewRef(consumer);
+        call->nested = can_nest(consumer, region->site, thread->id);
+    }
+    Py_INCREF(inner);
+    set_current(inner); /* may run finalizers, which may close calls */
+    if (region->open == call)
+        run_from_outside_in(descends_from(inner, call) ? inner : call, call, now_ns(), thread);
+    Py_DECREF(inner);
+    Py_XDECREF(former);
+    Py_DECREF(suspended);
+}
+
+/* A duration measured elsewhere takes nothing from the self time of the region around it. */
+int call_record(Region *region, int64_t host_ns, int64_t device_ns) {
+    Call *call;
+    int status = prepare(region, &call);
+    if (!call)
+        return status;
+    take_number(call, region->site);
+    call->host_ns = host_ns;
+    file_host_side(call, region, device_ns < 0 ? CALLS_NO_DEVICE : TIMED);
+    if (device_ns >= 0 && !call->warmup) {
+        Exit exit = exit_of(call, region, host_ns);
+        evidence_file(&exit, device_ns, -1, (Tally){0});
+    }
+    Py_DECREF(call);
+    return 0;
+}
+
+/* Walks the chain of parents in a loop: it can be longer than the C stack allows. */
+static void call_dealloc(Call *call) {
+    while (call) {
+        Call *parent = call->parent;
+        Py_XDECREF(call->stream_owner);
+        Py_DECREF(call->node);
+        PyObject_Free(call);
+        if (parent && Py_REFCNT(parent) > 1) {
+            Py_DECREF(parent);
+            return;
+        }
+        call = parent;
+    }
+}
+
+PyTypeObject CallType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "fhelium_trace.recording._native.Call",
+    .tp_basicsize = sizeof(Call),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = (destructor)call_dealloc,
+};

@@ -1,0 +1,73 @@
+/* What the recorder keeps for each GPU: a bounded pool of event pairs, and a queue of finished
+ * calls for each stream.
+ *
+ * Recording threads, one at a time under the GIL, take slots and append them to lanes. The holder
+ * of the resolver's lock reads them and hands them back. The two sides share only atomics, so a
+ * recording thread never waits for the resolver. Devices are never freed, nor events destroyed. */
+#pragma once
+#include <stdatomic.h>
+
+#include "anchor.h"
+#include "marker.h"
+
+enum { MAX_DEVICES = 64, MAX_LANES = 64, POOL_SLOTS = 4096 };
+
+typedef struct Slot {
+    CUevent start, end;
+    struct Slot *next_free;
+    _Atomic uint64_t ticket; /* unique while `start` belongs to a call, else 0 */
+    Exit exit;
+    /* The resolver's own: where the call with ticket `placed` started. */
+    uint64_t placed;
+    int64_t started_ns;
+    Tally started_tally;
+    bool has_tally;
+} Slot;
+
+typedef struct {
+    CUstream stream;
+    struct Span *open;           /* recording side: the calls open on this stream */
+    uint64_t stuck_at;           /* recording side: see lane_has_room() */
+    _Atomic uint64_t head, tail; /* the resolver moves head, the recording side tail */
+    Slot *queue[POOL_SLOTS];
+} Lane;
+
+typedef struct {
+    int ordinal;
+    CUcontext context;
+    unsigned long long context_id;
+    Lane *_Atomic lanes[MAX_LANES]; /* lane 0 is the default stream's */
+    atomic_int open_slots, open_on_default;
+    atomic_int created;     /* slots that have events */
+    Slot *free;             /* recording side */
+    Slot *_Atomic returned; /* from the resolver, taken whole */
+    Anchor anchor;
+    Marker marker;
+    Slot slots[POOL_SLOTS];
+} Device;
+
+extern Device *_Atomic devices[MAX_DEVICES];
+
+/* The device's record, made on first use. NULL unless its primary context already exists. */
+Device *device_open(int ordinal);
+
+/* False, and device timing goes off, once the program has reset the device under us. */
+bool device_is_intact(const Device *device);
+
+Lane *device_lane(Device *device, CUstream stream);
+
+/* NULL when the pool is empty or the driver failed. The device's context must be current. */
+Slot *device_take_slot(Device *device);
+void device_put_slot(Device *device, Slot *slot);    /* from the recording side */
+void device_return_slot(Device *device, Slot *slot); /* from the resolver */
+
+/* Whether one more call's events can be queued without any risk of blocking. */
+bool lane_has_room(Lane *lane);
+void lane_append(Lane *lane, Slot *slot);
+
+static inline bool lane_is_pending(Lane *lane) {
+    return atomic_load(&lane->head) != atomic_load(&lane->tail);
+}
+
+/* Drop all devices without a driver call. Returns whether there were any. */
+bool devices_forget(void);

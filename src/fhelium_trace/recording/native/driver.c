@@ -1,0 +1,48 @@
+#include "driver.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+
+Driver cuda;
+static atomic_int failure;
+
+bool driver_load(const char *library) {
+    if (cuda.loaded)
+        return true;
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
+    if (!handle)
+        return false;
+#define FIND(field, symbol) (*(void **)&cuda.field = dlsym(handle, symbol))
+    FIND(context_id, "cuCtxGetId");
+    cuda.loaded =
+        FIND(device_count, "cuDeviceGetCount") &&
+        FIND(primary_state, "cuDevicePrimaryCtxGetState") &&
+        FIND(primary_retain, "cuDevicePrimaryCtxRetain") &&
+        FIND(context_current, "cuCtxGetCurrent") && FIND(context_device, "cuCtxGetDevice") &&
+        FIND(context_push, "cuCtxPushCurrent_v2") && FIND(context_pop, "cuCtxPopCurrent_v2") &&
+        FIND(context_synchronize, "cuCtxSynchronize") && FIND(stream_create, "cuStreamCreate") &&
+        FIND(stream_context, "cuStreamGetCtx") &&
+        FIND(stream_is_capturing, "cuStreamIsCapturing") &&
+        FIND(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode") &&
+        FIND(event_create, "cuEventCreate") && FIND(event_record, "cuEventRecord") &&
+        FIND(event_query, "cuEventQuery") && FIND(event_elapsed, "cuEventElapsedTime");
+#undef FIND
+    return cuda.loaded;
+}
+
+bool driver_ok(int result) {
+    if (result == CUDA_SUCCESS)
+        return true;
+    int none = 0;
+    atomic_compare_exchange_strong(&failure, &none, result);
+    return false;
+}
+
+int driver_failure(void) {
+    return atomic_load_explicit(&failure, memory_order_relaxed);
+}
+
+void driver_forget(void) {
+    cuda.loaded = false;
+    atomic_store(&failure, 0);
+}

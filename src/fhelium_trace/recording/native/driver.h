@@ -1,0 +1,54 @@
+/* The few CUDA driver calls that the recorder makes, looked up at run time. */
+#pragma once
+#include <stdbool.h>
+
+typedef struct CUctx_st *CUcontext;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+
+enum { CUDA_SUCCESS = 0, CUDA_DEINITIALIZED = 4, CUDA_NOT_READY = 600 };
+enum { CUDA_CONTEXT_IS_DESTROYED = 709 };
+enum { STREAM_BLOCKING = 0, STREAM_NON_BLOCKING = 1 };
+enum { EVENT_TIMING = 0, EVENT_NO_TIMING = 2 };
+enum { CAPTURE_MODE_RELAXED = 2 };
+
+#define STREAM_LEGACY ((CUstream)1)
+#define STREAM_PER_THREAD ((CUstream)2)
+
+typedef struct {
+    bool loaded;
+    int (*device_count)(int *);
+    int (*primary_state)(int, unsigned *, int *);
+    int (*primary_retain)(CUcontext *, int);
+    int (*context_current)(CUcontext *);
+    int (*context_device)(int *);
+    int (*context_push)(CUcontext);
+    int (*context_pop)(CUcontext *);
+    int (*context_synchronize)(void);
+    int (*context_id)(CUcontext, unsigned long long *); /* NULL before CUDA 12 */
+    int (*stream_create)(CUstream *, unsigned);
+    int (*stream_context)(CUstream, CUcontext *);
+    int (*stream_is_capturing)(CUstream, int *);
+    int (*exchange_capture_mode)(int *);
+    int (*event_create)(CUevent *, unsigned);
+    int (*event_record)(CUevent, CUstream);
+    int (*event_query)(CUevent);
+    int (*event_elapsed)(float *, CUevent, CUevent);
+} Driver;
+
+extern Driver cuda;
+
+/* Loading the library does not initialise CUDA. */
+bool driver_load(const char *library);
+
+/* True for CUDA_SUCCESS. Any other result turns device timing off for the process. */
+bool driver_ok(int result);
+
+/* The error that turned device timing off, or 0. Any thread may ask. */
+int driver_failure(void);
+
+void driver_forget(void);
+
+static inline bool is_capture_error(int result) {
+    return result >= 900 && result <= 908;
+}

@@ -1,0 +1,99 @@
+#include "evidence.h"
+
+#include <math.h>
+#include <pthread.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* also guards the two below */
+static uint64_t generation;
+static Thresholds limits;
+
+void evidence_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+void evidence_unlock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+void evidence_set_thresholds(Thresholds thresholds) {
+    evidence_lock();
+    limits = thresholds;
+    evidence_unlock();
+}
+
+uint64_t evidence_next_generation(void) {
+    evidence_lock();
+    uint64_t next = ++generation;
+    evidence_unlock();
+    return next;
+}
+
+static int classify(double host, double device, double queued) {
+    double ready = queued + device;
+    if (ready >= limits.ratio * host && device >= limits.gap_ns)
+        return CLASS_ASYNC;
+    if (queued < limits.gap_ns || queued * limits.ratio < host || ready - host > limits.gap_ns)
+        return CLASS_REST;
+    double drain = limits.drain_gaps * limits.gap_ns + limits.drain_share * host;
+    return host - queued <= drain ? CLASS_BACKLOG : CLASS_BEHIND;
+}
+
+static void add_work(double *sums, double work, double delivered_ns, double device_ns) {
+    if (work >= 0) {
+        sums[0] += work;
+        sums[1] += delivered_ns;
+        sums[2] += device_ns;
+    }
+}
+
+static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally) {
+    Figures *figures = exit->figures;
+    bool placed = queued_ns >= 0;
+    figures_add(figures, SERIES_DEVICE, device_ns);
+    if (placed) {
+        figures_add(figures, SERIES_QUEUED, queued_ns);
+        figures_add(figures, SERIES_READY, queued_ns + device_ns);
+    }
+    double host = exit->extent_ns, device = device_ns, queued = placed ? queued_ns : 0;
+    double ready = queued + device;
+    if (exit->flops >= 0 || exit->bytes >= 0) {
+        double *resolved = figures_table(figures, TABLE_RESOLVED);
+        add_work(resolved + RESOLVED_FLOPS, exit->flops, fmax(exit->host_ns, ready), device);
+        add_work(resolved + RESOLVED_BYTES, exit->bytes, fmax(exit->host_ns, ready), device);
+    }
+
+    int class = exit->shared ? CLASS_SHARED
+                : placed     ? classify(host, device, queued)
+                             : CLASS_UNPLACED;
+    double *sums =
+        figures_table(figures, (exit->first ? TABLE_FIRST_EVIDENCE : TABLE_EVIDENCE) + class);
+    sums[EVIDENCE_CALLS] += 1;
+    sums[EVIDENCE_WEIGHT_NS] += fmax(host, device);
+    sums[EVIDENCE_HOST_NS] += host;
+    sums[EVIDENCE_DEVICE_NS] += device;
+    sums[EVIDENCE_QUEUED_NS] += queued;
+    sums[EVIDENCE_HIDDEN_NS] += fmin(queued, host);
+    sums[EVIDENCE_UNREPORTED_NS] += fmax(0, fmin(device, ready - host));
+    sums[EVIDENCE_TRACKING] += ready - host <= limits.gap_ns;
+    if (exit->watched && placed) {
+        sums[EVIDENCE_WATCHED_NS] += device;
+        sums[EVIDENCE_SEEN_NS] += tally.seen_ns;
+        sums[EVIDENCE_BUSY_NS] += tally.busy_ns;
+        sums[EVIDENCE_STALLED_NS] += tally.stalled_ns;
+        sums[EVIDENCE_SAMPLES] += tally.samples;
+    }
+}
+
+void evidence_file(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally) {
+    evidence_lock();
+    if (exit->generation == generation)
+        file_call(exit, device_ns, queued_ns, tally);
+    evidence_unlock();
+}
+
+void evidence_file_error(const Exit *exit) {
+    evidence_lock();
+    if (exit->generation == generation)
+        figures_table(exit->figures, TABLE_RESOLVED)[RESOLVED_DEVICE_ERROR] += 1;
+    evidence_unlock();
+}

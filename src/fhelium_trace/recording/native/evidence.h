@@ -1,0 +1,38 @@
+/* Files a call's device time, and the class of its behaviour, under its region. Needs no GIL. */
+#pragma once
+#include "figures.h"
+
+/* What the marker saw, as running sums. */
+typedef struct {
+    int64_t seen_ns, busy_ns, stalled_ns, samples;
+} Tally;
+
+/* What the host knows of a call when it exits. */
+typedef struct {
+    Figures *figures;    /* may dangle unless `generation` is still the current one */
+    uint64_t generation; /* of the store that it belongs to */
+    int64_t entered_ns;
+    int64_t host_ns;
+    int64_t extent_ns;   /* entry to exit; more than host_ns for a generator */
+    double flops, bytes; /* negative when not given */
+    bool first, shared, watched;
+} Exit;
+
+/* runtime/thresholds.py holds the values and their reasons. */
+typedef struct {
+    double ratio, gap_ns, drain_gaps, drain_share;
+} Thresholds;
+
+/* `queued_ns` is negative when the call could not be placed on the host's clock. */
+void evidence_file(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally);
+void evidence_file_error(const Exit *exit);
+
+void evidence_set_thresholds(Thresholds thresholds);
+
+/* Start a new generation. No figures of an earlier one are touched after this returns. */
+uint64_t evidence_next_generation(void);
+
+/* Keeps the device side of all figures still. It is never held across a driver call, and the
+ * store's own lock is the only one taken inside it. */
+void evidence_lock(void);
+void evidence_unlock(void);

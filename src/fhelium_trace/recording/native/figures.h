@@ -1,0 +1,30 @@
+/* One owner's histograms and tables of sums, kept in cells that appear on first use.
+ *
+ * Each cell has one kind of writer. The host side (host and corrected histograms, the calls and
+ * epoch tables) is written with the GIL. The device side (all the rest) is written with the lock
+ * of evidence.h. Whoever holds both sees a consistent store. */
+#pragma once
+#include "store.h"
+
+typedef struct Histogram Histogram;
+
+typedef struct {
+    Store *store; /* borrowed: whoever owns the Figures keeps the store alive */
+    uint32_t owner;
+    Cell *tables[TABLE_COUNT];
+    Histogram *histograms[SERIES_COUNT];
+} Figures;
+
+static inline double *figures_table(Figures *figures, int table) {
+    if (!figures->tables[table])
+        figures->tables[table] =
+            store_new_cell(figures->store, KIND_SUMS, figures->owner, table, 0);
+    return figures->tables[table]->sums;
+}
+
+void figures_add(Figures *figures, int series, int64_t value_ns);
+
+/* Add `value_ns` and the calls that it held up: value - interval, value - 2 interval, ... */
+void figures_add_corrected(Figures *figures, int64_t value_ns, int64_t interval_ns);
+
+void figures_free(Figures *figures);

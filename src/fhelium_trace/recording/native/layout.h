@@ -1,0 +1,92 @@
+/* The live store's layout. data/layout.py mirrors it and says what each field means. */
+#pragma once
+#include <stdint.h>
+
+enum { CELL_BYTES = 256, PAYLOAD_BYTES = 248, CHUNK_CELLS = 1024 };
+enum { NARROW_COUNTS = 124, WORDS = 31 };
+
+typedef struct {
+    uint32_t owner; /* a region's number, or 0 for the process */
+    uint16_t part;
+    uint8_t series;
+    uint8_t kind; /* written last: a reader takes a cell of kind 0 as unused */
+    union {
+        char text[PAYLOAD_BYTES];
+        uint16_t narrow[NARROW_COUNTS];
+        uint64_t words[WORDS];
+        double sums[WORDS];
+    };
+} Cell;
+
+enum { KIND_TEXT = 1, KIND_SUMS, KIND_SUMMARY, KIND_NARROW, KIND_WIDE };
+
+/* Histograms of a region, and of the process. */
+enum { SERIES_HOST, SERIES_DEVICE, SERIES_QUEUED, SERIES_READY, SERIES_CORRECTED, SERIES_COUNT };
+enum { SERIES_HOST_COST, SERIES_DEVICE_COST };
+enum { SUMMARY_TOTAL_LOW, SUMMARY_TOTAL_HIGH, SUMMARY_INVERTED_MIN, SUMMARY_MAX };
+
+/* How a call with device time behaved. */
+enum { CLASS_ASYNC, CLASS_BACKLOG, CLASS_BEHIND, CLASS_REST, CLASS_SHARED, CLASS_UNPLACED };
+enum { CLASS_COUNT = 6 };
+
+/* A region's tables of sums. */
+enum {
+    TABLE_CALLS,
+    TABLE_RESOLVED,
+    TABLE_EPOCH_CALLS,
+    TABLE_EPOCH_LOGS,
+    TABLE_EVIDENCE,
+    TABLE_FIRST_EVIDENCE = TABLE_EVIDENCE + CLASS_COUNT,
+    TABLE_COUNT = TABLE_FIRST_EVIDENCE + CLASS_COUNT,
+};
+
+enum {
+    CALLS_ERRORS,
+    CALLS_WARMUP,
+    CALLS_OPEN,
+    CALLS_FIRST,
+    CALLS_FIRST_NS,
+    CALLS_SELF_NS,
+    CALLS_OVERLAPPED,
+    CALLS_OUTERMOST_NS,
+    CALLS_SYNCED,
+    CALLS_DECLARED,
+    CALLS_NO_DEVICE,
+    CALLS_CAPTURE,
+    CALLS_SAMPLED_OUT,
+    CALLS_OVERFLOW,
+    CALLS_DEVICE_ERROR,
+    CALLS_FLOPS,
+    CALLS_FLOPS_NS,
+    CALLS_BYTES,
+    CALLS_BYTES_NS,
+};
+
+enum {
+    RESOLVED_DEVICE_ERROR,
+    RESOLVED_FLOPS,
+    RESOLVED_FLOPS_DELIVERED_NS,
+    RESOLVED_FLOPS_DEVICE_NS,
+    RESOLVED_BYTES,
+    RESOLVED_BYTES_DELIVERED_NS,
+    RESOLVED_BYTES_DEVICE_NS,
+};
+
+enum {
+    EVIDENCE_CALLS,
+    EVIDENCE_WEIGHT_NS,
+    EVIDENCE_HOST_NS,
+    EVIDENCE_DEVICE_NS,
+    EVIDENCE_QUEUED_NS,
+    EVIDENCE_HIDDEN_NS,
+    EVIDENCE_UNREPORTED_NS,
+    EVIDENCE_TRACKING,
+    EVIDENCE_WATCHED_NS,
+    EVIDENCE_SEEN_NS,
+    EVIDENCE_BUSY_NS,
+    EVIDENCE_STALLED_NS,
+    EVIDENCE_SAMPLES,
+};
+
+/* The process's one table. */
+enum { PROCESS_COVERED_NS, PROCESS_COVERED_SINCE_NS, PROCESS_LATEST_NS };

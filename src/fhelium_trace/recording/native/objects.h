@@ -1,0 +1,91 @@
+/* The extension's Python objects. _native.pyi says what each is for. All are used with the GIL. */
+#pragma once
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "span.h"
+
+typedef struct {
+    PyObject_HEAD Store cells;
+    Figures process;
+    PyObject *children;  /* as a Node's. The tree empties them all when it is retired */
+    uint64_t generation; /* see evidence.h */
+    int64_t origin_ns;
+    int64_t running; /* calls that are open and not suspended, on all threads */
+} StoreObject;
+
+typedef struct {
+    PyObject_HEAD StoreObject *store; /* owned */
+    PyObject *children; /* dict: a Region's ident -> Node. Nodes of one path share it */
+    PyObject *place;    /* the tree's own record */
+    Figures figures;
+    int64_t entries, exits;
+} Node;
+
+typedef struct {
+    PyObject_HEAD PyObject *spec; /* keeps the user's stream object alive */
+    PyObject *ident;              /* str, borrowed from the spec */
+    int device;
+    bool has_stream, sync, root, declared;
+    CUstream stream;
+    int64_t every, warmup, interval_ns;
+} Site;
+
+typedef struct Call Call;
+
+typedef struct {
+    PyObject_HEAD Site *site;
+    PyObject *key;   /* str or None */
+    PyObject *ident; /* the site's, or a tuple of that and the key */
+    double flops, bytes;
+    Call *open;      /* owned: this object's open calls, newest first */
+    int64_t skipped; /* entries since the newest of those that recorded nothing */
+    Call *inner;     /* owned: while suspended, the call that was current inside */
+} Region;
+
+/* The value of the context variable that holds the innermost call. */
+struct Call {
+    PyObject_HEAD Region *region; /* borrowed; NULL once the call is closed */
+    Call *next_open;
+    int64_t skipped_before;
+    Node *node;             /* owned */
+    Call *parent;           /* owned: what was current at entry */
+    PyObject *stream_owner; /* owned: keeps a library's current stream alive */
+    uint64_t thread;
+    void *context; /* compared, never followed: tells one task from another */
+    int64_t entered_ns, since_ns, host_ns, children_ns, cost_ns;
+    int running_children;
+    bool nested;    /* its time counts as a child's in `parent` */
+    bool running;   /* open and not suspended */
+    bool abandoned; /* closed while not current, so contexts may still point at it */
+    bool overlapped, recursive, warmup, first, shared;
+    Span span;
+};
+
+extern PyTypeObject StoreType, NodeType, SiteType, RegionType, CallType;
+
+/* The module's state. */
+typedef struct {
+    bool on;
+    StoreObject *store; /* owned; NULL until the first call, and after a reset or a fork */
+    PyObject *current;  /* the context variable */
+    PyObject *hooks;    /* the Session of recording/session.py */
+} Recorder;
+
+extern Recorder recorder;
+
+/* hooks.c. Those that return int give -1 only for an interrupt that the program must see. */
+int hooks_find_node(Node *parent, Region *region, Node **node);
+int hooks_current_stream(int ordinal, CUstream *stream, PyObject **owner);
+int hooks_tell_news(const Device *device);
+void hooks_forget_devices(void);
+void hooks_forget(void);
+
+/* call.c */
+int call_enter(Region *region, int device);
+void call_exit(Region *region, bool failed);
+void call_cancel(Region *region);
+void call_suspend(Region *region);
+void call_resume(Region *region);
+void call_abandon_all(Region *region);
+int call_record(Region *region, int64_t host_ns, int64_t device_ns);

@@ -1,0 +1,270 @@
+#define _GNU_SOURCE
+#include "resolver.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "clock.h"
+#include "device.h"
+
+/* Turns come about 1,000 times a second, at uneven intervals so that they match no loop. */
+#define SHORTEST_PAUSE_NS (250 * MICROSECOND)
+#define PAUSE_SPREAD_NS (1400 * MICROSECOND)
+/* Waking the thread costs the program a system call, so it lingers before it parks. */
+#define IDLE_TURNS 20
+#define PARKED_WITH_OPEN_CALLS_NS (100 * MILLISECOND)
+#define STOP_PATIENCE_NS (200 * MILLISECOND)
+
+int64_t (*virtual_clock)(void);
+atomic_bool resolver_samples;
+
+/* Held for a whole turn, driver calls included, and so at times for long. Recording threads only
+ * ever try it. It guards the anchors, the markers, the lanes' heads and `jitter`. */
+static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t jitter = 0x9e3779b97f4a7c15;
+
+static pthread_t thread;
+static atomic_bool running, parked, stopping;
+static sem_t bell;
+
+static struct timespec deadline_after(int64_t ns) {
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    ns += time.tv_nsec;
+    return (struct timespec){time.tv_sec + ns / SECOND, ns % SECOND};
+}
+
+static bool place_start(Device *device, Slot *slot, uint64_t ticket) {
+    if (slot->placed == ticket)
+        return true;
+    if (!anchor_place(&device->anchor, slot->start, &slot->started_ns))
+        return false;
+    slot->has_tally = marker_tally_at(&device->marker, slot->started_ns, &slot->started_tally);
+    slot->placed = ticket;
+    return true;
+}
+
+/* A long call's start is placed early, while the anchor and the marker's history are near it. If
+ * the slot changes hands meanwhile, the old ticket makes the result void. */
+static void place_long_calls(Device *device) {
+    for (int index = 0, created = device->created; index < created; index++) {
+        Slot *slot = &device->slots[index];
+        uint64_t ticket = atomic_load_explicit(&slot->ticket, memory_order_acquire);
+        if (ticket)
+            place_start(device, slot, ticket);
+    }
+}
+
+/* False while the call has to stay in its queue. */
+static bool resolve(Device *device, Slot *slot) {
+    float ms = 0;
+    int result = driver_failure();
+    if (!result)
+        result = cuda.event_elapsed(&ms, slot->start, slot->end);
+    if (result == CUDA_NOT_READY)
+        return false;
+    if (!driver_ok(result)) {
+        evidence_file_error(&slot->exit);
+        return true;
+    }
+    int64_t device_ns = ms > 0 ? llround(ms * 1e6) : 0, queued_ns = -1;
+    Tally tally = {0};
+    if (place_start(device, slot, slot->ticket)) {
+        queued_ns = slot->started_ns - slot->exit.entered_ns;
+        if (queued_ns < 0)
+            queued_ns = 0;
+        if (slot->exit.watched && slot->has_tally &&
+            marker_tally_at(&device->marker, slot->started_ns + device_ns, &tally)) {
+            tally.seen_ns -= slot->started_tally.seen_ns;
+            tally.busy_ns -= slot->started_tally.busy_ns;
+            tally.stalled_ns -= slot->started_tally.stalled_ns;
+            tally.samples -= slot->started_tally.samples;
+        }
+    } else if (anchor_is_coming(&device->anchor)) {
+        return false;
+    }
+    evidence_file(&slot->exit, device_ns, queued_ns, tally);
+    return true;
+}
+
+static void resolve_lanes(Device *device) {
+    Lane *lane;
+    for (int index = 0; index < MAX_LANES && (lane = device->lanes[index]); index++) {
+        for (uint64_t head = lane->head, tail = lane->tail; head != tail; head++) {
+            Slot *slot = lane->queue[head % POOL_SLOTS];
+            if (!resolve(device, slot))
+                break;
+            lane->head = head + 1;
+            device_return_slot(device, slot);
+        }
+    }
+}
+
+static bool is_pending(Device *device) {
+    Lane *lane;
+    for (int index = 0; index < MAX_LANES && (lane = device->lanes[index]); index++)
+        if (lane_is_pending(lane))
+            return true;
+    return false;
+}
+
+static bool is_watched(Device *device) {
+    return resolver_samples && !driver_failure() &&
+           (device->open_on_default || lane_is_pending(device->lanes[0]));
+}
+
+static void serve(Device *device, bool sample) {
+    bool watched = sample && is_watched(device);
+    if (sample && !watched)
+        marker_skip(&device->marker);
+    if (!device->open_slots && !is_pending(device))
+        return;
+    /* In any other capture mode, a query from this thread breaks another thread's capture. */
+    int mode = CAPTURE_MODE_RELAXED;
+    if (!device_is_intact(device) || !driver_ok(cuda.context_push(device->context))) {
+        resolve_lanes(device);
+        return;
+    }
+    bool relaxed = driver_ok(cuda.exchange_capture_mode(&mode));
+    if (relaxed && watched)
+        marker_sample(&device->marker, device->anchor.round_trip_ns);
+    if (!driver_failure() && anchor_renew(&device->anchor))
+        place_long_calls(device);
+    resolve_lanes(device);
+    if (relaxed)
+        cuda.exchange_capture_mode(&mode);
+    CUcontext popped;
+    cuda.context_pop(&popped);
+}
+
+static void serve_all(bool sample) {
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
+        if (devices[ordinal])
+            serve(devices[ordinal], sample);
+}
+
+static int64_t random_pause(void) {
+    return SHORTEST_PAUSE_NS + next_random(&jitter) % PAUSE_SPREAD_NS;
+}
+
+int64_t resolver_turn(void) {
+    pthread_mutex_lock(&turn_lock);
+    serve_all(true);
+    int64_t pause = random_pause();
+    pthread_mutex_unlock(&turn_lock);
+    return pause;
+}
+
+void resolver_help(int64_t patience_ns) {
+    struct timespec deadline = deadline_after(patience_ns);
+    if (pthread_mutex_timedlock(&turn_lock, &deadline) == 0) {
+        serve_all(false);
+        pthread_mutex_unlock(&turn_lock);
+    }
+}
+
+void resolver_progress(uint64_t *appended, uint64_t *resolved) {
+    *appended = *resolved = 0;
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
+        Device *device = devices[ordinal];
+        Lane *lane;
+        for (int index = 0; device && index < MAX_LANES && (lane = device->lanes[index]); index++) {
+            *resolved += lane->head;
+            *appended += lane->tail;
+        }
+    }
+}
+
+typedef enum { NOTHING, OPEN_CALLS, TURNS } Need;
+
+static Need what_is_needed(void) {
+    Need need = NOTHING;
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
+        Device *device = devices[ordinal];
+        if (device && (is_watched(device) || is_pending(device)))
+            return TURNS;
+        if (device && device->open_slots && !driver_failure())
+            need = OPEN_CALLS;
+    }
+    return need;
+}
+
+/* `parked` is set before the last look and read after work is added, so no wake-up is lost. */
+static void park(void) {
+    parked = true;
+    Need need = what_is_needed();
+    struct timespec deadline = deadline_after(PARKED_WITH_OPEN_CALLS_NS);
+    if (need == OPEN_CALLS)
+        sem_timedwait(&bell, &deadline);
+    else if (need == NOTHING && !stopping)
+        sem_wait(&bell);
+    parked = false;
+}
+
+static void pause_for(int64_t ns) {
+    nanosleep(&(struct timespec){0, ns}, NULL);
+}
+
+/* The entry that woke us must not decide when the first sample falls, nor its weight. */
+static void start_afresh(void) {
+    pthread_mutex_lock(&turn_lock);
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
+        if (devices[ordinal])
+            marker_skip(&devices[ordinal]->marker);
+    int64_t pause = random_pause() - SHORTEST_PAUSE_NS;
+    pthread_mutex_unlock(&turn_lock);
+    pause_for(pause);
+}
+
+static void *run(void *unused) {
+    pthread_setname_np(pthread_self(), "fhelium_trace");
+    start_afresh();
+    for (int idle = 0; !stopping;) {
+        pause_for(resolver_turn());
+        idle = what_is_needed() == TURNS ? 0 : idle + 1;
+        if (idle >= IDLE_TURNS) {
+            idle = IDLE_TURNS;
+            park();
+            start_afresh();
+        }
+    }
+    return NULL;
+}
+
+static void start(void) {
+    /* Registered after CUDA's own exit handlers, so it runs before them, also when C or Fortran
+     * code calls exit(). */
+    static bool registered;
+    if (!registered)
+        registered = atexit(resolver_stop) == 0;
+    sem_init(&bell, 0, 0);
+    sigset_t all, previous; /* the program's signals must go to the program's threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    running = pthread_create(&thread, NULL, run, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+void resolver_wake(void) {
+    if (!running && !virtual_clock)
+        start();
+    else if (parked && atomic_exchange(&parked, false))
+        sem_post(&bell);
+}
+
+void resolver_stop(void) {
+    if (!running || atomic_exchange(&stopping, true))
+        return;
+    sem_post(&bell);
+    struct timespec deadline = deadline_after(STOP_PATIENCE_NS);
+    if (pthread_timedjoin_np(thread, NULL, &deadline) == 0) /* else the driver is holding it */
+        running = stopping = parked = false;
+}
+
+void resolver_after_fork_in_child(void) {
+    pthread_mutex_init(&turn_lock, NULL);
+    running = stopping = parked = false;
+}

@@ -1,0 +1,191 @@
+#include "span.h"
+
+#include <stddef.h>
+
+#include "resolver.h"
+
+int span_remarks;
+bool cuda_forbidden;
+
+/* A thread has no current context until its first CUDA call. Its first region is timed on the
+ * chance that this call comes inside it. If none came, the thread is left alone until one does:
+ * an event record can wait for another thread's pageable copy, and a CPU worker never should. */
+static _Thread_local bool thread_shuns_cuda;
+
+static CUcontext current_context(void) {
+    CUcontext context = NULL;
+    return cuda.context_current(&context) == CUDA_SUCCESS ? context : NULL;
+}
+
+/* Make the device's context current. Returns whether leave() has to undo that. */
+static bool visit(const Device *device) {
+    return current_context() != device->context && driver_ok(cuda.context_push(device->context));
+}
+
+static void leave(bool visited) {
+    CUcontext popped;
+    if (visited)
+        cuda.context_pop(&popped);
+}
+
+/* Only primary contexts are timed. The program may destroy any other while our thread uses it. */
+static Device *device_of(CUcontext context) {
+    static int latest;
+    Device *device = devices[latest];
+    if (device && device->context == context)
+        return device;
+    int ordinal;
+    if (cuda.context_push(context) != CUDA_SUCCESS)
+        return NULL;
+    bool known = cuda.context_device(&ordinal) == CUDA_SUCCESS;
+    leave(true);
+    if (!known)
+        return NULL;
+    device = device_open(ordinal);
+    if (device && device->context == context) {
+        latest = ordinal;
+        return device;
+    }
+    if (!driver_failure())
+        span_remarks |= REMARK_OWN_CONTEXT;
+    return NULL;
+}
+
+static Device *find_device(Span *span, int ordinal, CUstream stream) {
+    CUcontext context = NULL;
+    if (cuda.context_current(&context) != CUDA_SUCCESS)
+        return NULL; /* CUDA is not initialised */
+    if (ordinal >= 0) {
+        Device *device = device_open(ordinal);
+        int count;
+        if (!device && cuda.device_count(&count) == CUDA_SUCCESS && ordinal >= count)
+            span_remarks |= REMARK_NO_SUCH_DEVICE;
+        return device;
+    }
+    if (stream > STREAM_PER_THREAD && !driver_ok(cuda.stream_context(stream, &context)))
+        return NULL;
+    if (context)
+        return device_of(context);
+    span->tentative = true;
+    return thread_shuns_cuda ? NULL : device_open(0);
+}
+
+void span_aim(Span *span, int ordinal, CUstream stream) {
+    *span = (Span){.untimed = CALLS_NO_DEVICE};
+    if (ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden)
+        return;
+    Device *device = driver_failure() ? NULL : find_device(span, ordinal, stream);
+    if (device && device_is_intact(device))
+        span->device = device;
+    else if (driver_failure())
+        span->untimed = CALLS_DEVICE_ERROR;
+}
+
+static int reason_for(int result) {
+    return is_capture_error(result) ? CALLS_CAPTURE
+           : driver_ok(result)      ? TIMED
+                                    : CALLS_DEVICE_ERROR;
+}
+
+/* The default stream answers with a capture error while any blocking stream is capturing. */
+static int check_capture(CUstream stream) {
+    int capturing = 0, result = cuda.stream_is_capturing(stream, &capturing);
+    return capturing ? CALLS_CAPTURE : reason_for(result);
+}
+
+static void count_open(Span *span, int change) {
+    span->device->open_slots += change;
+    if (!span->stream)
+        span->device->open_on_default += change;
+}
+
+static int record_start(Span *span) {
+    Device *device = span->device;
+    Slot *slot = NULL;
+    if (span->lane && lane_has_room(span->lane) && !(slot = device_take_slot(device))) {
+        resolver_help(0);
+        slot = device_take_slot(device);
+    }
+    if (!slot)
+        return driver_failure() ? CALLS_DEVICE_ERROR : CALLS_OVERFLOW;
+    span->slot = slot;
+    span->watched = resolver_samples && !span->stream;
+    count_open(span, 1);
+    resolver_wake();
+    return reason_for(cuda.event_record(slot->start, span->stream));
+}
+
+void span_begin(Span *span, CUstream stream, bool wanted) {
+    span->stream = stream == STREAM_LEGACY ? NULL : stream;
+    Lane *lane = span->lane = device_lane(span->device, span->stream);
+    if (lane) {
+        if ((span->older = lane->open))
+            span->older->newer = span;
+        lane->open = span;
+    }
+    if (!wanted) {
+        span->untimed = CALLS_SAMPLED_OUT;
+        return;
+    }
+    bool visited = visit(span->device);
+    span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
+    if (span->untimed == TIMED)
+        span->untimed = record_start(span);
+    leave(visited);
+}
+
+void span_announce(Span *span) {
+    static uint64_t tickets;
+    if (span->untimed == TIMED)
+        atomic_store_explicit(&span->slot->ticket, ++tickets, memory_order_release);
+}
+
+void span_end(Span *span) {
+    if (span->tentative && span->device && !cuda_forbidden) {
+        span->tentative = thread_shuns_cuda = !current_context();
+        if (span->tentative || current_context() != span->device->context)
+            span->untimed = CALLS_NO_DEVICE;
+    }
+    if (span->untimed != TIMED)
+        return;
+    if (!device_is_intact(span->device)) {
+        span->untimed = CALLS_DEVICE_ERROR;
+        return;
+    }
+    bool visited = visit(span->device);
+    span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
+    if (span->untimed == TIMED)
+        span->untimed = reason_for(cuda.event_record(span->slot->end, span->stream));
+    leave(visited);
+}
+
+void span_release(Span *span, const Exit *exit) {
+    Lane *lane = span->lane;
+    if (lane) {
+        if (span->older)
+            span->older->newer = span->newer;
+        *(span->newer ? &span->newer->older : &lane->open) = span->older;
+    }
+    if (span->slot) {
+        if (exit && span->untimed == TIMED) {
+            span->slot->exit = *exit;
+            span->slot->exit.watched = span->watched && resolver_samples;
+            lane_append(lane, span->slot);
+            resolver_wake();
+        } else {
+            device_put_slot(span->device, span->slot);
+        }
+        count_open(span, -1);
+    }
+    span->lane = NULL;
+    span->slot = NULL;
+}
+
+void span_synchronize(const Span *span) {
+    if (!span->device || !device_is_intact(span->device))
+        return;
+    bool visited = visit(span->device);
+    if (!driver_failure() && check_capture(span->stream) == TIMED)
+        reason_for(cuda.context_synchronize());
+    leave(visited);
+}

@@ -1,0 +1,151 @@
+"""Regions that are written inline: `with` blocks, tic and toc, iterators and given durations."""
+
+import copyreg
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import nullcontext
+from sys import modules
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from ..runtime.thresholds import MOST_REGIONS
+from . import backend
+from .dynamo import is_tracing
+from .options import Options, Spec, amount, key_text, make_spec, nanoseconds
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._native import Region, Site
+
+T = TypeVar("T")
+_sites: dict[str, "Site"] = {}  # of the names used without fixed options
+
+
+def _make_region(name: str, options: Any) -> "Region":
+    """Takes the per-call options out of `options`, which is the caller's own dict."""
+    key = key_text(options.pop("key", None))
+    flops = amount("flops", options.pop("flops", None))
+    bytes_moved = amount("bytes_moved", options.pop("bytes_moved", None))
+    if options or not isinstance(name, str):
+        site = backend.core.Site(make_spec(name, options))
+    elif (site := _sites.get(name)) is None:  # type: ignore[assignment]
+        if len(_sites) >= MOST_REGIONS:
+            _sites.clear()
+        site = _sites[name] = backend.core.Site(make_spec(name, options))
+    return site.region_with(key, flops, bytes_moved)
+
+
+def timed_region(name: str, **options: "Unpack[Options]") -> "Region":
+    """Time a `with` or `async with` block. The result is reusable and re-entrant.
+
+    Options: device, stream, sync, every, warmup, key, flops, bytes_moved, root and
+    expected_interval_ms.
+    """
+    # This is the hot path: is_tracing() is written out, to save a call.
+    if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+        return nullcontext()  # type: ignore[return-value]
+    if not options:
+        try:
+            return _sites[name].region()
+        except (KeyError, TypeError):
+            pass
+    return _make_region(name, options)
+
+
+class Call:
+    """A call that `start` has begun."""
+
+    __slots__ = ("_region",)
+
+    def __init__(self, region: "Region | None") -> None:
+        self._region = region
+
+    def stop(self) -> None:
+        """End the call, from any thread or task. Stopping it again does nothing."""
+        region, self._region = self._region, None
+        if region is not None:
+            region.__exit__(None, None, None)
+
+
+def start(name: str, **options: "Unpack[Options]") -> Call:
+    """Begin a call that ends at `.stop()`, for tic/toc code and callbacks."""
+    return Call(None if is_tracing() else timed_region(name, **options).__enter__())
+
+
+def record(name: str, *, host_ms: float, device_ms: float | None = None) -> None:
+    """Add a call that was measured elsewhere, under the region that is open."""
+    if not is_tracing():
+        device_ns = -1 if device_ms is None else nanoseconds("device_ms", device_ms)
+        timed_region(name)._record(nanoseconds("host_ms", host_ms), device_ns)
+
+
+class _TimedIterable(Generic[T]):
+    def __init__(self, source: Any, region: "Region") -> None:
+        self._source, self._region = source, region
+
+    def __iter__(self) -> Iterator[T]:
+        return _TimedIterator(iter(self._source), self._region)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._source, name)
+
+
+class _TimedIterator(_TimedIterable[T]):
+    def __iter__(self) -> Iterator[T]:
+        return self
+
+    def __next__(self) -> T:
+        region = self._region.__enter__()
+        try:
+            item: T = next(self._source)
+        except StopIteration:
+            region._cancel()  # learning that there is no item is not a call
+            raise
+        except BaseException as error:
+            region.__exit__(type(error), None, None)
+            raise
+        region.__exit__(None, None, None)
+        return item
+
+
+class _SizedIterable(_TimedIterable[T]):
+    def __len__(self) -> int:
+        return len(self._source)
+
+
+class _SizedIterator(_SizedIterable[T], _TimedIterator[T]):
+    pass
+
+
+def timed_iter(iterable: Iterable[T], name: str, **options: "Unpack[Options]") -> Iterable[T]:
+    """Time each `next()` of `iterable`. It keeps its `len()`, and can be looped over as often."""
+    if is_tracing():
+        return iterable
+    if not hasattr(iterable, "__iter__") and not hasattr(iterable, "__getitem__"):
+        raise TypeError(f"timed_iter needs an iterable, not {type(iterable).__name__}")
+    region = timed_region(name, **options)
+    if isinstance(iterable, Iterator):
+        return (_SizedIterator if isinstance(iterable, Sized) else _TimedIterator)(iterable, region)
+    return (_SizedIterable if isinstance(iterable, Sized) else _TimedIterable)(iterable, region)
+
+
+def _rebuild_site(spec: Spec) -> "Site":
+    return backend.core.Site(spec)
+
+
+def _rebuild_region(site: "Site", key: str | None, flops: float, bytes_moved: float) -> "Region":
+    return site.region_with(key, flops, bytes_moved)
+
+
+def _reduce_site(site: "Site") -> tuple[Any, ...]:
+    return _rebuild_site, (site.spec.portable(),)
+
+
+def teach_pickle() -> None:
+    """Objects that hold a region, and decorated functions sent by value, stay picklable."""
+    copyreg.pickle(backend.core.Site, _reduce_site)
+    copyreg.pickle(backend.core.Region, lambda region: (_rebuild_region, region._recipe()))
+
+
+teach_pickle()

@@ -1,0 +1,59 @@
+"""The twin of native/evidence.c: files a call's device time and the class of its behaviour."""
+
+from typing import NamedTuple
+
+from ...data.layout import Class, Column, Resolved, Series, Table
+from . import state
+from .store import Figures
+
+
+class Exit(NamedTuple):
+    figures: Figures
+    entered_ns: int
+    host_ns: int
+    extent_ns: int
+    flops: float
+    bytes_moved: float
+    first: bool
+    shared: bool
+
+
+def _classify(host: float, device: float, queued: float) -> int:
+    ratio, gap, drain_gaps, drain_share = state.limits
+    ready = queued + device
+    if ready >= ratio * host and device >= gap:
+        return Class.ASYNC
+    if queued < gap or queued * ratio < host or ready - host > gap:
+        return Class.REST
+    return Class.BACKLOG if host - queued <= drain_gaps * gap + drain_share * host else Class.BEHIND
+
+
+def file_call(call: Exit, device: int, queued_ns: int | None) -> None:
+    figures, host, queued = call.figures, call.extent_ns, queued_ns or 0
+    ready = queued + device
+    figures.add(Series.DEVICE, device)
+    kind = Class.UNPLACED
+    if queued_ns is not None:
+        figures.add(Series.QUEUED, queued)
+        figures.add(Series.READY, ready)
+        kind = _classify(host, device, queued)
+    for column, work in ((Resolved.FLOPS, call.flops), (Resolved.BYTES, call.bytes_moved)):
+        if work >= 0:
+            figures.add_to(Table.RESOLVED, column, work, max(call.host_ns, ready), device)
+    figures.add_to(
+        (Table.FIRST_EVIDENCE if call.first else Table.EVIDENCE)
+        + (Class.SHARED if call.shared else kind),
+        Column.CALLS,
+        1,
+        max(host, device),
+        host,
+        device,
+        queued,
+        min(queued, host),
+        max(0, min(device, ready - host)),
+        ready - host <= state.limits.gap_ns,
+    )
+
+
+def file_error(call: Exit) -> None:
+    call.figures.add_to(Table.RESOLVED, Resolved.DEVICE_ERROR, 1)

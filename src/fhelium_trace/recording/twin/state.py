@@ -1,0 +1,27 @@
+"""What the twin's parts share."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ..session import Session
+    from .store import Store
+
+
+class Thresholds(NamedTuple):
+    ratio: float
+    gap_ns: float
+    drain_gaps: float
+    drain_share: float
+
+
+# Guards the stores, the open calls and the queues of pending ones. The session's lock may be held
+# when it is taken, never the other way round. A finalizer may enter a region, so it is re-entrant.
+lock = threading.RLock()
+on = False
+store: "Store | None" = None
+session: "Session"
+limits: Thresholds
+now_ns: Callable[[], int] = time.perf_counter_ns

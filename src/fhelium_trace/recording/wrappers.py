@@ -1,0 +1,158 @@
+"""Timed stand-ins for functions, one of each kind, so that a coroutine stays a coroutine.
+
+cloudpickle copies the globals that a wrapper uses, so each must be importable by name.
+"""
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import TYPE_CHECKING, Any
+
+from ..runtime.alerts import warn_once
+from . import backend
+from .dynamo import is_tracing
+from .options import NOT_GIVEN, Spec, amount, key_text
+
+if TYPE_CHECKING:
+    from ._native import Region
+
+Function = Callable[..., Any]
+Arguments = tuple[Any, ...]
+
+
+class Regions:
+    """Makes the region for each call of one decorated function."""
+
+    def __init__(self, spec: Spec, key: Any, flops: Any, bytes_moved: Any) -> None:
+        self.site = backend.core.Site(spec)
+        self.key, self.flops, self.bytes_moved = key, flops, bytes_moved
+        self.plain = key is None and flops == bytes_moved == NOT_GIVEN
+
+    def for_call(self, args: Arguments, kwargs: dict[str, Any]) -> "Region":
+        if self.plain or not backend.core.is_on():
+            return self.site.region()
+        return self.site.region_with(
+            self._evaluate("key", args, kwargs),
+            self._evaluate("flops", args, kwargs),
+            self._evaluate("bytes_moved", args, kwargs),
+        )
+
+    def _evaluate(self, option: str, args: Arguments, kwargs: dict[str, Any]) -> Any:
+        given = getattr(self, option)
+        if not callable(given):
+            return given
+        try:
+            value = given(*args, **kwargs)
+            return key_text(value) if option == "key" else amount(option, value)
+        except Exception as error:
+            spec = self.site.spec
+            warn_once(
+                f"{option} of {spec.ident}",
+                f"the {option} function of {spec.name!r} failed with {error!r}."
+                f" Such calls are timed without {option}.",
+            )
+            return None if option == "key" else NOT_GIVEN
+
+
+def _function(function: Function, regions: Regions) -> Function:
+    def timed_call(*args: Any, **kwargs: Any) -> Any:
+        if is_tracing():
+            return function(*args, **kwargs)
+        with regions.for_call(args, kwargs):
+            return function(*args, **kwargs)
+
+    return timed_call
+
+
+def _coroutine(function: Function, regions: Regions) -> Function:
+    async def timed_call(*args: Any, **kwargs: Any) -> Any:
+        with regions.for_call(args, kwargs):
+            return await function(*args, **kwargs)
+
+    return timed_call
+
+
+def _generator(function: Function, regions: Regions) -> Function:
+    def timed_call(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        if is_tracing():
+            return (yield from function(*args, **kwargs))
+        with regions.for_call(args, kwargs) as region:
+            inner = function(*args, **kwargs)
+            step, given = inner.send, None
+            while True:
+                try:
+                    item = [step(given)]  # popped below: a yielded tensor must not be kept alive
+                except StopIteration as end:
+                    return end.value
+                finally:
+                    given = None
+                region._suspend()
+                try:
+                    step, given = inner.send, (yield item.pop())
+                except BaseException as error:  # GeneratorExit too: that is how close() works
+                    step, given = inner.throw, error
+                region._resume()
+
+    return timed_call
+
+
+def first_step(inner: AsyncGenerator[Any, Any]) -> Any:
+    """Start `inner` unknown to the event loop, or it would close it and its wrapper at once."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, lambda generator: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def _async_generator(function: Function, regions: Regions) -> Function:
+    async def timed_call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        with regions.for_call(args, kwargs) as region:
+            inner = function(*args, **kwargs)
+            step = first_step(inner)
+            while True:
+                try:
+                    item = [await step]
+                except StopAsyncIteration:
+                    return
+                finally:
+                    step = None
+                region._suspend()
+                try:
+                    step = inner.asend((yield item.pop()))
+                except BaseException as error:
+                    step = inner.athrow(error)
+                region._resume()
+
+    return timed_call
+
+
+def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
+    """A function of the same kind, name and signature that times `function`."""
+    body = function if inspect.isroutine(function) else type(function).__call__
+    if isinstance(function, functools.partial):
+        body = function
+    if inspect.iscoroutinefunction(body):
+        make = _coroutine
+    elif inspect.isasyncgenfunction(body):
+        make = _async_generator
+    elif inspect.isgeneratorfunction(body):
+        make = _generator
+    else:
+        make = _function
+    wrapper = make(
+        function, Regions(spec if make is _function else spec.for_suspending_code(), *per_call)
+    )
+    # torch.compile counts recompilations per code object, so each wrapper needs its own.
+    code = wrapper.__code__
+    awaitable = isinstance(function, types.FunctionType) and (
+        function.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE
+    )
+    wrapper.__code__ = code.replace(co_flags=code.co_flags | awaitable)
+    has_attributes = isinstance(function, types.FunctionType)
+    return functools.update_wrapper(
+        wrapper, function, updated=functools.WRAPPER_UPDATES if has_attributes else ()
+    )

@@ -1,0 +1,78 @@
+"""Wording that does not depend on where it is shown."""
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from ..analysis.units import duration, listed
+
+Process = Mapping[str, Any]
+
+
+def printable(text: str) -> str:
+    """The user's text, with nothing left in it that a terminal would act on."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def label(name: str, key: str | None) -> str:
+    return name if key is None else f"{name} [{key}]"
+
+
+def full_name(path: Sequence[str], key: str | None) -> str:
+    return label(" > ".join(path), key)
+
+
+def _distinct(values: Sequence[str]) -> str:
+    return listed(list(dict.fromkeys(values)))
+
+
+def _gibibytes(size: float) -> str:
+    return f"{size / 2**30:,.0f} GiB" if size >= 10 * 2**30 else f"{size / 2**30:.1f} GiB"
+
+
+def _machine(process: Process) -> str:
+    cpu, resources = process["cpu"], process["resources"]
+    parts = [cpu.get("model") or cpu.get("architecture") or "unknown CPU"]
+    if cores := resources.get("usable_cores"):
+        parts.append(f"{cores:g} usable core{'' if cores == 1 else 's'}")
+    if memory := resources.get("memory_bytes"):
+        parts.append(_gibibytes(memory))
+    if load := resources.get("load_average"):
+        parts.append(f"load {load[0]:.1f}")
+    return ", ".join(parts)
+
+
+def _gpus(process: Process) -> str:
+    cuda = process["cuda"]
+    cards = Counter(
+        f"{device['name']} ({_gibibytes(device['total_memory_bytes'])})"
+        for device in cuda.get("devices", ())
+    )
+    parts = [card if count == 1 else f"{count} x {card}" for card, count in cards.items()]
+    parts = parts or ["no GPU in use"]
+    if cuda.get("driver"):
+        parts.append(f"driver {cuda['driver']}")
+    if cuda.get("driver_api"):
+        parts.append(f"CUDA {cuda['driver_api']}")
+    return ", ".join(parts)
+
+
+def provenance(processes: Sequence[Process]) -> list[str]:
+    """What ran, when, where and with what. The resources are those of one process."""
+    first = processes[0]
+    fullest = max(processes, key=lambda process: len(process["cuda"].get("devices", ())))
+    command = shlex.join(map(str, first["command"]))
+    started = datetime.fromisoformat(first["started"]).strftime("%Y-%m-%d %H:%M:%S UTC")
+    wall = duration(max(process["wall_ms"] for process in processes) * 1e6)
+    several = f", {len(processes):,} processes" if len(processes) > 1 else ""
+    return [
+        f"fhelium_trace: {command if len(command) <= 84 else command[:81] + '...'}",
+        f"{started}, {wall} on {_distinct([p['hostname'] for p in processes])}{several};"
+        f" {_distinct([p['recorder'] for p in processes])} recorder,"
+        f" mode {_distinct([p['mode'] for p in processes])}",
+        _machine(fullest),
+        _gpus(fullest),
+        ", ".join(f"{name} {version}" for name, version in fullest["versions"].items()),
+    ]

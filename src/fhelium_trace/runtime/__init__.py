@@ -1,0 +1,1 @@
+"""Settings, thresholds and facts about the machine. Only `topology` is public."""

@@ -1,0 +1,113 @@
+"""Where, when and with what a process ran. It never imports torch or initialises CUDA."""
+
+import functools
+import os
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from . import driver
+from .masking import masked
+from .topology import CpuTopology, CudaTopology
+from .version import VERSION
+
+_LIBRARIES = ("numpy", "scipy", "torch", "cupy", "triton", "jax", "numba")
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
+_VARIABLES = (
+    "CUDA_DEVICE_MAX_CONNECTIONS",
+    "CUDA_LAUNCH_BLOCKING",
+    "CUDA_VISIBLE_DEVICES",
+    "MKL_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+)
+
+
+def _attempt(probe: Callable[[], Any], otherwise: Any = None) -> Any:
+    """A fact that cannot be had is unknown; it is no reason to lose the others."""
+    try:
+        return probe()
+    except Exception:
+        return otherwise
+
+
+@functools.cache
+def _cpu() -> CpuTopology:
+    return CpuTopology.probe()
+
+
+@functools.cache
+def _gpus(library: str) -> CudaTopology:
+    return CudaTopology.probe()
+
+
+def _cuda(may_ask_driver: bool) -> dict[str, Any]:
+    started = may_ask_driver and driver.device_count(initialise=False) > 0
+    return {
+        "driver": driver.release(),
+        "driver_api": driver.api_version() if may_ask_driver else None,
+        **(_gpus(driver.LIBRARY) if started else CudaTopology((), ())).as_dict(),
+    }
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "fhelium_trace": VERSION}
+    for name in _LIBRARIES:
+        version = getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
+        if isinstance(version, str):
+            versions[name] = str(version)
+    return versions
+
+
+def _control_group(*files: str) -> list[int]:
+    """The numbers in a container's limit files; empty if they are absent or say "no limit"."""
+    try:
+        words = [
+            word for file in files for word in Path("/sys/fs/cgroup", file).read_text().split()
+        ]
+    except OSError:
+        return []
+    return [int(word) for word in words] if all(word.isdigit() for word in words) else []
+
+
+def _usable_cores() -> float | None:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quota = _control_group("cpu.max") or _control_group(
+        "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
+    )
+    return min(cores, quota[0] / quota[1]) if cores and quota else cores
+
+
+def _memory() -> dict[str, int]:
+    memory = psutil.virtual_memory()
+    limit = _control_group("memory.max") or _control_group("memory/memory.limit_in_bytes")
+    total = min([memory.total, *limit])
+    return {"memory_bytes": total, "available_memory_bytes": min(total, memory.available)}
+
+
+def _rank() -> int | None:
+    values = (os.environ.get(name, "").strip() for name in _RANK_VARIABLES)
+    return next((int(value) for value in values if value.isdecimal()), None)
+
+
+def describe_process(*, may_ask_driver: bool) -> dict[str, Any]:
+    """The JSON-ready facts about this process, as of now."""
+    return {
+        "pid": os.getpid(),
+        "hostname": platform.node(),
+        "rank": _attempt(_rank),
+        "command": _attempt(lambda: masked(sys.orig_argv), []),
+        "cpu": _attempt(lambda: _cpu().as_dict(), {}),
+        "cuda": _attempt(lambda: _cuda(may_ask_driver), {}),
+        "versions": _versions(),
+        "resources": {
+            "usable_cores": _attempt(_usable_cores),
+            **_attempt(_memory, {"memory_bytes": None, "available_memory_bytes": None}),
+            "load_average": _attempt(lambda: [round(load, 2) for load in os.getloadavg()]),
+            "environment": {name: os.environ[name] for name in _VARIABLES if name in os.environ},
+        },
+    }

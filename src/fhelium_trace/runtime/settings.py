@@ -1,0 +1,129 @@
+"""The settings, their checks and their environment variables."""
+
+import math
+import numbers
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from . import thresholds
+from .alerts import suggestion, warn_once
+
+PREFIX = "FHELIUM_TRACE_"
+MODES = ("off", "events", "sampled")
+_TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off", "none")
+
+
+class Settings(NamedTuple):
+    mode: str = "sampled"
+    output: str | Literal[False] | None = None  # None: the user's cache directory
+    report: bool = True
+    ratio: float = thresholds.DEFAULT_RATIO
+    gap_ms: float = thresholds.DEFAULT_GAP_MS
+
+    def directory(self) -> str | None:
+        """Where runs are saved, or None if they are not."""
+        return default_directory() if self.output is None else self.output or None
+
+
+def default_directory() -> str:
+    cache = os.environ.get("XDG_CACHE_HOME", "")
+    if not os.path.isabs(cache):
+        below = {"darwin": "Library/Caches", "win32": "AppData/Local"}.get(sys.platform, ".cache")
+        cache = os.path.join(os.path.expanduser("~"), below)
+    return os.path.abspath(os.path.join(cache, "fhelium_trace"))
+
+
+def number(name: str, value: Any, *, least: float = 0.0, inclusive: bool = True) -> float:
+    """`value` as a finite float of at least `least`, or an error that names it."""
+    if not isinstance(value, (int, float, numbers.Real)) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    try:
+        result = float(value)
+    except OverflowError:
+        result = math.inf
+    # The upper bound keeps every sum of such numbers finite.
+    if not least <= result < 1e200 or (result == least and not inclusive):
+        bound = f"at least {least:g}" if inclusive else f"above {least:g}"
+        raise ValueError(f"{name} must be finite and {bound}, not {value!r}")
+    return result
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return value
+
+
+def _mode(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a string, not {type(value).__name__}")
+    word = value.strip().lower()
+    if word not in MODES:
+        raise ValueError(
+            f"{name} must be one of {', '.join(MODES)}, not {value!r}.{suggestion(word, MODES)}"
+        )
+    return word
+
+
+def _output(name: str, value: Any) -> str | Literal[False] | None:
+    if value is None or value is False:
+        return value
+    if not isinstance(value, (str, os.PathLike)):
+        raise TypeError(f"{name} must be a directory, or False to save nothing, not {value!r}")
+    path = os.fsdecode(value)
+    if not path or "\0" in path:
+        raise ValueError(f"{name} must be a directory, or False to save nothing, not {value!r}")
+    return os.path.abspath(os.path.expanduser(path))  # the program may change directory later
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "mode": _mode,
+    "output": _output,
+    "report": flag,
+    "ratio": lambda name, value: number(name, value, least=1, inclusive=False),
+    "gap_ms": lambda name, value: number(name, value, inclusive=False),
+}
+
+
+def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """`settings` with `changes` applied: all of them, or none and an error."""
+    for name in changes:
+        if name not in _CHECKS:
+            raise TypeError(
+                f"unknown setting {name!r}.{suggestion(name, Settings._fields)}"
+                f" The settings are {', '.join(Settings._fields)}."
+            )
+    return settings._replace(**{name: _CHECKS[name](name, changes[name]) for name in changes})
+
+
+def _parse(name: str, text: str) -> Any:
+    word = text.lower()
+    if name == "output":
+        return False if word in _FALSE else None if word in _TRUE else text
+    if name == "report":
+        return True if word in _TRUE else False if word in _FALSE else text
+    if name == "mode":
+        return text
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{name} must be a number, not {text!r}") from None
+
+
+def variable(name: str) -> str:
+    """The value of a setting's variable without outer spaces; empty if it is not set."""
+    return os.environ.get(PREFIX + name.upper(), "").strip()
+
+
+def from_environment() -> Settings:
+    """The defaults, as changed by the variables. A wrong one warns and changes nothing."""
+    settings = Settings()
+    for name in Settings._fields:
+        if text := variable(name):
+            try:
+                settings = changed(settings, {name: _parse(name, text)})
+            except (TypeError, ValueError, OSError) as error:
+                warn_once(name, f"{PREFIX}{name.upper()} is ignored: {error}")
+    return settings

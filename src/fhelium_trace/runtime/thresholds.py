@@ -1,0 +1,70 @@
+"""Every number that a verdict, a note or a limit depends on, with its reason."""
+
+# Settings ---------------------------------------------------------------------------------------
+
+# Two clocks diverge when one reads this many times the other: beyond any noise, and the point
+# where more than half of the time is misread.
+DEFAULT_RATIO = 2.0
+# Launching a kernel and seeing it end take 10 to 30 µs, so smaller differences mean nothing.
+DEFAULT_GAP_MS = 0.05
+
+# Classing one call ------------------------------------------------------------------------------
+
+# A host that waited for the queue leaves within DRAIN_GAPS × gap + DRAIN_SHARE × host of its
+# draining: time to wake up and copy a result. Any wider, and CPU work that happens to end just
+# after the queue would pass for a wait.
+DRAIN_GAPS = 2.0
+DRAIN_SHARE = 0.05
+
+# Verdicts ---------------------------------------------------------------------------------------
+
+# The busy share is stated only when the marker saw this much of the time,
+LEAST_COVERAGE = 0.5
+# in at least this many samples: the fewest that can put a share on one side of a half.
+LEAST_SAMPLES = 4
+# Below this many samples, a verdict needs the share's whole 95% interval on one side of the line.
+AMPLE_SAMPLES = 30
+CONFIDENCE_Z = 1.96
+# An idle GPU reads as busy in under 1% of samples, so GPU work counts as seen from this share on,
+SEEN_WORK_SHARE = 0.02
+# and from this much in all, which is about three samples.
+SEEN_WORK_NS = 3e6
+# Stalls are a sign of copies from this share on. Allocations stall the marker too, but briefly.
+SEEN_STALL_SHARE = 0.1
+# Children explain a sign of an offload, or a finding, when they hold this much of it.
+EXPLAINED_SHARE = 0.5
+# Calls on a shared stream give no evidence. The others speak for a region if they hold this much.
+LEAST_EVIDENCE_SHARE = 0.1
+# "Waits" is said of a region when this many of its calls leave as their GPU work ends.
+TRACKING_SHARE = 0.9
+# Under a parent this busy, async and backlog children are symptoms of one thing.
+SATURATED_SHARE = 0.9
+
+# Notes ------------------------------------------------------------------------------------------
+
+# Fewer calls than this have no percentile above the median worth reading.
+FEW_CALLS = 10
+# A first call, or a 99th percentile, this many times the median is not ordinary jitter,
+OUTLIER_RATIO = 5.0
+# though a first call must also cost enough to notice,
+COLD_START_NS = 1e6
+# and a 99th percentile needs enough calls not to be the first call.
+TAIL_CALLS = 100
+# Early and late calls have drifted when their geometric means differ by this factor, on this many
+# calls a side, and by this many standard errors. That is strict because calls are not independent.
+DRIFT_RATIO = 1.25
+DRIFT_CALLS = 30
+DRIFT_Z = 5.0
+# A region under this many times the recorder's own cost is changed by being timed.
+OVERHEAD_RATIO = 10.0
+
+# Limits -----------------------------------------------------------------------------------------
+
+# Beyond these, names are being built in a loop. Further regions are counted as one.
+MOST_REGIONS = 10_000
+GREATEST_DEPTH = 64
+LONGEST_NAME = 1_000
+# The longest that `dump` and exit wait for the GPU.
+EXIT_WAIT_S = 5.0
+# How many runs the default output directory keeps.
+KEPT_RUNS = 20

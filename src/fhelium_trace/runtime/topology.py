@@ -1,0 +1,169 @@
+"""What the machine is made of: its processors, its GPUs and the links between them."""
+
+import ctypes
+import platform
+import uuid
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from . import driver
+
+__all__ = ["CpuTopology", "CudaDeviceInfo", "CudaTopology"]
+
+# The numbers of CUdevice_attribute in cuda.h.
+_COMPUTE_CAPABILITY = (75, 76)
+_ATTRIBUTES = {
+    "pci_domain_id": 50,
+    "pci_bus_id": 33,
+    "pci_device_id": 34,
+    "multiprocessor_count": 16,
+    "warp_size": 10,
+    "l2_cache_bytes": 38,
+    "memory_bus_width_bits": 37,
+    "core_clock_khz": 13,
+    "memory_clock_khz": 36,
+    "max_threads_per_block": 1,
+    "max_threads_per_multiprocessor": 39,
+    "shared_memory_per_block_bytes": 8,
+    "shared_memory_per_multiprocessor_bytes": 81,
+}
+
+
+def _cpu_model() -> str | None:
+    try:
+        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
+            for line in file:
+                label, _, value = line.partition(":")
+                if label.strip() in ("model name", "cpu", "Hardware") and value.strip():
+                    return value.strip()
+    except OSError:
+        return platform.processor() or None
+    return None
+
+
+def _package_count() -> int | None:
+    files = Path("/sys/devices/system/cpu").glob("cpu[0-9]*/topology/physical_package_id")
+    try:
+        return len({file.read_text().strip() for file in files} - {"-1"}) or None
+    except OSError:
+        return None
+
+
+@dataclass(frozen=True)
+class CpuTopology:
+    """The machine's processors, whichever of them this process may use. Unknowns are None."""
+
+    architecture: str
+    model: str | None
+    logical_processor_count: int | None
+    physical_core_count: int | None
+    package_count: int | None
+
+    @classmethod
+    def probe(cls) -> "CpuTopology":
+        return cls(
+            architecture=platform.machine(),
+            model=_cpu_model(),
+            logical_processor_count=psutil.cpu_count(logical=True),
+            physical_core_count=psutil.cpu_count(logical=False),
+            package_count=_package_count(),
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class CudaDeviceInfo:
+    """One GPU. `device` is its name in this process, such as "cuda:0"."""
+
+    device: str
+    name: str
+    uuid: str
+    pci_domain_id: int
+    pci_bus_id: int
+    pci_device_id: int
+    compute_capability: tuple[int, int]
+    total_memory_bytes: int
+    multiprocessor_count: int
+    warp_size: int
+    l2_cache_bytes: int
+    memory_bus_width_bits: int
+    core_clock_khz: int
+    memory_clock_khz: int
+    max_threads_per_block: int
+    max_threads_per_multiprocessor: int
+    shared_memory_per_block_bytes: int
+    shared_memory_per_multiprocessor_bytes: int
+
+    @classmethod
+    def probe(cls, index: int) -> "CudaDeviceInfo":
+        """The GPU with this process-visible index. It initialises CUDA but makes no context."""
+        if not isinstance(index, int) or isinstance(index, bool):
+            raise TypeError(f"index must be an int, not {type(index).__name__}")
+        count = driver.device_count(initialise=True)
+        if not count:
+            raise RuntimeError("no CUDA device is visible to this process")
+        if not 0 <= index < count:
+            raise ValueError(f"index must be from 0 to {count - 1}, not {index}")
+        return _describe(index)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            **asdict(self),
+            "index": int(self.device.rpartition(":")[2]),
+            "compute_capability": list(self.compute_capability),
+        }
+
+
+def _describe(index: int) -> CudaDeviceInfo:
+    handle = driver.integer("cuDeviceGet", index)
+    name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+    memory = ctypes.c_size_t()
+    driver.call("cuDeviceGetName", name, len(name), handle)
+    driver.call("cuDeviceGetUuid_v2", identity, handle)
+    driver.call("cuDeviceTotalMem_v2", ctypes.byref(memory), handle)
+
+    def attribute(number: int) -> int:
+        return driver.integer("cuDeviceGetAttribute", number, handle)
+
+    major, minor = map(attribute, _COMPUTE_CAPABILITY)
+    return CudaDeviceInfo(
+        device=f"cuda:{index}",
+        name=name.value.decode(errors="replace"),
+        uuid=f"GPU-{uuid.UUID(bytes=identity.raw)}",
+        compute_capability=(major, minor),
+        total_memory_bytes=memory.value,
+        **{field: attribute(number) for field, number in _ATTRIBUTES.items()},
+    )
+
+
+@dataclass(frozen=True)
+class CudaTopology:
+    """The visible GPUs. `peer_access[i][j]` says whether GPU i can address GPU j's memory."""
+
+    devices: tuple[CudaDeviceInfo, ...]
+    peer_access: tuple[tuple[bool, ...], ...]
+
+    @classmethod
+    def probe(cls) -> "CudaTopology":
+        """Empty without CUDA. It initialises CUDA but makes no context."""
+        indices = range(driver.device_count(initialise=True))
+        return cls(
+            devices=tuple(_describe(index) for index in indices),
+            peer_access=tuple(
+                tuple(
+                    i == j or bool(driver.integer("cuDeviceCanAccessPeer", i, j)) for j in indices
+                )
+                for i in indices
+            ),
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "devices": [device.as_dict() for device in self.devices],
+            "peer_access": [list(row) for row in self.peer_access],
+        }
