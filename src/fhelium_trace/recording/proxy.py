@@ -22,10 +22,13 @@ def is_published(candidate: Any) -> bool:
 
 
 class TimedCallable:
-    __slots__ = ("__dict__", "__weakref__")
     __wrapped__: Any
+    _timed_call: Function
     _timed_spec: Spec
     _timed_per_call: Arguments
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._timed_call(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
@@ -41,7 +44,7 @@ class TimedCallable:
             return self
         if isinstance(self.__wrapped__, types.MethodType):
             return self
-        return types.MethodType(self, instance)  # type: ignore[arg-type]
+        return types.MethodType(self, instance)
 
     def __repr__(self) -> str:
         return f"timed({self.__wrapped__!r})"
@@ -59,14 +62,12 @@ class TimedCallable:
 
 
 def make_proxy(target: Function, spec: Spec, per_call: Arguments) -> TimedCallable:
-    """Each proxy has a class of its own, whose `__call__` is the wrapper: no frame is added."""
-    wrapper = wrap(target, spec, per_call)
-    kind = type("TimedCallable", (TimedCallable,), {"__call__": staticmethod(wrapper)})
-    proxy: TimedCallable = kind()
+    proxy = TimedCallable()
     proxy.__dict__.update(
         __wrapped__=target,
         __module__=getattr(target, "__module__", None),
         __doc__=getattr(target, "__doc__", None),
+        _timed_call=wrap(target, spec, per_call),
         _timed_spec=spec,
         _timed_per_call=per_call,
     )

@@ -17,21 +17,31 @@ if TYPE_CHECKING:
     from ._native import Region, Site
 
 T = TypeVar("T")
-_sites: dict[str, "Site"] = {}  # of the names used without fixed options
+# By name: a region made without options, and the one last made with some. Neither is ever entered.
+_bare: dict[str, "Region"] = {}
+_latest: dict[str, "Region"] = {}
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
+
+
+def _is_immutable(value: Any) -> bool:
+    kind = type(value)
+    return kind in _IMMUTABLE or (kind.__module__, kind.__name__) == ("torch", "device")
 
 
 def _make_region(name: str, options: Any) -> "Region":
-    """Takes the per-call options out of `options`, which is the caller's own dict."""
-    key = key_text(options.pop("key", None))
-    flops = amount("flops", options.pop("flops", None))
-    bytes_moved = amount("bytes_moved", options.pop("bytes_moved", None))
-    if options or not isinstance(name, str):
-        site = backend.core.Site(make_spec(name, options))
-    elif (site := _sites.get(name)) is None:  # type: ignore[assignment]
-        if len(_sites) >= MOST_REGIONS:
-            _sites.clear()
-        site = _sites[name] = backend.core.Site(make_spec(name, options))
-    return site.region_with(key, flops, bytes_moved)
+    region = backend.core.Site(make_spec(name, options)).region_with(
+        key_text(options.get("key")),
+        amount("flops", options.get("flops")),
+        amount("bytes_moved", options.get("bytes_moved")),
+    )
+    if not all(map(_is_immutable, options.values())):
+        return region
+    models = _latest if options else _bare
+    if len(models) >= MOST_REGIONS:
+        models.clear()
+    region._remember(options)
+    models[name] = region
+    return region._again(options) or region
 
 
 def timed_region(name: str, **options: "Unpack[Options]") -> "Region":
@@ -43,12 +53,11 @@ def timed_region(name: str, **options: "Unpack[Options]") -> "Region":
     # This is the hot path: is_tracing() is written out, to save a call.
     if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
         return nullcontext()  # type: ignore[return-value]
-    if not options:
-        try:
-            return _sites[name].region()
-        except (KeyError, TypeError):
-            pass
-    return _make_region(name, options)
+    try:
+        region = (_latest if options else _bare)[name]._again(options)
+    except (KeyError, TypeError):
+        region = None
+    return region or _make_region(name, options)
 
 
 class Call:

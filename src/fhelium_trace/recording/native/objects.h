@@ -40,6 +40,7 @@ typedef struct {
     double flops, bytes;
     Call *open;      /* owned: this object's open calls, newest first */
     int64_t skipped; /* entries since the newest of those that recorded nothing */
+    PyObject *options; /* of a model region: the dict that it was made from */
     Call *inner;     /* owned: while suspended, the call that was current inside */
 } Region;
 

@@ -1,0 +1,138 @@
+import contextvars
+import functools
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import standin
+from standin.torch_cuda import TorchCuda
+
+import fhelium_trace as ft
+from fhelium_trace.recording import _native, backend, regions, session, twin
+from fhelium_trace.runtime import alerts, driver
+
+CORES = {"native": _native, "python": twin}
+
+
+@functools.cache
+def has_gpu():
+    """Asked in another process, so that this one stays safe to fork."""
+    probe = "from fhelium_trace.runtime import driver; exit(not driver.device_count(initialise=True))"
+    return subprocess.run([sys.executable, "-c", probe]).returncode == 0
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Each test gets its own context, so that a region it leaves open is not the next one's."""
+    test = pyfuncitem.obj
+    pyfuncitem.obj = functools.wraps(test)(lambda **kwargs: contextvars.Context().run(test, **kwargs))
+    try:
+        return (yield)
+    finally:
+        pyfuncitem.obj = test
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("FHELIUM_TRACE_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(alerts, "_given", set())
+
+
+@pytest.fixture(scope="session")
+def standin_library(tmp_path_factory):
+    return standin.build(tmp_path_factory.mktemp("standin"))
+
+
+@pytest.fixture(params=CORES)
+def recorder(request):
+    """The name of each recorder in turn. Parametrize it to choose one."""
+    return request.param
+
+
+@pytest.fixture
+def fresh(recorder, monkeypatch, environment):
+    """Returns a function that starts a new session on the recorder under test."""
+    core = CORES[recorder]
+    monkeypatch.setattr(backend, "core", core)
+    monkeypatch.setattr(regions, "_bare", {})
+    monkeypatch.setattr(regions, "_latest", {})
+    regions.teach_pickle()
+
+    def begin(clock_address=0):
+        core.simulate(clock_address)
+        monkeypatch.setattr(session, "current", session.Session())
+
+    yield begin
+    try:
+        for region in ft.snapshot().regions:
+            timed = region.host.count if region.host else 0
+            assert region.calls == region.warmup_calls + timed
+            assert timed == (region.device.count if region.device else 0) + sum(region.untimed.values())
+            assert all(count > 0 for count in region.untimed.values())
+    finally:
+        ft.reset()
+        core.simulate(0)
+
+
+@pytest.fixture
+def machine(fresh, standin_library, monkeypatch):
+    """A fresh session on a virtual clock, with stand-in GPUs that nothing has started."""
+    machine = standin.Machine(standin_library, backend.core)
+    cuda = machine.torch_cuda = TorchCuda(machine)
+    monkeypatch.setattr(driver, "LIBRARY", standin_library)
+    monkeypatch.setattr(twin.span, "torch_cuda", cuda.if_started)
+    monkeypatch.setattr(twin.span, "has_context", cuda.has_context)
+    fresh(machine.clock_address)
+    return machine
+
+
+@pytest.fixture
+def gpu(machine):
+    """The same, once the program has a context on GPU 0."""
+    machine.use(0)
+    return machine
+
+
+@pytest.fixture
+def python(recorder, tmp_path, standin_library):
+    """Runs a program in its own interpreter. With `standin`, it has `gpu`, on the real clock."""
+
+    def run(source, *arguments, standin=False, status=0, **variables):
+        prelude = "import fhelium_trace as ft\n"
+        if standin:
+            prelude += (
+                "import standin, fhelium_trace.runtime.driver as _driver\n"
+                f"_driver.LIBRARY = {standin_library!r}\n"
+                "gpu = standin.Machine(_driver.LIBRARY)\ngpu.use(0)\n"
+            )
+        script = tmp_path / "program.py"
+        script.write_text(prelude + textwrap.dedent(source), encoding="utf-8")
+        root = Path(__file__).parents[1]
+        path = [str(root / "tests"), str(root / "benchmarks"), os.environ.get("PYTHONPATH")]
+        result = subprocess.run(
+            [sys.executable, script, *arguments],
+            env={
+                **os.environ,
+                "PYTHONPATH": os.pathsep.join(filter(None, path)),
+                "FHELIUM_TRACE_RECORDER": recorder,
+                **{name: str(value) for name, value in variables.items()},
+            },
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=240,
+        )
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run

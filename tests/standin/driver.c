@@ -1,0 +1,391 @@
+/* A stand-in for the CUDA driver: two GPUs that do scripted work on a virtual or the real clock.
+ *
+ * It copies the behaviour that the recorder depends on, as measured on real hardware: streams run
+ * in order, a blocking stream waits for the default one, a full queue or a pageable copy blocks a
+ * record, and a query from a thread that is not in relaxed mode breaks a capture. */
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { DEVICES = 2, QUEUE_DEPTH = 1020, SCRIPT = 4096 };
+enum { CALL_NS = 200, LATENCY_NS = 3000, EVENT_NS = 1000 };
+enum { NOT_INITIALIZED = 3, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, INVALID_HANDLE = 400 };
+enum { NOT_READY = 600, DESTROYED = 709, CAPTURE_UNSUPPORTED = 900, CAPTURE_IMPLICIT = 906 };
+
+typedef struct Context Context;
+
+typedef struct {
+    Context *context;
+    int blocking, capturing;
+    int64_t free_at, queue[QUEUE_DEPTH];
+    uint64_t queued;
+} Stream;
+
+struct Context {
+    int device, active;
+    unsigned long long id;
+    Stream legacy;
+};
+
+typedef struct {
+    Context *context;
+    int64_t at;
+} Event;
+
+static struct {
+    int initialised, real_time, captures, blocking_captures, one_queue, failure;
+    pid_t pid;
+    int64_t clock, events, waits, broken_captures, calls_after_fork, records;
+    char failing[64];
+    Context contexts[DEVICES], own;
+    struct {
+        int64_t at, kernel_ns, copy_until;
+    } script[SCRIPT];
+    int scripted, played;
+    int64_t copy_until;
+} gpu;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local Context *stack[16];
+static _Thread_local int depth, capture_mode;
+
+static int64_t max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+int64_t standin_now(void) {
+    if (!gpu.real_time)
+        return gpu.clock;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static void wait_until(int64_t time) {
+    if (!gpu.real_time)
+        gpu.clock = max(gpu.clock, time);
+    pthread_mutex_unlock(&lock);
+    while (standin_now() < time)
+        usleep(50);
+    pthread_mutex_lock(&lock);
+}
+
+static Stream *stream_of(Stream *stream) {
+    return (uintptr_t)stream > 2 ? stream : stack[depth] ? &stack[depth]->legacy : NULL;
+}
+
+static int64_t enqueue(Stream *stream, int64_t at, int64_t ns) {
+    int64_t start = max(at + LATENCY_NS, stream->free_at);
+    if (stream->blocking || gpu.one_queue)
+        start = max(start, stream->context->legacy.free_at);
+    return stream->queue[stream->queued++ % QUEUE_DEPTH] = stream->free_at = start + ns;
+}
+
+static int begin(const char *name) {
+    if (gpu.initialised && getpid() != gpu.pid) {
+        gpu.calls_after_fork++;
+        return NOT_INITIALIZED;
+    }
+    pthread_mutex_lock(&lock);
+    gpu.clock += CALL_NS;
+    for (; gpu.played < gpu.scripted && gpu.script[gpu.played].at <= standin_now(); gpu.played++) {
+        if (gpu.script[gpu.played].kernel_ns)
+            enqueue(&gpu.contexts[0].legacy, gpu.script[gpu.played].at,
+                    gpu.script[gpu.played].kernel_ns);
+        gpu.copy_until = max(gpu.copy_until, gpu.script[gpu.played].copy_until);
+    }
+    int result = !gpu.initialised ? NOT_INITIALIZED : !strcmp(name, gpu.failing) ? gpu.failure : 0;
+    if (result)
+        pthread_mutex_unlock(&lock);
+    return result;
+}
+
+static int end(int result) {
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+#define BEGIN()                                                                                    \
+    int refused = begin(__func__);                                                                 \
+    if (refused)                                                                                   \
+    return refused
+
+static int breaks_capture(int even_if_relaxed) {
+    int broken = gpu.captures && (even_if_relaxed || capture_mode != 2);
+    gpu.broken_captures += broken;
+    return broken;
+}
+
+/* The driver's own interface. */
+
+int cuInit(unsigned flags) {
+    gpu.pid = getpid();
+    gpu.initialised = 1;
+    return 0;
+}
+
+int cuDriverGetVersion(int *version) {
+    *version = 12040;
+    return 0;
+}
+
+int cuGetErrorName(int code, const char **name) {
+    *name = code == 700 ? "CUDA_ERROR_ILLEGAL_ADDRESS" : NULL;
+    return !*name;
+}
+
+int cuDeviceGetCount(int *count) {
+    BEGIN();
+    *count = DEVICES;
+    return end(0);
+}
+
+int cuDeviceGet(int *handle, int index) {
+    *handle = index;
+    return 0;
+}
+
+int cuDeviceGetName(char *name, int size, int device) {
+    strncpy(name, "Stand-in GPU", size);
+    return 0;
+}
+
+int cuDeviceGetUuid_v2(char *uuid, int device) {
+    memset(uuid, 0xa0 + device, 16);
+    return 0;
+}
+
+int cuDeviceTotalMem_v2(size_t *bytes, int device) {
+    *bytes = 16ULL << 30;
+    return 0;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    *value = 1000 * device + attribute;
+    return 0;
+}
+
+int cuDeviceCanAccessPeer(int *can, int device, int peer) {
+    *can = device < peer;
+    return 0;
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
+    BEGIN();
+    if (device >= DEVICES)
+        return end(INVALID_DEVICE);
+    *active = gpu.contexts[device].active;
+    return end(0);
+}
+
+int cuDevicePrimaryCtxRetain(Context **context, int device) {
+    BEGIN();
+    *context = &gpu.contexts[device];
+    (*context)->active = 1;
+    return end(0);
+}
+
+int cuCtxGetCurrent(Context **context) {
+    BEGIN();
+    *context = stack[depth];
+    return end(0);
+}
+
+int cuCtxGetDevice(int *device) {
+    BEGIN();
+    if (stack[depth])
+        *device = stack[depth]->device;
+    return end(stack[depth] ? 0 : INVALID_CONTEXT);
+}
+
+int cuCtxGetId(Context *context, unsigned long long *id) {
+    BEGIN();
+    *id = context->id;
+    return end(context->active ? 0 : DESTROYED);
+}
+
+int cuCtxPushCurrent_v2(Context *context) {
+    BEGIN();
+    stack[++depth] = context;
+    return end(0);
+}
+
+int cuCtxPopCurrent_v2(Context **context) {
+    BEGIN();
+    *context = stack[depth--];
+    return end(0);
+}
+
+int cuCtxSynchronize(void) {
+    BEGIN();
+    if (breaks_capture(1))
+        return end(CAPTURE_UNSUPPORTED);
+    gpu.waits++;
+    wait_until(stack[depth]->legacy.free_at);
+    return end(0);
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    BEGIN();
+    int former = capture_mode;
+    capture_mode = *mode;
+    *mode = former;
+    return end(0);
+}
+
+int cuStreamCreate(Stream **stream, unsigned flags) {
+    BEGIN();
+    if (!stack[depth])
+        return end(INVALID_CONTEXT);
+    *stream = calloc(1, sizeof **stream);
+    (*stream)->context = stack[depth];
+    (*stream)->blocking = !flags;
+    return end(0);
+}
+
+int cuStreamGetCtx(Stream *stream, Context **context) {
+    BEGIN();
+    *context = stream_of(stream)->context;
+    return end(0);
+}
+
+int cuStreamIsCapturing(Stream *handle, int *capturing) {
+    BEGIN();
+    Stream *stream = stream_of(handle);
+    if (!stream)
+        return end(INVALID_CONTEXT);
+    if (stream != handle && gpu.blocking_captures)
+        return end(CAPTURE_IMPLICIT);
+    *capturing = stream->capturing;
+    return end(0);
+}
+
+int cuEventCreate(Event **event, unsigned flags) {
+    BEGIN();
+    if (!stack[depth])
+        return end(INVALID_CONTEXT);
+    *event = calloc(1, sizeof **event);
+    (*event)->context = stack[depth];
+    gpu.events++;
+    return end(0);
+}
+
+int cuEventRecord(Event *event, Stream *handle) {
+    BEGIN();
+    Stream *stream = stream_of(handle);
+    if (!stream || stream->context != event->context)
+        return end(INVALID_HANDLE);
+    if (stream->capturing || (stream != handle && gpu.blocking_captures)) {
+        gpu.broken_captures++;
+        return end(CAPTURE_UNSUPPORTED);
+    }
+    if (stream->blocking || stream != handle)
+        wait_until(gpu.copy_until);
+    if (stream->queue[stream->queued % QUEUE_DEPTH] > standin_now()) {
+        gpu.waits++;
+        wait_until(stream->queue[stream->queued % QUEUE_DEPTH]);
+    }
+    gpu.records++;
+    event->at = enqueue(stream, standin_now(), EVENT_NS);
+    return end(0);
+}
+
+int cuEventQuery(Event *event) {
+    BEGIN();
+    return end(breaks_capture(0) ? CAPTURE_UNSUPPORTED : event->at > standin_now() ? NOT_READY : 0);
+}
+
+int cuEventElapsedTime(float *ms, Event *start, Event *stop) {
+    BEGIN();
+    if (start->context != stop->context || !start->at || !stop->at)
+        return end(INVALID_HANDLE);
+    if (max(start->at, stop->at) > standin_now())
+        return end(NOT_READY);
+    *ms = (stop->at - start->at) / 1e6;
+    return end(0);
+}
+
+/* The tests' controls. */
+
+void standin_reset(int real_time) {
+    memset(&gpu, 0, sizeof gpu);
+    gpu.real_time = real_time;
+    gpu.clock = 1000000000;
+    for (int device = 0; device < DEVICES; device++) {
+        gpu.contexts[device].device = device;
+        gpu.contexts[device].legacy.context = &gpu.contexts[device];
+    }
+    stack[depth = capture_mode = 0] = NULL;
+}
+
+/* What the runtime does at a thread's first call. Device -1 is a context of the program's own. */
+void standin_use(int device) {
+    pthread_mutex_lock(&lock);
+    cuInit(0);
+    stack[depth] = device < 0 ? &gpu.own : &gpu.contexts[device];
+    stack[depth]->active = 1;
+    pthread_mutex_unlock(&lock);
+}
+
+void standin_reset_device(int device) {
+    gpu.contexts[device].id++;
+}
+
+void standin_set_clock(int64_t time) {
+    gpu.clock = max(gpu.clock, time);
+}
+
+void standin_launch(Stream *stream, int64_t ns) {
+    pthread_mutex_lock(&lock);
+    if (!stream_of(stream)->capturing)
+        enqueue(stream_of(stream), standin_now(), ns);
+    pthread_mutex_unlock(&lock);
+}
+
+/* At time `at`, launch a kernel on device 0's default stream, or hold that stream for a copy. */
+void standin_script(int64_t at, int64_t kernel_ns, int64_t copy_until) {
+    if (gpu.played == gpu.scripted)
+        gpu.played = gpu.scripted = 0;
+    gpu.script[gpu.scripted].at = at;
+    gpu.script[gpu.scripted].kernel_ns = kernel_ns;
+    gpu.script[gpu.scripted++].copy_until = copy_until;
+}
+
+int64_t standin_free_at(Stream *stream) {
+    return stream_of(stream)->free_at;
+}
+
+void standin_capture(Stream *stream, int on) {
+    pthread_mutex_lock(&lock);
+    stream->capturing = on;
+    gpu.captures += on ? 1 : -1;
+    gpu.blocking_captures += stream->blocking ? (on ? 1 : -1) : 0;
+    pthread_mutex_unlock(&lock);
+}
+
+void standin_fail(const char *function, int code) {
+    pthread_mutex_lock(&lock);
+    strncpy(gpu.failing, function, sizeof gpu.failing - 1);
+    gpu.failure = code;
+    pthread_mutex_unlock(&lock);
+}
+
+/* As with CUDA_DEVICE_MAX_CONNECTIONS=1: every stream waits behind the default one. */
+void standin_one_queue(void) {
+    gpu.one_queue = 1;
+}
+
+int64_t standin_count(const char *what) {
+    return !strcmp(what, "events")             ? gpu.events
+           : !strcmp(what, "records")          ? gpu.records
+           : !strcmp(what, "waits")            ? gpu.waits
+           : !strcmp(what, "broken_captures")  ? gpu.broken_captures
+           : !strcmp(what, "calls_after_fork") ? gpu.calls_after_fork
+           : !strcmp(what, "initialised")      ? gpu.initialised
+           : !strcmp(what, "contexts") ? gpu.contexts[0].active + 2 * gpu.contexts[1].active
+           : !strcmp(what, "device")   ? (stack[depth] ? stack[depth]->device : 0)
+                                       : -1;
+}

@@ -1,0 +1,98 @@
+"""Code that dynamo traces records nothing and breaks no graph."""
+
+import pytest
+import torch
+
+import fhelium_trace as ft
+
+
+@pytest.fixture
+def compiler(machine):
+    torch.compiler.reset()
+
+    def compile_(function):
+        return torch.compile(function, backend=backend, fullgraph=True)
+
+    def backend(graph, inputs):
+        compile_.graphs += 1
+        return graph.forward
+
+    compile_.graphs = 0
+    return compile_
+
+
+def published(x):
+    return x + 1
+
+
+def test_decorated_callees_and_with_blocks_leave_one_graph(compiler):
+    @ft.timed(key=lambda x: x.shape)
+    def callee(x):
+        return x * 2
+
+    @ft.timed
+    def pieces(x):
+        yield x
+        yield x
+
+    class Layer(torch.nn.Module):
+        @ft.timed
+        def forward(self, x):
+            return x.sin()
+
+    layer, proxy, builtin = Layer(), ft.timed(published), ft.timed(torch.cos)
+
+    def model(x):
+        with ft.timed_region("block", flops=x.numel(), device=x.device):
+            x = callee(x)
+        call = ft.start("tic")
+        for piece in ft.timed_iter(pieces(x), "pieces"):
+            x = x + piece
+        call.stop()
+        ft.record("given", host_ms=1)
+        return builtin(proxy(layer(x)))
+
+    x, compiled = torch.ones(3), compiler(model)
+    result = compiled(x)
+    ft.configure(mode="off")
+    compiled(x)
+    assert compiler.graphs == 1 and ft.snapshot().regions == ()
+    assert torch.equal(result, model(x))
+
+
+@pytest.mark.parametrize("is_published", [False, True])
+def test_more_decorated_functions_than_the_recompile_limit(compiler, is_published):
+    for step in range(12):
+        exec(f"def step{step}(x): return x + {step}", globals() if is_published else (scope := {}))
+        function = globals()[f"step{step}"] if is_published else scope[f"step{step}"]
+        assert compiler(ft.timed(function))(torch.zeros(1)) == step
+    assert compiler.graphs == 12
+
+
+def test_decorating_outside_times_the_compiled_function(compiler):
+    function = ft.timed(compiler(published))
+    for _ in range(3):
+        assert function(torch.zeros(1)) == 1
+    assert compiler.graphs == 1 and ft.snapshot().region("published").calls == 3
+
+
+def test_a_graph_break_inside_a_region_changes_no_result(machine):
+    @ft.timed
+    def model(x):
+        with ft.timed_region("block"):
+            x = x + 1
+            torch._dynamo.graph_break()
+            return x * 2
+
+    assert torch.compile(model, backend="eager")(torch.ones(1)) == 4
+    assert all(region.open_calls == 0 for region in ft.snapshot().regions)
+
+
+def test_regions_that_really_run_during_a_compile_are_recorded(machine):
+    def backend(graph, inputs):
+        with ft.timed_region("in the compiler"):
+            return graph.forward
+
+    torch.compiler.reset()
+    torch.compile(published, backend=backend)(torch.ones(1))
+    assert ft.snapshot().region("in the compiler").calls == 1

@@ -1,0 +1,280 @@
+"""Scenes with a known cause, and the verdicts, notes and findings that they must get."""
+
+import asyncio
+import random
+import threading
+
+import pytest
+
+import fhelium_trace as ft
+
+sampled = pytest.mark.parametrize("recorder", ["native"])
+
+
+def scene(gpu, inside, *, before=None, calls=40, **options):
+    for _ in range(calls):
+        if before:
+            before()
+        with ft.timed_region("x", **options):
+            inside()
+        gpu.synchronize()
+    gpu.cpu(2)
+    return ft.snapshot().region("x")
+
+
+def work_then_cpu(gpu, gpu_ms, cpu_ms):
+    def inside():
+        gpu.launch(gpu_ms)
+        gpu.synchronize()
+        gpu.cpu(cpu_ms)
+
+    return inside
+
+
+def verdict(region):
+    return region.verdict, region.diverges
+
+
+def test_async(gpu):
+    region = scene(gpu, lambda: gpu.launch(1), before=lambda: gpu.launch(5))
+    assert verdict(region) == ("async", True)
+    assert "1.00 ms" in region.reason and region.advice
+    assert region.at_stake_ms == pytest.approx(39, rel=0.02)
+
+
+def test_backlog(gpu):
+    region = scene(gpu, gpu.synchronize, before=lambda: gpu.launch(5))
+    assert verdict(region) == ("backlog", True)
+    assert region.at_stake_ms == pytest.approx(39 * 5, rel=0.02)
+
+
+@sampled
+def test_backlog_that_goes_on_to_wait_for_its_own_work(gpu):
+    region = scene(gpu, work_then_cpu(gpu, 2, 0), before=lambda: gpu.launch(5))
+    assert verdict(region) == ("backlog", True)
+
+
+@sampled
+@pytest.mark.parametrize("earlier_ms", [1, 3, 4.5, 8, 50])
+def test_cpu_work_that_overlaps_earlier_gpu_work_is_not_backlog(gpu, earlier_ms):
+    region = scene(gpu, lambda: gpu.cpu(5), before=lambda: gpu.launch(earlier_ms), calls=100)
+    assert (*verdict(region), region.at_stake_ms) == ("host-bound", False, 0)
+
+
+def test_cpu_time_hidden_behind_queued_work_has_nothing_at_stake(gpu):
+    def inside():
+        gpu.launch(0.02)
+        gpu.cpu(5)
+
+    region = scene(gpu, inside, before=lambda: gpu.launch(8), flops=1)
+    assert (*verdict(region), region.at_stake_ms) == ("host-bound", False, 0)
+
+
+@sampled
+def test_device_bound(gpu):
+    region = scene(gpu, work_then_cpu(gpu, 5, 0))
+    assert verdict(region) == ("device-bound", False)
+    assert "waits" in region.reason and region.busy_share > 0.97
+
+
+@sampled
+def test_waits_is_said_only_of_a_host_that_leaves_with_its_work(gpu):
+    region = scene(gpu, lambda: (gpu.launch(5), gpu.cpu(4)))
+    assert verdict(region) == ("device-bound", False) and "waits" not in region.reason
+
+
+@sampled
+@pytest.mark.parametrize(("options", "flagged"), [({}, False), ({"device": 0}, True), ({"flops": 1}, True)])
+def test_cpu_work_is_flagged_only_with_a_sign_of_an_offload(gpu, options, flagged):
+    region = scene(gpu, lambda: gpu.cpu(5), **options)
+    assert (*verdict(region), region.busy_share) == ("host-bound", flagged, 0)
+
+
+@sampled
+@pytest.mark.parametrize(("gpu_ms", "cpu_ms"), [(2, 3), (1, 9), (0.2, 0.6)])
+def test_host_bound_with_some_gpu_work(gpu, gpu_ms, cpu_ms):
+    calls = round(2000 / (gpu_ms + cpu_ms))
+    region = scene(gpu, work_then_cpu(gpu, gpu_ms, cpu_ms), calls=calls)
+    assert verdict(region) == ("host-bound", True)
+    assert region.busy_share == pytest.approx(gpu_ms / (gpu_ms + cpu_ms), abs=0.04)
+    assert region.at_stake_ms == pytest.approx(calls * cpu_ms, rel=0.07)
+
+
+@sampled
+def test_copies_stall_the_marker_and_are_named_as_a_suspect(gpu):
+    region = scene(gpu, lambda: gpu.offload(upload_ms=25, kernel_ms=0.3, download_ms=18))
+    assert (*verdict(region), region.busy_share) == ("host-bound", True, None)
+    assert "copies" in region.advice
+
+
+@sampled
+def test_a_kernel_that_a_copy_waits_for_is_still_seen(gpu):
+    region = scene(gpu, lambda: gpu.offload(upload_ms=3, kernel_ms=20, download_ms=1))
+    assert verdict(region) == ("device-bound", False)
+    assert region.busy_share == pytest.approx(20 / 24, abs=0.07)
+
+
+@sampled
+def test_a_parent_is_not_flagged_for_its_childs_offload(gpu):
+    def inside():
+        gpu.cpu(20)
+        ft.timed("kernel")(work_then_cpu(gpu, 3, 0))()
+        with ft.timed_region("copy"):
+            gpu.offload(upload_ms=5, kernel_ms=0.1, download_ms=5)
+
+    assert verdict(scene(gpu, inside)) == ("host-bound", False)
+    assert [finding.path for finding in ft.snapshot().findings] == [("x", "copy")]
+
+
+@sampled
+@pytest.mark.parametrize(
+    ("make", "advice"),
+    [
+        (lambda gpu: {"calls": 2}, "for longer"),
+        (lambda gpu: {"stream": gpu.stream()}, "default stream"),
+        (lambda gpu: ft.configure(mode="events") or {}, "mode 'sampled'"),
+    ],
+)
+def test_undetermined_says_what_would_settle_it(gpu, make, advice):
+    region = scene(gpu, work_then_cpu(gpu, 1, 0), **make(gpu))
+    assert (*verdict(region), region.busy_share) == ("undetermined", False, None)
+    assert advice in region.advice
+
+
+@sampled
+def test_a_starved_marker_gives_no_busy_share(gpu):
+    region = scene(gpu, lambda: (gpu.jump(50), gpu.cpu(2)))
+    assert (region.verdict, region.busy_share) == ("undetermined", None)
+    assert "core" in region.advice
+
+
+@pytest.mark.parametrize("recorder", ["python"])
+def test_the_twin_offers_events_only(gpu):
+    assert scene(gpu, work_then_cpu(gpu, 5, 0)).verdict == "undetermined"
+    process = ft.snapshot().to_dict()["processes"][0]
+    assert (process["mode"], process["recorder"]) == ("events", "python")
+
+
+def test_the_first_call_is_left_out_where_there_are_others(gpu):
+    with ft.timed_region("x"):
+        gpu.cpu(900)
+    region = scene(gpu, lambda: gpu.launch(1))
+    assert region.verdict == "async" and "cold-start" in region.notes
+
+
+def test_the_class_that_holds_most_time_wins(gpu):
+    scene(gpu, lambda: gpu.launch(1), calls=30)
+    region = scene(gpu, gpu.synchronize, before=lambda: gpu.launch(50), calls=3)
+    assert region.verdict == "backlog" and "3 of 32 calls" in region.reason
+
+
+def test_ratio_and_gap_are_settings_and_are_saved(gpu, tmp_path):
+    ft.configure(gap_ms=2)
+    assert scene(gpu, lambda: gpu.launch(1)).verdict == "undetermined"
+    ft.reset()
+    ft.configure(gap_ms=0.05, ratio=1.2)
+    assert scene(gpu, lambda: (gpu.launch(5), gpu.cpu(4))).verdict == "async"
+    path = ft.dump(tmp_path / "run.ftrace")
+    ft.configure(ratio=2)
+    assert ft.load(path).to_dict()["processes"][0]["ratio"] == 1.2
+
+
+def training_step(gpu, idle_ms):
+    for name, duration in (("forward", 10), ("backward", 20), ("optimizer", 3)):
+        with ft.timed_region(name):
+            gpu.launch(duration)
+    with ft.timed_region("log"), ft.timed_region("item"):
+        gpu.synchronize()
+    gpu.cpu(idle_ms)
+
+
+def test_a_saturated_step_is_one_finding(gpu):
+    assert scene(gpu, lambda: training_step(gpu, 1)).verdict == "device-bound"
+    (finding,) = ft.snapshot().findings
+    assert (finding.kind, finding.path) == ("gpu-limited", ("x",))
+    assert finding.advice == "GPU-limited; read device time, not host time."
+    assert finding.at_stake_ms == pytest.approx(39 * 33, rel=0.02)
+
+
+def test_findings_are_ranked_and_a_parent_does_not_repeat_its_child(gpu):
+    scene(gpu, lambda: training_step(gpu, 15))
+    assert [(finding.path[1:], finding.kind) for finding in ft.snapshot().findings] == [
+        (("log", "item"), "backlog"),
+        (("backward",), "async"),
+        (("forward",), "async"),
+        (("optimizer",), "async"),
+    ]
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_another_threads_region_on_the_stream_spoils_the_evidence(gpu, own_stream):
+    stream = gpu.stream() if own_stream else None
+
+    def other():
+        gpu.use(0)
+        with ft.timed_region("other", stream=stream):
+            gpu.launch(1, stream)
+
+    def inside():
+        thread = threading.Thread(target=other)
+        thread.start()
+        thread.join()
+        gpu.launch(1)
+
+    scene(gpu, inside)
+    for region in ft.snapshot().regions:
+        assert ("shared-stream" in region.notes) != own_stream
+        assert region.verdict == ("async" if own_stream else "undetermined")
+
+
+def test_tasks_share_a_stream_but_a_parent_does_not(gpu):
+    async def task():
+        with ft.timed_region("task"):
+            await asyncio.sleep(0)
+
+    async def main():
+        await asyncio.gather(task(), task())
+
+    with ft.timed_region("main"):
+        asyncio.run(main())
+    gpu.synchronize()
+    shared = ["shared-stream" in region.notes for region in ft.snapshot().regions]
+    assert shared == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("device_ms", "expected"),
+    [(None, "host-only"), (9, "async"), (0.5, "host-bound"), (2, "undetermined")],
+)
+def test_given_durations(machine, device_ms, expected):
+    ft.record("x", host_ms=2, device_ms=device_ms)
+    region = ft.snapshot().region("x")
+    assert (region.verdict, region.queued, region.ready) == (expected, None, None)
+
+
+@pytest.mark.parametrize(
+    ("durations", "notes"),
+    [
+        ([1] * 200, ()),
+        ([1] * 3, ("few-samples",)),
+        ([90] + [1] * 200, ("cold-start",)),
+        (([1] * 49 + [20]) * 8, ("heavy-tail",)),
+        ([1.3] * 115 + [1] * 1000, ("drift",)),
+        ([random.Random(seed).uniform(1, 6) for seed in range(2000)], ()),
+    ],
+)
+def test_notes(machine, durations, notes):
+    for duration in durations:
+        ft.record("x", host_ms=duration)
+    assert ft.snapshot().region("x").notes == notes
+
+
+def test_near_overhead(gpu):
+    for _ in range(100):
+        with ft.timed_region("long"):
+            gpu.cpu(1)
+            with ft.timed_region("empty"):
+                pass
+    gpu.synchronize()
+    assert ["near-overhead" in region.notes for region in ft.snapshot().regions] == [False, True]
+    assert ft.snapshot().named("empty").verdict == "undetermined"
