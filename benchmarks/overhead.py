@@ -17,7 +17,7 @@ from pathlib import Path
 
 import codetiming
 import torch
-import torch._dynamo  # most torch programs load it, and it makes timed_region's check dearer
+import torch._dynamo  # most torch programs load it, and it makes a decorator's check dearer
 from targets import Targets, print_machine
 
 import fhelium_trace as ft

@@ -18,7 +18,7 @@ N, STEPS, ITERATIONS = (2048, 30, 10) if ON_GPU else (384, 12, 10)
 def assemble(width):
     """CPU code, as it always was."""
     points = np.linspace(0, 1, N)
-    return np.exp(-(np.subtract.outer(points, points) / width) ** 2) / (width * N)
+    return np.exp(-((np.subtract.outer(points, points) / width) ** 2)) / (width * N)
 
 
 @ft.timed(flops=2 * N**3)

@@ -1,4 +1,3 @@
-import contextvars
 import functools
 import os
 import subprocess
@@ -20,24 +19,15 @@ CORES = {"native": _native, "python": twin}
 @functools.cache
 def has_gpu():
     """Asked in another process, so that this one stays safe to fork."""
-    probe = "from fhelium_trace.runtime import driver; exit(not driver.device_count(initialise=True))"
+    probe = (
+        "from fhelium_trace.runtime import driver; exit(not driver.device_count(initialise=True))"
+    )
     return subprocess.run([sys.executable, "-c", probe]).returncode == 0
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs an NVIDIA GPU")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_pyfunc_call(pyfuncitem):
-    """Each test gets its own context, so that a region it leaves open is not the next one's."""
-    test = pyfuncitem.obj
-    pyfuncitem.obj = functools.wraps(test)(lambda **kwargs: contextvars.Context().run(test, **kwargs))
-    try:
-        return (yield)
-    finally:
-        pyfuncitem.obj = test
 
 
 @pytest.fixture(autouse=True)
@@ -64,8 +54,8 @@ def fresh(recorder, monkeypatch, environment):
     """Returns a function that starts a new session on the recorder under test."""
     core = CORES[recorder]
     monkeypatch.setattr(backend, "core", core)
-    monkeypatch.setattr(regions, "_bare", {})
-    monkeypatch.setattr(regions, "_latest", {})
+    regions._bare.clear()
+    regions._latest.clear()
     regions.teach_pickle()
 
     def begin(clock_address=0):
@@ -77,7 +67,9 @@ def fresh(recorder, monkeypatch, environment):
         for region in ft.snapshot().regions:
             timed = region.host.count if region.host else 0
             assert region.calls == region.warmup_calls + timed
-            assert timed == (region.device.count if region.device else 0) + sum(region.untimed.values())
+            assert timed == (region.device.count if region.device else 0) + sum(
+                region.untimed.values()
+            )
             assert all(count > 0 for count in region.untimed.values())
     finally:
         ft.reset()

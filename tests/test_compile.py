@@ -60,12 +60,11 @@ def test_decorated_callees_and_with_blocks_leave_one_graph(compiler):
     assert torch.equal(result, model(x))
 
 
-@pytest.mark.parametrize("is_published", [False, True])
-def test_more_decorated_functions_than_the_recompile_limit(compiler, is_published):
+def test_more_decorated_functions_than_the_recompile_limit(compiler):
     for step in range(12):
-        exec(f"def step{step}(x): return x + {step}", globals() if is_published else (scope := {}))
-        function = globals()[f"step{step}"] if is_published else scope[f"step{step}"]
-        assert compiler(ft.timed(function))(torch.zeros(1)) == step
+        scope = {"ft": ft}
+        exec(f"@ft.timed\ndef function(x): return x + {step}", scope)
+        assert compiler(scope["function"])(torch.zeros(1)) == step
     assert compiler.graphs == 12
 
 

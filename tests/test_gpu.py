@@ -38,7 +38,9 @@ def run(python):
 
 @native_only
 def test_the_main_example_shows_the_four_verdicts(python):
-    result = python(f"import runpy; runpy.run_path({str(EXAMPLES / 'gemm_offload.py')!r}, {{}}, '__main__')")
+    result = python(
+        f"import runpy; runpy.run_path({str(EXAMPLES / 'gemm_offload.py')!r}, {{}}, '__main__')"
+    )
     assert "native recorder" in result.stderr
     verdicts = {region.path[-1]: (region.verdict, region.diverges) for region in ft.load().regions}
     assert verdicts == {

@@ -84,7 +84,9 @@ def test_waits_is_said_only_of_a_host_that_leaves_with_its_work(gpu):
 
 
 @sampled
-@pytest.mark.parametrize(("options", "flagged"), [({}, False), ({"device": 0}, True), ({"flops": 1}, True)])
+@pytest.mark.parametrize(
+    ("options", "flagged"), [({}, False), ({"device": 0}, True), ({"flops": 1}, True)]
+)
 def test_cpu_work_is_flagged_only_with_a_sign_of_an_offload(gpu, options, flagged):
     region = scene(gpu, lambda: gpu.cpu(5), **options)
     assert (*verdict(region), region.busy_share) == ("host-bound", flagged, 0)

@@ -12,7 +12,9 @@ def build(directory):
     library = Path(directory) / "libstandin.so"
     source = Path(__file__).with_name("driver.c")
     compiler = os.environ.get("CC", "cc").split()
-    subprocess.run([*compiler, "-O1", "-shared", "-fPIC", "-pthread", "-o", library, source], check=True)
+    subprocess.run(
+        [*compiler, "-O1", "-shared", "-fPIC", "-pthread", "-o", library, source], check=True
+    )
     return str(library)
 
 

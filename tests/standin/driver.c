@@ -385,7 +385,7 @@ int64_t standin_count(const char *what) {
            : !strcmp(what, "broken_captures")  ? gpu.broken_captures
            : !strcmp(what, "calls_after_fork") ? gpu.calls_after_fork
            : !strcmp(what, "initialised")      ? gpu.initialised
-           : !strcmp(what, "contexts") ? gpu.contexts[0].active + 2 * gpu.contexts[1].active
-           : !strcmp(what, "device")   ? (stack[depth] ? stack[depth]->device : 0)
-                                       : -1;
+           : !strcmp(what, "contexts")         ? gpu.contexts[0].active + 2 * gpu.contexts[1].active
+           : !strcmp(what, "device")           ? (stack[depth] ? stack[depth]->device : 0)
+                                               : -1;
 }

@@ -52,11 +52,15 @@ class Region:
     def _cancel(self) -> None:
         """Leave as if the open call had never been entered."""
     def _record(self, host_ns: int, device_ns: int, /) -> None: ...
-    def _remember(self, options: dict[str, Any], /) -> None:
-        """Note the options that it was made from, which must be immutable."""
-    def _again(self, options: object, /) -> Region | None:
-        """A new region like this one, if `options` are the remembered ones."""
     def _recipe(self) -> tuple[Site, str | None, float, float]: ...
+
+class Shortcut:
+    """Calls `function`, unless `bare` or `latest` has a model for the call. The twin has none."""
+
+    def __init__(
+        self, function: object, method: object, bare: dict[str, Any], latest: dict[str, Any], /
+    ) -> None: ...
+    def __call__(self, name: str, **options: Any) -> Region: ...
 
 def connect(session: Session, /) -> None: ...
 def configure(

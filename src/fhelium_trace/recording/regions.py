@@ -1,9 +1,9 @@
 """Regions that are written inline: `with` blocks, tic and toc, iterators and given durations."""
 
 import copyreg
+import functools
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import nullcontext
-from sys import modules
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ..runtime.thresholds import MOST_REGIONS
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from ._native import Region, Site
 
 T = TypeVar("T")
-# By name: a region made without options, and the one last made with some. Neither is ever entered.
-_bare: dict[str, "Region"] = {}
-_latest: dict[str, "Region"] = {}
+# For the native shortcut, by name: a region made without options, and the latest made with some.
+_bare: dict[str, Any] = {}
+_latest: dict[str, Any] = {}
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 
@@ -28,36 +28,37 @@ def _is_immutable(value: Any) -> bool:
     return kind in _IMMUTABLE or (kind.__module__, kind.__name__) == ("torch", "device")
 
 
-def _make_region(name: str, options: Any) -> "Region":
-    region = backend.core.Site(make_spec(name, options)).region_with(
-        key_text(options.get("key")),
-        amount("flops", options.get("flops")),
-        amount("bytes_moved", options.get("bytes_moved")),
-    )
-    if not all(map(_is_immutable, options.values())):
-        return region
-    models = _latest if options else _bare
-    if len(models) >= MOST_REGIONS:
-        models.clear()
-    region._remember(options)
-    models[name] = region
-    return region._again(options) or region
-
-
 def timed_region(name: str, **options: "Unpack[Options]") -> "Region":
     """Time a `with` or `async with` block. The result is reusable and re-entrant.
 
     Options: device, stream, sync, every, warmup, key, flops, bytes_moved, root and
     expected_interval_ms.
     """
-    # This is the hot path: is_tracing() is written out, to save a call.
-    if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+    if is_tracing():
         return nullcontext()  # type: ignore[return-value]
-    try:
-        region = (_latest if options else _bare)[name]._again(options)
-    except (KeyError, TypeError):
-        region = None
-    return region or _make_region(name, options)
+    site = backend.core.Site(make_spec(name, options))
+    per_call = (
+        key_text(options.get("key")),
+        amount("flops", options.get("flops")),
+        amount("bytes_moved", options.get("bytes_moved")),
+    )
+    if all(map(_is_immutable, options.values())):
+        models = _latest if options else _bare
+        if len(models) >= MOST_REGIONS:
+            models.clear()
+        models[name] = site.region_with(*per_call), tuple(options), tuple(options.values())
+    return site.region_with(*per_call)
+
+
+def _call_in_python(shortcut: object, /, *args: Any, **options: Any) -> "Region":
+    return _checking_timed_region(*args, **options)
+
+
+_checking_timed_region = timed_region
+if not TYPE_CHECKING and backend.core.NAME == "native":
+    timed_region = functools.update_wrapper(
+        backend.core.Shortcut(timed_region, _call_in_python, _bare, _latest), timed_region
+    )
 
 
 class Call:

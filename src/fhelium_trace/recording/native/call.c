@@ -14,29 +14,6 @@
 
 static uint64_t randomness = 0x2545f4914f6cdd1d;
 
-static Call *skip_abandoned(Call *call) {
-    while (call && call->abandoned)
-        call = call->parent;
-    return call;
-}
-
-/* Borrowed from the context. */
-static Call *current_call(void) {
-    PyObject *value = NULL;
-    if (PyContextVar_Get(recorder.current, NULL, &value) < 0)
-        PyErr_Clear();
-    Py_XDECREF(value);
-    return value && value != Py_None ? skip_abandoned((Call *)value) : NULL;
-}
-
-static void set_current(Call *call) {
-    PyObject *token = PyContextVar_Set(recorder.current, call ? (PyObject *)call : Py_None);
-    if (token)
-        Py_DECREF(token);
-    else
-        PyErr_Clear();
-}
-
 static bool is_live(const Call *call) {
     return call->node->store == recorder.store;
 }

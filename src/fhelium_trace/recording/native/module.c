@@ -140,8 +140,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (!module || PyModule_AddStringConstant(module, "NAME", "native") < 0 ||
         PyType_Ready(&CallType) < 0 || PyModule_AddType(module, &StoreType) < 0 ||
         PyModule_AddType(module, &NodeType) < 0 || PyModule_AddType(module, &SiteType) < 0 ||
-        PyModule_AddType(module, &RegionType) < 0 ||
-        !(recorder.current = PyContextVar_New("fhelium_trace.call", NULL))) {
+        PyModule_AddType(module, &RegionType) < 0 || PyModule_AddType(module, &ShortcutType) < 0 ||
+        current_init() < 0) {
         Py_XDECREF(module);
         return NULL;
     }

@@ -40,11 +40,10 @@ typedef struct {
     double flops, bytes;
     Call *open;      /* owned: this object's open calls, newest first */
     int64_t skipped; /* entries since the newest of those that recorded nothing */
-    PyObject *options; /* of a model region: the dict that it was made from */
     Call *inner;     /* owned: while suspended, the call that was current inside */
 } Region;
 
-/* The value of the context variable that holds the innermost call. */
+/* One pass through a region. */
 struct Call {
     PyObject_HEAD Region *region; /* borrowed; NULL once the call is closed */
     Call *next_open;
@@ -63,13 +62,12 @@ struct Call {
     Span span;
 };
 
-extern PyTypeObject StoreType, NodeType, SiteType, RegionType, CallType;
+extern PyTypeObject StoreType, NodeType, SiteType, RegionType, CallType, ShortcutType;
 
 /* The module's state. */
 typedef struct {
     bool on;
     StoreObject *store; /* owned; NULL until the first call, and after a reset or a fork */
-    PyObject *current;  /* the context variable */
     PyObject *hooks;    /* the Session of recording/session.py */
 } Recorder;
 
@@ -81,6 +79,20 @@ int hooks_current_stream(int ordinal, CUstream *stream, PyObject **owner);
 int hooks_tell_news(const Device *device);
 void hooks_forget_devices(void);
 void hooks_forget(void);
+
+/* current.c. The call is borrowed from the context. */
+int current_init(void);
+Call *current_call(void);
+void set_current(Call *call);
+
+static inline Call *skip_abandoned(Call *call) {
+    while (call && call->abandoned)
+        call = call->parent;
+    return call;
+}
+
+/* region_types.c */
+PyObject *region_new(Site *site, PyObject *key, double flops, double bytes);
 
 /* call.c */
 int call_enter(Region *region, int device);

@@ -3,7 +3,7 @@
 
 #include <structmember.h>
 
-static PyObject *new_region(Site *site, PyObject *key, double flops, double bytes) {
+PyObject *region_new(Site *site, PyObject *key, double flops, double bytes) {
     PyObject *ident = key == Py_None ? Py_NewRef(site->ident) : PyTuple_Pack(2, site->ident, key);
     Region *region = ident ? PyObject_New(Region, &RegionType) : NULL;
     if (!region) {
@@ -16,13 +16,12 @@ static PyObject *new_region(Site *site, PyObject *key, double flops, double byte
     region->flops = flops;
     region->bytes = bytes;
     region->open = region->inner = NULL;
-    region->options = NULL;
     region->skipped = 0;
     return (PyObject *)region;
 }
 
 static PyObject *site_region(Site *site, PyObject *unused) {
-    return new_region(site, Py_None, -1, -1);
+    return region_new(site, Py_None, -1, -1);
 }
 
 static PyObject *site_region_with(Site *site, PyObject *args) {
@@ -30,7 +29,7 @@ static PyObject *site_region_with(Site *site, PyObject *args) {
     double flops, bytes;
     if (!PyArg_ParseTuple(args, "Odd", &key, &flops, &bytes))
         return NULL;
-    return new_region(site, key, flops, bytes);
+    return region_new(site, key, flops, bytes);
 }
 
 static PyObject *site_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -141,33 +140,6 @@ static PyObject *region_record(Region *region, PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static PyObject *region_remember(Region *region, PyObject *options) {
-    if (!PyDict_CheckExact(options))
-        return PyErr_Format(PyExc_TypeError, "expected a dict");
-    Py_XSETREF(region->options, Py_NewRef(options));
-    Py_RETURN_NONE;
-}
-
-/* Types count: every=True must not pass for every=1, nor key=1.0 for key=1. */
-static bool same_options(PyObject *known, PyObject *given) {
-    if (!known || !PyDict_CheckExact(given) || PyDict_GET_SIZE(known) != PyDict_GET_SIZE(given))
-        return false;
-    PyObject *name, *value, *given_name, *given_value;
-    Py_ssize_t at = 0, given_at = 0, left = PyDict_GET_SIZE(known);
-    while (left-- && PyDict_Next(known, &at, &name, &value) &&
-           PyDict_Next(given, &given_at, &given_name, &given_value))
-        if (name != given_name || !Py_IS_TYPE(value, Py_TYPE(given_value)) ||
-            PyObject_RichCompareBool(value, given_value, Py_EQ) != 1)
-            return false;
-    return true;
-}
-
-static PyObject *region_again(Region *region, PyObject *options) {
-    if (same_options(region->options, options))
-        return new_region(region->site, region->key, region->flops, region->bytes);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
-}
-
 static PyObject *region_recipe(Region *region, PyObject *unused) {
     return Py_BuildValue("OOdd", region->site, region->key, region->flops, region->bytes);
 }
@@ -175,7 +147,6 @@ static PyObject *region_recipe(Region *region, PyObject *unused) {
 static void region_dealloc(Region *region) {
     call_abandon_all(region);
     Py_XDECREF(region->inner);
-    Py_XDECREF(region->options);
     Py_DECREF(region->ident);
     Py_DECREF(region->key);
     Py_DECREF(region->site);
@@ -197,8 +168,6 @@ PyTypeObject RegionType = {
             {"_resume", (PyCFunction)region_resume, METH_NOARGS},
             {"_cancel", (PyCFunction)region_cancel, METH_NOARGS},
             {"_record", (PyCFunction)region_record, METH_VARARGS},
-            {"_remember", (PyCFunction)region_remember, METH_O},
-            {"_again", (PyCFunction)region_again, METH_O},
             {"_recipe", (PyCFunction)region_recipe, METH_NOARGS},
             {0},
         },

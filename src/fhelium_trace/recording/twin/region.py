@@ -34,23 +34,13 @@ class Site:
 
 
 class Region:
-    __slots__ = ("_inner", "_key", "_open", "_options", "_site", "_skipped", "_work")
+    __slots__ = ("_inner", "_key", "_open", "_site", "_skipped", "_work")
 
     def __init__(self, site: Site, key: str | None, flops: float, bytes_moved: float) -> None:
         self._open: list[Call] = []
         self._site, self._key, self._work = site, key, (flops, bytes_moved)
         self._skipped = 0
         self._inner: Call | None = None
-
-    def _remember(self, options: dict[str, Any], /) -> None:
-        self._options = options
-
-    def _again(self, options: dict[str, Any], /) -> "Region | None":
-        known = self._options
-        if list(map(type, known.values())) != list(map(type, options.values())):
-            return None
-        same = list(known.items()) == list(options.items())
-        return Region(self._site, self._key, *self._work) if same else None
 
     def _recipe(self) -> tuple[Site, str | None, float, float]:
         return (self._site, self._key, *self._work)

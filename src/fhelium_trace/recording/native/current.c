@@ -1,0 +1,83 @@
+/* Which call is innermost, for each thread, task and greenlet. A context variable holds it.
+ *
+ * A task must inherit the call that was current when it was made, so in a task the variable is set
+ * at each entry and exit. That is a third of a region's cost. A thread's own context is not copied
+ * and then run alongside itself, so there the variable is set once, to a cursor that is changed in
+ * place. A task started from there finds the cursor, standing at the call around its event loop. */
+#include "objects.h"
+
+typedef struct {
+    PyObject_HEAD void *context; /* the only one that may move it; compared, never followed */
+    Call *call;                  /* owned */
+} Cursor;
+
+static void cursor_dealloc(Cursor *cursor) {
+    Py_XDECREF(cursor->call);
+    PyObject_Free(cursor);
+}
+
+static PyTypeObject CursorType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "fhelium_trace.recording._native.Cursor",
+    .tp_basicsize = sizeof(Cursor),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = (destructor)cursor_dealloc,
+};
+
+static PyObject *variable; /* a Cursor, a Call or None */
+
+int current_init(void) {
+    variable = PyContextVar_New("fhelium_trace.call", NULL);
+    return variable ? PyType_Ready(&CursorType) : -1;
+}
+
+/* Borrowed from the context; NULL if it was never set. */
+static PyObject *get(void) {
+    PyObject *value = NULL;
+    if (PyContextVar_Get(variable, NULL, &value) < 0)
+        PyErr_Clear();
+    Py_XDECREF(value);
+    return value;
+}
+
+static void set(PyObject *value) {
+    PyObject *token = PyContextVar_Set(variable, value);
+    if (token)
+        Py_DECREF(token);
+    else
+        PyErr_Clear();
+}
+
+Call *current_call(void) {
+    PyObject *value = get();
+    if (!value || value == Py_None)
+        return NULL;
+    return skip_abandoned(Py_IS_TYPE(value, &CursorType) ? ((Cursor *)value)->call : (Call *)value);
+}
+
+/* A task's context has been entered, and cannot be entered again. A thread's own has not. */
+static void adopt_if_threads_own(Call *call) {
+    PyObject *context = PyThreadState_Get()->context;
+    Cursor *cursor = NULL;
+    if (context && PyContext_Enter(context) == 0 && PyContext_Exit(context) == 0)
+        cursor = PyObject_New(Cursor, &CursorType);
+    if (!cursor) {
+        PyErr_Clear();
+        return;
+    }
+    cursor->context = context;
+    cursor->call = (Call *)Py_XNewRef(call);
+    set((PyObject *)cursor);
+    Py_DECREF(cursor);
+}
+
+void set_current(Call *call) {
+    PyObject *value = get();
+    Cursor *cursor = value && Py_IS_TYPE(value, &CursorType) ? (Cursor *)value : NULL;
+    if (cursor && cursor->context == PyThreadState_Get()->context) {
+        Py_XSETREF(cursor->call, (Call *)Py_XNewRef(call));
+        return;
+    }
+    set(call ? (PyObject *)call : Py_None);
+    if (!value)
+        adopt_if_threads_own(call);
+}
