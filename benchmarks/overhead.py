@@ -23,6 +23,7 @@ from targets import Targets, print_machine
 import fhelium_trace as ft
 
 RING = 256
+losses = []
 OURS, CPU, OFF = 'timed_region("x")', 'timed_region("x", device="cpu")', "timed_region, mode off"
 HOST = 'timed_region("x"), no GPU in use'
 CODETIMING, NULL = 'codetiming.Timer("x", logger=None)', "contextlib.nullcontext()"
@@ -66,7 +67,7 @@ def ours(loop, mode="sampled", *, on_device=False):
         clocks = [each.device if on_device else each.host for each in regions]
         counts = [clock and clock.count for clock in clocks]
         if counts != ([] if mode == "off" else [calls]):
-            raise SystemExit(f"calls were lost: {[each.untimed for each in regions]}")
+            losses.append([each.untimed for each in regions])
 
     def prepare():
         ft.reset()
@@ -221,6 +222,7 @@ def main():
         print("No GPU: the device rows are left out.\n")
     print_machine()
     targets = Targets()
+    targets.check(not losses, f"calls lost: {losses or 'none'}")
     for name, peer, limit in limits:
         ratio = statistics.median(a / b for a, b in zip(costs[name], costs[peer], strict=True))
         targets.check(ratio <= limit, f"{name} / {peer} = {ratio:.3f} (at most {limit:.3f})")

@@ -58,7 +58,8 @@ PyMODINIT_FUNC PyInit_peers(void) {
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
     create = dlsym(driver, "cuEventCreate");
     record = dlsym(driver, "cuEventRecord");
-    elapsed = dlsym(driver, "cuEventElapsedTime");
+    if (!(elapsed = dlsym(driver, "cuEventElapsedTime_v2")))
+        elapsed = dlsym(driver, "cuEventElapsedTime");
     is_capturing = dlsym(driver, "cuStreamIsCapturing");
     for (int i = 0; i < RING; i++)
         if (create(&starts[i], 0) || create(&ends[i], 0))

@@ -45,7 +45,9 @@ def solve_on_gpu(matrix):
 
     @ft.timed("matvec", bytes_moved=matrix.nbytes)
     def matvec(x):
-        return (resident @ torch.from_numpy(x).cuda()).cpu().numpy()
+        product = resident @ torch.from_numpy(x).cuda()
+        torch.cuda.synchronize()  # the copy would wait anyway, but would hide the kernel from us
+        return product.cpu().numpy()
 
     with ft.timed_region("gpu"):
         return largest_eigenvalues(matvec, len(matrix))

@@ -94,6 +94,15 @@ def test_no_call_is_lost_while_the_background_thread_gets_no_turn(gpu):
     assert settled(gpu, "x").device.count == 5000
 
 
+@native_only
+def test_no_call_is_lost_in_a_loop_that_outruns_the_gpu(gpu):
+    for call in range(5000):
+        gpu.driver.standin_launch(None, 500_000 if call == 2500 else 2500)
+        with ft.timed_region("x"):
+            pass
+    assert settled(gpu, "x").device.count == 5000 and gpu.count("waits") == 0
+
+
 def test_a_side_stream(gpu):
     side = gpu.stream()
     forms = (
@@ -122,7 +131,11 @@ def test_the_current_stream_is_the_librarys_and_is_fixed_at_entry(gpu, monkeypat
         get_current_stream=lambda index: current,
     )
     monkeypatch.delitem(sys.modules, "torch._dynamo", raising=False)
-    monkeypatch.setitem(sys.modules, library, types.SimpleNamespace(cuda=cuda, _C=None))
+    module = types.SimpleNamespace(_C=None)
+    monkeypatch.setitem(sys.modules, library, module)
+    with ft.timed_region("while it is being imported"):
+        pass
+    module.cuda = cuda
     with ft.timed_region("x"):
         gpu.launch(3, side)
         current.ptr = 0

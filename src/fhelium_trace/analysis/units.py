@@ -13,6 +13,10 @@ def duration(ns: float) -> str:
     return f"{value:,.{decimals}f} {unit}"
 
 
+def significant(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 

@@ -128,21 +128,27 @@ def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
         seen = "its GPU work is its children's" if works or stalls else "no GPU work was seen in it"
         return Judgement("host-bound", f"It takes {host} on the host, and {seen}.")
 
+    reason = f"It takes {host} on the host"
     if not known:
-        reason = f"It takes {host} on the host, and at most {_mean(calls, busy)} on the GPU."
+        reason += f", and at most {_mean(calls, busy)} on the GPU."
     elif works:
-        reason = f"It takes {host} on the host, and the GPU was seen busy for {_mean(calls, busy)}."
+        reason += f", and the GPU was seen busy for {_mean(calls, busy)}."
     else:
-        reason = f"It takes {host} on the host, and the GPU was hardly ever seen busy."
+        reason += ", and next to no GPU work was seen."
     if stalls:
         reason += (
-            f" For {percent(stalled_share)} of the time the driver held the stream, as it does in"
-            " copies to or from pageable memory; a kernel that such a copy waits for can go unseen."
+            f" For {percent(stalled_share)} of it the driver held the stream, as it does for copies"
+            " to or from pageable memory."
         )
-        advice = "Suspect the copies: keep the data on the GPU between calls, or use pinned memory."
+        advice = (
+            "Suspect the copies: keep the data on the GPU, or pin it. A copy back also hides the"
+            " kernels that it waits for; synchronise just before it to see them."
+        )
     else:
-        advice = "The cause may be CPU work, copies, tiny kernels or work on another stream."
-    advice += " Regions around its parts, or a kernel-level profiler, will tell."
+        advice = (
+            "The cause may be CPU work, copies, tiny kernels or work on another stream. Regions"
+            " around its parts, or a kernel-level profiler, will tell which."
+        )
     diverges = idle >= context.gap_ns * calls.calls
     return Judgement("host-bound", reason, advice, diverges, idle if diverges else 0.0)
 

@@ -2,7 +2,7 @@
 
 import io
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
@@ -13,8 +13,8 @@ from rich.text import Text
 from ..analysis.notes import MEANINGS
 from ..analysis.run_analysis import Analysis
 from ..analysis.stats import Distribution, RegionStats
-from ..analysis.units import counted, duration, listed, percent
-from .text import full_name, label, printable, provenance
+from ..analysis.units import counted, duration, listed, percent, significant
+from .text import full_name, printable, provenance
 
 WIDTH = 100
 _HEADINGS = ("calls", "share", "self", "host p50", "device span", "GPU busy")
@@ -97,9 +97,10 @@ def _remarks(analysis: Analysis) -> Iterator[Text]:
     """One line for each thing that is true of some regions."""
     names: dict[str, list[str]] = defaultdict(list)
     uses_gpu = any(region.device for region in analysis.regions)
+    namesakes = Counter(path[-1] for path in analysis.tree)
     parents = {path[:-1] for path in analysis.tree}
     for region in analysis.regions:
-        name = label(region.path[-1], region.key)
+        name = full_name(region.path[-1 if namesakes[region.path[-1]] == 1 else 0 :], region.key)
         if region.verdict == "host-bound" and not region.diverges and region.path not in parents:
             names["On the CPU, with nothing at stake"].append(name)
         if region.verdict == "undetermined" and region.calls:
@@ -113,7 +114,7 @@ def _remarks(analysis: Analysis) -> Iterator[Text]:
                 names[f"No device time ({reason})"].append(f"{name} ({count:,})")
         for unit, rate in (("TFLOP/s", region.tflops), ("GB/s", region.gbps)):
             if rate is not None and rate.delivered is not None:
-                names[f"{unit} delivered"].append(f"{name} {rate.delivered:,.3g}")
+                names[f"{unit} delivered"].append(f"{name} {significant(rate.delivered)}")
         for note in region.notes:
             names[f"{note} ({MEANINGS[note]})"].append(name)
     for topic, regions in names.items():

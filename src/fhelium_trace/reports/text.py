@@ -16,12 +16,8 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def label(name: str, key: str | None) -> str:
-    return name if key is None else f"{name} [{key}]"
-
-
 def full_name(path: Sequence[str], key: str | None) -> str:
-    return label(" > ".join(path), key)
+    return " > ".join(path) + ("" if key is None else f" [{key}]")
 
 
 def _distinct(values: Sequence[str]) -> str:

@@ -7,8 +7,10 @@
 /* A stream holds about 1,020 unfinished launches and event records; the next one blocks until the
  * GPU catches up. We take at most half of that. */
 #define UNFINISHED_CALLS 256
-/* In a tight loop the GPU may be behind by nothing but our own events, at 3 µs a pair. */
-#define CATCH_UP_NS (10 * MICROSECOND)
+/* A tight loop can queue events faster than the GPU takes them, at 3 µs a pair, and would reach
+ * that bound with no work queued at all. So from here on, each call lingers for a pair's time. */
+#define PACED_CALLS 64
+#define PACE_NS (4 * MICROSECOND)
 
 Device *_Atomic devices[MAX_DEVICES];
 
@@ -67,6 +69,8 @@ Slot *device_take_slot(Device *device) {
     Slot *slot = device->free;
     if (slot) {
         device->free = slot->next_free;
+        for (size_t offset = 0; device->free && offset < offsetof(Slot, placed) + 64; offset += 64)
+            __builtin_prefetch((char *)device->free + offset, 1); /* the resolver's core has it */
         return slot;
     }
     if (device->created == POOL_SLOTS)
@@ -92,25 +96,41 @@ void device_return_slot(Device *device, Slot *slot) {
         ;
 }
 
-/* A long queue may only mean that the resolver is asleep, so ask the GPU about the call that
- * matters. Its slot cannot be recorded again meanwhile: that takes the GIL, which we hold. */
+/* Whether the GPU is past the call `back` places before the tail, given `patience_ns` to get there.
+ * The call's slot cannot be recorded again meanwhile: that takes the GIL, which we hold. */
+static bool has_finished(Lane *lane, uint64_t tail, uint64_t back, int64_t patience_ns) {
+    Slot *slot = lane->queue[(tail - back) % POOL_SLOTS];
+    float ms;
+    int64_t deadline = now_ns() + patience_ns;
+    int result;
+    do /* this is several times quicker than cuEventQuery */
+        result = cuda.event_elapsed(&ms, slot->end, slot->end);
+    while (result == CUDA_NOT_READY && now_ns() < deadline);
+    if (result == CUDA_NOT_READY || !driver_ok(result))
+        return false;
+    lane->finished = tail - back + 1;
+    return true;
+}
+
+/* A long queue may only mean that the resolver is asleep, so ask the GPU. */
 bool lane_has_room(Lane *lane) {
     uint64_t tail = atomic_load_explicit(&lane->tail, memory_order_relaxed);
-    if (tail - atomic_load(&lane->head) < UNFINISHED_CALLS)
+    if (tail - lane->finished < PACED_CALLS)
         return true;
-    CUevent oldest = lane->queue[(tail - UNFINISHED_CALLS) % POOL_SLOTS]->end;
-    int mode = CAPTURE_MODE_RELAXED; /* or the query would break another thread's capture */
+    uint64_t head = lane->head;
+    if (head > lane->finished)
+        lane->finished = head;
+    uint64_t unfinished = tail - lane->finished;
+    if (unfinished < PACED_CALLS)
+        return true;
+    int mode = CAPTURE_MODE_RELAXED; /* or a query would break another thread's capture */
     if (!driver_ok(cuda.exchange_capture_mode(&mode)))
         return false;
-    int result = cuda.event_query(oldest);
-    if (result == CUDA_NOT_READY && lane->stuck_at != tail) {
-        int64_t deadline = now_ns() + CATCH_UP_NS;
-        while ((result = cuda.event_query(oldest)) == CUDA_NOT_READY && now_ns() < deadline)
-            ;
-        lane->stuck_at = tail;
-    }
+    bool room = unfinished < UNFINISHED_CALLS || has_finished(lane, tail, UNFINISHED_CALLS, 0);
+    if (room)
+        has_finished(lane, tail, PACED_CALLS / 2, PACE_NS);
     cuda.exchange_capture_mode(&mode);
-    return result != CUDA_NOT_READY && driver_ok(result);
+    return room;
 }
 
 void lane_append(Lane *lane, Slot *slot) {

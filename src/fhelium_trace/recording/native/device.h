@@ -12,6 +12,9 @@
 
 enum { MAX_DEVICES = 64, MAX_LANES = 64, POOL_SLOTS = 4096 };
 
+/* Keeps what the two sides write on different cache lines. */
+typedef char Padding[64];
+
 typedef struct Slot {
     CUevent start, end;
     struct Slot *next_free;
@@ -25,11 +28,14 @@ typedef struct Slot {
 } Slot;
 
 typedef struct {
+    /* Written by the recording side. */
     CUstream stream;
-    struct Span *open;           /* recording side: the calls open on this stream */
-    uint64_t stuck_at;           /* recording side: see lane_has_room() */
-    _Atomic uint64_t head, tail; /* the resolver moves head, the recording side tail */
+    struct Span *open; /* the calls open on this stream */
+    uint64_t finished; /* the GPU is known to be past the calls before this one */
+    _Atomic uint64_t tail;
     Slot *queue[POOL_SLOTS];
+    /* Written by the resolver. */
+    _Atomic uint64_t head;
 } Lane;
 
 typedef struct {
@@ -37,10 +43,13 @@ typedef struct {
     CUcontext context;
     unsigned long long context_id;
     Lane *_Atomic lanes[MAX_LANES]; /* lane 0 is the default stream's */
+    /* Written by the recording side. */
     atomic_int open_slots, open_on_default;
-    atomic_int created;     /* slots that have events */
-    Slot *free;             /* recording side */
-    Slot *_Atomic returned; /* from the resolver, taken whole */
+    atomic_int created; /* slots that have events */
+    Slot *free;
+    Padding apart;
+    /* Written by the resolver. */
+    Slot *_Atomic returned; /* the recording side takes the list whole */
     Anchor anchor;
     Marker marker;
     Slot slots[POOL_SLOTS];

@@ -47,6 +47,11 @@ static int ask_getter(PyObject *getter, PyObject *ordinal, CUstream *stream, PyO
     PyObject *answer = PyObject_CallOneArg(getter, ordinal);
     if (!answer)
         return absorb_error();
+    if (answer == Py_None) { /* its library has become ready: get the real getter */
+        Py_DECREF(answer);
+        modules_seen = -1;
+        return 0;
+    }
     PyObject *handle = PyLong_Check(answer) ? Py_NewRef(answer) : PyObject_GetAttr(answer, ptr);
     *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
     Py_XDECREF(handle);
@@ -60,7 +65,7 @@ static int ask_getter(PyObject *getter, PyObject *ordinal, CUstream *stream, PyO
 }
 
 /* The first library whose current stream is not the default one decides. */
-int hooks_current_stream(int ordinal, CUstream *stream, PyObject **owner) {
+static int ask_libraries(int ordinal, CUstream *stream, PyObject **owner) {
     *stream = NULL;
     Py_ssize_t modules = PyDict_Size(PyImport_GetModuleDict());
     if (modules != modules_seen) {
@@ -77,6 +82,11 @@ int hooks_current_stream(int ordinal, CUstream *stream, PyObject **owner) {
     Py_DECREF(number);
     Py_DECREF(getters);
     return status;
+}
+
+int hooks_current_stream(int ordinal, CUstream *stream, PyObject **owner) {
+    int status = ask_libraries(ordinal, stream, owner);
+    return status || *stream || modules_seen >= 0 ? status : ask_libraries(ordinal, stream, owner);
 }
 
 static int tell(const char *what, int detail) {

@@ -158,12 +158,13 @@ int64_t resolver_turn(void) {
     return pause;
 }
 
-void resolver_help(int64_t patience_ns) {
+bool resolver_help(int64_t patience_ns) {
     struct timespec deadline = deadline_after(patience_ns);
-    if (pthread_mutex_timedlock(&turn_lock, &deadline) == 0) {
-        serve_all(false);
-        pthread_mutex_unlock(&turn_lock);
-    }
+    if (pthread_mutex_timedlock(&turn_lock, &deadline) != 0)
+        return false;
+    serve_all(false);
+    pthread_mutex_unlock(&turn_lock);
+    return true;
 }
 
 void resolver_progress(uint64_t *appended, uint64_t *resolved) {

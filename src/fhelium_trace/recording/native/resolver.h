@@ -13,9 +13,9 @@ void resolver_wake(void);
 /* One turn of the thread. Returns the time to the next. */
 int64_t resolver_turn(void);
 
-/* Resolve what has finished, on the caller's thread; give up if the thread is in the way for longer
- * than `patience_ns`. */
-void resolver_help(int64_t patience_ns);
+/* Resolve what has finished, on the caller's thread; return false if the thread is in the way for
+ * longer than `patience_ns`. */
+bool resolver_help(int64_t patience_ns);
 
 /* How many calls have ever joined the queues of finished calls, and how many have left. */
 void resolver_progress(uint64_t *appended, uint64_t *resolved);

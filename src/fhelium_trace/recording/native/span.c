@@ -2,7 +2,10 @@
 
 #include <stddef.h>
 
+#include "clock.h"
 #include "resolver.h"
+
+#define SLOT_PATIENCE_NS (50 * MICROSECOND)
 
 int span_remarks;
 bool cuda_forbidden;
@@ -99,13 +102,21 @@ static void count_open(Span *span, int change) {
         span->device->open_on_default += change;
 }
 
+/* The pool runs dry when the resolver lags. Do its work or, if it is at work, wait for one slot. */
+static Slot *take_slot(Device *device) {
+    Slot *slot = device_take_slot(device);
+    if (slot || driver_failure())
+        return slot;
+    if (!resolver_help(0))
+        for (int64_t deadline = now_ns() + SLOT_PATIENCE_NS; !device->returned;)
+            if (now_ns() > deadline)
+                break;
+    return device_take_slot(device);
+}
+
 static int record_start(Span *span) {
     Device *device = span->device;
-    Slot *slot = NULL;
-    if (span->lane && lane_has_room(span->lane) && !(slot = device_take_slot(device))) {
-        resolver_help(0);
-        slot = device_take_slot(device);
-    }
+    Slot *slot = span->lane && lane_has_room(span->lane) ? take_slot(device) : NULL;
     if (!slot)
         return driver_failure() ? CALLS_DEVICE_ERROR : CALLS_OVERFLOW;
     span->slot = slot;
