@@ -3,8 +3,9 @@
 #include "clock.h"
 
 /* How long an idle stream gets to answer. Work that ends sooner reads as idle, so the shorter the
- * better: an idle H200 answers within 5 µs. Slower machines get longer. */
-#define LEAST_LOOK_NS (7 * MICROSECOND)
+ * better: an idle H200 answers within 4 µs, two thirds of the round trip of a timing event.
+ * Slower machines get longer. */
+#define LEAST_LOOK_NS (5 * MICROSECOND)
 /* A record takes 1 to 15 µs. Longer, and it waited for the driver, which holds the default stream
  * throughout a copy from or to pageable memory. */
 #define STALL_NS (40 * MICROSECOND)
@@ -46,11 +47,9 @@ static Answer ask(Marker *marker, int64_t look_ns, int64_t *asked_ns, int64_t *a
         return FAILED;
     if (*answered_ns - *asked_ns > STALL_NS)
         return STALLED;
-    bool last;
-    do {
-        last = now_ns() - *answered_ns >= look_ns;
+    do
         answer = look(marker);
-    } while (answer == BUSY && !last);
+    while (answer == BUSY && now_ns() - *answered_ns < look_ns);
     return answer;
 }
 
@@ -80,7 +79,7 @@ void marker_sample(Marker *marker, int64_t round_trip_ns) {
     if (!marker->stream && !(driver_ok(cuda.event_create(&marker->event, EVENT_NO_TIMING)) &&
                              driver_ok(cuda.stream_create(&marker->stream, STREAM_BLOCKING))))
         return;
-    int64_t look_ns = round_trip_ns * 9 / 8 > LEAST_LOOK_NS ? round_trip_ns * 9 / 8 : LEAST_LOOK_NS;
+    int64_t look_ns = round_trip_ns * 3 / 4 > LEAST_LOOK_NS ? round_trip_ns * 3 / 4 : LEAST_LOOK_NS;
     int64_t asked, answered;
     Answer answer = ask(marker, look_ns, &asked, &answered);
     int64_t weight = asked - marker->previous_ns;
