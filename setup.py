@@ -12,7 +12,7 @@ recorder = Extension(
     sources=sorted(glob(f"{NATIVE}/*.c")),
     depends=sorted(glob(f"{NATIVE}/*.h")),
     libraries=["dl", "m", "pthread"],
-    extra_compile_args=["-std=gnu11", "-O2", "-Wall", "-fvisibility=hidden"],
+    extra_compile_args=["-std=gnu11", "-O2", "-Wall", "-fvisibility=hidden", "-fno-plt"],
     optional=True,
 )
 

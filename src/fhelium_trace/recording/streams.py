@@ -1,24 +1,43 @@
 """Finds the current stream of the GPU libraries that the program has imported."""
 
+import functools
+import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-Getter = Callable[[int], Any]
+
+class Getter(NamedTuple):
+    # From a device index to a handle, or to an object with the handle as its `ptr`. If the library
+    # was not ready, it gives None once it is, and the caller then asks for the getters again.
+    function: Callable[[int], Any]
+    # The same in C, if there is one: the address of torch's, or the capsule of CuPy's.
+    shortcut: object = None
+
+
+@functools.cache
+def _torch_shortcut(extension: str) -> int | None:
+    """From torch's stable C interface."""
+    import ctypes
+
+    try:
+        function = ctypes.CDLL(extension, os.RTLD_NOLOAD).aoti_torch_get_current_cuda_stream
+    except (OSError, AttributeError):
+        return None
+    return ctypes.cast(function, ctypes.c_void_p).value
 
 
 def _torch_getter(torch: Any) -> Getter | None:
     if not torch.cuda.is_initialized():  # then no stream is in use, and asking would start CUDA
         return None
-    # The private function takes 0.2 µs, the public one 10.
-    return getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
-        lambda device: torch.cuda.current_stream(device).cuda_stream
-    )
+    if hasattr(torch._C, "_cuda_getCurrentRawStream"):  # private, and fifty times as quick
+        return Getter(torch._C._cuda_getCurrentRawStream, _torch_shortcut(torch._C.__file__))
+    return Getter(lambda device: torch.cuda.current_stream(device).cuda_stream)
 
 
 def _cupy_getter(cupy: Any) -> Getter | None:
-    getter: Getter = cupy.cuda.get_current_stream
-    return getter
+    exports = getattr(sys.modules.get("cupy_backends.cuda.stream"), "__pyx_capi__", {})
+    return Getter(cupy.cuda.get_current_stream, exports.get("get_stream_ptr"))
 
 
 def _getter(library: str, find: Callable[[Any], Getter | None]) -> Getter:
@@ -28,14 +47,10 @@ def _getter(library: str, find: Callable[[Any], Getter | None]) -> Getter:
         except (AttributeError, KeyError):  # it is still being imported
             return None
 
-    return found() or (lambda device: None if found() else 0)
+    return found() or Getter(lambda device: None if found() else 0)
 
 
 def stream_getters() -> tuple[Getter, ...]:
-    """Each maps a device index to a handle, or to an object with the handle as its `ptr`.
-
-    One whose library was not ready gives None once it is: the caller then asks here again.
-    Triton launches on torch's current stream.
-    """
+    """Triton needs none: it launches on torch's current stream."""
     finders = {"torch": _torch_getter, "cupy": _cupy_getter}
     return tuple(_getter(name, find) for name, find in finders.items() if name in sys.modules)

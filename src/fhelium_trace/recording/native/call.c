@@ -78,7 +78,7 @@ static int aim(Call *call, Span *span, const Site *site, int device) {
         return -1;
     if (!span->device || site->has_stream)
         return 0;
-    return hooks_current_stream(span->device->ordinal, &span->stream, &call->stream_owner);
+    return streams_current(span->device->ordinal, &span->stream, &call->stream_owner);
 }
 
 static void synchronize(const Span *span) {

@@ -44,7 +44,7 @@ typedef struct {
     unsigned long long context_id;
     Lane *_Atomic lanes[MAX_LANES]; /* lane 0 is the default stream's */
     /* Written by the recording side. */
-    atomic_int open_slots, open_on_default;
+    atomic_int open[2]; /* timed calls on the default stream, and on others */
     atomic_int created; /* slots that have events */
     Slot *free;
     Padding apart;

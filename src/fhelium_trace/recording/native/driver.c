@@ -1,10 +1,8 @@
 #include "driver.h"
 
 #include <dlfcn.h>
-#include <stdatomic.h>
 
 Driver cuda;
-static atomic_int failure;
 
 bool driver_load(const char *library) {
     if (cuda.loaded)
@@ -33,19 +31,7 @@ bool driver_load(const char *library) {
     return cuda.loaded;
 }
 
-bool driver_ok(int result) {
-    if (result == CUDA_SUCCESS)
-        return true;
-    int none = 0;
-    atomic_compare_exchange_strong(&failure, &none, result);
-    return false;
-}
-
-int driver_failure(void) {
-    return atomic_load_explicit(&failure, memory_order_relaxed);
-}
-
 void driver_forget(void) {
     cuda.loaded = false;
-    atomic_store(&failure, 0);
+    cuda.failure = 0;
 }

@@ -1,5 +1,6 @@
 /* The few CUDA driver calls that the recorder makes, looked up at run time. */
 #pragma once
+#include <stdatomic.h>
 #include <stdbool.h>
 
 typedef struct CUctx_st *CUcontext;
@@ -17,6 +18,7 @@ enum { CAPTURE_MODE_RELAXED = 2 };
 
 typedef struct {
     bool loaded;
+    atomic_int failure;
     int (*device_count)(int *);
     int (*primary_state)(int, unsigned *, int *);
     int (*primary_retain)(CUcontext *, int);
@@ -42,10 +44,17 @@ extern Driver cuda;
 bool driver_load(const char *library);
 
 /* True for CUDA_SUCCESS. Any other result turns device timing off for the process. */
-bool driver_ok(int result);
+static inline bool driver_ok(int result) {
+    int none = 0;
+    if (result != CUDA_SUCCESS)
+        atomic_compare_exchange_strong(&cuda.failure, &none, result);
+    return result == CUDA_SUCCESS;
+}
 
 /* The error that turned device timing off, or 0. Any thread may ask. */
-int driver_failure(void);
+static inline int driver_failure(void) {
+    return atomic_load_explicit(&cuda.failure, memory_order_relaxed);
+}
 
 void driver_forget(void);
 

@@ -1,13 +1,10 @@
-/* Calls into Python, for what is rare or known only to a library. */
+/* Calls into Python, for what is rare. */
 #include "objects.h"
 
-static PyObject *stream_getters; /* tuple */
-static Py_ssize_t modules_seen = -1;
 static uint64_t devices_told;
 static int failure_told;
 
-/* No fault of ours reaches the program, but a Ctrl-C that lands in our code does. */
-static int absorb_error(void) {
+int absorb_error(void) {
     if (!PyErr_ExceptionMatches(PyExc_Exception))
         return -1;
     PyErr_Clear();
@@ -37,56 +34,6 @@ int hooks_find_node(Node *parent, Region *region, Node **node) {
     }
     *node = NULL;
     return finish(found);
-}
-
-/* A getter gives a handle, or an object with a `ptr` that has to outlive the call. */
-static int ask_getter(PyObject *getter, PyObject *ordinal, CUstream *stream, PyObject **owner) {
-    static PyObject *ptr;
-    if (!ptr && !(ptr = PyUnicode_InternFromString("ptr")))
-        return absorb_error();
-    PyObject *answer = PyObject_CallOneArg(getter, ordinal);
-    if (!answer)
-        return absorb_error();
-    if (answer == Py_None) { /* its library has become ready: get the real getter */
-        Py_DECREF(answer);
-        modules_seen = -1;
-        return 0;
-    }
-    PyObject *handle = PyLong_Check(answer) ? Py_NewRef(answer) : PyObject_GetAttr(answer, ptr);
-    *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
-    Py_XDECREF(handle);
-    if (*stream == STREAM_LEGACY)
-        *stream = NULL;
-    if (*stream)
-        *owner = answer;
-    else
-        Py_DECREF(answer);
-    return PyErr_Occurred() ? absorb_error() : 0;
-}
-
-/* The first library whose current stream is not the default one decides. */
-static int ask_libraries(int ordinal, CUstream *stream, PyObject **owner) {
-    *stream = NULL;
-    Py_ssize_t modules = PyDict_Size(PyImport_GetModuleDict());
-    if (modules != modules_seen) {
-        PyObject *getters = PyObject_CallMethod(recorder.hooks, "stream_getters", NULL);
-        if (!getters || !PyTuple_Check(getters))
-            return finish(getters);
-        Py_XSETREF(stream_getters, getters);
-        modules_seen = modules;
-    }
-    PyObject *getters = Py_NewRef(stream_getters), *number = PyLong_FromLong(ordinal);
-    int status = 0;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(getters) && !*stream && !status; i++)
-        status = ask_getter(PyTuple_GET_ITEM(getters, i), number, stream, owner);
-    Py_DECREF(number);
-    Py_DECREF(getters);
-    return status;
-}
-
-int hooks_current_stream(int ordinal, CUstream *stream, PyObject **owner) {
-    int status = ask_libraries(ordinal, stream, owner);
-    return status || *stream || modules_seen >= 0 ? status : ask_libraries(ordinal, stream, owner);
 }
 
 static int tell(const char *what, int detail) {
@@ -119,6 +66,6 @@ void hooks_forget_devices(void) {
 }
 
 void hooks_forget(void) {
-    modules_seen = -1;
+    streams_forget();
     failure_told = span_remarks = 0;
 }

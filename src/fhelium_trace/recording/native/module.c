@@ -141,7 +141,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyType_Ready(&CallType) < 0 || PyModule_AddType(module, &StoreType) < 0 ||
         PyModule_AddType(module, &NodeType) < 0 || PyModule_AddType(module, &SiteType) < 0 ||
         PyModule_AddType(module, &RegionType) < 0 || PyModule_AddType(module, &ShortcutType) < 0 ||
-        current_init() < 0) {
+        add_with_methods() < 0 || current_init() < 0) {
         Py_XDECREF(module);
         return NULL;
     }

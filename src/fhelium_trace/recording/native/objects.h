@@ -75,10 +75,16 @@ extern Recorder recorder;
 
 /* hooks.c. Those that return int give -1 only for an interrupt that the program must see. */
 int hooks_find_node(Node *parent, Region *region, Node **node);
-int hooks_current_stream(int ordinal, CUstream *stream, PyObject **owner);
 int hooks_tell_news(const Device *device);
 void hooks_forget_devices(void);
 void hooks_forget(void);
+
+/* No fault of ours reaches the program, but a Ctrl-C that lands in our code does. */
+int absorb_error(void);
+
+/* streams.c. `owner`, if it is set, has to outlive the call. */
+int streams_current(int ordinal, CUstream *stream, PyObject **owner);
+void streams_forget(void);
 
 /* current.c. The call is borrowed from the context. */
 int current_init(void);
@@ -93,6 +99,11 @@ static inline Call *skip_abandoned(Call *call) {
 
 /* region_types.c */
 PyObject *region_new(Site *site, PyObject *key, double flops, double bytes);
+PyObject *region_enter(Region *region, PyObject *const *args, Py_ssize_t count);
+PyObject *region_exit(Region *region, PyObject *const *args, Py_ssize_t count);
+
+/* with_methods.c */
+int add_with_methods(void);
 
 /* call.c */
 int call_enter(Region *region, int device);

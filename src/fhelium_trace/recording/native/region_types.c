@@ -88,11 +88,11 @@ static PyObject *enter(Region *region, int device) {
     return Py_NewRef(region);
 }
 
-static PyObject *region_enter(Region *region, PyObject *unused) {
+PyObject *region_enter(Region *region, PyObject *const *args, Py_ssize_t count) {
     return enter(region, region->site->device);
 }
 
-static PyObject *region_exit(Region *region, PyObject *const *args, Py_ssize_t count) {
+PyObject *region_exit(Region *region, PyObject *const *args, Py_ssize_t count) {
     /* Closing a generator is how its consumer says "enough", not an error. */
     call_exit(region, count > 0 && args[0] != Py_None && args[0] != PyExc_GeneratorExit);
     Py_RETURN_NONE;
@@ -160,8 +160,6 @@ PyTypeObject RegionType = {
     .tp_dealloc = (destructor)region_dealloc,
     .tp_methods =
         (PyMethodDef[]){
-            {"__enter__", (PyCFunction)region_enter, METH_NOARGS},
-            {"__exit__", (PyCFunction)(void (*)(void))region_exit, METH_FASTCALL},
             {"__aenter__", (PyCFunction)region_aenter, METH_NOARGS},
             {"__aexit__", (PyCFunction)(void (*)(void))region_aexit, METH_FASTCALL},
             {"_suspend", (PyCFunction)region_suspend, METH_NOARGS},

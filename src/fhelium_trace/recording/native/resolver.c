@@ -103,6 +103,10 @@ static void resolve_lanes(Device *device) {
     }
 }
 
+static bool has_open_calls(Device *device) {
+    return device->open[0] || device->open[1];
+}
+
 static bool is_pending(Device *device) {
     Lane *lane;
     for (int index = 0; index < MAX_LANES && (lane = device->lanes[index]); index++)
@@ -113,14 +117,14 @@ static bool is_pending(Device *device) {
 
 static bool is_watched(Device *device) {
     return resolver_samples && !driver_failure() &&
-           (device->open_on_default || lane_is_pending(device->lanes[0]));
+           (device->open[0] || lane_is_pending(device->lanes[0]));
 }
 
 static void serve(Device *device, bool sample) {
     bool watched = sample && is_watched(device);
     if (sample && !watched)
         marker_skip(&device->marker);
-    if (!device->open_slots && !is_pending(device))
+    if (!has_open_calls(device) && !is_pending(device))
         return;
     /* In any other capture mode, a query from this thread breaks another thread's capture. */
     int mode = CAPTURE_MODE_RELAXED;
@@ -187,7 +191,7 @@ static Need what_is_needed(void) {
         Device *device = devices[ordinal];
         if (device && (is_watched(device) || is_pending(device)))
             return TURNS;
-        if (device && device->open_slots && !driver_failure())
+        if (device && has_open_calls(device) && !driver_failure())
             need = OPEN_CALLS;
     }
     return need;

@@ -54,10 +54,7 @@ static Device *device_of(CUcontext context) {
     return NULL;
 }
 
-static Device *find_device(Span *span, int ordinal, CUstream stream) {
-    CUcontext context = NULL;
-    if (cuda.context_current(&context) != CUDA_SUCCESS)
-        return NULL; /* CUDA is not initialised */
+static Device *find_device(Span *span, int ordinal, CUstream stream, CUcontext context) {
     if (ordinal >= 0) {
         Device *device = device_open(ordinal);
         int count;
@@ -75,9 +72,13 @@ static Device *find_device(Span *span, int ordinal, CUstream stream) {
 
 void span_aim(Span *span, int ordinal, CUstream stream) {
     *span = (Span){.untimed = CALLS_NO_DEVICE};
+    CUcontext context = NULL;
     if (ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden)
         return;
-    Device *device = driver_failure() ? NULL : find_device(span, ordinal, stream);
+    Device *device = NULL;
+    if (!driver_failure() && cuda.context_current(&context) == CUDA_SUCCESS) /* it is initialised */
+        device = find_device(span, ordinal, stream, context);
+    span->is_current = device && device->context == context;
     if (device && device_is_intact(device))
         span->device = device;
     else if (driver_failure())
@@ -97,9 +98,7 @@ static int check_capture(CUstream stream) {
 }
 
 static void count_open(Span *span, int change) {
-    span->device->open_slots += change;
-    if (!span->stream)
-        span->device->open_on_default += change;
+    span->device->open[span->stream != NULL] += change;
 }
 
 /* The pool runs dry when the resolver lags. Do its work or, if it is at work, wait for one slot. */
@@ -138,7 +137,7 @@ void span_begin(Span *span, CUstream stream, bool wanted) {
         span->untimed = CALLS_SAMPLED_OUT;
         return;
     }
-    bool visited = visit(span->device);
+    bool visited = !span->is_current && visit(span->device);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
     if (span->untimed == TIMED)
         span->untimed = record_start(span);

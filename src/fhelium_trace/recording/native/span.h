@@ -15,8 +15,9 @@ typedef struct Span {
     Lane *lane; /* set while the span is in that lane's list of open calls */
     struct Span *newer, *older;
     Slot *slot;
-    bool tentative; /* its thread had not used CUDA at entry */
-    bool watched;   /* the marker was running for it at entry */
+    bool is_current; /* its context was the current one at entry */
+    bool tentative;  /* its thread had not used CUDA at entry */
+    bool watched;    /* the marker was running for it at entry */
 } Span;
 
 /* Things to tell the user, as bits. The module collects them. */
