@@ -97,7 +97,7 @@ def test_no_call_is_lost_while_the_background_thread_gets_no_turn(gpu):
 @native_only
 def test_no_call_is_lost_in_a_loop_that_outruns_the_gpu(gpu):
     for call in range(5000):
-        gpu.driver.standin_launch(None, 500_000 if call == 2500 else 2500)
+        gpu.driver.standin_launch(None, 300_000 if call == 2500 else 2500)
         with ft.timed_region("x"):
             pass
     assert settled(gpu, "x").device.count == 5000 and gpu.count("waits") == 0

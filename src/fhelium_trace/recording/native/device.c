@@ -8,8 +8,11 @@
  * GPU catches up. We take at most half of that. */
 #define UNFINISHED_CALLS 256
 /* A tight loop can queue events faster than the GPU takes them, at 3 µs a pair, and would reach
- * that bound with no work queued at all. So from here on, each call lingers for a pair's time. */
-#define PACED_CALLS 64
+ * that bound with no work queued at all. So from the first count on, a call lingers for up to a
+ * pair's time until the queue is down to the second. Even a loop that the GPU keeps up with runs
+ * some 70 calls ahead of it. */
+#define PACED_CALLS 192
+#define UNPACED_CALLS 160
 #define PACE_NS (4 * MICROSECOND)
 
 Device *_Atomic devices[MAX_DEVICES];
@@ -128,7 +131,7 @@ bool lane_has_room(Lane *lane) {
         return false;
     bool room = unfinished < UNFINISHED_CALLS || has_finished(lane, tail, UNFINISHED_CALLS, 0);
     if (room)
-        has_finished(lane, tail, PACED_CALLS / 2, PACE_NS);
+        has_finished(lane, tail, UNPACED_CALLS, PACE_NS);
     cuda.exchange_capture_mode(&mode);
     return room;
 }
