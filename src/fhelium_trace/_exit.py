@@ -1,10 +1,29 @@
 """What happens when the program ends."""
 
 import contextlib
+import sys
 
 from .recording import backend, session
 from .runtime.alerts import warn_once
 from .runtime.thresholds import EXIT_WAIT_S
+
+
+def _died_of_ctrl_c() -> bool:
+    traceback = getattr(sys, "last_traceback", None)
+    is_outermost = traceback is not None and traceback.tb_frame.f_back is None
+    interactive = hasattr(sys, "ps1") or sys.flags.inspect
+    return is_outermost and not interactive and sys.last_type is KeyboardInterrupt
+
+
+def _keep_ctrl_c_status() -> None:
+    """After an uncaught Ctrl-C, Python ends by SIGINT, which is how a shell knows to stop a loop.
+
+    Some versions forget to if a string is executed meanwhile, as importing any dataclass does, and
+    remember again if one raises KeyboardInterrupt.
+    """
+    if _died_of_ctrl_c():
+        with contextlib.suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
 
 
 def finish() -> None:
@@ -22,3 +41,4 @@ def finish() -> None:
         warn_once("exit", f"the run could not be saved or reported: {error!r}")
     finally:
         backend.core.stop()
+        _keep_ctrl_c_status()

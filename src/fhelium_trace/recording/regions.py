@@ -42,7 +42,8 @@ def timed_region(name: str, **options: "Unpack[Options]") -> "Region":
         amount("flops", options.get("flops")),
         amount("bytes_moved", options.get("bytes_moved")),
     )
-    if all(map(_is_immutable, options.values())):
+    # Equal float keys can differ as text: 0.0 and -0.0.
+    if all(map(_is_immutable, options.values())) and not isinstance(options.get("key"), float):
         models = _latest if options else _bare
         if len(models) >= MOST_REGIONS:
             models.clear()
