@@ -99,8 +99,8 @@ def gpu(machine):
 def python(recorder, tmp_path, standin_library):
     """Runs a program in its own interpreter. With `standin`, it has `gpu`, on the real clock."""
 
-    def run(source, *arguments, standin=False, status=0, **variables):
-        prelude = "import fhelium_trace as ft\n"
+    def run(source, *arguments, standin=False, status=0, before_import="", **variables):
+        prelude = before_import + "import fhelium_trace as ft\n"
         if standin:
             prelude += (
                 "import standin, fhelium_trace.runtime.driver as _driver\n"

@@ -1,4 +1,7 @@
-"""Code that dynamo traces records nothing and breaks no graph."""
+"""torch: compiled code records nothing and breaks no graph, and modules stay modules."""
+
+import copy
+import pickle
 
 import pytest
 import torch
@@ -95,3 +98,35 @@ def test_regions_that_really_run_during_a_compile_are_recorded(machine):
     torch.compiler.reset()
     torch.compile(published, backend=backend)(torch.ones(1))
     assert ft.snapshot().region("in the compiler").calls == 1
+
+
+def test_a_module_is_timed_in_place(compiler):
+    layer = torch.nn.Linear(2, 2)
+    model, x = torch.nn.Sequential(ft.timed(layer)).eval(), torch.ones(2)
+    assert model[0] is layer and list(model.state_dict()) == ["0.weight", "0.bias"]
+    for duplicate in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert torch.equal(duplicate(x), model(x))
+        torch.nn.init.constant_(duplicate[0].bias, 9)
+        assert not torch.equal(duplicate(x), model(x))
+    assert torch.equal(ft.timed(compiler(model), name="compiled").eval()(x), layer(x))
+    assert [
+        (region.path, region.calls)
+        for region in ft.snapshot().regions
+        if region.path != ("compiled",)
+    ] == [(("Linear",), 9)]
+    assert ft.snapshot().region("compiled").calls == 1 and compiler.graphs == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_still_compiles(machine):
+    class Layer(torch.nn.Module):
+        @ft.timed
+        def forward(self, x):
+            return torch.relu(x)
+
+    @ft.timed
+    def function(x):
+        return torch.relu(x)
+
+    for target in (Layer(), function, ft.timed(published)):
+        assert torch.jit.script(target)(torch.ones(1)) == target(torch.ones(1))

@@ -1,6 +1,7 @@
 """Device timing against the stand-in driver, for both recorders."""
 
 import asyncio
+import contextlib
 import sys
 import threading
 import types
@@ -348,3 +349,30 @@ def test_the_marker_runs_only_in_sampled_mode_and_only_inside_regions(gpu):
     assert 900 < records_in("sampled", ft.timed_region("x")) < 1200
     assert records_in("sampled", ft.timed_region("x", device="cpu")) == 0
     assert records_in("events", ft.timed_region("x")) < 60
+
+
+@pytest.mark.parametrize("shape", ["open at once", "cancelled"])
+def test_no_shape_of_calls_fills_the_streams_queue(gpu, shape):
+    gpu.launch(700)
+    if shape == "open at once":
+        for call in [ft.start("x") for _ in range(600)]:
+            call.stop()
+    else:
+        for _ in range(1100):
+            list(ft.timed_iter([], "x"))
+    assert gpu.count("waits") == 0
+    gpu.synchronize()
+    ft.snapshot()
+    with ft.timed_region("afterwards"):
+        pass
+    assert settled(gpu, "afterwards").device.count == 1
+
+
+@pytest.mark.parametrize("device", ["cpu", 0])
+def test_a_call_that_raises_has_not_done_its_work(gpu, device):
+    for fails in (True, False):
+        with contextlib.suppress(KeyError), ft.timed_region("x", flops=1e9, device=device):
+            if fails:
+                raise KeyError
+            gpu.cpu(10)
+    assert settled(gpu, "x").tflops.delivered == pytest.approx(0.1, rel=0.02)

@@ -206,3 +206,61 @@ def test_the_fallback_is_never_silent(python, tmp_path):
     result = python(WORK * 2, PYTHONPATH=path)
     assert result.stderr.count("using the Python recorder") == 1
     assert "python recorder, mode events" in result.stderr
+
+
+@pytest.mark.parametrize("stderr", ["os.open('/dev/full', os.O_WRONLY)", "os.pipe()[0]"])
+def test_a_broken_stderr_does_not_change_the_exit_status(python, stderr):
+    source = f"import os; os.dup2({stderr}, 2)\n{WORK}"
+    python(source, PYTHONUNBUFFERED="", FHELIUM_TRACE_OUTPUT="/dev/null/unwritable")
+
+
+@pytest.mark.parametrize("error", ["TimeoutError", "SystemExit"])
+def test_what_a_signal_handler_raises_in_our_code_reaches_the_program(python, error):
+    python(f"""
+        import psutil, signal, pytest
+
+        def handler(*arguments):
+            raise {error}
+
+        signal.signal(signal.SIGALRM, handler)
+        alarm = lambda *arguments: signal.raise_signal(signal.SIGALRM)
+        psutil.virtual_memory, original = alarm, psutil.virtual_memory
+        with pytest.raises({error}), ft.timed_region("set-up"):
+            pass
+        psutil.virtual_memory = original
+        with pytest.raises({error}):
+            ft.timed(len, key=alarm)("")
+    """)
+
+
+def test_the_collector_may_close_timed_generators_inside_a_task(python):
+    python("""
+        import contextvars, gc
+
+        @ft.timed
+        def pieces():
+            with ft.timed_region("inside"):
+                yield
+
+        def task():
+            for step in range(5000):
+                gc.set_threshold(3 + step % 17)
+                cycle = [pieces()]
+                next(cycle[0])
+                cycle.append(cycle)
+                del cycle
+                with ft.timed_region("x"):
+                    mine.set(step)
+                    assert mine.get() == step
+
+        mine = contextvars.ContextVar("mine")
+        contextvars.copy_context().run(task)
+    """)
+
+
+@pytest.mark.parametrize("recorder", ["native"])
+def test_a_region_after_the_report_warns_but_one_at_teardown_does_not(python):
+    source = WORK + "class Held:\n    __del__ = ft.timed(lambda self: None)\nheld = Held()"
+    assert "Warning" not in python(source).stderr
+    late = "import atexit\natexit.register(lambda: ft.record('late', host_ms=1))\n"
+    assert "ran after the report" in python(WORK, before_import=late).stderr

@@ -160,7 +160,7 @@ def test_cupy_without_torch_and_captures_on_blocking_streams(run):
                         gpu.launch(0, stream.ptr)
                     stream.end_capture()
         snapshot = ft.snapshot(wait=True)
-        assert [snapshot.region(name).verdict for name in ("gemm", "side", "given")] == ["async"] * 3
+        assert {snapshot.region(name).verdict for name in ("gemm", "side", "given")} == {"async"}
         assert abs(snapshot.region("side").device.p50_ms - 5) < 0.1
         assert abs(snapshot.region("given").device.p50_ms - 2) < 0.1
         assert snapshot.named("captured").untimed == {"capture": 5000}
@@ -232,7 +232,8 @@ def test_threads_on_their_own_streams_and_forked_workers(run):
         threads = [threading.Thread(target=work, args=[torch.cuda.Stream()]) for _ in range(8)]
         [thread.start() for thread in threads]
         [thread.join() for thread in threads]
-        assert region("thread").device.count == 400 and "shared-stream" not in region("thread").notes
+        assert region("thread").device.count == 400
+        assert "shared-stream" not in region("thread").notes
 
         class Data(torch.utils.data.Dataset):
             def __len__(self):

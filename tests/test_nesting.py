@@ -304,3 +304,44 @@ def test_too_deep_a_path_is_counted_too(machine):
     for call in reversed(calls):
         call.stop()
     assert sum(tree().values()) == 65 and max(map(len, tree())) == 64
+
+
+def test_the_last_next_bills_its_children_once(machine):
+    def source():
+        yield 1
+        with ft.timed_region("cleanup"):
+            machine.cpu(100)
+
+    with ft.timed_region("outer"):
+        list(ft.timed_iter(source(), "next"))
+    assert ft.snapshot().region("outer").self_ms == ms(0)
+
+
+@pytest.mark.parametrize(("given_ms", "self_ms"), [(4, ms(6)), (40, None), (9e12, None)])
+def test_a_given_duration_is_a_child_like_any_other(machine, given_ms, self_ms):
+    with ft.timed_region("outer"):
+        machine.cpu(10)
+        for _ in range(4):
+            ft.record("given", host_ms=given_ms / 4)
+    assert ft.snapshot().region("outer").self_ms == self_ms
+
+
+def test_tasks_handed_over_by_threads_that_have_ended(machine):
+    contexts = []
+
+    def submit():
+        with ft.timed_region("submit"):
+            pass
+        contexts.append(contextvars.copy_context())
+
+    def foreground():
+        background = contextvars.copy_context()
+        with ft.timed_region("foreground"):
+            background.run(ft.timed("background")(len), "")
+
+    for _ in range(8):
+        thread = threading.Thread(target=submit)
+        thread.start()
+        thread.join()
+        contexts[-1].copy().run(foreground)
+    assert tree() == {("submit",): 8, ("foreground",): 8, ("background",): 8}

@@ -47,7 +47,9 @@ def test_a_snapshot_is_immutable(machine):
     before = json.dumps(snapshot.to_dict())
     ft.record("x", host_ms=1)
     snapshot.to_dict()["processes"][0]["cpu"].clear()
-    snapshot.region("x").untimed.clear()
+    with pytest.raises(TypeError):
+        snapshot.regions[0].untimed.clear()
+    assert pickle.loads(pickle.dumps(snapshot.regions)) == snapshot.regions
     with pytest.raises(dataclasses.FrozenInstanceError):
         snapshot.regions[0].calls = 5
     assert json.dumps(pickle.loads(pickle.dumps(snapshot)).to_dict()) == before
@@ -69,6 +71,7 @@ def test_named_merges_and_a_missing_region_suggests_the_right_one(machine):
 
 
 def test_since(machine):
+    empty = ft.snapshot()
     ft.record("old", host_ms=1)
     ft.record("x", host_ms=100)
     machine.cpu(30)
@@ -77,6 +80,7 @@ def test_since(machine):
         ft.record("x", host_ms=duration)
     machine.cpu(10)
     later = ft.snapshot()
+    assert later.since(empty).regions[0].host == later.regions[0].host
     between = later.since(earlier)
     assert calls(between) == {"x": 2} and between.region("x").first_call_ms is None
     host = between.region("x").host
@@ -227,7 +231,8 @@ def test_sizes_are_capped_before_unpacking(machine, monkeypatch):
 def test_a_bad_store_in_a_run_is_named_and_the_others_are_read(machine, capsys):
     ft.record("x", host_ms=1)
     Path(default_directory(), session.current.run + ".live", "torn.store").touch()
-    ft.report(ft.load())
+    with pytest.warns(RuntimeWarning, match="torn.store"):
+        ft.report(ft.load())
     assert calls(ft.load()) == {"x": 1} and "torn.store" in capsys.readouterr().err
 
 
@@ -237,3 +242,22 @@ def test_a_version_1_file_from_a_real_gpu_opens_whole():
     assert found["processes"] == expected["processes"]
     for region, saved in zip(found["regions"], expected["regions"], strict=True):
         assert {name: region[name] for name in saved} == saved
+
+
+def test_two_dumps_of_one_process_load_as_the_later(machine, tmp_path):
+    for name in "ab":
+        ft.record("x", host_ms=1)
+        machine.cpu(1)
+        ft.dump(tmp_path / "dumps" / f"{name}.ftrace")
+    assert calls(ft.load(*(tmp_path / "dumps").iterdir())) == {"x": 2}
+    with pytest.warns(RuntimeWarning, match="2 runs.*name each"):
+        ft.load(tmp_path / "dumps")
+
+
+def test_switching_modes_in_a_loop_does_not_grow_the_store(machine):
+    ft.record("x", host_ms=1)
+    for _ in range(300):
+        ft.configure(mode="events")
+        ft.configure(mode="sampled")
+    (store,) = Path(default_directory()).glob("*.live/*.store")
+    assert store.stat().st_size == 256 * 1024

@@ -41,6 +41,7 @@ def test_without_cuda(monkeypatch):
         ("--HF_TOKEN=abc db.password=abc", "--HF_TOKEN=*** db.password=***"),
         ("--api-key abc --wandb_key abc", "--api-key *** --wandb_key ***"),
         ("postgres://me:p@ss@db/runs", "postgres://me:***@db/runs"),
+        ("https://xxxxxxxxxxxxxxxxxxxx@host/repo --pw abc", "https://***@host/repo --pw ***"),
         ("hf_" + "a" * 30, "***"),
         ("--max-tokens 512 --tokenizer gpt2 --bypass on monkey=1", None),
     ],

@@ -177,6 +177,7 @@ def test_ratio_and_gap_are_settings_and_are_saved(gpu, tmp_path):
     ft.configure(gap_ms=0.05, ratio=1.2)
     assert scene(gpu, lambda: (gpu.launch(5), gpu.cpu(4))).verdict == "async"
     path = ft.dump(tmp_path / "run.ftrace")
+    ft.reset()
     ft.configure(ratio=2)
     assert ft.load(path).to_dict()["processes"][0]["ratio"] == 1.2
 
@@ -280,3 +281,91 @@ def test_near_overhead(gpu):
     gpu.synchronize()
     assert ["near-overhead" in region.notes for region in ft.snapshot().regions] == [False, True]
     assert ft.snapshot().named("empty").verdict == "undetermined"
+
+
+@pytest.mark.parametrize(("queued_ms", "own_ms"), [(9, 1), (6, 4)])
+def test_backlog_that_launches_after_its_wait(gpu, queued_ms, own_ms):
+    region = scene(
+        gpu, lambda: (gpu.synchronize(), gpu.launch(own_ms)), before=lambda: gpu.launch(queued_ms)
+    )
+    assert verdict(region) == ("backlog", True)
+
+
+@sampled
+def test_cpu_work_and_then_a_launch_is_not_device_bound(gpu):
+    region = scene(gpu, lambda: (gpu.cpu(5), gpu.launch(3)))
+    assert verdict(region) == ("host-bound", True)
+    assert region.at_stake_ms == pytest.approx(39 * 5, rel=0.07)
+
+
+def test_a_child_on_another_stream_says_nothing_of_its_parents(gpu):
+    side = gpu.stream()
+
+    def inside():
+        with ft.timed_region("child", stream=side):
+            gpu.launch(4.8, side)
+        gpu.cpu(5)
+
+    assert scene(gpu, inside).verdict in ("host-bound", "undetermined")
+    assert [finding.kind for finding in ft.snapshot().findings] == ["async"]
+
+
+@sampled
+def test_one_keys_children_do_not_speak_for_another_key(gpu):
+    for _ in range(40):
+        with ft.timed_region("x", key="child"):
+            ft.timed("launch")(gpu.launch)(50)
+            gpu.synchronize()
+        ft.timed("x", key="cpu")(gpu.cpu)(5)
+        ft.timed("x", key="own")(work_then_cpu(gpu, 1, 4))()
+    assert verdict(ft.snapshot().region("x", key="cpu")) == ("host-bound", False)
+    assert verdict(ft.snapshot().region("x", key="own")) == ("host-bound", True)
+
+
+@sampled
+def test_a_childs_warmup_does_not_flag_its_parent(gpu):
+    child = ft.timed("child", warmup=30)(work_then_cpu(gpu, 3, 0))
+    assert verdict(scene(gpu, lambda: (child(), gpu.cpu(8)))) == ("host-bound", False)
+
+
+def test_recursion_and_sampling_do_not_multiply_what_is_at_stake(gpu):
+    @ft.timed("deep")
+    def deep(levels):
+        deep(levels - 1) if levels else gpu.launch(10)
+
+    for duration in (200, 200, *[1] * 10):
+        deep(9)
+        gpu.synchronize()
+        ft.timed("rare", every=1000)(gpu.launch)(duration)
+        gpu.synchronize()
+    assert ft.snapshot().region("deep").at_stake_ms == pytest.approx(110, rel=0.05)
+    assert ft.snapshot().region("rare").at_stake_ms <= 410
+
+
+def test_a_generator_is_not_judged_on_its_consumers_work(gpu):
+    @ft.timed("x", device=0)
+    def produce():
+        yield from range(5)
+
+    for _ in range(10):
+        for _ in produce():
+            work_then_cpu(gpu, 5, 0)()
+    gpu.synchronize()
+    assert ft.snapshot().region("x").verdict == "undetermined"
+
+
+def test_a_verdict_says_when_most_calls_had_no_device(machine):
+    for call in range(20):
+        if call == 19:
+            machine.use(0)
+        with ft.timed_region("x"):
+            if call == 19:
+                machine.launch(5)
+    machine.synchronize()
+    assert "1 of 20 calls" in ft.snapshot().region("x").reason
+
+
+def test_changing_the_thresholds_after_the_first_call_warns(machine):
+    ft.record("x", host_ms=1)
+    with pytest.warns(RuntimeWarning, match="old ratio"):
+        ft.configure(ratio=10)

@@ -77,7 +77,7 @@ def load(*paths: "PathLike") -> "Snapshot":
     """
     from ._snapshot import read_paths
 
-    return read_paths(paths)
+    return read_paths(paths, warn=True)
 
 
 def merge(*snapshots: "Snapshot") -> "Snapshot":

@@ -11,6 +11,7 @@ from .data.loading import Loader
 from .data.model import RunData, merge_runs
 from .recording import session
 from .recording.live_recording import warn_unwritable
+from .runtime.alerts import writing_to_stderr
 from .runtime.settings import default_directory
 from .runtime.thresholds import EXIT_WAIT_S
 
@@ -42,8 +43,7 @@ def save_now(path: str | None) -> str:
     run = _collect(Loader())
     if path is None or os.path.isdir(target) or target.endswith(os.sep):
         return _save_in(target, run)
-    os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
-    write_archive(run, target)
+    Snapshot(run).save(target)
     return target
 
 
@@ -63,6 +63,5 @@ def save_and_report() -> None:
     if recorded and current.settings.report:
         with contextlib.suppress(OSError, ValueError, AttributeError):  # closed or missing streams
             sys.stdout.flush()  # so that the table comes last in a shared log
-        with contextlib.suppress(OSError, ValueError, AttributeError):
+        with writing_to_stderr():
             write_text(Snapshot(run, sources, loader.remarks), sys.stderr)
-            sys.stderr.flush()

@@ -11,7 +11,7 @@ from .data.archive import write_archive
 from .data.loading import Loader
 from .data.model import RunData, merge_runs, run_since
 from .recording import session
-from .runtime.alerts import suggestion
+from .runtime.alerts import suggestion, warn_once
 from .runtime.settings import default_directory
 
 PathLike = str | os.PathLike[str]
@@ -86,7 +86,9 @@ class Snapshot:
 
     def save(self, path: PathLike) -> None:
         """Write a snapshot file that `load` reads. It replaces `path` in one step."""
-        write_archive(self._run, os.fsdecode(path))
+        file = os.path.expanduser(os.fsdecode(path))
+        os.makedirs(os.path.dirname(file) or ".", exist_ok=True)
+        write_archive(self._run, file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self._run, self._sources, self._remarks)
@@ -106,7 +108,7 @@ def merge_snapshots(snapshots: Sequence[Snapshot]) -> Snapshot:
     return Snapshot(merge_runs([_required(each)._run for each in snapshots]))
 
 
-def read_paths(paths: Sequence[PathLike]) -> Snapshot:
+def read_paths(paths: Sequence[PathLike], *, warn: bool) -> Snapshot:
     """With no paths, the newest run in the output directory."""
     names = [os.path.expanduser(os.fsdecode(path)) for path in paths]
     if not names:
@@ -114,8 +116,9 @@ def read_paths(paths: Sequence[PathLike]) -> Snapshot:
         if not os.path.isdir(names[0]):
             raise ValueError(f"no run has been saved in {names[0]} yet")
     loader = Loader()
-    distinct = {os.path.realpath(name): name for name in names}.values()
-    run = merge_runs([loader.read(name) for name in distinct])
+    run = merge_runs(loader.read_apart(names))
+    for loss in loader.losses if warn else ():
+        warn_once(loss, loss)
     return Snapshot(run, loader.sources, loader.remarks)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..data.layout import Class, Series, Table
+from ..data.layout import Calls, Class, Series, Table
 from ..data.model import RegionData
 from ..runtime import thresholds
 
@@ -77,9 +77,17 @@ def by_class(region: RegionData) -> list[Evidence]:
     return later if any(each.calls for each in later) else _classes(region, Table.FIRST_EVIDENCE)
 
 
+def sampling_factor(region: RegionData) -> float:
+    """How many calls each of those in `by_class` stands for, when `every` passed some over."""
+    later = region.count(Series.DEVICE) - pooled(_classes(region, Table.FIRST_EVIDENCE)).calls
+    return 1 + region.untimed().get("sampled_out", 0) / later if later > 0 else 1.0
+
+
 def whole(region: RegionData) -> Evidence:
     """An estimate for all the region's calls, to set beside those of its parent or children."""
-    total = pooled(_classes(region, Table.EVIDENCE) + _classes(region, Table.FIRST_EVIDENCE))
-    unsampled = region.untimed().get("sampled_out", 0)
-    scale = 1 + unsampled / max(1, region.count(Series.DEVICE))
-    return Evidence(*(value * scale for value in total))
+    later = pooled(_classes(region, Table.EVIDENCE))
+    factor = sampling_factor(region) + region.tally(Calls.WARMUP) / max(1, later.calls)
+    scaled = Evidence(*(value * factor for value in later))
+    total = pooled([scaled, *_classes(region, Table.FIRST_EVIDENCE)])
+    # Work on another stream is no part of the parent's span.
+    return total._replace(unreported=0) if region.tally(Calls.APART) else total

@@ -10,7 +10,7 @@ from ..runtime import thresholds
 from .evidence import by_class, pooled, whole
 from .findings import Path, rank_findings
 from .notes import first_call_ns, notes_on
-from .stats import Finding, Rate, RegionStats, summarise
+from .stats import Counts, Finding, Rate, RegionStats, summarise
 from .verdicts import Context, judge
 
 Keyed = dict[str | None, RegionData]
@@ -72,6 +72,7 @@ class Analysis:
             sampled=any(process["mode"] == "sampled" for process in processes),
             own=pooled(whole(region) for path in paths for region in self.tree[path].values()),
             children=pooled(whole(r) for path in paths for r in self._children.get(path, ())),
+            keyed=any(len(self.tree[path]) > 1 for path in paths),
         )
 
     @cached_property
@@ -100,7 +101,7 @@ class Analysis:
             queued=summarise(region.histograms.get(Series.QUEUED)),
             ready=summarise(region.histograms.get(Series.READY)),
             host_corrected=summarise(region.histograms.get(Series.CORRECTED)),
-            untimed=region.untimed(),
+            untimed=Counts(region.untimed()),
             busy_share=pooled(by_class(region)).busy_share,
             tflops=_rate(region, Calls.FLOPS, Resolved.FLOPS, 1e12),
             gbps=_rate(region, Calls.BYTES, Resolved.BYTES, 1e9),
@@ -145,7 +146,7 @@ class Analysis:
         calls = pooled(each for region in self.tree[path].values() for each in by_class(region))
         if calls.device < context.gap_ns * calls.calls:
             return 0.0
-        return max(calls.busy_share or 0.0, context.least_busy_share)
+        return context.least_busy_share if calls.busy_share is None else calls.busy_share
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:

@@ -11,6 +11,18 @@ Verdict = Literal["host-only", "async", "backlog", "host-bound", "device-bound",
 _PERCENTILES = (Fraction(1, 2), Fraction(9, 10), Fraction(99, 100), Fraction(999, 1000))
 
 
+class Counts(dict[str, int]):
+    """A dict that cannot be changed but, unlike a mapping proxy, can be pickled and dumped."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+        raise TypeError("a snapshot cannot be changed")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Counts, (dict(self),)
+
+
 @dataclass(frozen=True)
 class Distribution:
     """One clock's readings. Percentiles are within 0.1%; the rest is exact."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..data.layout import Calls, Class, Series
 from ..data.model import RegionData
 from ..runtime import thresholds
-from .evidence import Evidence, by_class, pooled
+from .evidence import Evidence, by_class, pooled, sampling_factor
 from .stats import Verdict
 from .units import counted, duration, percent
 
@@ -43,6 +43,7 @@ class Context(NamedTuple):
     sampled: bool  # whether the run had the marker
     own: Evidence  # `whole` of the regions with this path,
     children: Evidence  # and of their children
+    keyed: bool  # the children are those of several keys
 
     def unexplained(self, field: str) -> bool:
         """Whether most of a sign of an offload arose outside the children."""
@@ -52,7 +53,7 @@ class Context(NamedTuple):
     @property
     def least_busy_share(self) -> float:
         """A child's device time after it returned is all GPU work, with or without the marker."""
-        if not 0 < self.children.unreported <= self.own.device:  # more: it is on another stream
+        if self.keyed or not 0 < self.children.unreported <= self.own.device:
             return 0.0
         return self.children.unreported / self.own.device
 
@@ -67,6 +68,13 @@ def _without_device_time(region: RegionData) -> Judgement:
         state = "is still open" if region.tally(Calls.OPEN) else "has made only warm-up calls"
         return Judgement("undetermined", f"It {state}.", "Let a call finish and be counted.")
     reasons = {reason: count for reason, count in untimed.items() if reason in _UNTIMED}
+    if region.count(Series.DEVICE):
+        return Judgement(
+            "undetermined",
+            "Its calls were suspended, or inside one that is still open, so their device spans hold"
+            " other code's work.",
+            "Put a region around the GPU work inside it.",
+        )
     if not reasons:
         return Judgement("host-only", "No device was timed.")
     reason = max(reasons, key=lambda each: reasons[each])
@@ -99,7 +107,7 @@ def _backlog(calls: Evidence) -> Judgement:
 
 
 def _device_bound(calls: Evidence, busy: str) -> Judgement:
-    waits = calls.tracking >= thresholds.TRACKING_SHARE * calls.calls
+    waits = calls.tracking >= thresholds.TYPICAL_SHARE * calls.calls
     return Judgement(
         "device-bound",
         f"The GPU is busy for {busy} of its {_mean(calls, calls.device)} span, and the host"
@@ -112,7 +120,7 @@ def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
     host, known = _mean(calls, calls.host), calls.reaches(calls.covered) or calls.mostly_stalled
     busy_share, stalled_share = map(calls.share_of_covered, (calls.busy, calls.stalled))
     busy = busy_share * calls.device if known else calls.device
-    idle = calls.host - calls.hidden - busy
+    idle = calls.host - calls.hidden - max(0, busy - calls.unreported)
     if idle < context.gap_ns * calls.calls and calls.hidden * context.ratio >= calls.host:
         return Judgement(
             "host-bound", f"Its {host} on the host passes while the GPU runs earlier work."
@@ -185,11 +193,11 @@ def _by_busy_share(calls: Evidence, declared: bool, context: Context) -> Judgeme
         )
     if calls.host >= context.ratio * calls.device:
         return _host_bound(calls, declared, context)
-    line = calls.host / (context.ratio * calls.device)
+    line = max(calls.host, calls.device) / (context.ratio * calls.device)
     busy = calls.exceeds(calls.busy, line)
     if busy:
         return _device_bound(calls, percent(calls.share_of_covered(calls.busy)))
-    if context.least_busy_share > line:
+    if calls.busy_share is None and context.least_busy_share > line:
         return _device_bound(calls, f"at least {percent(context.least_busy_share)}")
     if busy is None and not calls.mostly_stalled:
         return _unknown_busy_share(calls, context)
@@ -219,6 +227,9 @@ def _unplaced(calls: Evidence, context: Context) -> Judgement:
 
 def judge(region: RegionData, context: Context) -> Judgement:
     classes = by_class(region)
+    host = region.histograms.get(Series.HOST)
+    if host and region.tally(Calls.SELF_NS) >= host.total_ns:  # only other keys have the children
+        context = context._replace(children=Evidence())
     everything, shared = pooled(classes), classes[Class.SHARED]
     if not everything.calls:
         return _without_device_time(region)
@@ -254,12 +265,10 @@ def judge(region: RegionData, context: Context) -> Judgement:
     else:
         judgement = _unplaced(calls, context)
 
-    # What is at stake is scaled from the calls that gave evidence to those that were not sampled.
-    unsampled = region.untimed().get("sampled_out", 0)
-    at_stake_ns = judgement.at_stake_ns * (1 + unsampled / everything.calls)
-    if calls.calls < thresholds.TRACKING_SHARE * everything.calls:
-        basis = (
-            f" That is {calls.calls:,.0f} of {everything.calls:,.0f} calls, which hold most time."
-        )
-        judgement = judgement._replace(reason=judgement.reason + basis)
-    return judgement._replace(at_stake_ns=at_stake_ns)
+    others = sum(count for reason, count in region.untimed().items() if reason != "sampled_out")
+    candidates = everything.calls + max(0, others)
+    reason = judgement.reason
+    if calls.calls < thresholds.TYPICAL_SHARE * candidates:
+        reason += f" That rests on {calls.calls:,.0f} of {candidates:,.0f} calls."
+    at_stake_ns = judgement.at_stake_ns * sampling_factor(region)
+    return judgement._replace(reason=reason, at_stake_ns=at_stake_ns)

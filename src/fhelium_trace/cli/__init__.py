@@ -22,7 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`; Python would fail again when it flushes at exit
+    except OSError as error:
+        # Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        if isinstance(error, BrokenPipeError):  # as under `| head`
+            return 0
+        print(f"fhelium-trace: cannot write the report: {error.strerror}", file=sys.stderr)
+        return 1
     return status

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     from .._snapshot import read_paths
 
     try:
-        snapshot = read_paths(arguments.paths)
+        snapshot = read_paths(arguments.paths, warn=False)  # the report has the remarks
     except (ValueError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         cause = f"cannot read {error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]

@@ -17,6 +17,10 @@ def new_run_name() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
 
 
+def is_named_by_us(run: str) -> bool:
+    return bool(_RUN_NAME.fullmatch(os.path.basename(run)))
+
+
 def _host() -> str:
     import platform
 
@@ -73,7 +77,7 @@ def _has_ended(store: str) -> bool:
 
 def prune(directory: str) -> None:
     """Remove all but the newest runs that we named and that have ended."""
-    ours = [run for run in runs_in(directory) if _RUN_NAME.fullmatch(os.path.basename(run))]
+    ours = [run for run in runs_in(directory) if is_named_by_us(run)]
     for run in ours[KEPT_RUNS:]:
         stores = stores_in(run + LIVE_SUFFIX)
         if all(map(_has_ended, stores)):

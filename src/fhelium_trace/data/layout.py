@@ -94,6 +94,7 @@ class Calls:
     DECLARED = 9  # calls given a device, a stream or an amount of work
     NO_DEVICE, CAPTURE, SAMPLED_OUT, OVERFLOW, DEVICE_ERROR = range(10, 15)
     FLOPS, FLOPS_NS, BYTES, BYTES_NS = range(15, 19)  # of calls with no device
+    APART = 19  # calls that were not on their parent's stream
 
 
 class Resolved:

@@ -48,7 +48,8 @@ class Region:
     def __aexit__(self, kind: object, error: object, traceback: object, /) -> Awaitable[None]: ...
     def _suspend(self) -> None:
         """Stop the clock of the open call while its generator is suspended."""
-    def _resume(self) -> None: ...
+    def _resume(self, as_current: bool, /) -> None:
+        """Restart it. Unless `as_current`, no context variable is set now or when it is left."""
     def _cancel(self) -> None:
         """Leave as if the open call had never been entered."""
     def _record(self, host_ns: int, device_ns: int, /) -> None: ...

@@ -1,6 +1,7 @@
 """`timed`: works out what it was given, and what to call it."""
 
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -47,7 +48,15 @@ class _Decorator:
     def __call__(self, target: Any) -> Any:
         if isinstance(target, type):
             return self._class(target)
+        if isinstance(target, getattr(sys.modules.get("torch.nn"), "Module", ())):
+            return self._module(target)
         return self._member(target, self._name, in_place=False)
+
+    def _module(self, module: Any) -> Any:
+        """In place: a stand-in would not be a Module, and its parameters would go missing."""
+        spec = self._named(type(getattr(module, "_orig_mod", module)), self._name, "")
+        module.forward = make_proxy(module.forward, spec, self._per_call)
+        return module
 
     def _named(self, target: Any, name: str | None, suffix: str) -> Spec:
         name, module = _own_label(target) if name is None else (name, "")

@@ -7,13 +7,15 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from ..data import directory, layout
-from ..runtime.alerts import warn_once
+from ..runtime.alerts import pass_on_if_the_programs, warn_once
 from ..runtime.settings import Settings
 from . import backend
 from .tree import Tree
 
 if TYPE_CHECKING:
     from ..data.model import RunData
+
+_MOST_DESCRIPTIONS = 100  # each takes new cells, and a program may switch modes in a loop
 
 
 def warn_unwritable(output: str, error: OSError) -> None:
@@ -25,9 +27,10 @@ def warn_unwritable(output: str, error: OSError) -> None:
 
 
 class Start:
-    """The moment from which a run's wall time counts."""
+    """The identity of a recording, and the moment from which its wall time counts."""
 
     def __init__(self) -> None:
+        self.id = os.urandom(8).hex()
         self.epoch_s = time.time()
         self.clock_ns = backend.core.now_ns()
 
@@ -38,7 +41,7 @@ class Recording:
         self.tree = Tree(self.store)
         self.file: str | None = None
         self._start = start
-        self._id = os.urandom(8).hex()
+        self._descriptions = 0
         self._in_force: Settings | None = None
 
     def describe(self, settings: Settings) -> dict[str, Any]:
@@ -52,7 +55,7 @@ class Recording:
         mode = self._in_force.mode
         started = datetime.fromtimestamp(self._start.epoch_s, timezone.utc)
         return {
-            "id": self._id,
+            "id": self._start.id,
             "started": started.isoformat(timespec="milliseconds"),
             "mode": "events" if mode == "sampled" and backend.core.NAME == "python" else mode,
             "recorder": backend.core.NAME,
@@ -63,7 +66,10 @@ class Recording:
 
     def save_description(self, settings: Settings) -> None:
         """For whoever reads the store if this process is killed."""
-        self.store.add_text(layout.PROCESS, json.dumps(self.describe(settings)).encode())
+        record = self.describe(settings)
+        if self._descriptions < _MOST_DESCRIPTIONS:
+            self._descriptions += 1
+            self.store.add_text(layout.PROCESS, json.dumps(record).encode())
 
     def move_to(self, output: str | None, run: str) -> None:
         """Keep the store in `output`, or in memory if that is None or cannot be written."""
@@ -79,6 +85,7 @@ class Recording:
                 self.store.attach(file)
                 self.file = file
             except OSError as error:
+                pass_on_if_the_programs(error)  # a TimeoutError is an OSError
                 warn_unwritable(output, error)
                 directory.remove_stores(os.path.dirname(file), [file])
         if self.file is None:

@@ -46,6 +46,10 @@ class TimedCallable:
             return self
         return types.MethodType(self, instance)
 
+    def __prepare_scriptable__(self) -> Any:
+        """What torch.jit.script compiles instead."""
+        return self.__wrapped__
+
     def __repr__(self) -> str:
         return f"timed({self.__wrapped__!r})"
 

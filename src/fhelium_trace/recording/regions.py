@@ -96,6 +96,9 @@ class _TimedIterable(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return _TimedIterator(iter(self._source), self._region)
 
+    def __bool__(self) -> bool:
+        return bool(self._source)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -107,17 +110,13 @@ class _TimedIterator(_TimedIterable[T]):
         return self
 
     def __next__(self) -> T:
-        region = self._region.__enter__()
-        try:
-            item: T = next(self._source)
-        except StopIteration:
-            region._cancel()  # learning that there is no item is not a call
-            raise
-        except BaseException as error:
-            region.__exit__(type(error), None, None)
-            raise
-        region.__exit__(None, None, None)
-        return item
+        with _rebuild_region(*self._region._recipe()) as region:
+            try:
+                item: T = next(self._source)
+            except StopIteration:
+                region._cancel()  # learning that there is no item is not a call
+                raise
+            return item
 
 
 class _SizedIterable(_TimedIterable[T]):

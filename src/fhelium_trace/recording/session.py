@@ -1,6 +1,7 @@
 """The state of tracing in this process: its settings, its run and its recording."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..data import directory
 from ..runtime import settings, thresholds
-from ..runtime.alerts import warn_once
+from ..runtime.alerts import is_the_programs, pass_on_if_the_programs, warn_once
 from . import backend
 from .live_recording import Recording, Start
 from .options import Spec
@@ -34,6 +35,7 @@ class Session:
         self.settings = settings.from_environment()
         self.run = directory.new_run_name()
         self.is_root = True
+        self._closed = False
         # Outputs in which forked children may have left stores.
         self._outputs: set[str] = set()
         self._begin()
@@ -66,7 +68,14 @@ class Session:
             before, self.settings = self.settings, settings.changed(self.settings, changes)
             self._apply()
             if self._recording is not None:
-                self._recording.save_description(self.settings)
+                if (before.ratio, before.gap_ms) != (self.settings.ratio, self.settings.gap_ms):
+                    warn_once(
+                        "thresholds",
+                        "the calls so far were classed with the old ratio and gap_ms. Set those"
+                        " before the first call, or call reset().",
+                    )
+                if self.settings != before:
+                    self._recording.save_description(self.settings)
                 if self.settings.output != before.output:
                     self._recording.move_to(self.settings.directory(), self.run)
 
@@ -89,6 +98,7 @@ class Session:
         with self._lock:
             self.settings = self.settings._replace(output=False)
             self.reset()
+            self._closed = True
 
     def after_fork(self) -> None:
         """In the child: it joins the parent's run, with a recording of its own."""
@@ -124,7 +134,7 @@ class Session:
         self, parent: Place | None, spec: Spec, key: str | None, ident: Any
     ) -> "Node | None":
         with self._lock:
-            if self._finding:  # something that we call is itself timed
+            if self._finding or sys.is_finalizing():  # the first: what we call is itself timed
                 return None
             self._finding = True
             try:
@@ -135,6 +145,7 @@ class Session:
             except RecursionError:  # the program's stack is nearly full: not our fault to report
                 return None
             except Exception as error:
+                pass_on_if_the_programs(error)
                 warn_once("fault", f"a call of {spec.name!r} was not recorded: {error!r}")
                 return None
             finally:
@@ -143,6 +154,12 @@ class Session:
     def _open(self) -> Recording:
         from ..runtime import driver
 
+        if self._closed:
+            warn_once(
+                "late",
+                "a region ran after the report. To include an exit handler, register it after"
+                " importing fhelium_trace.",
+            )
         if backend.fallback_reason:
             warn_once(
                 "fallback",
@@ -183,6 +200,9 @@ class Session:
                 " overlapping and so slow the program. Unset it, or pass device='cpu' to regions"
                 " around overlapping work.",
             )
+
+    def is_the_programs(self, error: BaseException) -> bool:
+        return is_the_programs(error)
 
     def stream_getters(self) -> tuple[Getter, ...]:
         return stream_getters()

@@ -1,8 +1,10 @@
 """Timed stand-ins for functions, one of each kind, so that a coroutine stays a coroutine.
 
-cloudpickle copies the globals that a wrapper uses, so each must be importable by name.
+A wrapper gets the globals of its function, where TorchScript and other readers of source look names
+up. So it may use nothing but its closure and builtins, and cloudpickle must be able to copy those.
 """
 
+import builtins
 import functools
 import inspect
 import sys
@@ -10,9 +12,8 @@ import types
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import TYPE_CHECKING, Any
 
-from ..runtime.alerts import warn_once
-from . import backend
-from .dynamo import is_tracing
+from ..runtime.alerts import pass_on_if_the_programs, warn_once
+from . import backend, dynamo
 from .options import NOT_GIVEN, Spec, amount, key_text
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Regions:
             value = given(*args, **kwargs)
             return key_text(value) if option == "key" else amount(option, value)
         except Exception as error:
+            pass_on_if_the_programs(error)
             spec = self.site.spec
             warn_once(
                 f"{option} of {spec.ident}",
@@ -57,6 +59,8 @@ class Regions:
 
 
 def _function(function: Function, regions: Regions) -> Function:
+    is_tracing = dynamo.is_tracing
+
     def timed_call(*args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return function(*args, **kwargs)
@@ -75,6 +79,11 @@ def _coroutine(function: Function, regions: Regions) -> Function:
 
 
 def _generator(function: Function, regions: Regions) -> Function:
+    is_tracing = dynamo.is_tracing
+    # Before Python 3.12, the collector may close a generator in the middle of a ContextVar.set,
+    # and crashes if that sets a variable too.
+    may_set_on_close = sys.version_info >= (3, 12)
+
     def timed_call(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         if is_tracing():
             return (yield from function(*args, **kwargs))
@@ -93,12 +102,12 @@ def _generator(function: Function, regions: Regions) -> Function:
                     step, given = inner.send, (yield item.pop())
                 except BaseException as error:  # GeneratorExit too: that is how close() works
                     step, given = inner.throw, error
-                region._resume()
+                region._resume(may_set_on_close or not isinstance(given, GeneratorExit))
 
     return timed_call
 
 
-def first_step(inner: AsyncGenerator[Any, Any]) -> Any:
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:
     """Start `inner` unknown to the event loop, or it would close it and its wrapper at once."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(None, lambda generator: None)
@@ -109,6 +118,8 @@ def first_step(inner: AsyncGenerator[Any, Any]) -> Any:
 
 
 def _async_generator(function: Function, regions: Regions) -> Function:
+    first_step = _first_step
+
     async def timed_call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         with regions.for_call(args, kwargs) as region:
             inner = function(*args, **kwargs)
@@ -125,7 +136,7 @@ def _async_generator(function: Function, regions: Regions) -> Function:
                     step = inner.asend((yield item.pop()))
                 except BaseException as error:
                     step = inner.athrow(error)
-                region._resume()
+                region._resume(True)
 
     return timed_call
 
@@ -143,16 +154,15 @@ def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
         make = _generator
     else:
         make = _function
-    wrapper = make(
-        function, Regions(spec if make is _function else spec.for_suspending_code(), *per_call)
-    )
+    regions = Regions(spec if make is _function else spec.for_suspending_code(), *per_call)
+    model = make(function, regions)
+    flags, namespace, copied = model.__code__.co_flags, model.__globals__, []
+    if isinstance(function, types.FunctionType):
+        flags |= function.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE
+        copied = list(functools.WRAPPER_UPDATES)
+        if function.__globals__.keys().isdisjoint(vars(builtins).keys() & model.__code__.co_names):
+            namespace = function.__globals__
     # torch.compile counts recompilations per code object, so each wrapper needs its own.
-    code = wrapper.__code__
-    awaitable = isinstance(function, types.FunctionType) and (
-        function.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE
-    )
-    wrapper.__code__ = code.replace(co_flags=code.co_flags | awaitable)
-    has_attributes = isinstance(function, types.FunctionType)
-    return functools.update_wrapper(
-        wrapper, function, updated=functools.WRAPPER_UPDATES if has_attributes else ()
-    )
+    code = model.__code__.replace(co_flags=flags)
+    wrapper = types.FunctionType(code, namespace, closure=model.__closure__)
+    return functools.update_wrapper(wrapper, function, updated=copied)

@@ -135,6 +135,10 @@ def _lines(
         yield from _table(analysis, sum(process["outside_ms"] for process in processes))
         for section in (list(_findings(analysis)), list(_remarks(analysis))):
             yield from [Text(), *section] if section else ()
+    if len({(process["ratio"], process["gap_ms"]) for process in processes}) > 1:
+        yield from _paragraph(
+            "- ", "The processes differ in ratio or gap_ms; the greatest are used."
+        )
     for remark in remarks:
         yield from _paragraph("- ", remark)
 

@@ -1,10 +1,64 @@
-"""Warnings that are given once and can never stop the program."""
+"""Dealing with our own trouble without making it the program's."""
 
 import contextlib
+import os
 import sys
 import warnings
+from collections.abc import Iterator
 
 _given: set[str] = set()
+
+
+def is_the_programs(error: BaseException) -> bool:
+    """Whether `error` is an interrupt, or came from a signal handler that ran inside our code.
+
+    A handler shows in the traceback as a function that was passed its caller's frame.
+    """
+    step = error.__traceback__
+    while step is not None and step.tb_next is not None:
+        caller, step = step.tb_frame, step.tb_next
+        for value in step.tb_frame.f_locals.values():
+            if value is caller or (type(value) is tuple and any(each is caller for each in value)):
+                return True
+    return not isinstance(error, Exception)
+
+
+def pass_on_if_the_programs(error: BaseException) -> None:
+    if is_the_programs(error):
+        raise error
+
+
+def _discard_unwritten_stderr() -> None:
+    descriptor = sys.stderr.fileno()
+    with open(os.devnull, "wb") as sink:
+        try:
+            saved = os.dup(descriptor)
+        except OSError:  # it was closed, and the sink may have its number now
+            sys.stderr.flush()
+            return
+        try:
+            os.dup2(sink.fileno(), descriptor)
+            sys.stderr.flush()
+        finally:
+            os.dup2(saved, descriptor)
+            os.close(saved)
+
+
+@contextlib.contextmanager
+def writing_to_stderr() -> Iterator[None]:
+    """Text left in a broken stderr's buffer would make Python exit with status 120."""
+    broken = (OSError, ValueError, AttributeError)  # also when it is closed or None
+    was_clean = False
+    with contextlib.suppress(*broken):
+        sys.stderr.flush()
+        was_clean = True
+    try:
+        yield
+        sys.stderr.flush()
+    except broken:
+        if was_clean:
+            with contextlib.suppress(*broken):
+                _discard_unwritten_stderr()
 
 
 def warn_once(topic: str, message: str) -> None:
@@ -13,10 +67,10 @@ def warn_once(topic: str, message: str) -> None:
         return
     _given.add(topic)
     text = f"fhelium_trace: {message}"
-    try:
-        warnings.warn(text, RuntimeWarning, stacklevel=2)
-    except Exception:  # -W error must not turn our trouble into the program's
-        with contextlib.suppress(Exception):
+    with writing_to_stderr():
+        try:
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+        except RuntimeWarning:  # -W error
             sys.stderr.write(text + "\n")
 
 

@@ -9,11 +9,12 @@ _MOST_ARGUMENTS, _LONGEST_ARGUMENT = 200, 1_000
 # Names end in the telling word, so --hf-token is a secret and --max-tokens or --tokenizer is not.
 _NAME = (
     r"(?:token|passw(?:or)?d|passphrase|secret|credentials?|authorization"
-    r"|(?:api|access|secret|private|auth|license|wandb)[-_.]?key|(?<![a-z])(?:pass|pwd|auth|key))"
+    r"|(?:api|access|secret|private|auth|license|wandb)[-_.]?keys?|(?<![a-z])(?:pass|pwd?|auth|key))"
 )
 _SECRET_FLAG = re.compile(rf"--?[\w.-]*?{_NAME}", re.IGNORECASE)
 _PATTERNS = [
     re.compile(r"(://[^/\s:@]*:)[^/\s]+(?=@)"),
+    re.compile(r"(://)[^/\s:@]{16,}(?=@)"),
     re.compile(r"((?:bearer|basic)\s+)[\w.~+/=-]{8,}", re.IGNORECASE),
     re.compile(rf"({_NAME}[\"']?\s*[=:]\s*)(?:\"[^\"]*\"|'[^']*'|.+)", re.IGNORECASE),
     re.compile(rf"(--[\w.-]{{0,40}}?{_NAME}\s+)\S+", re.IGNORECASE),

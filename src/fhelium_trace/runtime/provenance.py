@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 
 from . import driver
+from .alerts import pass_on_if_the_programs
 from .masking import masked
 from .topology import CpuTopology, CudaTopology
 from .version import VERSION
@@ -31,7 +32,8 @@ def _attempt(probe: Callable[[], Any], otherwise: Any = None) -> Any:
     """A fact that cannot be had is unknown; it is no reason to lose the others."""
     try:
         return probe()
-    except Exception:
+    except Exception as error:
+        pass_on_if_the_programs(error)
         return otherwise
 
 

@@ -35,8 +35,8 @@ SEEN_STALL_SHARE = 0.1
 EXPLAINED_SHARE = 0.5
 # Calls on a shared stream give no evidence. The others speak for a region if they hold this much.
 LEAST_EVIDENCE_SHARE = 0.1
-# "Waits" is said of a region when this many of its calls leave as their GPU work ends.
-TRACKING_SHARE = 0.9
+# A reason speaks of a region without qualification when it is true of this many of its calls.
+TYPICAL_SHARE = 0.9
 # Under a parent this busy, async and backlog children are symptoms of one thing.
 SATURATED_SHARE = 0.9
 

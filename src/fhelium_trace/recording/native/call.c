@@ -155,9 +155,11 @@ int call_enter(Region *region, int device) {
     region->skipped = 0;
     figures_table(&call->node->figures, TABLE_CALLS)[CALLS_OPEN] += 1;
     if (span->device) {
-        /* The first two are always timed: a verdict leaves the first out. */
-        bool chosen = site->every == 1 || call->node->entries <= site->warmup + 2 ||
-                      next_random(&randomness) % site->every == 0;
+        if (call->nested && (call->parent->span.device != span->device ||
+                             call->parent->span.stream != span->stream))
+            figures_table(&call->node->figures, TABLE_CALLS)[CALLS_APART] += 1;
+        bool chosen =
+            site->every == 1 || call->first || next_random(&randomness) % site->every == 0;
         span_begin(span, span->stream, chosen && !call->warmup);
     }
     call->entered_ns = now_ns();
@@ -246,13 +248,13 @@ static void file_host_side(Call *call, const Region *region, int untimed) {
     figures_add(figures, SERIES_HOST, host_ns);
     if (site->interval_ns)
         figures_add_corrected(figures, host_ns, site->interval_ns);
-    if (call->overlapped)
+    if (call->overlapped || call->children_ns > host_ns)
         calls[CALLS_OVERLAPPED] += 1;
-    else if (host_ns > call->children_ns)
+    else
         calls[CALLS_SELF_NS] += host_ns - call->children_ns;
     if (untimed != TIMED)
         calls[untimed] += 1;
-    if (untimed == CALLS_NO_DEVICE) {
+    if (untimed == CALLS_NO_DEVICE && !call->failed) {
         add_host_work(calls + CALLS_FLOPS, region->flops, host_ns);
         add_host_work(calls + CALLS_BYTES, region->bytes, host_ns);
     }
@@ -269,11 +271,11 @@ static Exit exit_of(Call *call, const Region *region, int64_t extent_ns) {
         .generation = call->node->store->generation,
         .entered_ns = call->entered_ns,
         .host_ns = call->host_ns,
-        .extent_ns = extent_ns,
-        .flops = region->flops,
-        .bytes = region->bytes,
+        .flops = call->failed ? -1 : region->flops,
+        .bytes = call->failed ? -1 : region->bytes,
         .first = call->first,
         .shared = call->shared,
+        .mute = call->recursive || extent_ns > call->host_ns,
     };
 }
 
@@ -282,10 +284,8 @@ static void wait_at_exit(Call *call, const Site *site) {
     Span span = call->span;
     if (!span.device) {
         Py_CLEAR(call->stream_owner);
-        if (aim(call, &span, site, site->device) < 0) {
-            PyErr_Clear();
-            PyErr_SetInterrupt(); /* leaving never raises: deliver the Ctrl-C just after */
-        }
+        if (aim(call, &span, site, site->device) < 0)
+            raise_later();
     }
     if (span.device) {
         figures_table(&call->node->figures, TABLE_CALLS)[CALLS_SYNCED] += 1;
@@ -316,7 +316,7 @@ void call_exit(Region *region, bool failed) {
     halt(call, now);
     double *calls = figures_table(&call->node->figures, TABLE_CALLS);
     calls[CALLS_OPEN] -= 1;
-    calls[CALLS_ERRORS] += failed;
+    calls[CALLS_ERRORS] += call->failed = failed;
     int untimed = call->span.untimed;
     file_host_side(call, region, untimed);
     if (call->span.lane) {
@@ -332,11 +332,13 @@ void call_exit(Region *region, bool failed) {
                     cost_ns + now_ns() - now);
 }
 
-/* End a call that leaves no figures. Its time stays with its parent. */
+/* End a call that leaves no figures. Its own time stays with its parent. */
 static void discard(Call *call) {
     int64_t now = now_ns();
     call->since_ns = now;
     halt(call, now);
+    if (call->nested)
+        call->parent->children_ns += call->children_ns;
     span_release(&call->span, NULL);
     close_call(call);
 }
@@ -383,7 +385,7 @@ static void run_from_outside_in(Call *call, Call *outermost, int64_t now, PyThre
         run(call, now);
 }
 
-void call_resume(Region *region) {
+void call_resume(Region *region, bool as_current) {
     Call *call = region->open, *suspended = region->inner;
     if (!call || !suspended)
         return;
@@ -399,7 +401,8 @@ void call_resume(Region *region) {
         call->nested = can_nest(consumer, region->site, thread->id);
     }
     Py_INCREF(inner);
-    set_current(inner); /* may run finalizers, which may close calls */
+    if (as_current)
+        set_current(inner); /* may run finalizers, which may close calls */
     if (region->open == call)
         run_from_outside_in(descends_from(inner, call) ? inner : call, call, now_ns(), thread);
     Py_DECREF(inner);
@@ -407,7 +410,6 @@ void call_resume(Region *region) {
     Py_DECREF(suspended);
 }
 
-/* A duration measured elsewhere takes nothing from the self time of the region around it. */
 int call_record(Region *region, int64_t host_ns, int64_t device_ns) {
     Call *call;
     int status = prepare(region, &call);
@@ -415,6 +417,9 @@ int call_record(Region *region, int64_t host_ns, int64_t device_ns) {
         return status;
     take_number(call, region->site);
     call->host_ns = host_ns;
+    if (call->nested &&
+        (call->parent->children_ns += Py_MIN(host_ns, INT64_MAX / 4)) > INT64_MAX / 2)
+        call->parent->children_ns = INT64_MAX / 2;
     file_host_side(call, region, device_ns < 0 ? CALLS_NO_DEVICE : TIMED);
     if (device_ns >= 0 && !call->warmup) {
         Exit exit = exit_of(call, region, host_ns);

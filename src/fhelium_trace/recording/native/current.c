@@ -8,7 +8,8 @@
 
 typedef struct {
     PyObject_HEAD void *context; /* the only one that may move it; compared, never followed */
-    Call *call;                  /* owned */
+    uint64_t thread; /* of that context, whose address is reused once the thread has ended */
+    Call *call;      /* owned */
 } Cursor;
 
 static void cursor_dealloc(Cursor *cursor) {
@@ -40,7 +41,12 @@ static PyObject *get(void) {
 }
 
 static void set(PyObject *value) {
+    /* Before Python 3.12, a finalizer that sets a variable inside this call corrupts the context.
+     */
+    int collecting = PyGC_Disable();
     PyObject *token = PyContextVar_Set(variable, value);
+    if (collecting)
+        PyGC_Enable();
     if (token)
         Py_DECREF(token);
     else
@@ -65,6 +71,7 @@ static void adopt_if_threads_own(Call *call) {
         return;
     }
     cursor->context = context;
+    cursor->thread = PyThreadState_Get()->id;
     cursor->call = (Call *)Py_XNewRef(call);
     set((PyObject *)cursor);
     Py_DECREF(cursor);
@@ -73,7 +80,8 @@ static void adopt_if_threads_own(Call *call) {
 void set_current(Call *call) {
     PyObject *value = get();
     Cursor *cursor = value && Py_IS_TYPE(value, &CursorType) ? (Cursor *)value : NULL;
-    if (cursor && cursor->context == PyThreadState_Get()->context) {
+    PyThreadState *thread = PyThreadState_Get();
+    if (cursor && cursor->context == thread->context && cursor->thread == thread->id) {
         Py_XSETREF(cursor->call, (Call *)Py_XNewRef(call));
         return;
     }

@@ -5,7 +5,7 @@
 #include "clock.h"
 
 /* A stream holds about 1,020 unfinished launches and event records; the next one blocks until the
- * GPU catches up. We take at most half of that. */
+ * GPU catches up. Open and pending calls together take at most half of that. */
 #define UNFINISHED_CALLS 256
 /* A tight loop can queue events faster than the GPU takes them, at 3 µs a pair, and would reach
  * that bound with no work queued at all. So from the first count on, a call lingers for up to a
@@ -102,35 +102,38 @@ void device_return_slot(Device *device, Slot *slot) {
 /* Whether the GPU is past the call `back` places before the tail, given `patience_ns` to get there.
  * The call's slot cannot be recorded again meanwhile: that takes the GIL, which we hold. */
 static bool has_finished(Lane *lane, uint64_t tail, uint64_t back, int64_t patience_ns) {
-    Slot *slot = lane->queue[(tail - back) % POOL_SLOTS];
+    CUevent last = slot_last_event(lane->queue[(tail - back) % POOL_SLOTS]);
     float ms;
     int64_t deadline = now_ns() + patience_ns;
     int result;
     do /* this is several times quicker than cuEventQuery */
-        result = cuda.event_elapsed(&ms, slot->end, slot->end);
+        result = cuda.event_elapsed(&ms, last, last);
     while (result == CUDA_NOT_READY && now_ns() < deadline);
     if (result == CUDA_NOT_READY || !driver_ok(result))
         return false;
-    lane->finished = tail - back + 1;
+    if (tail - back >= lane->finished)
+        lane->finished = tail - back + 1;
     return true;
 }
 
 /* A long queue may only mean that the resolver is asleep, so ask the GPU. */
 bool lane_has_room(Lane *lane) {
     uint64_t tail = atomic_load_explicit(&lane->tail, memory_order_relaxed);
-    if (tail - lane->finished < PACED_CALLS)
+    if (tail - lane->finished + lane->open_timed < PACED_CALLS)
         return true;
+    if (lane->open_timed >= UNFINISHED_CALLS)
+        return false;
     uint64_t head = lane->head;
     if (head > lane->finished)
         lane->finished = head;
-    uint64_t unfinished = tail - lane->finished;
-    if (unfinished < PACED_CALLS)
+    uint64_t unfinished = tail - lane->finished, allowed = UNFINISHED_CALLS - lane->open_timed;
+    if (unfinished < PACED_CALLS && unfinished < allowed)
         return true;
     int mode = CAPTURE_MODE_RELAXED; /* or a query would break another thread's capture */
     if (!driver_ok(cuda.exchange_capture_mode(&mode)))
         return false;
-    bool room = unfinished < UNFINISHED_CALLS || has_finished(lane, tail, UNFINISHED_CALLS, 0);
-    if (room)
+    bool room = unfinished < allowed || has_finished(lane, tail, allowed, 0);
+    if (room && unfinished >= PACED_CALLS)
         has_finished(lane, tail, UNPACED_CALLS, PACE_NS);
     cuda.exchange_capture_mode(&mode);
     return room;

@@ -19,7 +19,7 @@ typedef struct Slot {
     CUevent start, end;
     struct Slot *next_free;
     _Atomic uint64_t ticket; /* unique while `start` belongs to a call, else 0 */
-    Exit exit;
+    Exit exit; /* without `figures` if the call was dropped after its start was recorded */
     /* The resolver's own: where the call with ticket `placed` started. */
     uint64_t placed;
     int64_t started_ns;
@@ -30,8 +30,9 @@ typedef struct Slot {
 typedef struct {
     /* Written by the recording side. */
     CUstream stream;
-    struct Span *open; /* the calls open on this stream */
-    uint64_t finished; /* the GPU is known to be past the calls before this one */
+    struct Span *open;   /* the calls open on this stream */
+    uint64_t open_timed; /* how many of those have a slot */
+    uint64_t finished;   /* the GPU is known to be past the calls before this one */
     _Atomic uint64_t tail;
     Slot *queue[POOL_SLOTS];
     /* Written by the resolver. */
@@ -69,6 +70,11 @@ Lane *device_lane(Device *device, CUstream stream);
 Slot *device_take_slot(Device *device);
 void device_put_slot(Device *device, Slot *slot);    /* from the recording side */
 void device_return_slot(Device *device, Slot *slot); /* from the resolver */
+
+/* The event after which the GPU is done with the slot. */
+static inline CUevent slot_last_event(const Slot *slot) {
+    return slot->exit.figures ? slot->end : slot->start;
+}
 
 /* Whether one more call's events can be queued without any risk of blocking. */
 bool lane_has_room(Lane *lane);

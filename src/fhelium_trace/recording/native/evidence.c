@@ -32,10 +32,12 @@ static int classify(double host, double device, double queued) {
     double ready = queued + device;
     if (ready >= limits.ratio * host && device >= limits.gap_ns)
         return CLASS_ASYNC;
-    if (queued < limits.gap_ns || queued * limits.ratio < host || ready - host > limits.gap_ns)
+    if (queued < limits.gap_ns || queued * limits.ratio < host || queued - host > limits.gap_ns)
         return CLASS_REST;
     double drain = limits.drain_gaps * limits.gap_ns + limits.drain_share * host;
-    return host - queued <= drain ? CLASS_BACKLOG : CLASS_BEHIND;
+    if (host - queued <= drain)
+        return CLASS_BACKLOG;
+    return ready - host <= limits.gap_ns ? CLASS_BEHIND : CLASS_REST;
 }
 
 static void add_work(double *sums, double work, double delivered_ns, double device_ns) {
@@ -54,13 +56,15 @@ static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Ta
         figures_add(figures, SERIES_QUEUED, queued_ns);
         figures_add(figures, SERIES_READY, queued_ns + device_ns);
     }
-    double host = exit->extent_ns, device = device_ns, queued = placed ? queued_ns : 0;
+    double host = exit->host_ns, device = device_ns, queued = placed ? queued_ns : 0;
     double ready = queued + device;
     if (exit->flops >= 0 || exit->bytes >= 0) {
         double *resolved = figures_table(figures, TABLE_RESOLVED);
         add_work(resolved + RESOLVED_FLOPS, exit->flops, fmax(exit->host_ns, ready), device);
         add_work(resolved + RESOLVED_BYTES, exit->bytes, fmax(exit->host_ns, ready), device);
     }
+    if (exit->mute)
+        return;
 
     int class = exit->shared ? CLASS_SHARED
                 : placed     ? classify(host, device, queued)

@@ -13,9 +13,9 @@ typedef struct {
     uint64_t generation; /* of the store that it belongs to */
     int64_t entered_ns;
     int64_t host_ns;
-    int64_t extent_ns;   /* entry to exit; more than host_ns for a generator */
     double flops, bytes; /* negative when not given */
     bool first, shared, watched;
+    bool mute; /* it is inside a call of its own region, or was suspended: no evidence */
 } Exit;
 
 /* runtime/thresholds.py holds the values and their reasons. */

@@ -5,10 +5,34 @@ static uint64_t devices_told;
 static int failure_told;
 
 int absorb_error(void) {
-    if (!PyErr_ExceptionMatches(PyExc_Exception))
-        return -1;
-    PyErr_Clear();
-    return 0;
+    PyObject *kind, *error, *traceback;
+    PyErr_Fetch(&kind, &error, &traceback);
+    PyErr_NormalizeException(&kind, &error, &traceback);
+    if (traceback)
+        PyException_SetTraceback(error, traceback);
+    PyObject *answer = PyObject_CallMethod(recorder.hooks, "is_the_programs", "O", error);
+    bool theirs = answer ? answer == Py_True : !PyErr_GivenExceptionMatches(kind, PyExc_Exception);
+    Py_XDECREF(answer);
+    PyErr_Restore(kind, error, traceback);
+    if (!theirs)
+        PyErr_Clear();
+    return theirs ? -1 : 0;
+}
+
+static int raise_now(void *error) {
+    PyErr_SetObject((PyObject *)Py_TYPE((PyObject *)error), error);
+    Py_DECREF((PyObject *)error);
+    return -1;
+}
+
+void raise_later(void) {
+    PyObject *kind, *error, *traceback;
+    PyErr_Fetch(&kind, &error, &traceback);
+    PyErr_NormalizeException(&kind, &error, &traceback);
+    if (Py_AddPendingCall(raise_now, error) < 0)
+        Py_DECREF(error);
+    Py_XDECREF(kind);
+    Py_XDECREF(traceback);
 }
 
 static int finish(PyObject *result) {

@@ -60,6 +60,7 @@ enum {
     CALLS_FLOPS_NS,
     CALLS_BYTES,
     CALLS_BYTES_NS,
+    CALLS_APART,
 };
 
 enum {

@@ -58,7 +58,7 @@ struct Call {
     bool nested;    /* its time counts as a child's in `parent` */
     bool running;   /* open and not suspended */
     bool abandoned; /* closed while not current, so contexts may still point at it */
-    bool overlapped, recursive, warmup, first, shared;
+    bool overlapped, recursive, warmup, first, shared, failed;
     Span span;
 };
 
@@ -79,8 +79,11 @@ int hooks_tell_news(const Device *device);
 void hooks_forget_devices(void);
 void hooks_forget(void);
 
-/* No fault of ours reaches the program, but a Ctrl-C that lands in our code does. */
+/* No fault of ours reaches the program, but what its signal handlers raise in our code does. */
 int absorb_error(void);
+
+/* Leaving a region never raises: deliver such an exception to the main thread just afterwards. */
+void raise_later(void);
 
 /* streams.c. `owner`, if it is set, has to outlive the call. */
 int streams_current(int ordinal, CUstream *stream, PyObject **owner);
@@ -110,6 +113,6 @@ int call_enter(Region *region, int device);
 void call_exit(Region *region, bool failed);
 void call_cancel(Region *region);
 void call_suspend(Region *region);
-void call_resume(Region *region);
+void call_resume(Region *region, bool as_current);
 void call_abandon_all(Region *region);
 int call_record(Region *region, int64_t host_ns, int64_t device_ns);

@@ -119,8 +119,8 @@ static PyObject *region_suspend(Region *region, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-static PyObject *region_resume(Region *region, PyObject *unused) {
-    call_resume(region);
+static PyObject *region_resume(Region *region, PyObject *as_current) {
+    call_resume(region, as_current == Py_True);
     Py_RETURN_NONE;
 }
 
@@ -163,7 +163,7 @@ PyTypeObject RegionType = {
             {"__aenter__", (PyCFunction)region_aenter, METH_NOARGS},
             {"__aexit__", (PyCFunction)(void (*)(void))region_aexit, METH_FASTCALL},
             {"_suspend", (PyCFunction)region_suspend, METH_NOARGS},
-            {"_resume", (PyCFunction)region_resume, METH_NOARGS},
+            {"_resume", (PyCFunction)region_resume, METH_O},
             {"_cancel", (PyCFunction)region_cancel, METH_NOARGS},
             {"_record", (PyCFunction)region_record, METH_VARARGS},
             {"_recipe", (PyCFunction)region_recipe, METH_NOARGS},

@@ -63,9 +63,11 @@ static bool resolve(Device *device, Slot *slot) {
     float ms = 0;
     int result = driver_failure();
     if (!result)
-        result = cuda.event_elapsed(&ms, slot->start, slot->end);
+        result = cuda.event_elapsed(&ms, slot->start, slot_last_event(slot));
     if (result == CUDA_NOT_READY)
         return false;
+    if (!slot->exit.figures)
+        return true;
     if (!driver_ok(result)) {
         evidence_file_error(&slot->exit);
         return true;

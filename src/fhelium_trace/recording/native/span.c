@@ -98,6 +98,7 @@ static int check_capture(CUstream stream) {
 }
 
 static void count_open(Span *span, int change) {
+    span->lane->open_timed += change;
     span->device->open[span->stream != NULL] += change;
 }
 
@@ -177,8 +178,9 @@ void span_release(Span *span, const Exit *exit) {
         *(span->newer ? &span->newer->older : &lane->open) = span->older;
     }
     if (span->slot) {
-        if (exit && span->untimed == TIMED) {
-            span->slot->exit = *exit;
+        /* A start event takes room in the stream even if nothing comes of it. */
+        if (span->slot->ticket && !cuda_forbidden) {
+            span->slot->exit = exit && span->untimed == TIMED ? *exit : (Exit){0};
             span->slot->exit.watched = span->watched && resolver_samples;
             lane_append(lane, span->slot);
             resolver_wake();

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 from ...data.layout import WORDS, Calls, Process, Series, Table
 from ..options import Spec
-from . import evidence, state
+from . import evidence, span, state
 from .span import TIMED, Span
 from .store import Node
 
@@ -78,14 +78,15 @@ class Call:
     def count(self, column: int, *amounts: float) -> None:
         self.node.figures.add_to(Table.CALLS, column, *amounts)
 
-    def open(self, span: Span) -> None:
-        self.span, self.is_open = span, True
+    def open(self, aimed: Span) -> None:
+        self.span, self.is_open = aimed, True
         _current.set(self)
         self.count(Calls.OPEN, 1)
-        if span.device is not None:
+        if aimed.device is not None:
             on_streams.add(self)
-            early = self.node.entries <= self.spec.warmup + 2
-            span.begin((early or not _random.randrange(self.spec.every)) and not self.warmup)
+            if self.billed is not None and self.billed.span.lane != aimed.lane:
+                self.count(Calls.APART, 1)
+            aimed.begin((self.first or not _random.randrange(self.spec.every)) and not self.warmup)
         self.entered_ns = state.now_ns()
         self._run(self.entered_ns)
 
@@ -127,7 +128,10 @@ class Call:
     def discard(self, *, in_its_context: bool = True) -> None:
         self.since_ns = state.now_ns()
         self.halt(self.since_ns)
-        self.span.release()
+        if self.billed is not None:
+            self.billed.children_ns += self.children_ns
+        if self.span.device in span.gpus.devices.values():  # not in a forked child
+            self.span.submit(None)
         self.close(in_its_context=in_its_context)
 
     def mark_sharers(self) -> None:
@@ -153,10 +157,10 @@ class Call:
         node.figures.add(Series.HOST, host_ns)
         if self.spec.interval_ns:
             node.figures.add_corrected(host_ns, self.spec.interval_ns)
-        if self.overlapped:
+        if self.overlapped or self.children_ns > host_ns:
             self.count(Calls.OVERLAPPED, 1)
         else:
-            self.count(Calls.SELF_NS, max(0, host_ns - self.children_ns))
+            self.count(Calls.SELF_NS, host_ns - self.children_ns)
         if untimed != TIMED:
             self.count(untimed, 1)
         for column, work in ((Calls.FLOPS, flops), (Calls.BYTES, bytes_moved)):
@@ -172,11 +176,11 @@ class Call:
             self.node.figures,
             self.entered_ns,
             self.host_ns,
-            extent_ns,
             flops,
             bytes_moved,
             self.first,
             self.shared,
+            self.recursive or extent_ns > self.host_ns,
         )
 
     def _chain_from(self, inner: "Call | None") -> list["Call"]:
@@ -196,12 +200,13 @@ class Call:
         _current.set(_skip_abandoned(self.parent))
         return chain[0]
 
-    def resume(self, inner: "Call") -> None:
+    def resume(self, inner: "Call", as_current: bool) -> None:
         consumer, chain = current_call(), self._chain_from(_skip_abandoned(inner))
         if self not in lineage(consumer):
             self.parent = consumer
             self.billed = consumer if can_nest(consumer, self.spec) else None
-        _current.set(chain[0])
+        if as_current:
+            _current.set(chain[0])
         now = state.now_ns()
         for call in reversed(chain):
             call.thread, call.task = _thread(), _task()

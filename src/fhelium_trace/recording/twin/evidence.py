@@ -11,11 +11,11 @@ class Exit(NamedTuple):
     figures: Figures
     entered_ns: int
     host_ns: int
-    extent_ns: int
     flops: float
     bytes_moved: float
     first: bool
     shared: bool
+    mute: bool
 
 
 def _classify(host: float, device: float, queued: float) -> int:
@@ -23,13 +23,15 @@ def _classify(host: float, device: float, queued: float) -> int:
     ready = queued + device
     if ready >= ratio * host and device >= gap:
         return Class.ASYNC
-    if queued < gap or queued * ratio < host or ready - host > gap:
+    if queued < gap or queued * ratio < host or queued - host > gap:
         return Class.REST
-    return Class.BACKLOG if host - queued <= drain_gaps * gap + drain_share * host else Class.BEHIND
+    if host - queued <= drain_gaps * gap + drain_share * host:
+        return Class.BACKLOG
+    return Class.BEHIND if ready - host <= gap else Class.REST
 
 
 def file_call(call: Exit, device: int, queued_ns: int | None) -> None:
-    figures, host, queued = call.figures, call.extent_ns, queued_ns or 0
+    figures, host, queued = call.figures, call.host_ns, queued_ns or 0
     ready = queued + device
     figures.add(Series.DEVICE, device)
     kind = Class.UNPLACED
@@ -40,6 +42,8 @@ def file_call(call: Exit, device: int, queued_ns: int | None) -> None:
     for column, work in ((Resolved.FLOPS, call.flops), (Resolved.BYTES, call.bytes_moved)):
         if work >= 0:
             figures.add_to(Table.RESOLVED, column, work, max(call.host_ns, ready), device)
+    if call.mute:
+        return
     figures.add_to(
         (Table.FIRST_EVIDENCE if call.first else Table.EVIDENCE)
         + (Class.SHARED if call.shared else kind),

@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from typing import Any
 
 from ...data.layout import Calls, Cost
+from ...runtime.alerts import pass_on_if_the_programs
 from ..options import NOT_GIVEN, Spec
 from . import evidence, span, state
 from .calls import Call, can_nest, current_call, lineage
@@ -18,8 +19,10 @@ _entries = itertools.count()
 def tell_news() -> None:
     """Call it without the lock."""
     while span.gpus.news:
-        with contextlib.suppress(Exception):
+        try:
             state.session.notice(*span.gpus.news.pop(0))
+        except Exception as error:
+            pass_on_if_the_programs(error)
 
 
 class Site:
@@ -115,13 +118,15 @@ class Region:
             call.span.untimed, now = untimed, state.now_ns()
         with state.lock:
             call.halt(now)
-            call.count(Calls.ERRORS, kind is not None and kind is not GeneratorExit, 0, -1)
+            failed = kind is not None and kind is not GeneratorExit
+            work = (NOT_GIVEN, NOT_GIVEN) if failed else self._work
+            call.count(Calls.ERRORS, failed, 0, -1)
             if call.spec.sync and waited.device is not None:
                 call.count(Calls.SYNCED, 1)
-            call.file_host_side(untimed, *self._work)
+            call.file_host_side(untimed, *work)
             if call.span.device is not None:
                 call.mark_sharers()
-                call.span.submit(call.exit_record(now - call.entered_ns, *self._work))
+                call.span.submit(call.exit_record(now - call.entered_ns, *work))
             call.close()
             if call.cost_ns:
                 series = Cost.WITH_DEVICE if untimed == TIMED else Cost.HOST_ONLY
@@ -139,11 +144,11 @@ class Region:
             if self._open and self._open[-1].running:
                 self._inner = self._open[-1].suspend()
 
-    def _resume(self) -> None:
+    def _resume(self, as_current: bool, /) -> None:
         with state.lock:
             inner, self._inner = self._inner, None
             if self._open and inner is not None:
-                self._open[-1].resume(inner)
+                self._open[-1].resume(inner, as_current)
 
     def _cancel(self) -> None:
         with state.lock:
@@ -157,6 +162,8 @@ class Region:
             return
         with state.lock:
             call.host_ns = host_ns
+            if call.billed is not None:
+                call.billed.children_ns += host_ns
             call.file_host_side(Calls.NO_DEVICE if device_ns < 0 else TIMED, *self._work)
             if device_ns >= 0 and not call.warmup:
                 evidence.file_call(call.exit_record(host_ns, *self._work), device_ns, None)

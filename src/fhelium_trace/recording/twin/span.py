@@ -4,13 +4,14 @@ It has no thread: finished calls are filed when a region is left or a snapshot i
 """
 
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ...data.layout import Calls
 from ...runtime import driver
+from ...runtime.alerts import pass_on_if_the_programs
 from ..options import HOST_ONLY, Spec
 from . import evidence, state
 
@@ -89,13 +90,15 @@ class Gpus:
 
     def __init__(self) -> None:
         self.devices: dict[int, Device] = {}
-        self.pending: dict[tuple[int, int], deque[tuple[Span, evidence.Exit]]] = {}
+        self.pending: dict[tuple[int, int], deque[tuple[Span, evidence.Exit | None]]] = {}
+        self.held: Counter[tuple[int, int] | None] = Counter()  # open and pending pairs, by lane
         self.queued = self.filed = 0
         self.failure: str | None = None
         self.news: list[tuple[str, int | str]] = []
 
     def fail(self, error: Exception) -> int:
         """The reason to count for a call that met `error`."""
+        pass_on_if_the_programs(error)
         if "captur" in str(error).lower():
             return Calls.CAPTURE
         if self.failure is None:
@@ -172,12 +175,13 @@ class Span:
             elif self.device.is_capturing(self._stream):
                 self.untimed = Calls.CAPTURE
             else:
-                if len(gpus.pending.get(self.lane, ())) >= _UNFINISHED_CALLS:
+                if gpus.held[self.lane] >= _UNFINISHED_CALLS:
                     gpus.resolve()
-                if len(gpus.pending.get(self.lane, ())) < _UNFINISHED_CALLS:
+                if gpus.held[self.lane] < _UNFINISHED_CALLS:
                     self._pair = self.device.take_pair()
                 self.untimed = Calls.OVERFLOW
                 if self._pair is not None:
+                    gpus.held[self.lane] += 1
                     self._anchor = self.device.anchor()
                     self._pair[0].record(self._stream)
                     self.untimed = TIMED
@@ -199,24 +203,27 @@ class Span:
                 if not self.device.is_capturing(self._stream):
                     self.device.cuda.synchronize(self.device.index)
 
-    def submit(self, call: evidence.Exit) -> None:
-        if self.untimed == TIMED and self.lane is not None:
-            gpus.pending.setdefault(self.lane, deque()).append((self, call))
+    def submit(self, call: evidence.Exit | None) -> None:
+        """A start event takes room in the stream even if nothing comes of it."""
+        if self._pair is not None and self.lane is not None:
+            entry = self, call if self.untimed == TIMED else None
+            gpus.pending.setdefault(self.lane, deque()).append(entry)
             gpus.queued += 1
             gpus.resolve()
-        else:
-            self.release()
 
     def release(self) -> None:
         if self.device is not None and self._pair is not None:
             self.device.free.append(self._pair)
             self._pair = None
+            gpus.held -= Counter([self.lane])
 
-    def resolve(self, call: evidence.Exit) -> bool:
+    def resolve(self, call: evidence.Exit | None) -> bool:
         """File the call, unless the GPU has not reached its end."""
         if self._pair is not None and not gpus.failure:
             start, end = self._pair
             try:
+                if call is None:
+                    return bool(start.query())
                 if not end.query():
                     return False
                 device_ns, queued_ns = max(0, round(start.elapsed_time(end) * 1e6)), None
@@ -231,5 +238,6 @@ class Span:
             else:
                 evidence.file_call(call, device_ns, queued_ns)
                 return True
-        evidence.file_error(call)
+        if call is not None:
+            evidence.file_error(call)
         return True
