@@ -140,7 +140,7 @@ def _lines(
             "- ", "The processes differ in ratio or gap_ms; the greatest are used."
         )
     for remark in remarks:
-        yield from _paragraph("- ", remark)
+        yield Text(f"- {printable(remark)}")  # not wrapped: it has paths to copy
 
 
 def write_report(

@@ -15,11 +15,12 @@ def is_the_programs(error: BaseException) -> bool:
     A handler shows in the traceback as a function that was passed its caller's frame.
     """
     step = error.__traceback__
-    while step is not None and step.tb_next is not None:
-        caller, step = step.tb_frame, step.tb_next
-        for value in step.tb_frame.f_locals.values():
+    while step is not None:
+        caller = step.tb_frame.f_back
+        for value in step.tb_frame.f_locals.values() if caller else ():
             if value is caller or (type(value) is tuple and any(each is caller for each in value)):
                 return True
+        step = step.tb_next
     return not isinstance(error, Exception)
 
 
