@@ -104,6 +104,7 @@ class Call:
         if not self.running:
             return
         self.running = False
+        now = max(now, self.since_ns)  # it may have been read before another thread entered
         self.host_ns += now - self.since_ns
         self.overlapped |= self.running_children > 0
         if self.billed is not None:
