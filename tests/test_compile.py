@@ -113,7 +113,7 @@ def test_a_module_is_timed_in_place(compiler):
         (region.path, region.calls)
         for region in ft.snapshot().regions
         if region.path != ("compiled",)
-    ] == [(("Linear",), 9)]
+    ] == [(("Linear",), 7)]
     assert ft.snapshot().region("compiled").calls == 1 and compiler.graphs == 1
 
 

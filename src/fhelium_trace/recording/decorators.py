@@ -55,7 +55,11 @@ class _Decorator:
     def _module(self, module: Any) -> Any:
         """In place: a stand-in would not be a Module, and its parameters would go missing."""
         spec = self._named(type(getattr(module, "_orig_mod", module)), self._name, "")
-        module.forward = make_proxy(module.forward, spec, self._per_call)
+        if "forward" in vars(module):  # as in what torch.compile returns
+            module.forward = make_proxy(module.forward, spec, self._per_call)
+        else:  # the one form of replaced `forward` that every dynamo follows
+            forward = wrap(type(module).forward, spec, self._per_call)
+            module.forward = types.MethodType(forward, module)
         return module
 
     def _named(self, target: Any, name: str | None, suffix: str) -> Spec:
