@@ -13,7 +13,7 @@ from fhelium_trace.recording import _native, twin
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "src" / "fhelium_trace"
-LAYERS = ["cli", "top", "reports", "analysis", "recording", "data", "runtime"]
+LAYERS = ["cli", "top", "reports", "benchmarks", "analysis", "recording", "data", "runtime"]
 
 
 def rank(parts):
@@ -36,7 +36,7 @@ def test_imports_run_one_way():
 
 
 def test_every_public_name_exists_and_is_documented():
-    manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
     for name in ft.__all__:
         assert getattr(ft, name).__doc__ and re.search(rf"`{name}\b", manual), name
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 
 import pytest
 
@@ -48,3 +50,18 @@ def test_without_cuda(monkeypatch):
 )
 def test_secrets_are_masked(command, expected):
     assert masked(command.split()) == (expected or command).split()
+
+
+@pytest.mark.skipif(not shutil.which("lscpu"), reason="needs lscpu")
+def test_cpu_agrees_with_lscpu():
+    def lscpu(*arguments):
+        return subprocess.check_output(
+            ["lscpu", *arguments], text=True, env={**os.environ, "LC_ALL": "C"}
+        )
+
+    rows = [line.split(",") for line in lscpu("-p=CORE,SOCKET").splitlines() if line[0] != "#"]
+    cpu = CpuTopology.probe()
+    assert cpu.logical_processor_count == len(rows)
+    assert cpu.physical_core_count == len({core for core, _ in rows})
+    assert cpu.package_count == len({socket for _, socket in rows})
+    assert cpu.architecture in lscpu() and (cpu.model or "") in lscpu()

@@ -1,6 +1,7 @@
 """Time the regions of a mixed CPU/GPU program, and learn why host and device time differ.
 
-The names in `__all__` and the module `runtime.topology` are public. Everything else is private.
+The names in `__all__` and the modules `benchmarks.timing` and `runtime.topology` are public.
+Everything else is private.
 """
 
 import atexit as _atexit
@@ -15,12 +16,14 @@ from .runtime.version import VERSION as _VERSION
 
 __version__ = _VERSION
 __all__ = [
+    "BenchmarkWarning",
     "Call",
     "Distribution",
     "Finding",
     "Rate",
     "RegionStats",
     "Snapshot",
+    "bench_cuda",
     "configure",
     "dump",
     "load",
@@ -30,6 +33,7 @@ __all__ = [
     "reset",
     "snapshot",
     "start",
+    "sweep",
     "timed",
     "timed_iter",
     "timed_region",
@@ -38,13 +42,22 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from ._snapshot import Snapshot
     from .analysis.stats import Distribution, Finding, Rate, RegionStats
+    from .benchmarks.checks import BenchmarkWarning
+    from .benchmarks.cuda import bench_cuda
+    from .benchmarks.sweeps import sweep
 else:
+    _HOMES = {
+        "BenchmarkWarning": ".benchmarks.checks",
+        "Snapshot": "._snapshot",
+        "bench_cuda": ".benchmarks.cuda",
+        "sweep": ".benchmarks.sweeps",
+    }
 
     def __getattr__(name: str) -> object:
-        """These classes need NumPy, so they are loaded on first use."""
+        """These need NumPy or torch, so they are loaded on first use."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "._snapshot" if name == "Snapshot" else ".analysis.stats"
+        module = _HOMES.get(name, ".analysis.stats")
         return getattr(_importlib.import_module(module, __name__), name)
 
 

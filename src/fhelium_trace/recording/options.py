@@ -1,12 +1,11 @@
 """Checks a region's name and options, where the user wrote them."""
 
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypedDict
 
 from ..data.layout import GREATEST_NS
 from ..runtime.alerts import suggestion
-from ..runtime.settings import flag, number
+from ..runtime.settings import flag, number, whole
 
 CURRENT_DEVICE, HOST_ONLY = -1, -2
 NOT_GIVEN = -1.0
@@ -59,15 +58,6 @@ class Spec(NamedTuple):
         return self._replace(device=HOST_ONLY, stream=None, stream_owner=None, declared=False)
 
 
-def _whole(name: str, value: Any, least: int, greatest: int = 2**62) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
-    if not least <= (result := operator.index(value)) <= greatest:
-        bound = f"at least {least}" if result < least else f"at most {greatest}"
-        raise ValueError(f"{name} must be {bound}, not {result}")
-    return result
-
-
 def nanoseconds(name: str, milliseconds: Any) -> int:
     result = round(number(name, milliseconds) * 1e6)
     if result > GREATEST_NS:
@@ -79,9 +69,9 @@ def _device(value: Any) -> int:
     if value is None:
         return CURRENT_DEVICE
     if hasattr(value, "__index__"):
-        return _whole("device", value, 0, _LAST_DEVICE)
+        return whole("device", value, 0, _LAST_DEVICE)
     if isinstance(getattr(value, "id", None), int):  # CuPy's
-        return _whole("device", value.id, 0, _LAST_DEVICE)
+        return whole("device", value.id, 0, _LAST_DEVICE)
     if not isinstance(value, str) and not hasattr(value, "type"):
         raise TypeError(
             f"device must be a torch.device, a string, an int or None, not {type(value).__name__}"
@@ -89,7 +79,7 @@ def _device(value: Any) -> int:
     kind, colon, index = str(value).strip().lower().partition(":")
     if not colon or index.isdecimal():
         if kind == "cuda":
-            return _whole("device", int(index), 0, _LAST_DEVICE) if colon else CURRENT_DEVICE
+            return whole("device", int(index), 0, _LAST_DEVICE) if colon else CURRENT_DEVICE
         if kind in _OTHER_DEVICE_TYPES:
             return HOST_ONLY
     raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or an index, not {value!r}")
@@ -113,7 +103,7 @@ def _stream(value: Any) -> tuple[int, int]:
             "stream must be a torch or CuPy stream, an object with __cuda_stream__, or a raw"
             f" handle, not {type(value).__name__}"
         )
-    handle = _whole("stream", handle, 0, 2**64 - 1)
+    handle = whole("stream", handle, 0, 2**64 - 1)
     if 2 < handle < 4096:  # no address, and the driver would crash on it
         raise ValueError(f"stream must be a CUDA stream's handle, and {handle} cannot be one")
     return handle, device
@@ -155,9 +145,9 @@ def make_spec(name: Any, options: Mapping[str, Any]) -> Spec:
         if option in ("sync", "root"):
             fields[option] = flag(option, value)
         elif option == "every":
-            fields[option] = _whole(option, value, 1)
+            fields[option] = whole(option, value, 1)
         elif option == "warmup":
-            fields[option] = _whole(option, value, 0)
+            fields[option] = whole(option, value, 0)
         elif option == "expected_interval_ms" and value is not None:
             fields["interval_ns"] = nanoseconds(option, value)
             if not fields["interval_ns"]:

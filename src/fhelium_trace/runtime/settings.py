@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import operator
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -50,19 +51,38 @@ def number(name: str, value: Any, *, least: float = 0.0, inclusive: bool = True)
     return result
 
 
+def whole(name: str, value: Any, least: int, greatest: int = 2**62) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
+    if not least <= (result := operator.index(value)) <= greatest:
+        bound = f"at least {least}" if result < least else f"at most {greatest}"
+        raise ValueError(f"{name} must be {bound}, not {result}")
+    return result
+
+
+def function_argument(name: str, value: Any) -> Callable[..., Any]:
+    if not callable(value):
+        raise TypeError(
+            f"{name} must be a function, not {type(value).__name__}."
+            " Pass `lambda: f(x)`, not `f(x)`."
+        )
+    return value  # type: ignore[no-any-return]
+
+
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return value
 
 
-def _mode(name: str, value: Any) -> str:
+def choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a string, not {type(value).__name__}")
     word = value.strip().lower()
-    if word not in MODES:
+    if word not in choices:
         raise ValueError(
-            f"{name} must be one of {', '.join(MODES)}, not {value!r}.{suggestion(word, MODES)}"
+            f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}."
+            + suggestion(word, choices)
         )
     return word
 
@@ -79,7 +99,7 @@ def _output(name: str, value: Any) -> str | Literal[False] | None:
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "mode": _mode,
+    "mode": lambda name, value: choice(name, value, MODES),
     "output": _output,
     "report": flag,
     "ratio": lambda name, value: number(name, value, least=1, inclusive=False),

@@ -1,0 +1,1 @@
+"""Active measuring, which may block. Of these modules only `timing` is public."""

@@ -1,0 +1,173 @@
+"""The ways in which a benchmark's figure can mislead. Each check is a function of what was seen."""
+
+import statistics
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..analysis.units import duration, percent, significant
+from .sampling import Observations
+
+Entry = dict[str, Any]
+
+# The median of fewer than this says little, and has no 95% interval.
+_FEW_SAMPLES = 6
+# A first sample this many times the others, and this much longer, did some one-off work.
+_SET_UP_RATIO, _SET_UP_MS = 10.0, 5.0
+# Events around a call count the GPU's wait for its launches. From this share on, it dominates.
+_LAUNCH_SHARE = 0.5
+# A wait this short costs more than the work that it waits for.
+_SHORT_WAIT_MS = 0.1
+# The device outlasting the stream by this much is work elsewhere; less is jitter in the wait.
+_TAIL_MS, _TAIL_SHARE = 0.02, 0.05
+# No kernel is shorter than this.
+_NO_WORK_MS = 0.0003
+# Less than this is a library's scratch space.
+_EXTRA_BYTES, _EXTRA_SHARE = 4096, 0.01
+# The host's own speed moves a launch by this much, so smaller changes are not the function's.
+_DRIFT_SHARE, _NOISE_SHARE, _LEAST_CHANGE_MS = 0.1, 0.3, 0.002
+# A measured peak is one GEMM's rate, and another type or shape can beat it by a little.
+_MEASURED_PEAK_SLACK = 1.5
+
+
+class BenchmarkWarning(RuntimeWarning):
+    """A reason to distrust a benchmark's figure. The result's `warnings` has it too."""
+
+
+def _entry(name: str, message: str, remedy: str, **figures: Any) -> Entry:
+    return {"id": name, "message": message, "figures": figures, "remedy": remedy}
+
+
+def _ms(value: float) -> str:
+    return duration(value * 1e6)
+
+
+def _of_the_function(seen: Observations, median: float) -> Iterator[Entry]:
+    samples = seen.samples
+    rest = statistics.median(samples[1:] or samples)
+    suspects = seen.compiled or [0] * (samples[0] > max(_SET_UP_RATIO * rest, rest + _SET_UP_MS))
+    if suspects:
+        cause = "ran torch.compile" if seen.compiled else "looks like compilation or other set-up"
+        yield _entry(
+            "compilation",
+            f"Sample {suspects[0] + 1} of {len(samples)} {cause}, and took"
+            f" {_ms(samples[suspects[0]])}.",
+            "Raise warmup, and keep the shapes fixed.",
+            samples=suspects,
+            sample_ms=samples[suspects[0]],
+        )
+    if seen.fell_back:
+        yield _entry(
+            "synchronizes",
+            "The function waits for the GPU, or queues more than a stream holds, so it cannot be"
+            " put behind a gate. It was timed with method='events', launch cost included.",
+            "Move .item(), .cpu() and synchronize() out of it.",
+            median_ms=median,
+        )
+    host, waits = statistics.median(seen.host_ms), seen.waits and median > _SHORT_WAIT_MS
+    if seen.method == "events" and host >= _LAUNCH_SHARE * median and not (waits or seen.compiled):
+        yield _entry(
+            "launch-bound",
+            f"The host spends {_ms(host)} in the function, and the median is {_ms(median)}:"
+            " this measures the launching more than the GPU.",
+            "Use method='kernel' for the GPU's time, or a larger problem.",
+            host_ms=host,
+            median_ms=median,
+        )
+    tail = statistics.median(seen.tails_ms or [0]) - seen.idle_tail_ms
+    if tail > max(_TAIL_MS, _TAIL_SHARE * median, seen.idle_tail_ms) or median < _NO_WORK_MS:
+        found = f"worked on for {_ms(tail)} after" if tail > _TAIL_MS else "had no work on"
+        yield _entry(
+            "other-stream",
+            f"The GPU {found} the timed stream, so the median of {_ms(median)} misses work on"
+            " other streams.",
+            "End the function with torch.cuda.current_stream().wait_stream(side), or call"
+            " bench_cuda under `with torch.cuda.stream(side)`.",
+            missed_ms=max(0.0, tail),
+            median_ms=median,
+        )
+    extra = (seen.allocated_bytes or 0) - seen.result_bytes
+    if extra >= max(_EXTRA_BYTES, _EXTRA_SHARE * seen.result_bytes):
+        yield _entry(
+            "allocation",
+            f"A call allocates {seen.allocated_bytes:,.0f} bytes, and returns"
+            f" {seen.result_bytes:,}. The time includes making the rest.",
+            "That is right for the cost of the whole step. For one operation's, make its inputs"
+            " outside the function, and return its result.",
+            allocated_bytes=seen.allocated_bytes,
+            result_bytes=seen.result_bytes,
+        )
+
+
+def _of_the_samples(seen: Observations, median: float) -> Iterator[Entry]:
+    samples = seen.samples
+    if len(samples) < _FEW_SAMPLES:
+        yield _entry(
+            "few-samples",
+            f"With {len(samples)} of them, the samples cannot show their own noise.",
+            "Use repeat=100 or repeat='auto', with enough max_seconds.",
+            samples=len(samples),
+        )
+        return
+    quarter = max(2, len(samples) // 4)
+    early, late = np.array(samples[:quarter]), np.array(samples[-quarter:])
+    before, after = float(np.median(early)), float(np.median(late))
+    lower, upper = (early, late) if before < after else (late, early)
+    apart = np.percentile(lower, 75) < np.percentile(upper, 25)
+    low, high = np.percentile(samples, [10, 90]).tolist()
+    if apart and abs(before - after) > max(_DRIFT_SHARE * median, _LEAST_CHANGE_MS):
+        yield _entry(
+            "drift",
+            f"The median went from {_ms(before)} in the first quarter of the samples to"
+            f" {_ms(after)} in the last.",
+            "Raise warmup until the two agree.",
+            early_ms=before,
+            late_ms=after,
+        )
+    elif high - low > max(_NOISE_SHARE * median, _LEAST_CHANGE_MS):
+        yield _entry(
+            "noisy",
+            f"The samples run from {_ms(low)} (p10) to {_ms(high)} (p90), around {_ms(median)}.",
+            "Stop other work on the GPU and the CPU, or use method='kernel'.",
+            p10_ms=low,
+            p90_ms=high,
+        )
+
+
+def _of_the_card(seen: Observations, rates: Mapping[str, Any]) -> Iterator[Entry]:
+    if seen.throttles:
+        reasons = sorted(seen.throttles)
+        yield _entry(
+            "throttled",
+            f"The GPU's clock was held down, to as low as {seen.clock_mhz} MHz, by:"
+            f" {', '.join(reasons)}.",
+            "The figure holds for sustained load on this card. Compare variants with"
+            " measure_paired, which gives both the same conditions.",
+            reasons=reasons,
+            clock_mhz=seen.clock_mhz,
+        )
+    remedies = {
+        "gbps": "Count each byte once, however often it is read. Data that fits in L2 need not"
+        " reach memory at all: use cache='cold'.",
+        "tflops": "Check the count of flops, and pass the peak_tflops of the type really used.",
+    }
+    for rate, unit in (("gbps", "GB/s"), ("tflops", "TFLOP/s")):
+        share, source = rates.get(f"{rate}_share_of_peak"), rates.get(f"peak_{rate}_source", "")
+        if share is not None and share > (_MEASURED_PEAK_SLACK if "measured" in source else 1):
+            yield _entry(
+                "above-peak",
+                f"{significant(rates[rate])} {unit} is {percent(share)} of the card's peak"
+                f" ({source}).",
+                remedies[rate],
+                **{name: rates[name] for name in (rate, f"peak_{rate}")},
+            )
+
+
+def check(seen: Observations, rates: Mapping[str, Any]) -> list[Entry]:
+    median = statistics.median(seen.samples)
+    return [
+        *_of_the_function(seen, median),
+        *_of_the_samples(seen, median),
+        *_of_the_card(seen, rates),
+    ]

@@ -1,0 +1,131 @@
+"""All that a benchmark asks of a GPU, through torch and NVML."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from ..runtime import driver
+from ..runtime.topology import CudaDeviceInfo
+from .timing import DeviceLike, _cuda_device
+
+# NVML's bits for a clock held down by something other than idleness or a setting.
+_THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x60: "temperature", 0x80: "power brake"}
+# L2 is not strictly least-recently-used, so it takes several times its size to empty it.
+_FLUSH_FACTOR = 4
+
+
+def _why_no_cuda() -> str:
+    if torch.version.cuda is None:
+        return f"torch {torch.__version__} is a build without CUDA"
+    if driver.api_version() is None:
+        return f"no NVIDIA driver was found ({driver.LIBRARY} does not load)"
+    if not driver.device_count(initialise=True):
+        hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return "the driver sees no GPU" + (
+            "" if hidden is None else f": CUDA_VISIBLE_DEVICES={hidden!r} hides them"
+        )
+    return f"torch needs CUDA {torch.version.cuda}, and the driver offers {driver.api_version()}"
+
+
+def tensors_in(value: object) -> Iterator[Any]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from tensors_in(item)
+
+
+class Gpu:
+    def __init__(self, device: DeviceLike) -> None:
+        chosen = _cuda_device(device)
+        advice = "For wall time on any device, use fhelium_trace.benchmarks.timing.measure."
+        if not torch.cuda.is_available() or torch.version.cuda is None:
+            raise RuntimeError(f"bench_cuda needs CUDA, but {_why_no_cuda()}. {advice}")
+        if chosen is None:
+            raise ValueError(f"bench_cuda needs a CUDA device, not {device!r}. {advice}")
+        self.device = chosen
+        self.info = CudaDeviceInfo.probe(chosen.index)
+        self.stream = torch.cuda.current_stream(chosen)
+        self.now_s = time.perf_counter
+
+    def current(self) -> Any:
+        """A context in which this is the current device."""
+        return torch.cuda.device(self.device)
+
+    def event(self) -> Any:
+        event = torch.cuda.Event(enable_timing=True)
+        event.record(self.stream)  # torch creates it only now
+        return event
+
+    def synchronize(self) -> None:
+        torch.cuda.synchronize(self.device)
+
+    def hold(self, seconds: float) -> None:
+        """Keep the stream busy for at least this long. It ends by itself, so nothing can hang."""
+        torch.cuda._sleep(round(seconds * self.info.core_clock_khz * 1e3))
+
+    @cached_property
+    def _filler(self) -> Any:
+        size = _FLUSH_FACTOR * self.info.l2_cache_bytes
+        return torch.empty(size, dtype=torch.int8, device=self.device)
+
+    def flush_cache(self) -> None:
+        self._filler.zero_()
+
+    def requested_bytes(self) -> int | None:
+        """All that was ever asked of torch's allocator. None if this allocator does not say."""
+        try:
+            return torch.cuda.memory_stats(self.device).get("requested_bytes.all.allocated") or None
+        except RuntimeError:
+            return None
+
+    def describe_result(self, result: object) -> tuple[int, Any]:
+        """The bytes that `result` holds on this GPU, and its floating-point type if it has one."""
+        tensors = [t for t in tensors_in(result) if t.device == self.device]
+        storages = [t.untyped_storage() for t in tensors if t.layout == torch.strided]
+        size = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+        return size, next((t.dtype for t in tensors if t.is_floating_point()), None)
+
+    @staticmethod
+    def compilations() -> int:
+        """How many graphs torch.compile has made in this process."""
+        counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+        return int(counters.get("stats", {}).get("unique_graphs", 0))
+
+    @cached_property
+    def _nvml(self) -> Any:
+        with contextlib.suppress(Exception):
+            import pynvml
+
+            pynvml.nvmlInit()
+            return pynvml, pynvml.nvmlDeviceGetHandleByUUID(self.info.uuid)
+        return None
+
+    def throttling(self) -> tuple[list[str], int] | None:
+        """Why the clock is being held down, and that clock in MHz. None if NVML does not say."""
+        if self._nvml is None:
+            return None
+        nvml, handle = self._nvml
+        try:
+            bits = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
+            clock = nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_SM)
+        except nvml.NVMLError:
+            return None
+        return [reason for mask, reason in _THROTTLES.items() if bits & mask], clock
+
+    def gemm(self, dtype: Any) -> tuple[Any, float, str]:
+        """A product that runs near the card's best: the function, its flops and its name."""
+        if dtype not in (torch.float32, torch.float64, torch.bfloat16):
+            dtype = torch.float16
+        n = 8192 if dtype.itemsize == 2 else 4096
+        generator = torch.Generator(self.device)  # the program's own must not be advanced
+        matrix = torch.randn(n, n, dtype=dtype, device=self.device, generator=generator)
+        product = torch.empty_like(matrix)
+        name = f"{str(dtype).removeprefix('torch.')} GEMM of order {n}"
+        return lambda: torch.mm(matrix, matrix, out=product), 2.0 * n**3, name
