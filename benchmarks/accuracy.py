@@ -1,7 +1,13 @@
-"""Benchmark methods against CUPTI's kernel time, at the same cache state. Needs CuPy."""
+"""Benchmark methods against CUPTI's kernel time. Needs CuPy and Triton.
+
+A large GEMM really runs up to a fifth slower in one loop than in another, as the card's power
+management responds. So each method runs twice: alone for its figure, and under CUPTI for the time
+that the kernels take in that method's own loop, at its own cache state.
+"""
 
 import statistics
 import sys
+import time
 import warnings
 
 import cupyx.profiler
@@ -60,20 +66,22 @@ METHODS = {
 }
 
 
-def cupti(fn, cache):
-    """The median time of a call's kernels, in µs."""
-    filler = torch.empty(256 * 10**6, dtype=torch.int8, device="cuda")
+def after_a_rest(name, timer, fn):
+    time.sleep(1.5 if name == "fp16 GEMM 4096" else 0.05)  # for the power cap to lift
+    return timer(fn)
+
+
+def cupti(name, timer, fn):
+    """The median time of a call's kernels and memsets, in µs."""
     with profile(activities=[ProfilerActivity.CUDA]) as profiler:
-        for _ in range(CALLS):
-            if cache == "cold":
-                filler.zero_()
-            fn()
-            torch.cuda.synchronize()
+        after_a_rest(name, timer, fn)
     times = {}
-    for event in profiler.events():
-        if event.device_type == torch.autograd.DeviceType.CUDA and "FillFunctor" not in event.name:
-            times.setdefault(event.name, []).append(event.time_range.elapsed_us())
-    return sum(statistics.median(each) * round(len(each) / CALLS) for each in times.values())
+    for event in profiler.profiler.kineto_results.events():  # far quicker than profiler.events()
+        harness = "FillFunctor" in event.name() or "spin_kernel" in event.name()
+        if event.device_type() == torch.autograd.DeviceType.CUDA and not harness:
+            times.setdefault(event.name(), []).append(event.duration_ns() / 1e3)
+    calls = max(map(len, times.values()))
+    return sum(statistics.median(each) * round(len(each) / calls) for each in times.values())
 
 
 def main():
@@ -82,21 +90,25 @@ def main():
     warnings.simplefilter("ignore")
     functions, targets = workloads(), Targets()
     print_machine()
-    found = {
-        (cache, name, method): timer(fn)
+    runs = {
+        (cache, name, method): (name, timer, fn)
         for name, fn in functions.items()
         for cache, methods in METHODS.items()
         for method, timer in methods.items()
     }
-    for cache, methods in METHODS.items():  # CUPTI comes last: launches stay slower after it
-        truth = {name: cupti(fn, cache) for name, fn in functions.items()}
-        errors = {m: {name: found[cache, name, m] - truth[name] for name in truth} for m in methods}
-        means = {m: statistics.fmean(map(abs, errors[m].values())) for m in methods}
-        print(f"\n{cache + ' cache, µs':20}{'CUPTI':>9}" + "".join(f"{m:>13}" for m in methods))
-        for name, time in truth.items():
-            print(f"{name:20}{time:9.1f}" + "".join(f"{errors[m][name]:+13.1f}" for m in methods))
-        print(f"{'mean error':29}" + "".join(f"{means[m]:13.1f}" for m in methods))
-        beyond = [n for n, error in errors["kernel"].items() if abs(error) > 1.5 + truth[n] / 100]
+    found = {case: after_a_rest(*run) for case, run in runs.items()}
+    truth = {case: cupti(*run) for case, run in runs.items()}  # last: launches stay slower after it
+    errors = {case: found[case] - truth[case] for case in runs}
+    for cache, methods in METHODS.items():
+        print(f"\n{cache + ' cache, µs':20}{'CUPTI':>17}" + "".join(f"{m:>13}" for m in methods))
+        for name in functions:
+            times = [truth[cache, name, method] for method in methods]
+            cells = "".join(f"{errors[cache, name, method]:+13.1f}" for method in methods)
+            print(f"{name:20}{f'{min(times):.1f} to {max(times):.1f}':>17}{cells}")
+        means = {m: statistics.fmean(abs(errors[cache, n, m]) for n in functions) for m in methods}
+        print(f"{'mean error':37}" + "".join(f"{means[method]:13.1f}" for method in methods))
+        cases = [(cache, name, "kernel") for name in functions]
+        beyond = [case[1] for case in cases if abs(errors[case]) > 1.5 + truth[case] / 100]
         targets.check(not beyond, f"'kernel' within 1.5 µs + 1%; beyond it: {beyond or 'none'}")
         targets.check(min(means, key=means.get) == "kernel", "'kernel' has the smallest mean error")
     return targets.status

@@ -257,3 +257,14 @@ def test_sweep_refuses_bad_input_first_and_keeps_its_rows_on_a_failure(gpu, card
     with pytest.raises(MemoryError):
         sweep(gpu, [1000, 10**7], file=(file := io.StringIO()))
     assert "1.0100" in file.getvalue()
+
+
+def test_a_compile_in_a_short_run_is_not_also_drift(gpu, card):
+    delays = itertools.chain([900], itertools.repeat(0))
+    bench(lambda: (gpu.cpu(next(delays)), gpu.launch(1))[1], "compilation", warmup=0, repeat=10)
+
+
+@pytest.mark.parametrize(("early_ms", "expected"), [(0.13, []), (0.4, ["drift"])])
+def test_a_small_change_in_the_hosts_speed_is_not_drift(gpu, card, early_ms, expected):
+    delays = itertools.chain([early_ms] * 50, itertools.repeat(0))
+    bench(lambda: (gpu.cpu(next(delays)), gpu.launch(1))[1], *expected)

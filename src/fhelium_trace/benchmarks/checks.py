@@ -19,13 +19,14 @@ _SET_UP_RATIO, _SET_UP_MS = 10.0, 5.0
 _LAUNCH_SHARE = 0.5
 # A wait this short costs more than the work that it waits for.
 _SHORT_WAIT_MS = 0.1
-# The device outlasting the stream by this much is work elsewhere; less is jitter in the wait.
-_TAIL_MS, _TAIL_SHARE = 0.02, 0.05
+# The device outlasting the stream by this much is work elsewhere; less is jitter in the wait,
+# of which a median of a few calls has more.
+_TAIL_MS, _LONE_TAIL_MS, _TAIL_SHARE = 0.02, 0.2, 0.05
 # No kernel is shorter than this.
 _NO_WORK_MS = 0.0003
 # Less than this is a library's scratch space.
 _EXTRA_BYTES, _EXTRA_SHARE = 4096, 0.01
-# The host's own speed moves a launch by this much, so smaller changes are not the function's.
+# Clocks and caches move a healthy function's samples by less than this.
 _DRIFT_SHARE, _NOISE_SHARE, _LEAST_CHANGE_MS = 0.1, 0.3, 0.002
 # A measured peak is one GEMM's rate, and another type or shape can beat it by a little.
 _MEASURED_PEAK_SLACK = 1.5
@@ -43,11 +44,14 @@ def _ms(value: float) -> str:
     return duration(value * 1e6)
 
 
+def _set_up_samples(seen: Observations) -> list[int]:
+    first, rest = seen.samples[0], statistics.median(seen.samples[1:] or seen.samples)
+    return seen.compiled or [0] * (first > max(_SET_UP_RATIO * rest, rest + _SET_UP_MS))
+
+
 def _of_the_function(seen: Observations, median: float) -> Iterator[Entry]:
     samples = seen.samples
-    rest = statistics.median(samples[1:] or samples)
-    suspects = seen.compiled or [0] * (samples[0] > max(_SET_UP_RATIO * rest, rest + _SET_UP_MS))
-    if suspects:
+    if suspects := _set_up_samples(seen):
         cause = "ran torch.compile" if seen.compiled else "looks like compilation or other set-up"
         yield _entry(
             "compilation",
@@ -76,7 +80,8 @@ def _of_the_function(seen: Observations, median: float) -> Iterator[Entry]:
             median_ms=median,
         )
     tail = statistics.median(seen.tails_ms or [0]) - seen.idle_tail_ms
-    if tail > max(_TAIL_MS, _TAIL_SHARE * median, seen.idle_tail_ms) or median < _NO_WORK_MS:
+    least = _TAIL_MS if len(seen.tails_ms) >= _FEW_SAMPLES else _LONE_TAIL_MS
+    if tail > max(least, _TAIL_SHARE * median, seen.idle_tail_ms) or median < _NO_WORK_MS:
         found = f"worked on for {_ms(tail)} after" if tail > _TAIL_MS else "had no work on"
         yield _entry(
             "other-stream",
@@ -110,13 +115,21 @@ def _of_the_samples(seen: Observations, median: float) -> Iterator[Entry]:
             samples=len(samples),
         )
         return
-    quarter = max(2, len(samples) // 4)
+    set_up = set(_set_up_samples(seen))  # they have their own warning
+    kept = [index for index in range(len(samples)) if index not in set_up]
+    if len(kept) < _FEW_SAMPLES:
+        return
+    samples, host = [samples[i] for i in kept], [seen.host_ms[i] for i in kept]
+    quarter = max(3, len(samples) // 4)
+    # With events, the host's own changes of speed are in the samples: allow for some.
+    host_change = abs(statistics.median(host[:quarter]) - statistics.median(host[-quarter:]))
+    allowance = min(host_change, _DRIFT_SHARE * median) if seen.method == "events" else 0
     early, late = np.array(samples[:quarter]), np.array(samples[-quarter:])
     before, after = float(np.median(early)), float(np.median(late))
     lower, upper = (early, late) if before < after else (late, early)
     apart = np.percentile(lower, 75) < np.percentile(upper, 25)
     low, high = np.percentile(samples, [10, 90]).tolist()
-    if apart and abs(before - after) > max(_DRIFT_SHARE * median, _LEAST_CHANGE_MS):
+    if apart and abs(before - after) > max(_DRIFT_SHARE * median + allowance, _LEAST_CHANGE_MS):
         yield _entry(
             "drift",
             f"The median went from {_ms(before)} in the first quarter of the samples to"

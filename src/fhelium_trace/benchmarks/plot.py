@@ -25,10 +25,11 @@ def draw(
     rows = result["rows"]
     sizes, first = [row["size"] for row in rows], rows[0]
     panels = {"median_ms": "median ms", **units}
-    figure = Figure(figsize=(4.8 * len(panels), 3.6), layout="constrained")
+    figure = Figure(figsize=(4.8 * len(panels), 4.0), layout="constrained")
     gpus = {each["device"]: each["name"] for each in first["provenance"]["cuda"].get("devices", ())}
     card = gpus.get(first["provenance"]["device"], "GPU")
     figure.suptitle(f"{card}, method {first['method']}, {first['cache']} cache", fontsize="medium")
+    legend: dict[str, Any] = {}
     for number, (name, label) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(1, len(panels), number)
         axes.plot(sizes, [row[name] for row in rows], marker="o")
@@ -50,6 +51,8 @@ def draw(
             axes.axvline(
                 result["flattens_at"], color="tab:green", linestyle="--", label="rate flattens"
             )
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(fontsize="small", loc="center left")
+        handles, labels = axes.get_legend_handles_labels()
+        legend.update(zip(labels, handles, strict=True))
+    if legend:
+        figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=2)
     figure.savefig(path, dpi=110)
