@@ -12,6 +12,7 @@ from standin.bench_gpu import BenchGpu
 
 import fhelium_trace as ft
 from fhelium_trace.benchmarks import cuda
+from fhelium_trace.benchmarks.gpu import Gpu, describe_result
 from fhelium_trace.runtime import driver
 
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
@@ -85,7 +86,7 @@ def test_a_function_that_synchronises_falls_back(gpu, card, from_call):
 
 
 def test_waiting_is_not_launching(gpu, card):
-    bench(lambda: (gpu.launch(5), gpu.synchronize())[1])
+    bench(lambda: (gpu.launch(5), gpu.synchronize())[1], "synchronizes")
 
 
 def test_launch_bound(gpu, card):
@@ -155,7 +156,8 @@ def test_throttled(gpu, card):
     [
         ({"bytes_moved": 8e8, "flops": 1e10}, "memory", []),
         ({"bytes_moved": 1e8, "flops": 9e10}, "compute", []),
-        ({"bytes_moved": 1e8, "flops": 1e10}, "overhead", []),
+        ({"bytes_moved": 2e8, "flops": 1e10}, "memory", []),
+        ({"flops": 1e10}, None, []),
         ({"bytes_moved": 1.2e9}, "memory", ["above-peak"]),
         ({"flops": 1.2e11}, "compute", []),
         ({"flops": 1.2e11, "peak_tflops": 100}, "compute", ["above-peak"]),
@@ -268,3 +270,59 @@ def test_a_compile_in_a_short_run_is_not_also_drift(gpu, card):
 def test_a_small_change_in_the_hosts_speed_is_not_drift(gpu, card, early_ms, expected):
     delays = itertools.chain([early_ms] * 50, itertools.repeat(0))
     bench(lambda: (gpu.cpu(next(delays)), gpu.launch(1))[1], *expected)
+
+
+@pytest.mark.parametrize("repeat", [8, 100])
+def test_the_slow_start_of_a_tiny_kernel(gpu, card, repeat):
+    until = gpu.now() + 150e6
+    function = lambda: gpu.launch(0.0026 if gpu.now() < until else 0.002)  # noqa: E731
+    bench(function, "drift", method="kernel", repeat=repeat)
+
+
+def test_side_stream_work_that_slips_under_the_gate(gpu, card):
+    def function():
+        gpu.launch(0.1, card.side)
+        left_ms = (
+            gpu.driver.standin_free_at(card.side) - max(gpu.now(), gpu.driver.standin_free_at(None))
+        ) / 1e6
+        gpu.launch(max(0.02, left_ms))  # its own kernel, then the join
+
+    bench(function, "other-stream", method="kernel")
+
+
+def test_other_stream_without_warm_up_and_no_work_at_all(gpu, card):
+    bench(
+        lambda: (gpu.launch(0.1), gpu.launch(2, card.side))[1],
+        "other-stream",
+        method="kernel",
+        warmup=0,
+    )
+    assert (
+        "no work" in bench(lambda: None, "other-stream", method="kernel")["warnings"][0]["message"]
+    )
+
+
+def test_a_long_inefficient_kernel_is_not_overhead(gpu, card):
+    result = sweep(gpu, [1000, 4000, 16_000], flops=lambda n: n * 2e7)
+    assert (result["overhead_ends_at"], result["flattens_at"]) == (1000, 1000)
+
+
+@pytest.mark.filterwarnings("ignore:.*prototype")
+def test_the_size_of_a_result_is_known_or_none(recorder):
+    x, cpu = torch.ones(4), torch.device("cpu")
+    assert describe_result({"a": (x, x[1:]), "b": [x.double(), 1, None]}, cpu) == (
+        48,
+        torch.float32,
+    )
+    for odd in (x.to_sparse(), torch.masked.masked_tensor(x, x > 0), object()):
+        assert describe_result([x, odd], cpu)[0] is None
+
+
+def test_the_measured_peak_is_named_for_what_decides_it(recorder):
+    names = [Gpu.gemm_name(None, dtype) for dtype in (torch.float32, torch.bfloat16, None)]
+    assert names[:2] == ["float32 GEMM", "bfloat16 GEMM"] and "assumed" in names[2]
+    torch.set_float32_matmul_precision("high")
+    try:
+        assert Gpu.gemm_name(None, torch.float32) == "TF32 GEMM"
+    finally:
+        torch.set_float32_matmul_precision("highest")

@@ -60,4 +60,7 @@ class BenchGpu:
         return self.throttles, 1200
 
     def gemm(self, dtype):
-        return lambda: self._machine.launch(1), 1e11, "stand-in GEMM"
+        return lambda: self._machine.launch(1), 1e11
+
+    def gemm_name(self, dtype):
+        return "stand-in GEMM"

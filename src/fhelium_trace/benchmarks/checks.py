@@ -11,8 +11,8 @@ from .sampling import Observations
 
 Entry = dict[str, Any]
 
-# The median of fewer than this says little, and has no 95% interval.
-_FEW_SAMPLES = 6
+# The median of fewer than this says little, and they cannot show a drift.
+_FEW_SAMPLES = 8
 # A first sample this many times the others, and this much longer, did some one-off work.
 _SET_UP_RATIO, _SET_UP_MS = 10.0, 5.0
 # Events around a call count the GPU's wait for its launches. From this share on, it dominates.
@@ -22,12 +22,15 @@ _SHORT_WAIT_MS = 0.1
 # The device outlasting the stream by this much is work elsewhere; less is jitter in the wait,
 # of which a median of a few calls has more.
 _TAIL_MS, _LONE_TAIL_MS, _TAIL_SHARE = 0.02, 0.2, 0.05
+# Warm-up calls that outlast the gated ones by this much, launching apart, did more than warm up.
+_EARLY_MS, _EARLY_SHARE = 0.03, 0.5
 # No kernel is shorter than this.
 _NO_WORK_MS = 0.0003
 # Less than this is a library's scratch space.
 _EXTRA_BYTES, _EXTRA_SHARE = 4096, 0.01
 # Clocks and caches move a healthy function's samples by less than this.
 _DRIFT_SHARE, _NOISE_SHARE, _LEAST_CHANGE_MS = 0.1, 0.3, 0.002
+_LEAST_KERNEL_CHANGE_MS = 0.0005
 # A measured peak is one GEMM's rate, and another type or shape can beat it by a little.
 _MEASURED_PEAK_SLACK = 1.5
 
@@ -61,47 +64,61 @@ def _of_the_function(seen: Observations, median: float) -> Iterator[Entry]:
             samples=suspects,
             sample_ms=samples[suspects[0]],
         )
-    if seen.fell_back:
+    host = statistics.median(seen.host_ms)
+    on_host = seen.method == "events" and host >= _LAUNCH_SHARE * median and not seen.compiled
+    if seen.fell_back or (on_host and seen.waits and median > _SHORT_WAIT_MS):
+        fallback = " It was timed with method='events'." if seen.fell_back else ""
         yield _entry(
             "synchronizes",
-            "The function waits for the GPU, or queues more than a stream holds, so it cannot be"
-            " put behind a gate. It was timed with method='events', launch cost included.",
+            "The function waits for the GPU, queues more than a stream holds or takes over 0.25 s"
+            f" to launch, so its {_ms(median)} cannot be split into host and GPU time.{fallback}",
             "Move .item(), .cpu() and synchronize() out of it.",
+            host_ms=host,
             median_ms=median,
         )
-    host, waits = statistics.median(seen.host_ms), seen.waits and median > _SHORT_WAIT_MS
-    if seen.method == "events" and host >= _LAUNCH_SHARE * median and not (waits or seen.compiled):
+    elif on_host:
         yield _entry(
             "launch-bound",
             f"The host spends {_ms(host)} in the function, and the median is {_ms(median)}:"
-            " this measures the launching more than the GPU.",
+            " this measures the host more than the GPU.",
             "Use method='kernel' for the GPU's time, or a larger problem.",
             host_ms=host,
             median_ms=median,
         )
-    tail = statistics.median(seen.tails_ms or [0]) - seen.idle_tail_ms
-    least = _TAIL_MS if len(seen.tails_ms) >= _FEW_SAMPLES else _LONE_TAIL_MS
-    if tail > max(least, _TAIL_SHARE * median, seen.idle_tail_ms) or median < _NO_WORK_MS:
-        found = f"worked on for {_ms(tail)} after" if tail > _TAIL_MS else "had no work on"
-        yield _entry(
-            "other-stream",
-            f"The GPU {found} the timed stream, so the median of {_ms(median)} misses work on"
-            " other streams.",
-            "End the function with torch.cuda.current_stream().wait_stream(side), or call"
-            " bench_cuda under `with torch.cuda.stream(side)`.",
-            missed_ms=max(0.0, tail),
-            median_ms=median,
-        )
-    extra = (seen.allocated_bytes or 0) - seen.result_bytes
-    if extra >= max(_EXTRA_BYTES, _EXTRA_SHARE * seen.result_bytes):
+    yield from _of_other_streams(seen, median)
+    allocated, returned = seen.allocated_bytes or 0, seen.result_bytes
+    if returned is not None and allocated - returned >= max(_EXTRA_BYTES, _EXTRA_SHARE * returned):
         yield _entry(
             "allocation",
-            f"A call allocates {seen.allocated_bytes:,.0f} bytes, and returns"
-            f" {seen.result_bytes:,}. The time includes making the rest.",
+            f"A call allocates {allocated:,.0f} bytes, and returns {returned:,}. The time includes"
+            " making the rest.",
             "That is right for the cost of the whole step. For one operation's, make its inputs"
             " outside the function, and return its result.",
-            allocated_bytes=seen.allocated_bytes,
-            result_bytes=seen.result_bytes,
+            allocated_bytes=allocated,
+            result_bytes=returned,
+        )
+
+
+def _of_other_streams(seen: Observations, median: float) -> Iterator[Entry]:
+    readings = seen.ungated or seen.gated
+    least = _TAIL_MS if len(readings) >= _FEW_SAMPLES else _LONE_TAIL_MS
+    missed = statistics.median(each.tail_ms for each in readings) - seen.idle_tail_ms
+    if missed <= max(least, _TAIL_SHARE * median, seen.idle_tail_ms):
+        missed = 0.0
+    if not missed and seen.method == "kernel" and len(seen.ungated) >= _FEW_SAMPLES:
+        # A stream that does not wait for the timed one does its work while the gate is shut.
+        early = statistics.median(each.device_ms - each.host_ms for each in seen.ungated) - median
+        missed = early if early > max(_EARLY_MS, _EARLY_SHARE * median) else 0.0
+    if missed or median < _NO_WORK_MS:
+        yield _entry(
+            "other-stream",
+            f"The median of {_ms(median)} misses about {_ms(missed)} of work on other streams."
+            if missed
+            else "The timed stream had no work. Are the tensors on this GPU?",
+            "Around work on a side stream, call side.wait_stream(current) before and"
+            " current.wait_stream(side) after; or call bench_cuda under torch.cuda.stream(side).",
+            missed_ms=missed,
+            median_ms=median,
         )
 
 
@@ -129,7 +146,8 @@ def _of_the_samples(seen: Observations, median: float) -> Iterator[Entry]:
     lower, upper = (early, late) if before < after else (late, early)
     apart = np.percentile(lower, 75) < np.percentile(upper, 25)
     low, high = np.percentile(samples, [10, 90]).tolist()
-    if apart and abs(before - after) > max(_DRIFT_SHARE * median + allowance, _LEAST_CHANGE_MS):
+    least = _LEAST_CHANGE_MS if seen.method == "events" else _LEAST_KERNEL_CHANGE_MS
+    if apart and abs(before - after) > max(_DRIFT_SHARE * median + allowance, least):
         yield _entry(
             "drift",
             f"The median went from {_ms(before)} in the first quarter of the samples to"

@@ -73,6 +73,7 @@ def bench_cuda(
         rates = peaks.rates(gpu, median, seen.result_type, **work)
     interval = median_interval(seen.samples)
     entries = check(seen, rates)
+    launch_bound = any(entry["id"] == "launch-bound" for entry in entries)
     warn_about(entries)
     return {
         "median_ms": median,
@@ -86,7 +87,7 @@ def bench_cuda(
         "stopped": seen.stopped,
         "subtracted_ms": seen.subtracted_ms,
         **rates,
-        **({"bound": peaks.bound(rates)} if rates else {}),
+        **({"bound": peaks.bound(rates, median, launch_bound)} if rates else {}),
         "warnings": entries,
         "provenance": {
             "started": started.isoformat(timespec="milliseconds"),

@@ -18,6 +18,7 @@ from .timing import DeviceLike, _cuda_device
 _THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x60: "temperature", 0x80: "power brake"}
 # L2 is not strictly least-recently-used, so it takes several times its size to empty it.
 _FLUSH_FACTOR = 4
+_GEMM_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def _why_no_cuda() -> str:
@@ -33,12 +34,24 @@ def _why_no_cuda() -> str:
     return f"torch needs CUDA {torch.version.cuda}, and the driver offers {driver.api_version()}"
 
 
-def tensors_in(value: object) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
+def _leaves(value: object) -> Iterator[Any]:
+    if isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from tensors_in(item)
+            yield from _leaves(item)
+    elif not isinstance(value, int | float | str | None):
+        yield value
+
+
+def describe_result(result: object, device: Any) -> tuple[int | None, Any]:
+    """The bytes that `result` holds on `device`, if that can be told, and its floating type."""
+    leaves = list(_leaves(result))
+    tensors = [each for each in leaves if isinstance(each, torch.Tensor) and each.device == device]
+    dtype = next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), None)
+    plain = (torch.Tensor, torch.nn.Parameter)
+    if not all(type(each) in plain and each.layout == torch.strided for each in leaves):
+        return None, dtype
+    storages = [tensor.untyped_storage() for tensor in tensors]
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values()), dtype
 
 
 class Gpu:
@@ -85,12 +98,8 @@ class Gpu:
         except RuntimeError:
             return None
 
-    def describe_result(self, result: object) -> tuple[int, Any]:
-        """The bytes that `result` holds on this GPU, and its floating-point type if it has one."""
-        tensors = [t for t in tensors_in(result) if t.device == self.device]
-        storages = [t.untyped_storage() for t in tensors if t.layout == torch.strided]
-        size = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
-        return size, next((t.dtype for t in tensors if t.is_floating_point()), None)
+    def describe_result(self, result: object) -> tuple[int | None, Any]:
+        return describe_result(result, self.device)
 
     @staticmethod
     def compilations() -> int:
@@ -119,13 +128,23 @@ class Gpu:
             return None
         return [reason for mask, reason in _THROTTLES.items() if bits & mask], clock
 
-    def gemm(self, dtype: Any) -> tuple[Any, float, str]:
-        """A product that runs near the card's best: the function, its flops and its name."""
-        if dtype not in (torch.float32, torch.float64, torch.bfloat16):
-            dtype = torch.float16
+    def gemm_name(self, dtype: Any) -> str:
+        """All that decides the rate of `gemm`."""
+        if dtype not in _GEMM_TYPES:
+            return "float16 GEMM, assumed for want of a result of a common floating type"
+        matmul = torch.backends.cuda.matmul
+        tf32 = dtype == torch.float32 and (
+            matmul.fp32_precision == "tf32"
+            if hasattr(matmul, "fp32_precision")
+            else matmul.allow_tf32
+        )
+        return f"{'TF32' if tf32 else str(dtype).removeprefix('torch.')} GEMM"
+
+    def gemm(self, dtype: Any) -> tuple[Any, float]:
+        """A product that runs near the card's best, and its flops."""
+        dtype = dtype if dtype in _GEMM_TYPES else torch.float16
         n = 8192 if dtype.itemsize == 2 else 4096
         generator = torch.Generator(self.device)  # the program's own must not be advanced
         matrix = torch.randn(n, n, dtype=dtype, device=self.device, generator=generator)
         product = torch.empty_like(matrix)
-        name = f"{str(dtype).removeprefix('torch.')} GEMM of order {n}"
-        return lambda: torch.mm(matrix, matrix, out=product), 2.0 * n**3, name
+        return lambda: torch.mm(matrix, matrix, out=product), 2.0 * n**3

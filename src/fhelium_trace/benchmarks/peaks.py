@@ -10,15 +10,18 @@ if TYPE_CHECKING:
 
 # Under this share of every peak, the work that was given does not explain the time.
 _LEAST_SHARE = 0.25
+# Fixed costs can explain a time under this; a longer one is work, however inefficient.
+SHORT_MS = 0.1
 _PEAK_CALLS = 5
-_measured: dict[tuple[str, Any], tuple[float, str]] = {}
+_measured: dict[tuple[str, str], tuple[float, str]] = {}
 
 
 def _measure_peak(gpu: "Gpu", dtype: Any) -> tuple[float | None, str]:
     """Once a process for each card and type."""
-    if (name := (gpu.info.uuid, dtype)) not in _measured:
+    label = gpu.gemm_name(dtype)
+    if (name := (gpu.info.uuid, label)) not in _measured:
         try:
-            function, flops, label = gpu.gemm(dtype)
+            function, flops = gpu.gemm(dtype)
             sampler = Sampler(gpu, function, "kernel", cold=False)
             sampler.warm_up(2)
             sampler.take(_PEAK_CALLS)
@@ -55,8 +58,8 @@ def rates(
     return result
 
 
-def bound(result: dict[str, Any]) -> str | None:
-    """None when no share of a peak is known."""
+def bound(result: dict[str, Any], median_ms: float, launch_bound: bool) -> str | None:
+    """None when the amounts that were given cannot tell."""
     shares = {
         name: share
         for name, rate in (("memory", "gbps"), ("compute", "tflops"))
@@ -65,4 +68,8 @@ def bound(result: dict[str, Any]) -> str | None:
     if not shares:
         return None
     nearest = max(shares, key=lambda name: shares[name])
-    return nearest if shares[nearest] >= _LEAST_SHARE else "overhead"
+    if shares[nearest] >= _LEAST_SHARE:
+        return nearest
+    if launch_bound or median_ms < SHORT_MS:
+        return "overhead"
+    return nearest if len(shares) == 2 else None

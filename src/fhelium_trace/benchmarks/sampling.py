@@ -34,14 +34,15 @@ class Observations:
     samples: list[float] = field(default_factory=list)
     host_ms: list[float] = field(default_factory=list)  # of each sample
     compiled: list[int] = field(default_factory=list)  # the samples in which torch.compile ran
-    tails_ms: list[float] = field(default_factory=list)  # of the calls without a gate
+    ungated: list[Reading] = field(default_factory=list)  # warm-up included
+    gated: list[Reading] = field(default_factory=list)
     idle_tail_ms: float = 0.0
     subtracted_ms: float = 0.0
     waits: bool = False  # the function waits for the GPU
     fell_back: bool = False
     stopped: str = "repeat"
     allocated_bytes: float | None = None  # by one call
-    result_bytes: int = 0
+    result_bytes: int | None = None
     result_type: Any = None
     throttles: set[str] | None = None  # None: not known
     clock_mhz: int | None = None  # the lowest seen
@@ -84,7 +85,7 @@ class Sampler:
     def _read_plainly(self) -> Reading:
         reading = self._read(self._function)
         self._launches_ms.append(reading.host_ms)
-        self.seen.tails_ms.append(reading.tail_ms)
+        self.seen.ungated.append(reading)
         return reading
 
     def _gate_s(self) -> float:
@@ -96,6 +97,7 @@ class Sampler:
         for _ in range(_GATE_TRIES):
             if (reading := self._read(self._function, gate_s)).held:
                 self._launches_ms.append(reading.host_ms)
+                self.seen.gated.append(reading)
                 return reading
             gate_s = min(_LONGEST_GATE_S, gate_s * _GATE_GROWTH)
         return None

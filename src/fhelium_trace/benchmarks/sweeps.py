@@ -13,6 +13,7 @@ from ..analysis.units import significant
 from ..runtime.settings import function_argument, number
 from .checks import BenchmarkWarning
 from .cuda import bench_cuda, warn_about
+from .peaks import SHORT_MS
 
 Row = dict[str, Any]
 UNITS = {"tflops": "TFLOP/s", "gbps": "GB/s"}
@@ -28,7 +29,7 @@ def _overhead_ends(rows: Sequence[Row]) -> Any:
     quickest = min(row["median_ms"] for row in rows)
     end = None
     for row in reversed(rows):
-        by_time = row["median_ms"] < _OVERHEAD_RATIO * quickest
+        by_time = row["median_ms"] < min(_OVERHEAD_RATIO * quickest, SHORT_MS)
         if by_time if row.get("bound") is None else row["bound"] == "overhead":
             break
         end = row["size"]
