@@ -32,7 +32,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def environment(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith("FHELIUM_TRACE_")]:
+    for name in [name for name in os.environ if "FHELIUM_TRACE_" in name]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(alerts, "_given", set())

@@ -249,8 +249,11 @@ def test_two_dumps_of_one_process_load_as_the_later(machine, tmp_path):
         ft.record("x", host_ms=1)
         machine.cpu(1)
         ft.dump(tmp_path / "dumps" / f"{name}.ftrace")
-    assert calls(ft.load(*(tmp_path / "dumps").iterdir())) == {"x": 2}
-    with pytest.warns(RuntimeWarning, match="2 runs.*name each"):
+    for order in ("ab", "ba"):
+        assert calls(ft.load(*(tmp_path / "dumps" / f"{name}.ftrace" for name in order))) == {
+            "x": 2
+        }
+    with pytest.warns(RuntimeWarning, match="2 runs.*--all"):
         ft.load(tmp_path / "dumps")
 
 

@@ -8,7 +8,7 @@ import atexit as _atexit
 import importlib as _importlib
 import typing as _typing
 
-from ._api import configure, dump, load, merge, report, reset, snapshot
+from ._api import configure, dump, gather, load, merge, report, reset, snapshot
 from ._exit import finish as _finish
 from .recording.decorators import timed
 from .recording.regions import Call, record, start, timed_iter, timed_region
@@ -20,12 +20,16 @@ __all__ = [
     "Call",
     "Distribution",
     "Finding",
+    "Instrumentation",
+    "RankSpread",
     "Rate",
     "RegionStats",
     "Snapshot",
     "bench_cuda",
     "configure",
     "dump",
+    "gather",
+    "instrument",
     "load",
     "merge",
     "record",
@@ -41,20 +45,23 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from ._snapshot import Snapshot
-    from .analysis.stats import Distribution, Finding, Rate, RegionStats
+    from .analysis.stats import Distribution, Finding, RankSpread, Rate, RegionStats
     from .benchmarks.checks import BenchmarkWarning
     from .benchmarks.cuda import bench_cuda
     from .benchmarks.sweeps import sweep
+    from .recording.instrumenting import Instrumentation, instrument
 else:
     _HOMES = {
         "BenchmarkWarning": ".benchmarks.checks",
         "Snapshot": "._snapshot",
         "bench_cuda": ".benchmarks.cuda",
+        "Instrumentation": ".recording.instrumenting",
+        "instrument": ".recording.instrumenting",
         "sweep": ".benchmarks.sweeps",
     }
 
     def __getattr__(name: str) -> object:
-        """These need NumPy or torch, so they are loaded on first use."""
+        """These need NumPy, torch or wrapt, so they are loaded on first use."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = _HOMES.get(name, ".analysis.stats")

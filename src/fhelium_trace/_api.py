@@ -6,7 +6,7 @@ They import NumPy and rich only when called, so that importing the package stays
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TextIO, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TextIO, TypedDict
 
 from .recording import session
 from .runtime.settings import flag
@@ -70,14 +70,14 @@ def reset() -> None:
     session.current.reset()
 
 
-def load(*paths: "PathLike") -> "Snapshot":
-    """Read and merge snapshot files, and the newest run of each directory.
+def load(*paths: "PathLike", all_runs: bool = False) -> "Snapshot":
+    """Read and merge snapshot files, and the newest run of each directory, or `all_runs`.
 
     With no path, read the newest run in the output directory.
     """
     from ._snapshot import read_paths
 
-    return read_paths(paths, warn=True)
+    return read_paths(paths, warn=True, every_run=flag("all_runs", all_runs))
 
 
 def merge(*snapshots: "Snapshot") -> "Snapshot":
@@ -85,3 +85,10 @@ def merge(*snapshots: "Snapshot") -> "Snapshot":
     from ._snapshot import merge_snapshots
 
     return merge_snapshots(snapshots)
+
+
+def gather(group: Any = None) -> "Snapshot | None":
+    """Merge the ranks of a torch.distributed group. All must call it; its first gets the result."""
+    from ._gathering import gather_snapshots
+
+    return gather_snapshots(group)

@@ -33,10 +33,17 @@ def finish() -> None:
     try:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends the wait, not the report
             current.wait(EXIT_WAIT_S)
-        if current.is_root and (current.has_recorded or current.child_stores()):
+        if (
+            current.is_root
+            and not current.is_supervisor
+            and (current.has_recorded or current.child_stores())
+        ):
             from ._saving import save_and_report
 
             save_and_report()
+        elif current.is_root and not current.supervised:
+            for target in (text for text, matched in current.targets.items() if not matched):
+                warn_once(target, f"the target {target} never matched.")
     except Exception as error:
         warn_once("exit", f"the run could not be saved or reported: {error!r}")
     finally:

@@ -3,24 +3,30 @@
 import contextlib
 import os
 import sys
+from collections.abc import Sequence
 
 from ._snapshot import Snapshot, write_text
 from .data import directory
 from .data.archive import write_archive
 from .data.loading import Loader
-from .data.model import RunData, merge_runs
+from .data.model import RunData, merge_runs, run_since
 from .recording import session
 from .recording.live_recording import warn_unwritable
+from .runtime import launchers
 from .runtime.alerts import writing_to_stderr
 from .runtime.settings import default_directory
 from .runtime.thresholds import EXIT_WAIT_S
 
 
-def _collect(loader: Loader) -> RunData:
-    """This process's figures and, in the root, those of its forked children."""
+def collect(loader: Loader) -> RunData:
+    """This process's figures and, in the root, those of its children."""
     current = session.current
-    children = loader.read_each(current.child_stores()) if current.is_root else []
-    return merge_runs([current.read(), *children])
+    runs = [] if current.is_supervisor else [current.read()]
+    for store in current.child_stores() if current.is_root else ():
+        for run in loader.read_each([store]):
+            baseline = current.baselines.get(store)
+            runs.append(run if baseline is None else run_since(run, baseline))
+    return merge_runs(runs)
 
 
 def _save_in(folder: str, run: RunData) -> str:
@@ -29,7 +35,7 @@ def _save_in(folder: str, run: RunData) -> str:
     path = os.path.join(folder, name + directory.SNAPSHOT_SUFFIX)
     directory.make(folder)
     write_archive(run, path)
-    if folder == default_directory():
+    if folder == default_directory() and not launchers.rank():
         with contextlib.suppress(OSError):
             directory.prune(folder)
     return path
@@ -40,28 +46,47 @@ def save_now(path: str | None) -> str:
     if not target:
         raise ValueError("dump needs a path when output is False" if path is None else "empty path")
     session.current.wait(EXIT_WAIT_S)
-    run = _collect(Loader())
+    run = collect(Loader())
     if path is None or os.path.isdir(target) or target.endswith(os.sep):
         return _save_in(target, run)
     Snapshot(run).save(target)
     return target
 
 
-def save_and_report() -> None:
-    """The root's last act."""
-    current, loader = session.current, Loader()
+def _print(snapshot: Snapshot) -> None:
+    with contextlib.suppress(OSError, ValueError, AttributeError):  # closed or missing streams
+        sys.stdout.flush()  # so that the table comes last in a shared log
+    with writing_to_stderr():
+        write_text(snapshot, sys.stderr)
+
+
+def save_and_report(run_targets: Sequence[str] | None = None) -> None:
+    """The root's last act. `run` passes its targets, and prints for the ranks below it."""
+    current, loader, launch = session.current, Loader(), launchers.launch()
     output, sources = current.settings.directory(), []
-    run = _collect(loader)
+    is_member = current.supervised and not current.is_supervisor
+    run = collect(loader)
     recorded = bool(Snapshot(run)._analysis.tree)
     if output and recorded:
         try:
             sources.append(_save_in(output, run))
         except OSError as error:
             warn_unwritable(output, error)
-    if sources or not recorded:  # otherwise the live stores are all there is
+    if members := directory.members_of(current.folder):
+        run, sources = merge_runs([run, *loader.read_ranks(members)]), [output] if output else []
+        recorded = bool(Snapshot(run)._analysis.tree)
+    if (
+        sources or not recorded or not (output or is_member)
+    ):  # else the live stores are all there is
         current.close()
-    if recorded and current.settings.report:
-        with contextlib.suppress(OSError, ValueError, AttributeError):  # closed or missing streams
-            sys.stdout.flush()  # so that the table comes last in a shared log
-        with writing_to_stderr():
-            write_text(Snapshot(run, sources, loader.remarks), sys.stderr)
+    if launch is not None and sources and output:
+        sources = [output]
+        loader.remarks.append(f"This is rank 0 of {launch.size:,}; the command below merges all.")
+    if is_member or (launch is not None and launch.rank) or not current.settings.report:
+        return
+    if recorded:
+        _print(Snapshot(run, sources, loader.remarks))
+    elif run_targets is not None and current.settings.mode != "off":
+        wanted = ", ".join(run_targets) or "the script's own functions"
+        hint = f"No call was seen of {wanted}. Name functions with -t pkg.mod:function."
+        _print(Snapshot(run, (), [*loader.remarks, hint]))

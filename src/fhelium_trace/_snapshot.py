@@ -108,15 +108,15 @@ def merge_snapshots(snapshots: Sequence[Snapshot]) -> Snapshot:
     return Snapshot(merge_runs([_required(each)._run for each in snapshots]))
 
 
-def read_paths(paths: Sequence[PathLike], *, warn: bool) -> Snapshot:
+def read_paths(paths: Sequence[PathLike], *, warn: bool, every_run: bool) -> Snapshot:
     """With no paths, the newest run in the output directory."""
     names = [os.path.expanduser(os.fsdecode(path)) for path in paths]
     if not names:
         names = [session.current.settings.directory() or default_directory()]
         if not os.path.isdir(names[0]):
             raise ValueError(f"no run has been saved in {names[0]} yet")
-    loader = Loader()
-    run = merge_runs(loader.read_apart(names))
+    loader = Loader(every_run=every_run)
+    run = loader.read_all(names)
     for loss in loader.losses if warn else ():
         warn_once(loss, loss)
     return Snapshot(run, loader.sources, loader.remarks)

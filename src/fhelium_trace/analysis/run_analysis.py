@@ -10,6 +10,7 @@ from ..runtime import thresholds
 from .evidence import by_class, pooled, whole
 from .findings import Path, rank_findings
 from .notes import first_call_ns, notes_on
+from .ranks import spread, straggler_finding
 from .stats import Counts, Finding, Rate, RegionStats, summarise
 from .verdicts import Context, judge
 
@@ -105,6 +106,7 @@ class Analysis:
             busy_share=pooled(by_class(region)).busy_share,
             tflops=_rate(region, Calls.FLOPS, Resolved.FLOPS, 1e12),
             gbps=_rate(region, Calls.BYTES, Resolved.BYTES, 1e9),
+            ranks=spread(region, path[-1], context.gap_ns),
             activity=None,
             verdict=judgement.verdict,
             diverges=judgement.diverges,
@@ -151,4 +153,11 @@ class Analysis:
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         parents = (path for path in self.tree if path in self._children)
-        return rank_findings(self.regions, {path: self._least_busy_share(path) for path in parents})
+        found = rank_findings(
+            self.regions, {path: self._least_busy_share(path) for path in parents}
+        )
+        longest_ms = max((process["wall_ms"] for process in self._run.processes), default=0)
+        late = [f for region in self.regions if (f := straggler_finding(region, longest_ms))]
+        above = {finding.path[:depth] for finding in late for depth in range(len(finding.path))}
+        found += tuple(finding for finding in late if finding.path not in above)
+        return tuple(sorted(found, key=lambda finding: -finding.at_stake_ms))

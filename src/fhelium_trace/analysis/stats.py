@@ -48,6 +48,18 @@ class Rate:
 
 
 @dataclass(frozen=True)
+class RankSpread:
+    """The mean call on each rank. `stragglers` are those well above the median, slowest first."""
+
+    count: int
+    min_ms: float
+    median_ms: float
+    max_ms: float
+    slowest: int
+    stragglers: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class RegionStats:
     """All that is known of one region. What was not measured is None."""
 
@@ -70,6 +82,7 @@ class RegionStats:
     busy_share: float | None
     tflops: Rate | None
     gbps: Rate | None
+    ranks: RankSpread | None
     activity: Mapping[str, Any] | None
     verdict: Verdict
     diverges: bool
@@ -80,7 +93,7 @@ class RegionStats:
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing worth acting on. `kind` is a verdict, or "gpu-limited"."""
+    """One thing worth acting on. `kind` is a verdict, "gpu-limited" or "straggler"."""
 
     kind: str
     path: tuple[str, ...]

@@ -7,26 +7,46 @@ from collections.abc import Sequence
 
 from ..recording import backend
 from ..runtime.version import VERSION
-from . import report
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parse(argv: list[str]) -> argparse.Namespace:
+    from . import doctor, report, run
+
     parser = argparse.ArgumentParser(
-        prog="fhelium-trace", description="Read the runs that fhelium_trace has saved."
+        prog="fhelium-trace", description="Trace mixed CPU/GPU programs, and read the saved runs."
     )
     parser.add_argument(
         "--version", action="version", version=f"%(prog)s {VERSION} ({backend.core.NAME} recorder)"
     )
-    report.add_to(parser.add_subparsers(title="commands", metavar="COMMAND", required=True))
-    arguments = parser.parse_args(argv)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for verb in (run, report, doctor):
+        verb.add_to(commands)
+    ours, program = run.split_program(argv) if argv[:1] == ["run"] else (argv, [])
+    return parser.parse_args(ours, argparse.Namespace(program=program))
+
+
+def _complain(text: str) -> None:
+    from ..reports.text import printable
+
+    print(f"fhelium-trace: {printable(text)}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()
+    except ValueError as error:
+        _complain(str(error))
+        return 2
     except OSError as error:
+        if error.filename:
+            _complain(f"cannot read {error.filename}: {error.strerror}")
+            return 2
         # Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):  # as under `| head`
             return 0
-        print(f"fhelium-trace: cannot write the report: {error.strerror}", file=sys.stderr)
+        _complain(f"cannot write the report: {error.strerror}")
         return 1
     return status

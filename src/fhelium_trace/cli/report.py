@@ -5,7 +5,6 @@ import sys
 from typing import Any
 
 from .._api import report
-from ..reports.text import printable
 
 
 def add_to(commands: Any) -> None:
@@ -19,18 +18,13 @@ def add_to(commands: Any) -> None:
         help="snapshot files, or directories whose newest run is read; several are merged"
         " (default: the output directory)",
     )
+    parser.add_argument("--all", action="store_true", help="merge every run in a directory")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from .._snapshot import read_paths
 
-    try:
-        snapshot = read_paths(arguments.paths, warn=False)  # the report has the remarks
-    except (ValueError, OSError) as error:
-        named = isinstance(error, OSError) and error.filename
-        cause = f"cannot read {error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
-        print(f"fhelium-trace: {printable(cause)}", file=sys.stderr)
-        return 2
-    report(snapshot, file=sys.stdout)
+    # No warnings: the report has the same remarks.
+    report(read_paths(arguments.paths, warn=False, every_run=arguments.all), file=sys.stdout)
     return 0

@@ -51,6 +51,7 @@ def _members(run: RunData) -> dict[str, bytes]:
                     row[: row.nonzero()[0].max(initial=-1) + 1].tolist() for row in region.tables
                 ],
                 "histograms": describe(region.histograms),
+                "ranks": [[rank, *sums] for rank, sums in region.by_rank.items()],
             }
             for identity, region in run.regions.items()
         ],
@@ -125,8 +126,10 @@ class _Arrays:
 def _region(record: dict[str, Any], arrays: _Arrays) -> RegionData:
     tables = blank_tables()
     for table, row in enumerate(record["tables"][: Table.COUNT]):
-        tables[table, : len(row)] = row[:WORDS]
-    return RegionData(checks.checked_tables(tables), arrays.take(record["histograms"]))
+        if row:
+            tables[table, : len(row)] = row[:WORDS]
+    ranks = {int(r): (+a, +b, +c, +d) for r, a, b, c, d in record.get("ranks", ())}
+    return RegionData(checks.checked_tables(tables), arrays.take(record["histograms"]), ranks)
 
 
 def read_archive(file: BinaryIO) -> RunData:

@@ -16,6 +16,7 @@ _PROCESS_FIELDS: dict[str, type | tuple[type, ...]] = {
     "id": str,
     "pid": int,
     "hostname": str,
+    "rank": (int, type(None)),
     "command": list,
     "started": str,
     "wall_ms": _NUMBER,

@@ -5,16 +5,25 @@ import os
 import re
 import time
 
+from ..runtime import launchers
 from ..runtime.settings import default_directory
 from ..runtime.thresholds import KEPT_RUNS
 
 SNAPSHOT_SUFFIX, LIVE_SUFFIX, STORE_SUFFIX = ".ftrace", ".live", ".store"
-_RUN_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
+MEMBER_SUFFIX = ".member"  # a note by which a rank tells `run` its name
+_TIME = "%Y%m%d-%H%M%S"
+_RUN_NAME = re.compile(
+    r"(?P<time>\d{8}-\d{6})-[0-9a-f]{8}(-(?P<mark>[0-9a-f]{8})-rank(?P<rank>\d+))?"
+)
+_TEMPORARY = re.compile(r"fhelium_trace-[0-9a-f]{16}$")
+_CLOCK_SKEW_S = 60
 _STORE_NAME = re.compile(r"(?P<host>.*)-(?P<pid>\d+)-[0-9a-f]{8}\.store")
 
 
 def new_run_name() -> str:
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
+    launch = launchers.launch()
+    rank = "" if launch is None else f"-{launch.mark}-rank{launch.rank}"
+    return f"{time.strftime(_TIME, time.gmtime())}-{os.urandom(4).hex()}{rank}"
 
 
 def is_named_by_us(run: str) -> bool:
@@ -33,16 +42,34 @@ def new_store_name() -> str:
 
 def make(directory: str) -> None:
     os.makedirs(directory, exist_ok=True)
-    if directory == default_directory():
+    if directory == default_directory() or _TEMPORARY.search(directory):
         os.chmod(directory, 0o700)  # runs hold command lines and the names of the user's code
 
 
-def stores_in(live_directory: str) -> list[str]:
+def stores_in(live_directory: str, suffix: str = STORE_SUFFIX) -> list[str]:
     try:
         names = sorted(os.listdir(live_directory))
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return [os.path.join(live_directory, name) for name in names if name.endswith(STORE_SUFFIX)]
+    return [os.path.join(live_directory, name) for name in names if name.endswith(suffix)]
+
+
+def add_member(supervisor_folder: str, own_folder: str) -> None:
+    """Leave `run` a note of where this rank's files are."""
+    with contextlib.suppress(OSError):
+        make(os.path.dirname(supervisor_folder))
+        os.makedirs(supervisor_folder, exist_ok=True)
+        note = os.path.join(supervisor_folder, f"{_host()}-{os.getpid()}{MEMBER_SUFFIX}")
+        with open(note, "wb") as file:
+            file.write(os.fsencode(own_folder.removesuffix(LIVE_SUFFIX)))
+
+
+def members_of(supervisor_folder: str) -> list[str]:
+    runs = []
+    for note in stores_in(supervisor_folder, MEMBER_SUFFIX):
+        with contextlib.suppress(OSError), open(note, "rb") as file:
+            runs.append(os.fsdecode(file.read()))
+    return runs
 
 
 def remove_stores(live_directory: str, stores: list[str]) -> None:
@@ -54,8 +81,35 @@ def remove_stores(live_directory: str, stores: list[str]) -> None:
         os.rmdir(live_directory)
 
 
-def runs_in(directory: str) -> list[str]:
-    """The runs in a directory, newest first, each as its path without a suffix."""
+def _launches(changed: dict[str, int]) -> list[list[str]]:
+    """Successive launches can share a mark. A new one shows in a rank that comes again, or in a
+    file that was last written before the others began."""
+    import calendar
+
+    runs: list[list[str]] = []
+    latest: dict[str, tuple[list[str], dict[str, int]]] = {}  # by mark: its files, and their starts
+    for path in sorted(changed, key=lambda path: (changed[path], path), reverse=True):
+        name = _RUN_NAME.fullmatch(os.path.basename(path))
+        if name is None or name["mark"] is None:
+            runs.append([path])
+            continue
+        files, starts = latest.get(name["mark"], ([], {}))
+        if (
+            not files
+            or name["rank"] in starts
+            or changed[path] / 1e9 < min(starts.values()) - _CLOCK_SKEW_S
+        ):
+            files, starts = latest[name["mark"]] = [], {}
+            runs.append(files)
+        files.append(path)
+        starts[name["rank"]] = 0
+        with contextlib.suppress(ValueError):
+            starts[name["rank"]] = calendar.timegm(time.strptime(name["time"], _TIME))
+    return runs
+
+
+def runs_in(directory: str) -> list[list[str]]:
+    """The runs in a directory, newest first. Each is its ranks' paths, without a suffix."""
     changed: dict[str, int] = {}
     for name in os.listdir(directory):
         path = os.path.join(directory, name)
@@ -64,10 +118,10 @@ def runs_in(directory: str) -> list[str]:
             files = {SNAPSHOT_SUFFIX: [path], LIVE_SUFFIX: stores_in(path)}.get(suffix, [])
             for file in files:
                 changed[run] = max(changed.get(run, 0), os.stat(file).st_mtime_ns)
-    return sorted(changed, key=lambda run: (changed[run], run), reverse=True)
+    return _launches(changed)
 
 
-def _has_ended(store: str) -> bool:
+def has_ended(store: str) -> bool:
     """Only known of this machine's processes: a home directory may be shared."""
     import psutil
 
@@ -77,10 +131,10 @@ def _has_ended(store: str) -> bool:
 
 def prune(directory: str) -> None:
     """Remove all but the newest runs that we named and that have ended."""
-    ours = [run for run in runs_in(directory) if is_named_by_us(run)]
-    for run in ours[KEPT_RUNS:]:
+    ours = [run for run in runs_in(directory) if is_named_by_us(run[0])]
+    for run in (rank for ranks in ours[KEPT_RUNS:] for rank in ranks):
         stores = stores_in(run + LIVE_SUFFIX)
-        if all(map(_has_ended, stores)):
+        if all(map(has_ended, stores)):
             remove_stores(run + LIVE_SUFFIX, stores)
             with contextlib.suppress(OSError):
                 os.unlink(run + SNAPSHOT_SUFFIX)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from . import checks, layout
 from .histogram import Histogram, combine
 from .layout import Kind, Process, Table
-from .model import RegionData, RunData, blank_tables
+from .model import RegionData, RunData, blank_tables, with_rank
 
 _CELL = np.dtype(
     [
@@ -103,13 +103,11 @@ def read_store(
     descriptions, tables, histograms = _descriptions(cells), _tables(cells), _histograms(cells)
     saved_process = descriptions.pop(layout.PROCESS, {})
     times = _times(checks.checked_tables(tables[layout.PROCESS])[0], age_ns)
-    return RunData(
-        (checks.checked_process({**(process or saved_process), **times}),),
-        {
-            checks.checked_region_id(description): RegionData(
-                checks.checked_tables(tables[owner]), histograms[owner]
-            )
-            for owner, description in descriptions.items()
-        },
-        histograms[layout.PROCESS],
-    )
+    record = checks.checked_process({**(process or saved_process), **times})
+    regions = {
+        checks.checked_region_id(description): with_rank(
+            RegionData(checks.checked_tables(tables[owner]), histograms[owner]), record["rank"]
+        )
+        for owner, description in descriptions.items()
+    }
+    return RunData((record,), regions, histograms[layout.PROCESS])

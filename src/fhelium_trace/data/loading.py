@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from . import archive, directory, layout
@@ -40,10 +40,6 @@ def read_file(path: str) -> RunData:
             raise ValueError(f"cannot read {path}: it is damaged or cut short ({error})") from None
 
 
-def _wall_ms(run: RunData) -> float:
-    return float(sum(process["wall_ms"] for process in run.processes))
-
-
 @dataclass
 class Loader:
     """Reads paths, and keeps what the user should be told about how it did."""
@@ -51,39 +47,65 @@ class Loader:
     remarks: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)  # the remarks that a program should hear too
+    every_run: bool = False  # of a directory, and not only the newest
 
-    def read_apart(self, paths: Iterable[str]) -> list[RunData]:
-        """Each path's data, without what a later reading of the same processes holds too."""
-        kept: list[RunData] = []
-        seen: set[tuple[str, str]] = set()
-        parts = [(self.read(path), path) for path in paths]
-        for run, path in sorted(parts, key=lambda part: -_wall_ms(part[0])):
-            processes = {(process["id"], process["started"]) for process in run.processes}
-            if processes.isdisjoint(seen):
-                kept.append(run)
-                seen |= processes
-            elif not processes <= seen:
-                raise ValueError(f"cannot merge {path}: part of it is in another of the files too")
-        return kept
+    def read_all(self, paths: Iterable[str]) -> RunData:
+        """Merged. Of two readings of the same processes, only the later counts."""
+        remaining, outdated = list(dict.fromkeys(paths)), list[str]()
+
+        def distinct() -> Iterator[RunData]:
+            seen: dict[tuple[str, str], tuple[str, float]] = {}
+            for path in remaining:
+                run = self.read(path)
+                walls = {(each["id"], each["started"]): each["wall_ms"] for each in run.processes}
+                shared = walls.keys() & seen.keys()
+                if not shared:
+                    seen.update((process, (path, wall)) for process, wall in walls.items())
+                    yield run
+                elif shared != walls.keys() or any(walls[each] > seen[each][1] for each in shared):
+                    outdated.extend(seen[each][0] for each in shared)
+                    if any(p not in walls for p, (source, _) in seen.items() if source in outdated):
+                        raise ValueError(f"cannot merge {path}: part of it is in {outdated[0]} too")
+                    return
+
+        while True:  # the files are not all kept in memory, so start again without the earlier one
+            merged = merge_runs(distinct())
+            if not outdated:
+                return merged
+            remaining = [path for path in remaining if path not in outdated]
+            for said in (outdated, self.sources, self.remarks, self.losses):
+                said.clear()
 
     def read(self, path: str) -> RunData:
         if not os.path.isdir(path):
             self.sources.append(path)
             return read_file(path)
-        if directory.stores_in(path):
-            self.sources.append(path)
-            self.remarks.append(_UNFINISHED)
-            return self._merged(path, self.read_each(directory.stores_in(path)))
-        runs = directory.runs_in(path)
-        if not runs:
+        if os.path.normpath(path).endswith(directory.LIVE_SUFFIX) and directory.stores_in(path):
+            runs = [[os.path.normpath(path).removesuffix(directory.LIVE_SUFFIX)]]
+        elif not (runs := directory.runs_in(path)):
             raise ValueError(f"cannot read {path}: it holds no saved run")
+        if self.every_run:
+            self.sources += ["--all", path]
+            runs = [[rank for ranks in runs for rank in ranks]]
+        for ranks in runs:  # a run of which nothing can be read is named, and passed over
+            merged = merge_runs(self.read_ranks(ranks))
+            if merged.processes:
+                break
+        else:
+            raise ValueError(f"nothing in {path} can be read. {self.remarks[-1]}")
+        if not self.every_run:
+            saved = ranks[0] + directory.SNAPSHOT_SUFFIX
+            self.sources.append(
+                saved if len(ranks) == 1 and _UNFINISHED not in self.remarks else path
+            )
         if len(runs) > 1:
             self.remarks.append(
-                f"{path} holds {len(runs)} runs; this is the newest, {os.path.basename(runs[0])}."
+                f"{path} holds {len(runs)} runs; this is the newest, {os.path.basename(ranks[0])}."
+                " --all merges them."
             )
-            if not all(map(directory.is_named_by_us, runs)):
-                self.losses.append(f"{self.remarks[-1]} To merge files, name each.")
-        return self._read_run(runs[0])
+            if not all(directory.is_named_by_us(each[0]) for each in runs):
+                self.losses.append(self.remarks[-1])
+        return merged
 
     def read_each(self, paths: list[str]) -> list[RunData]:
         """The files that can be read. The others become remarks."""
@@ -96,21 +118,19 @@ class Loader:
                 self.losses.append(self.remarks[-1])
         return parts
 
-    def _merged(self, path: str, parts: list[RunData]) -> RunData:
-        if not parts:
-            raise ValueError(f"nothing in {path} can be read. {self.remarks[-1]}")
-        return merge_runs(parts)
-
-    def _read_run(self, run: str) -> RunData:
-        """A run has both forms after a dump(), or when a child outlived it."""
-        saved_path, live_path = run + directory.SNAPSHOT_SUFFIX, run + directory.LIVE_SUFFIX
-        if not os.path.exists(saved_path):
-            return self.read(live_path)
-        saved, stores = read_file(saved_path), self.read_each(directory.stores_in(live_path))
-        saved_ids = {process["id"] for process in saved.processes}
-        if stores and saved_ids <= {store.processes[0]["id"] for store in stores}:
-            self.sources.append(live_path)
-            self.remarks.append(_UNFINISHED)
-            return merge_runs(stores)
-        self.sources.append(saved_path)
-        return merge_runs([saved, *(s for s in stores if s.processes[0]["id"] not in saved_ids)])
+    def read_ranks(self, ranks: Iterable[str]) -> Iterator[RunData]:
+        """Each process once: a run has both forms after a dump(), or if a child outlived it."""
+        seen: set[str] = set()
+        for rank in ranks:
+            saved_path = rank + directory.SNAPSHOT_SUFFIX
+            saved = self.read_each([saved_path] if os.path.exists(saved_path) else [])
+            stores = self.read_each(directory.stores_in(rank + directory.LIVE_SUFFIX))
+            saved_ids = {process["id"] for run in saved for process in run.processes}
+            if stores and saved_ids <= {store.processes[0]["id"] for store in stores}:
+                saved = []
+                if _UNFINISHED not in self.remarks:
+                    self.remarks.append(_UNFINISHED)
+            for run in (*saved, *stores):
+                if seen.isdisjoint(ids := {process["id"] for process in run.processes}):
+                    seen |= ids
+                    yield run

@@ -1,5 +1,7 @@
 """Everything that was recorded, as plain data that can be merged and subtracted."""
 
+import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +37,8 @@ def blank_tables() -> NDArray[np.float64]:
 class RegionData:
     tables: NDArray[np.float64] = field(default_factory=blank_tables)  # by Table and column
     histograms: Histograms = field(default_factory=dict)  # by Series
+    # For each rank: calls, their time, and how many and how much of those were first calls.
+    by_rank: Mapping[int, Sequence[float]] = field(default_factory=dict)
 
     def count(self, series: int) -> int:
         return self.histograms[series].count if series in self.histograms else 0
@@ -79,16 +83,50 @@ def _merge_series(groups: Iterable[Histograms]) -> Histograms:
     return {series: merge_histograms(histograms) for series, histograms in parts.items()}
 
 
+def with_rank(region: RegionData, rank: int | None) -> RegionData:
+    """All of `region` as one rank's. Its time is that of the clock that read more."""
+    if rank is None or Series.HOST not in region.histograms:
+        return region
+    host, device = region.histograms[Series.HOST], region.histograms.get(Series.DEVICE)
+    ns = max(host.total_ns, device.total_ns / device.count * host.count if device else 0)
+    first = (
+        (0, 0) if region.tally(Calls.WARMUP) else map(region.tally, (Calls.FIRST, Calls.FIRST_NS))
+    )
+    return RegionData(region.tables, region.histograms, {rank: (host.count, ns, *first)})
+
+
+def _sum_ranks(parts: Iterable[Mapping[int, Sequence[float]]]) -> dict[int, Sequence[float]]:
+    sums: dict[int, Sequence[float]] = {}
+    for part in parts:
+        shared = (
+            {r: tuple(map(operator.add, sums[r], part[r])) for r in part if r in sums}
+            if sums
+            else {}
+        )
+        sums.update(part)
+        sums.update(shared)
+    return sums
+
+
 def merge_regions(regions: Sequence[RegionData]) -> RegionData:
     if len(regions) == 1:
         return regions[0]
     return RegionData(
         sum((region.tables for region in regions), blank_tables()),
         _merge_series(region.histograms for region in regions),
+        _sum_ranks([region.by_rank for region in regions]),
     )
 
 
-def merge_runs(runs: Sequence[RunData]) -> RunData:
+def merge_runs(runs: Iterable[RunData]) -> RunData:
+    """A batch at a time, so that a thousand files need not be in memory at once."""
+    merged, rest = RunData(), iter(runs)
+    while batch := list(itertools.islice(rest, 64)):
+        merged = _merge_batch([merged, *batch])
+    return merged
+
+
+def _merge_batch(runs: Sequence[RunData]) -> RunData:
     parts = defaultdict(list)
     for run in runs:
         for identity, region in run.regions.items():
@@ -109,7 +147,8 @@ def _region_since(later: RegionData, earlier: RegionData) -> RegionData:
         before = earlier.histograms.get(series)
         if added := histogram.since(before) if before else histogram:
             histograms[series] = added
-    return RegionData(tables, histograms)
+    undone = {rank: [-value for value in values] for rank, values in earlier.by_rank.items()}
+    return RegionData(tables, histograms, _sum_ranks([later.by_rank, undone]))
 
 
 def _process_since(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> Mapping[str, Any]:

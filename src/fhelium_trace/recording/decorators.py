@@ -8,14 +8,34 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from .dynamo import is_tracing
 from .options import Options, Spec, amount, checked_name, key_text, make_spec, named
-from .proxy import is_published, make_proxy
+from .proxy import TimedCallable, is_published, make_proxy
 from .wrappers import Arguments, wrap
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
+Name = str | tuple[str, str] | None  # given, given with a module, or the target's own
 _MARK = "_timed_spec"
+
+
+def is_module(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch.nn"), "Module", ()))
+
+
+def is_timed(member: object) -> bool:
+    return hasattr(getattr(member, "__func__", member), _MARK) or isinstance(member, TimedCallable)
+
+
+def public_methods(owner: type) -> list[str]:
+    """Those that the class itself defines."""
+    return [
+        name
+        for name, member in vars(owner).items()
+        if not name.startswith("_")
+        and callable(getattr(member, "__func__", member))
+        and hasattr(type(member), "__get__")
+    ]
 
 
 def _own_label(target: Any) -> tuple[str, str]:
@@ -32,7 +52,7 @@ def _own_label(target: Any) -> tuple[str, str]:
     return name, "__main__" if module == "__mp_main__" else module  # a spawned child's main
 
 
-class _Decorator:
+class Decorator:
     def __init__(self, name: str | None, options: Any) -> None:
         self._name = None if name is None else checked_name(name)
         self._spec = make_spec("unnamed", options)
@@ -48,25 +68,29 @@ class _Decorator:
     def __call__(self, target: Any) -> Any:
         if isinstance(target, type):
             return self._class(target)
-        if isinstance(target, getattr(sys.modules.get("torch.nn"), "Module", ())):
-            return self._module(target)
+        if is_module(target):  # in place: a stand-in would be no Module, and lose its parameters
+            kind = type(getattr(target, "_orig_mod", target))
+            target.forward = self.forward_of(target, self._name or _own_label(kind))
+            return target
         return self._member(target, self._name, in_place=False)
 
-    def _module(self, module: Any) -> Any:
-        """In place: a stand-in would not be a Module, and its parameters would go missing."""
-        spec = self._named(type(getattr(module, "_orig_mod", module)), self._name, "")
-        if "forward" in vars(module):  # as in what torch.compile returns
-            module.forward = make_proxy(module.forward, spec, self._per_call)
-        else:  # the one form of replaced `forward` that every dynamo follows
-            forward = wrap(type(module).forward, spec, self._per_call)
-            module.forward = types.MethodType(forward, module)
-        return module
+    def labelled(self, member: Any, label: Name) -> Any:
+        """A stand-in for `member`, to be put in its place."""
+        return self._member(member, label, in_place=True)
 
-    def _named(self, target: Any, name: str | None, suffix: str) -> Spec:
-        name, module = _own_label(target) if name is None else (name, "")
+    def forward_of(self, module: Any, label: Name) -> Any:
+        """A timed `forward` for one torch.nn.Module."""
+        if "forward" in vars(module):  # as in what torch.compile returns
+            return make_proxy(module.forward, self._named(None, label, ""), self._per_call)
+        # This is the one form of replaced `forward` that every dynamo follows.
+        return types.MethodType(self.labelled(type(module).forward, label), module)
+
+    def _named(self, target: Any, name: Name, suffix: str) -> Spec:
+        label = _own_label(target) if name is None else name
+        name, module = (label, "") if isinstance(label, str) else label
         return named(self._spec, name + suffix, module)
 
-    def _callable(self, target: Any, name: str | None, in_place: bool, suffix: str = "") -> Any:
+    def _callable(self, target: Any, name: Name, in_place: bool, suffix: str = "") -> Any:
         spec = self._named(target, name, suffix)
         if not isinstance(target, types.FunctionType) or (not in_place and is_published(target)):
             return make_proxy(target, spec, self._per_call)
@@ -74,7 +98,7 @@ class _Decorator:
         setattr(wrapper, _MARK, True)
         return wrapper
 
-    def _member(self, target: Any, name: str | None, *, in_place: bool) -> Any:
+    def _member(self, target: Any, name: Name, *, in_place: bool) -> Any:
         if isinstance(target, (classmethod, staticmethod)):
             return type(target)(self._member(target.__func__, name, in_place=True))
         if isinstance(target, property):
@@ -98,13 +122,10 @@ class _Decorator:
         return self._callable(target, name, in_place)
 
     def _class(self, target: type) -> type:
-        """Times the public methods that the class itself defines and that are not yet timed."""
-        for attribute, member in list(vars(target).items()):
-            function = getattr(member, "__func__", member)
-            is_method = callable(function) and hasattr(type(member), "__get__")
-            if is_method and not attribute.startswith("_") and not hasattr(function, _MARK):
+        for attribute in public_methods(target):
+            if not is_timed(member := vars(target)[attribute]):
                 name = self._name and f"{self._name}.{attribute}"
-                setattr(target, attribute, self._member(member, name, in_place=True))
+                setattr(target, attribute, self.labelled(member, name))
         return target
 
 
@@ -126,5 +147,5 @@ def timed(fn: Any = None, *, name: str | None = None, **options: "Unpack[Options
         if name is not None:
             raise TypeError(f"timed was given two names, {fn!r} and {name!r}")
         fn, name = None, fn
-    decorator = _Decorator(name, options)
+    decorator = Decorator(name, options)
     return decorator if fn is None else decorator(fn)

@@ -36,7 +36,8 @@ class Start:
 
 
 class Recording:
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Start, targets: dict[str, bool]) -> None:
+        self._targets = targets
         self.store = backend.core.Store(layout.HEADER, start.clock_ns)
         self.tree = Tree(self.store)
         self.file: str | None = None
@@ -60,6 +61,7 @@ class Recording:
             "mode": "events" if mode == "sampled" and backend.core.NAME == "python" else mode,
             "recorder": backend.core.NAME,
             "ratio": self._in_force.ratio,
+            "targets": dict(self._targets),
             "gap_ms": self._in_force.gap_ms,
             **describe_process(may_ask_driver=backend.core.may_use_cuda()),
         }
@@ -71,15 +73,15 @@ class Recording:
             self._descriptions += 1
             self.store.add_text(layout.PROCESS, json.dumps(record).encode())
 
-    def move_to(self, output: str | None, run: str) -> None:
-        """Keep the store in `output`, or in memory if that is None or cannot be written."""
+    def move_to(self, folder: str | None) -> None:
+        """Keep the store in `folder`, or in memory if that is None or cannot be written."""
         former = self.file
         self.file = None
-        if output is not None:
-            file = os.path.join(output, run + directory.LIVE_SUFFIX, directory.new_store_name())
+        if folder is not None:
+            output, file = os.path.dirname(folder), os.path.join(folder, directory.new_store_name())
             try:
                 directory.make(output)
-                os.makedirs(os.path.dirname(file), exist_ok=True)
+                os.makedirs(folder, exist_ok=True)
                 with open(file, "xb"):
                     pass
                 self.store.attach(file)
@@ -87,7 +89,7 @@ class Recording:
             except OSError as error:
                 pass_on_if_the_programs(error)  # a TimeoutError is an OSError
                 warn_unwritable(output, error)
-                directory.remove_stores(os.path.dirname(file), [file])
+                directory.remove_stores(folder, [file])
         if self.file is None:
             with contextlib.suppress(OSError):  # the old mapping then stays, which also works
                 self.store.attach(None)

@@ -50,6 +50,13 @@ class TimedCallable:
         """What torch.jit.script compiles instead."""
         return self.__wrapped__
 
+    def __eq__(self, other: object) -> bool:
+        """Tables keyed by function, as __torch_function__ has, find it under either."""
+        return other is self or bool(self.__wrapped__ == other)
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
     def __repr__(self) -> str:
         return f"timed({self.__wrapped__!r})"
 

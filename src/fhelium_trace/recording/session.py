@@ -4,13 +4,13 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..data import directory
-from ..runtime import settings, thresholds
+from ..runtime import launchers, settings, thresholds
 from ..runtime.alerts import is_the_programs, pass_on_if_the_programs, warn_once
-from . import backend
+from . import backend, family
 from .live_recording import Recording, Start
 from .options import Spec
 from .streams import Getter, stream_getters
@@ -32,12 +32,25 @@ _NOTICES = {
 
 class Session:
     def __init__(self) -> None:
-        self.settings = settings.from_environment()
+        self._above = family.announced_root()
+        self.is_root = self._above is None or not self._above.adopts_this_process()
+        self.supervised = self._above is not None and self._above.supervised
+        inherits = self._above is not None and (self.supervised or not self.is_root)
+        self.settings = (
+            self._above.settings if self._above and inherits else settings.from_environment()
+        )
         self.run = directory.new_run_name()
-        self.is_root = True
-        self._closed = False
-        # Outputs in which forked children may have left stores.
-        self._outputs: set[str] = set()
+        self.targets: dict[str, bool] = {}  # those given to instrument(), and whether they matched
+        self.is_supervisor = self._closed = False
+        # With no output, children record here. Ranks under `run` share its directory.
+        temporary = os.environ.get("TMPDIR") or "/tmp"
+        self._unsaved = os.path.join(temporary, f"fhelium_trace-{os.urandom(8).hex()}")
+        if self._above is not None and self.supervised and not self._above.settings.directory():
+            self._unsaved = os.path.dirname(self._above.folder)
+        # Where this process's store goes, and all the places where a child may have put one.
+        self.folder = "" if self._above is None else self._above.folder
+        self.folders: set[str] = set()
+        self.baselines: dict[str, RunData] = {}  # what living children had at the last reset
         self._begin()
         backend.core.connect(self)
         self._apply()
@@ -60,8 +73,35 @@ class Session:
             thresholds.DRAIN_GAPS,
             thresholds.DRAIN_SHARE,
         )
-        if output := self.settings.directory():
-            self._outputs.add(output)
+        if self.is_root:
+            output = self.settings.directory()
+            self.folder = os.path.join(output or self._unsaved, self.run + directory.LIVE_SUFFIX)
+            self.folders.add(self.folder)
+            family.Root(self.folder, self.settings, launchers.rank(), self.supervised).announce()
+
+    def _place_store(self) -> None:
+        """A root that saves nothing needs no file; its children do, to hand their figures over."""
+        if self._recording is not None:
+            in_memory = self.is_root and not self.settings.directory() and not self.supervised
+            self._recording.move_to(None if in_memory or self._closed else self.folder)
+        if self.is_root and self.supervised and self._above and not self.is_supervisor:
+            directory.add_member(self._above.folder, self.folder)
+
+    def supervise(self, changes: Mapping[str, Any]) -> None:
+        """Become `fhelium-trace run`: the root of all processes below."""
+        self.is_root = self.supervised = self.is_supervisor = True
+        self.configure(changes)
+
+    def note_target(self, text: str, *, matched: bool) -> None:
+        with self._lock:
+            if text not in self.targets or matched > self.targets[text]:
+                self.targets[text] = matched
+                if self._recording is not None:
+                    self._recording.save_description(self.settings)
+
+    def forget_targets(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.targets.pop(text, None)
 
     def configure(self, changes: Mapping[str, Any]) -> None:
         with self._lock:
@@ -76,8 +116,8 @@ class Session:
                     )
                 if self.settings != before:
                     self._recording.save_description(self.settings)
-                if self.settings.output != before.output:
-                    self._recording.move_to(self.settings.directory(), self.run)
+                if self.is_root and self.settings.output != before.output:
+                    self._place_store()
 
     def reset(self) -> None:
         """Drop everything. A root starts a new run, so that an earlier dump is not overwritten."""
@@ -85,20 +125,38 @@ class Session:
             backend.core.use(None)
             recording, self._recording = self._recording, None
             if recording is not None:
-                recording.move_to(None, self.run)
+                recording.move_to(None)
                 recording.tree.dissolve()
             if self.is_root:
-                for store in self.child_stores():
-                    directory.remove_stores(os.path.dirname(store), [store])
+                self._forget_children()
                 self.run = directory.new_run_name()
+                self._apply()
             self._start, self.ended_ns = Start(), None
 
     def close(self) -> None:
         """At exit: remove the run's live stores. Any later call is recorded in memory only."""
         with self._lock:
-            self.settings = self.settings._replace(output=False)
-            self.reset()
             self._closed = True
+            self.reset()
+            for folder in self.folders:
+                directory.remove_stores(
+                    folder, directory.stores_in(folder, directory.MEMBER_SUFFIX)
+                )
+            if os.path.isdir(self._unsaved) and self.is_supervisor == self.supervised:
+                import shutil
+
+                shutil.rmtree(self._unsaved, ignore_errors=True)
+
+    def _forget_children(self) -> None:
+        """A living child goes on writing to its store, so what it has now is subtracted later."""
+        self.baselines.clear()
+        for store in self.child_stores():
+            if self._closed or directory.has_ended(store):
+                directory.remove_stores(os.path.dirname(store), [store])
+            else:
+                from ..data.loading import Loader
+
+                self.baselines.update((store, run) for run in Loader().read_each([store]))
 
     def after_fork(self) -> None:
         """In the child: it joins the parent's run, with a recording of its own."""
@@ -107,8 +165,9 @@ class Session:
 
     def child_stores(self) -> list[str]:
         own = self._recording.file if self._recording else None
-        folders = (os.path.join(out, self.run + directory.LIVE_SUFFIX) for out in self._outputs)
-        return [store for each in folders for store in directory.stores_in(each) if store != own]
+        return [
+            store for each in self.folders for store in directory.stores_in(each) if store != own
+        ]
 
     @property
     def has_recorded(self) -> bool:
@@ -125,7 +184,7 @@ class Session:
     def read(self) -> "RunData":
         """This process's figures, without waiting for the GPU."""
         backend.core.resolve()
-        recording = self._recording or Recording(self._start)
+        recording = self._recording or Recording(self._start, self.targets)
         return recording.read(self.settings, self.ended_ns)
 
     # The recorder calls the methods below, and absorbs their errors.
@@ -167,11 +226,11 @@ class Session:
                 f" no busy share, because {backend.fallback_reason}.",
             )
         backend.core.load_driver(driver.LIBRARY)
-        recording = Recording(self._start)
+        recording = Recording(self._start, self.targets)
         recording.save_description(self.settings)
-        recording.move_to(self.settings.directory(), self.run)
         self._recording = recording
         backend.core.use(recording.store)
+        self._place_store()
         return recording
 
     def notice(self, what: str, detail: int | str) -> None:

@@ -14,7 +14,7 @@ from ..analysis.notes import MEANINGS
 from ..analysis.run_analysis import Analysis
 from ..analysis.stats import Distribution, RegionStats
 from ..analysis.units import counted, duration, listed, percent, significant
-from .text import full_name, printable, provenance
+from .text import full_name, printable, provenance, unmatched_targets
 
 WIDTH = 100
 _HEADINGS = ("calls", "share", "self", "host p50", "device span", "GPU busy")
@@ -93,6 +93,21 @@ def _findings(analysis: Analysis) -> Iterator[Text]:
         yield Text("No region is flagged.")
 
 
+def _ranks(analysis: Analysis) -> Iterator[Text]:
+    """The regions whose ranks differ most."""
+    spreads = [(region, region.ranks) for region in analysis.regions if region.ranks is not None]
+    spreads.sort(key=lambda each: (each[1].min_ms - each[1].max_ms) * each[0].calls)
+    if spreads:
+        figures = "".join(f"{heading:>10}" for heading in ("min", "median", "max"))
+        yield Text(f"{'mean call across ranks':44}{'ranks':>7}{figures}  slowest", "bold")
+    for region, ranks in spreads[:_MOST_FINDINGS]:
+        name = _fitted(printable(full_name(region.path, region.key)), 44)
+        times = "".join(
+            f"{duration(ms * 1e6):>10}" for ms in (ranks.min_ms, ranks.median_ms, ranks.max_ms)
+        )
+        yield Text(f"{name}{ranks.count:7,}{times}  rank {ranks.slowest}")
+
+
 def _remarks(analysis: Analysis) -> Iterator[Text]:
     """One line for each thing that is true of some regions."""
     names: dict[str, list[str]] = defaultdict(list)
@@ -133,12 +148,18 @@ def _lines(
             yield from _paragraph("  ", fact)
         yield Text()
         yield from _table(analysis, sum(process["outside_ms"] for process in processes))
-        for section in (list(_findings(analysis)), list(_remarks(analysis))):
+        for section in (
+            list(_ranks(analysis)),
+            list(_findings(analysis)),
+            list(_remarks(analysis)),
+        ):
             yield from [Text(), *section] if section else ()
     if len({(process["ratio"], process["gap_ms"]) for process in processes}) > 1:
         yield from _paragraph(
             "- ", "The processes differ in ratio or gap_ms; the greatest are used."
         )
+    if missed := unmatched_targets(processes):
+        yield from _paragraph("- ", f"Targets that never matched: {listed(missed, 20)}.")
     for remark in remarks:
         yield Text(f"- {printable(remark)}")  # not wrapped: it has paths to copy
 

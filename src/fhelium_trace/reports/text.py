@@ -72,3 +72,9 @@ def provenance(processes: Sequence[Process]) -> list[str]:
         _gpus(fullest),
         ", ".join(f"{name} {version}" for name, version in fullest["versions"].items()),
     ]
+
+
+def unmatched_targets(processes: Sequence[Process]) -> list[str]:
+    """Those that matched in no process."""
+    states = [item for process in processes for item in dict(process.get("targets", ())).items()]
+    return sorted({name for name, _ in states} - {name for name, matched in states if matched})

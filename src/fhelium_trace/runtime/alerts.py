@@ -75,9 +75,9 @@ def warn_once(topic: str, message: str) -> None:
             sys.stderr.write(text + "\n")
 
 
-def suggestion(word: str, choices: "list[str] | tuple[str, ...]") -> str:
-    """A sentence that names the choice nearest to `word`, or nothing if none is near."""
+def suggestion(word: str, choices: "list[str] | tuple[str, ...]", most: int = 1) -> str:
+    """A sentence that names the choices nearest to `word`, or nothing if none is near."""
     import difflib
 
-    nearest = difflib.get_close_matches(word, choices, n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    nearest = difflib.get_close_matches(word, choices, n=most)
+    return f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""

@@ -10,14 +10,13 @@ from typing import Any
 
 import psutil
 
-from . import driver
+from . import driver, launchers
 from .alerts import pass_on_if_the_programs
 from .masking import masked
 from .topology import CpuTopology, CudaTopology
 from .version import VERSION
 
 _LIBRARIES = ("numpy", "scipy", "torch", "cupy", "triton", "jax", "numba")
-_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 _VARIABLES = (
     "CUDA_DEVICE_MAX_CONNECTIONS",
     "CUDA_LAUNCH_BLOCKING",
@@ -91,17 +90,12 @@ def _memory() -> dict[str, int]:
     return {"memory_bytes": total, "available_memory_bytes": min(total, memory.available)}
 
 
-def _rank() -> int | None:
-    values = (os.environ.get(name, "").strip() for name in _RANK_VARIABLES)
-    return next((int(value) for value in values if value.isdecimal()), None)
-
-
 def describe_process(*, may_ask_driver: bool) -> dict[str, Any]:
     """The JSON-ready facts about this process, as of now."""
     return {
         "pid": os.getpid(),
         "hostname": platform.node(),
-        "rank": _attempt(_rank),
+        "rank": launchers.rank(),
         "command": _attempt(lambda: masked(sys.orig_argv), []),
         "cpu": _attempt(lambda: _cpu().as_dict(), {}),
         "cuda": _attempt(lambda: _cuda(may_ask_driver), {}),

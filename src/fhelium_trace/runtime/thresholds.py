@@ -39,6 +39,10 @@ LEAST_EVIDENCE_SHARE = 0.1
 TYPICAL_SHARE = 0.9
 # Under a parent this busy, async and backlog children are symptoms of one thing.
 SATURATED_SHARE = 0.9
+# A rank this much slower than the median one is beyond the spread of healthy machines,
+STRAGGLER_RATIO = 1.25
+# and is worth naming if that costs this share of the run.
+STRAGGLER_SHARE = 0.01
 
 # Notes ------------------------------------------------------------------------------------------
 

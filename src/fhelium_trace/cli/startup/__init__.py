@@ -1,0 +1,1 @@
+"""Not imported: see sitecustomize.py."""

@@ -1,0 +1,68 @@
+"""Replaces one attribute, and its aliases, with a timed stand-in; and puts them back."""
+
+import contextlib
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+_ABSENT = object()
+_PACKAGE = __name__.partition(".")[0]
+_active: dict[int, "Patch"] = {}  # by the id of the stand-in
+
+
+def _rebind_aliases(home: types.ModuleType, old: Any, new: Any) -> None:
+    """In every loaded module but our own, which must not time its own work."""
+    is_script = home.__name__.endswith("main__")  # which nobody imports from
+    for name, module in [(home.__name__, home)] if is_script else list(sys.modules.items()):
+        if issubclass(type(module), types.ModuleType) and name.partition(".")[0] != _PACKAGE:
+            namespace = object.__getattribute__(module, "__dict__")  # a lazy module stays lazy
+            for alias in [alias for alias, value in list(namespace.items()) if value is old]:
+                namespace[alias] = new
+
+
+class Patch:
+    """Shared by all who ask for the same thing, so that it is timed once, until all let go."""
+
+    def __init__(self, owner: Any, attribute: str, original: Any, timed: Any) -> None:
+        self._owner, self._attribute, self._original, self._timed = (
+            owner,
+            attribute,
+            original,
+            timed,
+        )
+        self._own = getattr(owner, "__dict__", {}).get(attribute, _ABSENT)
+        self._users = 1
+        setattr(owner, attribute, timed)
+        if isinstance(owner, types.ModuleType):
+            _rebind_aliases(owner, original, timed)
+        _active[id(timed)] = self
+
+    def release(self) -> None:
+        self._users -= 1
+        if self._users:
+            return
+        del _active[id(self._timed)]
+        if inspect.getattr_static(self._owner, self._attribute, None) is self._timed:
+            with contextlib.suppress(AttributeError):
+                if self._own is _ABSENT:
+                    delattr(self._owner, self._attribute)
+                else:
+                    setattr(self._owner, self._attribute, self._own)
+        if isinstance(self._owner, types.ModuleType):
+            _rebind_aliases(self._owner, self._timed, self._original)
+
+
+def patch(owner: Any, attribute: str, make_timed: Callable[[Any], Any]) -> Patch | None:
+    """None if `make_timed` gives None, as it does for what a decorator already times."""
+    is_own = attribute in getattr(owner, "__dict__", ())
+    if isinstance(owner, type) or is_own:
+        original = inspect.getattr_static(owner, attribute)
+    else:
+        original = getattr(owner, attribute)
+    if (shared := _active.get(id(original))) is not None:
+        shared._users += 1
+        return shared
+    timed = make_timed(original)
+    return None if timed is None else Patch(owner, attribute, original, timed)

@@ -1,0 +1,69 @@
+"""The names of things to time, as users write them: on the command line, in code and in files."""
+
+import codecs
+from typing import NamedTuple
+
+MAIN = "__main__"
+_LARGEST_FILE_BYTES = 1 << 20
+
+
+class Target(NamedTuple):
+    text: str
+    parts: tuple[str, ...]  # the module's, then the attributes; the last may be "*"
+    module_parts: int | None  # how many are the module's; None if it was written with dots alone
+
+    def module_names(self) -> list[str]:
+        """The modules that it may mean, longest first."""
+        lengths = [self.module_parts] if self.module_parts else range(len(self.parts) - 1, 0, -1)
+        return [".".join(self.parts[:length]) for length in lengths]
+
+
+def parse_target(text: str) -> Target:
+    module, colon, path = text.partition(":")
+    parts = tuple(part.strip() for part in (f"{module}.{path}" if colon else module).split("."))
+    if colon and module.strip().endswith(".py"):
+        raise ValueError(
+            f"{text!r} names a file. Name its module instead, or __main__ for the script itself."
+        )
+    if len(parts) < 2 or not all(map(str.isidentifier, parts[:-1] if parts[-1] == "*" else parts)):
+        raise ValueError(
+            f"{text!r} is not a target. Write pkg.mod:function, pkg.mod:Class.method or pkg.mod:*."
+        )
+    count = module.count(".") + 1 if colon else None
+    shown = f"{'.'.join(parts[:count])}:{'.'.join(parts[count:])}" if colon else ".".join(parts)
+    return Target(shown, parts, count)
+
+
+def _decoded(content: bytes) -> str:
+    for marks, encoding in (
+        ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+        ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+    ):
+        if content.startswith(marks):
+            return content.decode(encoding, "replace")
+    if b"\0" in content:  # UTF-16 without a mark: most high bytes are zero
+        high_first = content[::2].count(0) > content[1::2].count(0)
+        return content.decode("utf-16-be" if high_first else "utf-16-le", "replace")
+    try:
+        return content.decode("utf-8")
+    except UnicodeDecodeError:  # an old Windows editor's
+        return content.decode("cp1252", "replace")
+
+
+def read_targets_file(path: str) -> list[Target]:
+    """One target a line, with # comments."""
+    with open(path, "rb") as file:
+        content = file.read(_LARGEST_FILE_BYTES + 1)
+    if len(content) > _LARGEST_FILE_BYTES:
+        raise ValueError(f"{path} is over 1 MiB, which no list of targets is")
+    invisible = dict.fromkeys(map(ord, "\ufeff\u200b\x1a"))
+    targets = []
+    for number, line in enumerate(_decoded(content).translate(invisible).splitlines(), 1):
+        if text := line.partition("#")[0].strip():
+            try:
+                targets.append(parse_target(text))
+            except ValueError as error:
+                raise ValueError(f"{path}, line {number}: {error}") from None
+    if not targets:
+        raise ValueError(f"{path} names no target")
+    return targets

@@ -1,0 +1,171 @@
+"""Workers and ranks: each call is counted exactly once."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fhelium_trace as ft
+from fhelium_trace.cli import main
+from fhelium_trace.runtime.settings import default_directory
+
+native_only = pytest.mark.parametrize("recorder", ["native"])
+METHODS = ["fork", "forkserver", "spawn"]
+
+
+def calls(snapshot):
+    return {"/".join(region.path): region.calls for region in snapshot.regions}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_pools_and_executors(python, method):
+    result = python(f"""
+        import concurrent.futures, multiprocessing
+
+        @ft.timed
+        def work(item):
+            return item
+
+        if __name__ == "__main__":
+            ft.configure(output="out", ratio=3)
+            context = multiprocessing.get_context({method!r})
+            work(0)
+            with context.Pool(2) as pool:
+                pool.map(work, range(10))
+            with concurrent.futures.ProcessPoolExecutor(2, context) as pool:
+                list(pool.map(work, range(5)))
+    """)
+    assert result.stderr.count("(outside all regions)") == 1
+    saved = ft.load(path := result.stderr.split()[-1])
+    assert calls(saved) == {"work": 16} and os.listdir(Path(path).parent) == [Path(path).name]
+    assert {process["ratio"] for process in saved.to_dict()["processes"]} == {3}
+
+
+@native_only
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_persistent_dataloader_workers_across_a_reset_with_no_output(python, tmp_path, method):
+    (temporary := tmp_path / "t").mkdir()
+    result = python(
+        f"""
+        import torch
+
+        class Data(torch.utils.data.Dataset):
+            def __len__(self):
+                return 7
+
+            @ft.timed("item")
+            def __getitem__(self, index):
+                return index
+
+        if __name__ == "__main__":
+            loader = torch.utils.data.DataLoader(
+                Data(), num_workers=2, persistent_workers=True, multiprocessing_context={method!r}
+            )
+            list(loader)
+            ft.reset()
+            list(loader), list(loader)
+        """,
+        FHELIUM_TRACE_OUTPUT="false",
+        TMPDIR="t",
+    )
+    assert ["item", "14"] in [line.split()[:2] for line in result.stderr.splitlines()]
+    assert not list(temporary.glob("fhelium_trace*")) and not os.path.exists(default_directory())
+
+
+@native_only
+def test_another_program_started_by_a_traced_one_is_its_own_run(python):
+    result = python("""
+        import subprocess, sys
+        ft.record("parent", host_ms=1)
+        subprocess.run([sys.executable, "-c", "import fhelium_trace as f; f.record('child', host_ms=1)"])
+    """)
+    assert result.stderr.count("(outside all regions)") == 2
+
+
+RANKS = """
+import time
+import torch.distributed as dist
+import fhelium_trace as ft
+
+def compute():
+    time.sleep(0.06 if dist.get_rank() == 1 else 0.01)
+
+def all_reduce():
+    dist.barrier()
+
+dist.init_process_group("gloo")
+ft.record(f"only on {dist.get_rank()}", host_ms=1)
+for _ in range(10):
+    compute()
+    all_reduce()
+if (gathered := ft.gather()) is not None:
+    gathered.save(f"gathered by {dist.get_rank()}")
+dist.destroy_process_group()
+"""
+
+
+def test_a_real_torchrun_with_a_planted_straggler(tmp_path):
+    (tmp_path / "train.py").write_text(RANKS)
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    port = f"--master-port={20000 + os.getpid() % 10000}"
+    command = [sys.executable, "-m", "fhelium_trace", "run", "-o", "out", "--", sys.executable]
+    result = subprocess.run(
+        [*command, *torchrun, port, "train.py"],
+        cwd=tmp_path,
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    assert (
+        result.stderr.count("mean call across ranks") == 1 and "compute: straggler" in result.stderr
+    )
+    assert sorted(name[-12:] for name in os.listdir(tmp_path / "out")) == [
+        "rank0.ftrace",
+        "rank1.ftrace",
+    ]
+    (gathered,) = tmp_path.glob("gathered*")
+    for snapshot in (ft.load(tmp_path / "out"), ft.load(gathered)):
+        assert calls(snapshot) == {"compute": 20, "all_reduce": 20, "only on 0": 1, "only on 1": 1}
+        (finding,) = snapshot.findings
+        assert finding.path == ("compute",) and "rank 1" in finding.reason
+        assert snapshot.region("compute").ranks.stragglers == (1,)
+    assert gathered.name == "gathered by 0"
+
+
+@native_only
+@pytest.mark.parametrize(
+    ("rank", "size"),
+    [
+        ("RANK", "WORLD_SIZE"),
+        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+        ("PMI_RANK", "PMI_SIZE"),
+    ],
+)
+def test_two_launches_in_one_directory_are_not_mixed(python, capsys, rank, size):
+    for name in ("older", "newer"):
+        for number in range(3):
+            source = f"ft.record({name!r}, host_ms={900 if number == 2 else 100})"
+            printed = python(source, **{rank: number, size: 3}).stderr
+            assert ("rank 0 of 3" in printed) if number == 0 else printed == ""
+    newest = ft.load()
+    assert calls(newest) == {"newer": 3} and newest.region("newer").ranks.stragglers == (2,)
+    assert sorted(process["rank"] for process in newest.to_dict()["processes"]) == [0, 1, 2]
+    assert calls(ft.load(all_runs=True)) == {"older": 3, "newer": 3}
+
+    next(Path(default_directory()).glob("*rank1.ftrace")).write_bytes(b"PK\x03\x04")
+    assert main(["report", "--all"]) == 0
+    report = capsys.readouterr().out
+    assert "rank1.ftrace: it is damaged" in report and "5 processes" in report
+
+
+def test_gather_without_a_process_group(machine, monkeypatch):
+    ft.record("x", host_ms=1)
+    assert calls(ft.gather()) == {"x": 1}
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(RuntimeError, match="init_process_group"):
+        ft.gather()

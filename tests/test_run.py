@@ -1,0 +1,177 @@
+"""`fhelium-trace run` and `doctor`, as commands."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import fhelium_trace as ft
+
+COMMAND = [sys.executable, "-m", "fhelium_trace"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(source, name="program.py"):
+    Path(name).write_text(textwrap.dedent(source))
+
+
+def command(*arguments, status=0, base=COMMAND):
+    result = subprocess.run(
+        [*base, *arguments], capture_output=True, text=True, input="typed", timeout=200
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def calls(*paths):
+    return {"/".join(region.path): region.calls for region in ft.load(*paths).regions}
+
+
+@pytest.mark.parametrize("program", [["program.py"], ["-m", "program"]])
+def test_the_program_sees_what_plain_python_gives_it(program):
+    write("""
+        import signal, sys
+        def show():
+            print(sys.argv, __name__, __file__, sys.path, sys.stdin.read(), sys.gettrace())
+            print([signal.getsignal(s) for s in (2, 13, 15)], sys.modules["__main__"].show is show)
+        show()
+        sys.exit(5)
+    """)
+    arguments = [*program, "-t", "--mode", "--", "-h"]
+    plain = command(*arguments, base=[sys.executable], status=5)
+    traced = command("run", "-o", "out", "--mode", "events", *arguments, status=5)
+    assert traced.stdout == plain.stdout and traced.stderr.count("mode events") == 1
+    assert calls("out") == {"show": 1} and len(os.listdir("out")) == 1
+
+
+def test_with_no_target_it_times_the_scripts_own_functions():
+    write("""
+        from textwrap import dedent
+        def early(): return dedent("")
+        early()
+        class Solver:
+            def step(self): return _helper()
+        if __name__ == "__main__":
+            def _helper(): return early()
+            Solver().step()
+    """)
+    command("run", "program.py")
+    inner = "Solver.step/_helper"
+    assert calls() == {"early": 1, "Solver.step": 1, inner: 1, f"{inner}/early": 1}
+
+
+def test_targets_and_the_users_own_sitecustomize(monkeypatch):
+    Path("site").mkdir()
+    write("print('mine')", "site/sitecustomize.py")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(["site", os.environ.get("PYTHONPATH", "")]))
+    write(
+        "import colorsys\ndef solve(): colorsys.rgb_to_hls(1, 0, 0)\ndef other(): solve()\nother()"
+    )
+    Path("targets").write_text("colorsys.rgb_to_hls\r\n__main__:slove", "utf-16")
+    result = command("run", "-t", "__main__:solve", "--targets-file", "targets", "program.py")
+    assert calls() == {"solve": 1, "solve/rgb_to_hls": 1} and result.stdout == "mine\n" * 2
+    assert "never matched: __main__:slove." in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "left_open"),
+    [
+        ("1 / 0", 1, 0),
+        ("sys.exit(3)", 3, 0),
+        ("os.kill(os.getpid(), 2); time.sleep(9)", -2, 0),
+        ("os._exit(4)", 4, 1),
+        ("os.kill(os.getpid(), 15)", -15, 1),
+        ("os.kill(os.getpid(), 9)", -9, 1),
+    ],
+)
+def test_every_way_of_ending(ending, status, left_open):
+    write(f"""
+        import os, sys, time
+        def step(): pass
+        def last(): {ending}
+        for _ in range(7): step()
+        last()
+    """)
+    result = command("run", "program.py", status=status)
+    assert calls() == {"step": 7, "last": 1 - left_open} and "step" in result.stderr
+    assert ("Still open: last" in result.stderr) == bool(left_open)
+
+
+def test_a_signal_sent_to_run_reaches_a_program_inside_a_long_c_call():
+    write("""
+        import ctypes
+        def step(): pass
+        def stuck():
+            print(flush=True)
+            ctypes.PyDLL(None).sleep(100)
+        step(); stuck()
+    """)
+    with subprocess.Popen(
+        [*COMMAND, "run", "program.py"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert "Still open: stuck" in process.communicate(timeout=60)[1]
+    assert process.returncode == -signal.SIGTERM and calls() == {"step": 1, "stuck": 0}
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_targets_reach_workers_and_subprocesses_below_a_launcher(method):
+    write(f"""
+        import multiprocessing
+        def work(item): return item
+        if __name__ == "__main__":
+            with multiprocessing.get_context({method!r}).Pool(2) as pool:
+                pool.map(work, range(6))
+    """)
+    result = command(
+        "run", "--", "sh", "-c", f"{sys.executable} program.py; {sys.executable} program.py"
+    )
+    assert calls() == {"work": 12} and result.stderr.count("(outside all regions)") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        ([], 2, "needs a program"),
+        (["missing.py"], 2, "no script"),
+        (["-t", "solve", "program.py"], 2, "not a target"),
+        (["--targets-file", "missing", "program.py"], 2, "cannot read missing"),
+        (["--", "no-such-launcher"], 127, "cannot run"),
+    ],
+)
+def test_bad_input_is_one_line(arguments, status, cause):
+    write("print('ran')")
+    result = command("run", *arguments, status=status)
+    assert result.stdout == "" and cause in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_a_run_that_saw_nothing_says_so():
+    write("pass")
+    assert "No call was seen of a:b" in command("run", "-t", "a:b", "program.py").stderr
+
+
+def test_doctor_and_version(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("FHELIUM_TRACE_OUTPUT", "/dev/null/runs")
+    result = command("doctor")
+    for part in ("Recorder: native", "host only", "host time only", "Set FHELIUM_TRACE_OUTPUT"):
+        assert part in result.stdout
+    assert result.stderr == "" and "native recorder" in command("--version").stdout
+
+
+def test_doctor_measures_the_device_modes(python):
+    result = python(
+        "from fhelium_trace.cli import main; main(['doctor'])",
+        standin=True,
+        FHELIUM_TRACE_RECORDER="native",
+    )
+    assert "2 x Stand-in GPU" in result.stdout and "s sampled" in result.stdout
