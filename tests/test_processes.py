@@ -79,7 +79,8 @@ def test_another_program_started_by_a_traced_one_is_its_own_run(python):
     result = python("""
         import subprocess, sys
         ft.record("parent", host_ms=1)
-        subprocess.run([sys.executable, "-c", "import fhelium_trace as f; f.record('child', host_ms=1)"])
+        child = "import fhelium_trace as ft; ft.record('child', host_ms=1)"
+        subprocess.run([sys.executable, "-c", child])
     """)
     assert result.stderr.count("(outside all regions)") == 2
 
