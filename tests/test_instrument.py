@@ -1,8 +1,11 @@
 """`instrument`, and files of targets."""
 
 import copy
+import functools
 import importlib
 import io
+import math
+import os
 import pickle
 import sys
 
@@ -178,3 +181,44 @@ def test_a_wrong_line_is_named(tmp_path):
     (path := tmp_path / "targets").write_text("a:b\na:b, c:d\n")
     with pytest.raises(ValueError, match=r"targets, line 2: 'a:b, c:d'"):
         read_targets_file(path)
+
+
+def test_an_original_that_is_held_elsewhere_pickles_for_any_reader(legacy):
+    solver = legacy("solver")
+    solver.cached = held_cached = functools.cache(solver._hidden)
+    held_cached.__qualname__ = "cached"
+    held = [solver.solve, held_cached]
+    with ft.instrument("legacy.solver:solve", "legacy.solver:cached"):
+        saved = [pickle.dumps(held, protocol) for protocol in (2, 5)]
+        assert pickle.loads(saved[0]) == pickle.loads(saved[1]) == held
+        assert pickle.loads(pickle.dumps(solver.cached)) is solver.cached
+    assert [pickle.loads(each)[0](3) for each in saved] == [3, 3]
+    assert [each.__qualname__ for each in held] == ["solve", "cached"]
+
+
+def test_a_stand_in_that_is_held_after_undo_records_nothing(legacy):
+    solver = legacy("solver")
+    with ft.instrument("legacy.solver:*", "os:walk", "math:sin", key="k"):
+        held = solver.solve, solver.Solver.make, os.walk, math.sin
+    assert held[0](1) == 1 and held[1]() and next(held[2](".")) and held[3](0) == 0
+    assert calls() == {}
+
+
+@pytest.mark.parametrize("time", [ft.instrument, lambda model: ft.timed(model[0], name="0")])
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda layer: layer._replicate_for_data_parallel()]
+)
+def test_a_copy_of_a_layer_runs_itself_and_not_the_original(machine, time, duplicate):
+    time(model := torch.nn.Sequential(torch.nn.LeakyReLU(0.5)))
+    second = duplicate(duplicate(model[0]))
+    second.negative_slope = 2.0
+    assert (model(-torch.ones(())), second(-torch.ones(()))) == (-0.5, -2)
+    assert calls() == {"0": 2} and b"fhelium" not in pickle.dumps(second)
+
+
+def test_a_layer_keeps_its_name_when_its_class_is_timed_too(machine):
+    model = torch.nn.Sequential(torch.nn.Tanh())
+    before = dict(vars(model[0]))
+    with ft.instrument("torch.nn:Tanh.forward"), ft.instrument(model):
+        model(torch.ones(1))
+    assert calls() == {"0": 1, "0/Tanh.forward": 1} and vars(model[0]) == before

@@ -170,3 +170,75 @@ def test_gather_without_a_process_group(machine, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(RuntimeError, match="init_process_group"):
         ft.gather()
+
+
+@native_only
+@pytest.mark.parametrize("method", METHODS)
+def test_a_child_that_is_never_joined_is_counted_to_its_end(python, method):
+    """The program's own exit handler, which lets the child finish, keeps its turn."""
+    python(
+        f"""
+        def child(go):
+            go.recv()
+            for _ in range(5):
+                ft.record("work", host_ms=1)
+
+        if __name__ == "__main__":
+            context = multiprocessing.get_context({method!r})
+            go, theirs = context.Pipe()
+            context.Process(target=child, args=[theirs]).start()
+        """,
+        before_import="import atexit, multiprocessing.util\n"
+        "if __name__ == '__main__': atexit.register(lambda: go.send(1))\n",
+    )
+    assert calls(ft.load()) == {"work": 5} and len(os.listdir(default_directory())) == 1
+
+
+OUTLIVING = """
+import os, psutil, time
+root = psutil.Process()
+ft.record("work", host_ms=1)
+ready, tell = os.pipe()
+if os.fork():
+    os.read(ready, 1)
+else:
+    for _ in range({early}):
+        ft.record("work", host_ms=1)
+    os.write(tell, b".")
+    while os.getppid() == root.pid:
+        time.sleep(0.01)
+    ft.record("work", host_ms=1)
+"""
+
+
+@pytest.mark.parametrize("early", [0, 2])
+def test_a_child_that_outlives_the_root_loses_nothing(python, early):
+    printed = python(OUTLIVING.format(early=early)).stderr
+    assert calls(ft.load()) == {"work": early + 2}
+    assert ["work", str(early + 1)] in [line.split()[:2] for line in printed.splitlines()]
+    if early:
+        assert "still running: 1" in printed and calls(ft.load(printed.split()[-1])) == {"work": 4}
+
+
+@pytest.mark.parametrize("early", [0, 2])
+def test_with_no_output_it_leaves_no_file(python, tmp_path, early):
+    (temporary := tmp_path / "t").mkdir()
+    python(OUTLIVING.format(early=early), FHELIUM_TRACE_OUTPUT="false", TMPDIR=temporary)
+    assert os.listdir(temporary) == []
+
+
+@native_only
+def test_the_heading_names_the_program_and_not_a_worker(python):
+    result = python("""
+        import multiprocessing
+
+        def work():
+            ft.record("work", host_ms=1)
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                pool.apply(work)
+                ft.reset()
+                pool.apply(work)
+    """)
+    assert "spawn_main" not in result.stderr and "2 processes" in result.stderr

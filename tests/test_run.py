@@ -175,3 +175,72 @@ def test_doctor_measures_the_device_modes(python):
         FHELIUM_TRACE_RECORDER="native",
     )
     assert "2 x Stand-in GPU" in result.stdout and "s sampled" in result.stdout
+
+
+def test_recursion_goes_as_deep_and_signatures_read_the_same():
+    write("""
+        import inspect, sys
+        def down(n, step=1, *, unit="m"): return n and 1 + down(n - step)
+        print(down(900), sys.getrecursionlimit(), inspect.getfullargspec(down), down.__defaults__)
+        sys.setrecursionlimit(3000)
+        print(down(2900), sys.getrecursionlimit())
+    """)
+    plain = command("program.py", base=[sys.executable])
+    assert command("run", "program.py").stdout == plain.stdout and calls() == {"down": 3802}
+
+
+@pytest.mark.parametrize("name", ["platform", "difflib", "wrapt", "json"])
+def test_the_scripts_neighbours_keep_their_names(name):
+    Path("app").mkdir()
+    write("MINE = 'mine'", f"app/{name}.py")
+    write(f"import {name}\ndef show(): print({name}.MINE)\nshow()", "app/program.py")
+    assert command("run", "app/program.py").stdout == "mine\n" and calls() == {"show": 1}
+
+
+@pytest.mark.parametrize("program", [["program.py"], ["-m", "program"], ["-mprogram"]])
+def test_a_target_may_call_the_script_by_its_modules_name(program):
+    write("def solve(): pass\ndef other(): solve()\nother()")
+    result = command("run", "-t", "program:solve", *program)
+    assert calls() == {"solve": 1} and "never matched" not in result.stderr
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_function_held_in_a_table_still_reaches_workers(method):
+    write(f"""
+        import multiprocessing
+        JOBS = []
+        def register(job): return JOBS.append(job) or job
+        @register
+        def square(x): return x * x
+        if __name__ == "__main__":
+            with multiprocessing.get_context({method!r}).Pool(1) as pool:
+                print(pool.map(JOBS[0], [2, 3]), pool.map(square, [4]))
+    """)
+    assert command("run", "program.py").stdout == "[4, 9] [16]\n" and calls()["square"] == 1
+
+
+def test_a_program_that_uses_the_package_is_still_the_root_of_its_workers():
+    write("""
+        import multiprocessing, subprocess, sys
+        import fhelium_trace as ft
+        def work(item): return item
+        if __name__ == "__main__":
+            ft.configure(output="its own")
+            other = "import fhelium_trace as ft; ft.record('other', host_ms=1)"
+            subprocess.run([sys.executable, "-c", other])
+            with multiprocessing.get_context("spawn").Pool(2) as pool:
+                pool.map(work, range(100))
+                ft.reset()
+                pool.map(work, range(6))
+                ft.dump("dumped.ftrace")
+    """)
+    result = command("run", "-o", "out", "program.py")
+    assert calls("dumped.ftrace") == calls("its own") == {"work": 6}
+    assert calls("out") == {"work": 6, "other": 1} and len(os.listdir("out")) == 1
+    assert result.stderr.count("(outside all regions)") == 1
+
+
+def test_an_unwritable_output_gives_one_warning_and_the_table():
+    write("def step(): pass\nstep()")
+    printed = command("run", "-o", "/dev/null/runs", "program.py").stderr
+    assert printed.count("cannot write to /dev/null/runs") == 1 and "\nstep " in printed

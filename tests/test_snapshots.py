@@ -162,13 +162,13 @@ def test_the_default_directory_is_private_and_keeps_twenty_runs_of_ours(machine,
     folder = Path(default_directory())
     ft.record("x", host_ms=1)
     (store,) = folder.glob("*.live/*.store")
-    host = store.name.rsplit("-", 2)[0]
+    host = store.name.rsplit("-", 3)[0]
     kept = [
         folder / "mine.ftrace",
-        folder / "20200101-000000-0000000a.live" / f"{host}-{os.getpid()}-00000000.store",
-        folder / "20200101-000000-0000000b.live" / "elsewhere-4194305-00000000.store",
+        folder / "20200101-000000-0000000a.live" / f"{host}-{os.getpid()}-00000000-00000000.store",
+        folder / "20200101-000000-0000000b.live" / "elsewhere-4194305-00000000-00000000.store",
     ]
-    killed = folder / "20200101-000000-0000000c.live" / f"{host}-4194305-00000000.store"
+    killed = folder / "20200101-000000-0000000c.live" / f"{host}-4194305-00000000-00000000.store"
     for file in [*kept, killed]:
         file.parent.mkdir(exist_ok=True)
         file.touch()

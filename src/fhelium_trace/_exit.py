@@ -27,13 +27,27 @@ def _keep_ctrl_c_status() -> None:
 
 
 def finish() -> None:
+    """If multiprocessing has yet to end or join its children, our turn comes after that."""
+    util = sys.modules.get("multiprocessing.util")
+    if util is not None and not util.is_exiting() and util.process.active_children():
+        util.Finalize(None, _end, exitpriority=-sys.maxsize)
+    else:
+        _end()
+
+
+def _end() -> None:
     """Nothing that goes wrong here may change how the program ends."""
     current = session.current
     current.ended_ns = backend.core.now_ns()
     try:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends the wait, not the report
             current.wait(EXIT_WAIT_S)
-        if (
+        if current.is_guest:
+            if current.has_own_output and (current.has_recorded or current.child_stores()):
+                from ._saving import save_as_guest
+
+                save_as_guest()
+        elif (
             current.is_root
             and not current.is_supervisor
             and (current.has_recorded or current.child_stores())

@@ -1,15 +1,16 @@
 """Saves the run: at `dump`, and at exit."""
 
 import contextlib
+import itertools
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ._snapshot import Snapshot, write_text
 from .data import directory
 from .data.archive import write_archive
 from .data.loading import Loader
-from .data.model import RunData, merge_runs, run_since
+from .data.model import RunData, merge_runs
 from .recording import session
 from .recording.live_recording import warn_unwritable
 from .runtime import launchers
@@ -18,15 +19,13 @@ from .runtime.settings import default_directory
 from .runtime.thresholds import EXIT_WAIT_S
 
 
-def collect(loader: Loader) -> RunData:
+def collect(loader: Loader, without: Collection[str] = ()) -> RunData:
     """This process's figures and, in the root, those of its children."""
     current = session.current
-    runs = [] if current.is_supervisor else [current.read()]
-    for store in current.child_stores() if current.is_root else ():
-        for run in loader.read_each([store]):
-            baseline = current.baselines.get(store)
-            runs.append(run if baseline is None else run_since(run, baseline))
-    return merge_runs(runs)
+    own = [] if current.is_supervisor else [current.read()]
+    stores = current.child_stores() if current.is_root else []
+    children = (run for each in stores if each not in without for run in loader.read_each([each]))
+    return merge_runs(itertools.chain(own, children))
 
 
 def _save_in(folder: str, run: RunData) -> str:
@@ -60,25 +59,48 @@ def _print(snapshot: Snapshot) -> None:
         write_text(snapshot, sys.stderr)
 
 
+def _outliving_stores() -> list[str]:
+    """Those of children that go on after us. They stay beside the saved file, and not in it."""
+    current = session.current
+    stores = current.child_stores() if current.settings.directory() else []
+    return [
+        s for s in stores if os.path.dirname(s) == current.folder and not directory.has_ended(s)
+    ]
+
+
+def save_as_guest() -> None:
+    """`run` saves the whole run. A program that chose a directory finds its own part there too."""
+    if output := session.current.settings.directory():
+        try:
+            _save_in(output, collect(Loader()))
+        except OSError as error:
+            warn_unwritable(output, error)
+
+
 def save_and_report(run_targets: Sequence[str] | None = None) -> None:
     """The root's last act. `run` passes its targets, and prints for the ranks below it."""
     current, loader, launch = session.current, Loader(), launchers.launch()
     output, sources = current.settings.directory(), []
     is_member = current.supervised and not current.is_supervisor
-    run = collect(loader)
+    outliving = _outliving_stores()
+    run = collect(loader, outliving)
     recorded = bool(Snapshot(run)._analysis.tree)
     if output and recorded:
         try:
             sources.append(_save_in(output, run))
         except OSError as error:
             warn_unwritable(output, error)
+    is_safe = bool(sources) or not recorded or not (output or is_member)
+    if outliving:
+        run, sources = merge_runs([run, *loader.read_each(outliving)]), [current.folder]
+        loader.remarks.append(
+            f"Processes still running: {len(outliving):,}. The command below reads them too."
+        )
     if members := directory.members_of(current.folder):
         run, sources = merge_runs([run, *loader.read_ranks(members)]), [output] if output else []
-        recorded = bool(Snapshot(run)._analysis.tree)
-    if (
-        sources or not recorded or not (output or is_member)
-    ):  # else the live stores are all there is
-        current.close()
+    recorded = bool(Snapshot(run)._analysis.tree)
+    if is_safe:  # else the live stores are all there is
+        current.close(outliving)
     if launch is not None and sources and output:
         sources = [output]
         loader.remarks.append(f"This is rank 0 of {launch.size:,}; the command below merges all.")

@@ -11,13 +11,14 @@ from ..runtime.thresholds import KEPT_RUNS
 
 SNAPSHOT_SUFFIX, LIVE_SUFFIX, STORE_SUFFIX = ".ftrace", ".live", ".store"
 MEMBER_SUFFIX = ".member"  # a note by which a rank tells `run` its name
+BASELINE_SUFFIX = ".before"  # after a store's name: a copy of it, whose calls do not count
 _TIME = "%Y%m%d-%H%M%S"
 _RUN_NAME = re.compile(
     r"(?P<time>\d{8}-\d{6})-[0-9a-f]{8}(-(?P<mark>[0-9a-f]{8})-rank(?P<rank>\d+))?"
 )
 _TEMPORARY = re.compile(r"fhelium_trace-[0-9a-f]{16}$")
 _CLOCK_SKEW_S = 60
-_STORE_NAME = re.compile(r"(?P<host>.*)-(?P<pid>\d+)-[0-9a-f]{8}\.store")
+_STORE_NAME = re.compile(r"(?P<host>.*)-(?P<pid>\d+)-[0-9a-f]{8}-[0-9a-f]{8}\.store")
 
 
 def new_run_name() -> str:
@@ -31,13 +32,16 @@ def is_named_by_us(run: str) -> bool:
 
 
 def _host() -> str:
-    import platform
+    name = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
 
-    return re.sub(r"[^\w.-]", "_", platform.node(), flags=re.ASCII)
+
+def new_store_name(family: str) -> str:
+    return f"{_host()}-{os.getpid()}-{os.urandom(4).hex()}-{family}{STORE_SUFFIX}"
 
 
-def new_store_name() -> str:
-    return f"{_host()}-{os.getpid()}-{os.urandom(4).hex()}{STORE_SUFFIX}"
+def is_temporary(live_directory: str) -> bool:
+    return bool(_TEMPORARY.search(os.path.dirname(live_directory)))
 
 
 def make(directory: str) -> None:
@@ -72,11 +76,17 @@ def members_of(supervisor_folder: str) -> list[str]:
     return runs
 
 
+def mark_baseline(store: str) -> None:
+    """A living process goes on writing to its store, so readers subtract what it holds now."""
+    with open(store, "rb") as source, open(store + BASELINE_SUFFIX, "wb") as copy:
+        copy.write(source.read())
+
+
 def remove_stores(live_directory: str, stores: list[str]) -> None:
     """Remove `stores`, and the directory if that leaves it empty."""
-    for store in stores:
+    for file in (store + suffix for store in stores for suffix in ("", BASELINE_SUFFIX)):
         with contextlib.suppress(OSError):
-            os.unlink(store)
+            os.unlink(file)
     with contextlib.suppress(OSError):
         os.rmdir(live_directory)
 
@@ -121,12 +131,19 @@ def runs_in(directory: str) -> list[list[str]]:
     return _launches(changed)
 
 
-def has_ended(store: str) -> bool:
-    """Only known of this machine's processes: a home directory may be shared."""
+def is_alive(pid: int) -> bool:
     import psutil
 
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)
+
+
+def has_ended(store: str) -> bool:
+    """Only known of this machine's processes: a home directory may be shared."""
     name = _STORE_NAME.fullmatch(os.path.basename(store))
-    return name is not None and name["host"] == _host() and not psutil.pid_exists(int(name["pid"]))
+    return name is not None and name["host"] == _host() and not is_alive(int(name["pid"]))
 
 
 def prune(directory: str) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from . import archive, directory, layout
 from .live import read_store
-from .model import RunData, merge_runs
+from .model import RunData, merge_runs, run_since
 
 # What a parser raises when a file has the right start and the wrong inside.
 _DAMAGE = (
@@ -30,7 +30,8 @@ def read_file(path: str) -> RunData:
         start = file.read(len(layout.MAGIC))
         try:
             if start == layout.MAGIC:
-                return read_store(start + file.read())
+                run, baseline = read_store(start + file.read()), path + directory.BASELINE_SUFFIX
+                return run_since(run, read_file(baseline)) if os.path.exists(baseline) else run
             if start.startswith(archive.MAGIC):
                 return archive.read_archive(file)
             raise ValueError("it is not a fhelium_trace snapshot" if start else "it is empty")
@@ -95,9 +96,8 @@ class Loader:
             raise ValueError(f"nothing in {path} can be read. {self.remarks[-1]}")
         if not self.every_run:
             saved = ranks[0] + directory.SNAPSHOT_SUFFIX
-            self.sources.append(
-                saved if len(ranks) == 1 and _UNFINISHED not in self.remarks else path
-            )
+            is_whole = len(ranks) == 1 and not directory.stores_in(ranks[0] + directory.LIVE_SUFFIX)
+            self.sources.append(saved if is_whole else path)
         if len(runs) > 1:
             self.remarks.append(
                 f"{path} holds {len(runs)} runs; this is the newest, {os.path.basename(ranks[0])}."

@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from . import models
 from .dynamo import is_tracing
 from .options import Options, Spec, amount, checked_name, key_text, make_spec, named
 from .proxy import TimedCallable, is_published, make_proxy
@@ -70,6 +71,8 @@ class Decorator:
             return self._class(target)
         if is_module(target):  # in place: a stand-in would be no Module, and lose its parameters
             kind = type(getattr(target, "_orig_mod", target))
+            if "forward" not in vars(target):
+                models.bind(target, models.COPY_METHODS)
             target.forward = self.forward_of(target, self._name or _own_label(kind))
             return target
         return self._member(target, self._name, in_place=False)
@@ -82,7 +85,6 @@ class Decorator:
         """A timed `forward` for one torch.nn.Module."""
         if "forward" in vars(module):  # as in what torch.compile returns
             return make_proxy(module.forward, self._named(None, label, ""), self._per_call)
-        # This is the one form of replaced `forward` that every dynamo follows.
         return types.MethodType(self.labelled(type(module).forward, label), module)
 
     def _named(self, target: Any, name: Name, suffix: str) -> Spec:

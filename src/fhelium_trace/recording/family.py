@@ -13,16 +13,21 @@ VARIABLE = "_FHELIUM_TRACE_ROOT"
 _WORKER_SIGNS = ("--multiprocessing-fork", "multiprocessing.forkserver", "loky.backend.popen_loky")
 
 
+def is_worker() -> bool:
+    """A worker is part of the program that started it. Any other subprocess is its own."""
+    return any(sign in argument for argument in sys.orig_argv for sign in _WORKER_SIGNS)
+
+
 class Root(NamedTuple):
     folder: str  # for the children's stores
     settings: Settings
     rank: int | None
     supervised: bool  # it is `fhelium-trace run`, or under it
+    family: str  # in the names of its workers' stores
+    keeper: int  # the id of the process that will save and remove the folder
 
-    def adopts_this_process(self) -> bool:
-        """Under `run`, all but other ranks. Else only workers: a subprocess is its own program."""
-        if any(sign in argument for argument in sys.orig_argv for sign in _WORKER_SIGNS):
-            return True
+    def hosts_this_program(self) -> bool:
+        """Under `run`, programs record as guests in one folder. Only other ranks have their own."""
         launch = launchers.launch()
         return self.supervised and (launch is None or launch.rank == self.rank)
 
@@ -32,7 +37,7 @@ class Root(NamedTuple):
 
 def announced_root() -> Root | None:
     with contextlib.suppress(KeyError, TypeError, ValueError):
-        folder, values, rank, supervised = json.loads(os.environ[VARIABLE])
+        folder, values, rank, supervised, family, keeper = json.loads(os.environ[VARIABLE])
         settings = changed(Settings(), dict(zip(Settings._fields, values, strict=True)))
-        return Root(os.fspath(folder), settings, rank, supervised)
+        return Root(os.fspath(folder), settings, rank, supervised, str(family), int(keeper))
     return None

@@ -1,17 +1,19 @@
 """`instrument`: times code that is not edited, by patching it."""
 
 import contextlib
+import functools
 import importlib.util
 import inspect
 import sys
 import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import wrapt
 
 from ..runtime.alerts import pass_on_if_the_programs, suggestion, warn_once
 from ..runtime.settings import whole
-from . import session
+from . import models, session
 from .decorators import Decorator, is_module, is_timed, public_methods
 from .options import Options
 from .patches import Patch, patch
@@ -42,6 +44,10 @@ def _is_submodule(owner: Any, name: str) -> bool:
     return False
 
 
+def _bound(function: Callable[..., Any], owner: Any, replaced: Any) -> Any:
+    return types.MethodType(function, owner)
+
+
 class Instrumentation:
     """What `instrument` has patched, or will patch. `undo()`, or leaving a `with`, restores it."""
 
@@ -66,16 +72,24 @@ class Instrumentation:
         self.undo()
 
     def _patch(self, owner: Any, attribute: str, name: str, module: str) -> None:
-        def make_timed(original: Any) -> Any:
-            if is_timed(original):
-                return None
-            if is_module(owner) and attribute == "forward":
-                return self._decorator.forward_of(owner, (name, module))
-            return self._decorator.labelled(original, (name, module))
+        is_forward = is_module(owner) and attribute == "forward"
 
+        def make_timed(original: Any) -> Any:
+            if is_forward and not is_timed(vars(owner).get("forward")):
+                return self._decorator.forward_of(owner, (name, module))
+            return (
+                None if is_timed(original) else self._decorator.labelled(original, (name, module))
+            )
+
+        self._hold(owner, attribute, make_timed)
+        if is_forward and isinstance(vars(owner).get("forward"), types.MethodType):
+            for helper, function in models.COPY_METHODS.items():
+                self._hold(owner, helper, functools.partial(_bound, function, owner))
+
+    def _hold(self, owner: Any, attribute: str, make_timed: Callable[[Any], Any]) -> None:
         held = self._patches.setdefault((id(owner), attribute), [])
         current = inspect.getattr_static(owner, attribute, None)
-        if not any(each._timed is current for each in held) and (
+        if not any(each.stand_in is current for each in held) and (
             made := patch(owner, attribute, make_timed)
         ):
             held.append(made)

@@ -36,8 +36,10 @@ class Start:
 
 
 class Recording:
-    def __init__(self, start: Start, targets: dict[str, bool]) -> None:
-        self._targets = targets
+    def __init__(
+        self, start: Start, targets: dict[str, bool], family: str, *, is_worker: bool
+    ) -> None:
+        self._targets, self._family, self._is_worker = targets, family, is_worker
         self.store = backend.core.Store(layout.HEADER, start.clock_ns)
         self.tree = Tree(self.store)
         self.file: str | None = None
@@ -61,8 +63,9 @@ class Recording:
             "mode": "events" if mode == "sampled" and backend.core.NAME == "python" else mode,
             "recorder": backend.core.NAME,
             "ratio": self._in_force.ratio,
-            "targets": dict(self._targets),
             "gap_ms": self._in_force.gap_ms,
+            "targets": dict(self._targets),
+            "worker": self._is_worker,
             **describe_process(may_ask_driver=backend.core.may_use_cuda()),
         }
 
@@ -78,7 +81,8 @@ class Recording:
         former = self.file
         self.file = None
         if folder is not None:
-            output, file = os.path.dirname(folder), os.path.join(folder, directory.new_store_name())
+            output = os.path.dirname(folder)
+            file = os.path.join(folder, directory.new_store_name(self._family))
             try:
                 directory.make(output)
                 os.makedirs(folder, exist_ok=True)

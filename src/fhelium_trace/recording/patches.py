@@ -1,11 +1,15 @@
 """Replaces one attribute, and its aliases, with a timed stand-in; and puts them back."""
 
 import contextlib
+import functools
 import inspect
 import sys
 import types
 from collections.abc import Callable
 from typing import Any
+
+from .proxy import is_published
+from .wrappers import retire
 
 _ABSENT = object()
 _PACKAGE = __name__.partition(".")[0]
@@ -22,36 +26,61 @@ def _rebind_aliases(home: types.ModuleType, old: Any, new: Any) -> None:
                 namespace[alias] = new
 
 
+def _functions(member: Any) -> list[Any]:
+    if isinstance(member, property):
+        return [member.fget, member.fset, member.fdel]
+    if isinstance(member, functools.cached_property):
+        return [member.func]
+    is_bound = isinstance(member, (classmethod, staticmethod, types.MethodType))
+    return [member.__func__ if is_bound else member]
+
+
 class Patch:
     """Shared by all who ask for the same thing, so that it is timed once, until all let go."""
 
     def __init__(self, owner: Any, attribute: str, original: Any, timed: Any) -> None:
-        self._owner, self._attribute, self._original, self._timed = (
-            owner,
-            attribute,
-            original,
-            timed,
-        )
+        self._owner, self._attribute, self._original = owner, attribute, original
+        self.stand_in = timed
         self._own = getattr(owner, "__dict__", {}).get(attribute, _ABSENT)
         self._users = 1
+        self._former_name: str | None = None
+        was_published = isinstance(owner, types.ModuleType) and is_published(original)
         setattr(owner, attribute, timed)
         if isinstance(owner, types.ModuleType):
             _rebind_aliases(owner, original, timed)
+        if was_published:
+            self._keep_picklable()
         _active[id(timed)] = self
+
+    def _keep_picklable(self) -> None:
+        """A table or a partial may still hold the original, and pickle must find it by its name.
+        `f.__call__` is a name that also works when it is loaded where nothing is patched."""
+        with contextlib.suppress(AttributeError, TypeError):  # a builtin cannot be renamed
+            name = self._original.__qualname__
+            self._original.__qualname__ = f"{name}.__call__"
+            self._former_name = name
+            vars(self.stand_in)["__call__"] = self._original
+            if not isinstance(self.stand_in, types.FunctionType):
+                vars(self.stand_in)["__qualname__"] = name
 
     def release(self) -> None:
         self._users -= 1
         if self._users:
             return
-        del _active[id(self._timed)]
-        if inspect.getattr_static(self._owner, self._attribute, None) is self._timed:
+        del _active[id(self.stand_in)]
+        for new, old in zip(_functions(self.stand_in), _functions(self._original), strict=False):
+            if new is not old:  # an accessor that a decorator times is left as it was
+                retire(new)
+        if self._former_name is not None:
+            self._original.__qualname__ = self._former_name
+        if inspect.getattr_static(self._owner, self._attribute, None) is self.stand_in:
             with contextlib.suppress(AttributeError):
                 if self._own is _ABSENT:
                     delattr(self._owner, self._attribute)
                 else:
                     setattr(self._owner, self._attribute, self._own)
         if isinstance(self._owner, types.ModuleType):
-            _rebind_aliases(self._owner, self._timed, self._original)
+            _rebind_aliases(self._owner, self.stand_in, self._original)
 
 
 def patch(owner: Any, attribute: str, make_timed: Callable[[Any], Any]) -> Patch | None:

@@ -4,14 +4,14 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..data import directory
 from ..runtime import launchers, settings, thresholds
 from ..runtime.alerts import is_the_programs, pass_on_if_the_programs, warn_once
 from . import backend, family
-from .live_recording import Recording, Start
+from .live_recording import Recording, Start, warn_unwritable
 from .options import Spec
 from .streams import Getter, stream_getters
 from .tree import Place
@@ -32,13 +32,15 @@ _NOTICES = {
 
 class Session:
     def __init__(self) -> None:
-        self._above = family.announced_root()
-        self.is_root = self._above is None or not self._above.adopts_this_process()
-        self.supervised = self._above is not None and self._above.supervised
-        inherits = self._above is not None and (self.supervised or not self.is_root)
-        self.settings = (
-            self._above.settings if self._above and inherits else settings.from_environment()
-        )
+        above = self._above = family.announced_root()
+        self.is_root = above is None or not family.is_worker()
+        self.supervised = above is not None and above.supervised
+        # A guest is the root of its own workers, but leaves saving and reporting to `run`.
+        self.is_guest = self.is_root and above is not None and above.hosts_this_program()
+        inherits = self.supervised or not self.is_root
+        self.settings = above.settings if above and inherits else settings.from_environment()
+        self._family = above.family if above and not self.is_root else os.urandom(4).hex()
+        self._keeper = above.keeper if above and not self._keeps_folder else os.getpid()
         self.run = directory.new_run_name()
         self.targets: dict[str, bool] = {}  # those given to instrument(), and whether they matched
         self.is_supervisor = self._closed = False
@@ -50,7 +52,6 @@ class Session:
         # Where this process's store goes, and all the places where a child may have put one.
         self.folder = "" if self._above is None else self._above.folder
         self.folders: set[str] = set()
-        self.baselines: dict[str, RunData] = {}  # what living children had at the last reset
         self._begin()
         backend.core.connect(self)
         self._apply()
@@ -64,6 +65,16 @@ class Session:
         self._start = Start()
         self.ended_ns: int | None = None  # set at exit, so that reporting is not part of the run
 
+    @property
+    def _keeps_folder(self) -> bool:
+        return self.is_root and not self.is_guest
+
+    @property
+    def has_own_output(self) -> bool:
+        """Whether the program chose another directory than the one that it was handed."""
+        handed = self._above and self._above.settings.directory()
+        return self.settings.directory() not in (None, handed)
+
     def _apply(self) -> None:
         backend.core.configure(
             self.settings.mode != "off",
@@ -73,24 +84,42 @@ class Session:
             thresholds.DRAIN_GAPS,
             thresholds.DRAIN_SHARE,
         )
-        if self.is_root:
+        if self._keeps_folder:
             output = self.settings.directory()
             self.folder = os.path.join(output or self._unsaved, self.run + directory.LIVE_SUFFIX)
+        if self.is_root:
             self.folders.add(self.folder)
-            family.Root(self.folder, self.settings, launchers.rank(), self.supervised).announce()
+            rank, supervised = launchers.rank(), self.supervised
+            family.Root(
+                self.folder, self.settings, rank, supervised, self._family, self._keeper
+            ).announce()
 
     def _place_store(self) -> None:
-        """A root that saves nothing needs no file; its children do, to hand their figures over."""
+        """If nothing is saved, a file serves only to hand figures over to another process."""
         if self._recording is not None:
-            in_memory = self.is_root and not self.settings.directory() and not self.supervised
-            self._recording.move_to(None if in_memory or self._closed else self.folder)
-        if self.is_root and self.supervised and self._above and not self.is_supervisor:
+            if self._keeps_folder:
+                has_reader = self.supervised or bool(self.settings.directory())
+            else:
+                has_reader = not directory.is_temporary(self.folder) or directory.is_alive(
+                    self._keeper
+                )
+            self._recording.move_to(self.folder if has_reader and not self._closed else None)
+        if self._keeps_folder and self.supervised and self._above and not self.is_supervisor:
             directory.add_member(self._above.folder, self.folder)
 
     def supervise(self, changes: Mapping[str, Any]) -> None:
         """Become `fhelium-trace run`: the root of all processes below."""
         self.is_root = self.supervised = self.is_supervisor = True
+        self.is_guest, self._keeper = False, os.getpid()
         self.configure(changes)
+        if output := self.settings.directory():
+            try:
+                directory.make(output)
+                os.mkdir(self.folder)
+                os.rmdir(self.folder)
+            except OSError as error:  # the figures must still reach us, for the table
+                warn_unwritable(output, error)
+                self.configure({"output": False})
 
     def note_target(self, text: str, *, matched: bool) -> None:
         with self._lock:
@@ -116,10 +145,10 @@ class Session:
                     )
                 if self.settings != before:
                     self._recording.save_description(self.settings)
-                if self.is_root and self.settings.output != before.output:
+                if self._keeps_folder and self.settings.output != before.output:
                     self._place_store()
 
-    def reset(self) -> None:
+    def reset(self, keeping: Collection[str] = ()) -> None:
         """Drop everything. A root starts a new run, so that an earlier dump is not overwritten."""
         with self._lock:
             backend.core.use(None)
@@ -128,16 +157,16 @@ class Session:
                 recording.move_to(None)
                 recording.tree.dissolve()
             if self.is_root:
-                self._forget_children()
+                self._forget_children(keeping)
                 self.run = directory.new_run_name()
                 self._apply()
             self._start, self.ended_ns = Start(), None
 
-    def close(self) -> None:
-        """At exit: remove the run's live stores. Any later call is recorded in memory only."""
+    def close(self, keeping: Collection[str]) -> None:
+        """At exit: remove the run's other stores. Any later call is recorded in memory only."""
         with self._lock:
             self._closed = True
-            self.reset()
+            self.reset(keeping)
             for folder in self.folders:
                 directory.remove_stores(
                     folder, directory.stores_in(folder, directory.MEMBER_SUFFIX)
@@ -147,27 +176,27 @@ class Session:
 
                 shutil.rmtree(self._unsaved, ignore_errors=True)
 
-    def _forget_children(self) -> None:
-        """A living child goes on writing to its store, so what it has now is subtracted later."""
-        self.baselines.clear()
-        for store in self.child_stores():
+    def _forget_children(self, keeping: Collection[str]) -> None:
+        for store in set(self.child_stores()).difference(keeping):
             if self._closed or directory.has_ended(store):
                 directory.remove_stores(os.path.dirname(store), [store])
             else:
-                from ..data.loading import Loader
-
-                self.baselines.update((store, run) for run in Loader().read_each([store]))
+                try:
+                    directory.mark_baseline(store)
+                except OSError as error:
+                    pass_on_if_the_programs(error)
+                    warn_once("baseline", f"reset() could not forget a worker's calls: {error}")
 
     def after_fork(self) -> None:
         """In the child: it joins the parent's run, with a recording of its own."""
-        self.is_root = False
+        self.is_root = self.is_guest = False
         self._begin()
 
     def child_stores(self) -> list[str]:
         own = self._recording.file if self._recording else None
-        return [
-            store for each in self.folders for store in directory.stores_in(each) if store != own
-        ]
+        ending = (f"-{self._family}" if self.is_guest else "") + directory.STORE_SUFFIX
+        stores = (store for each in self.folders for store in directory.stores_in(each, ending))
+        return [store for store in stores if store != own]
 
     @property
     def has_recorded(self) -> bool:
@@ -181,10 +210,13 @@ class Session:
             time.sleep(_POLL_S)
             filed = backend.core.resolve()[1]
 
+    def _new_recording(self) -> Recording:
+        return Recording(self._start, self.targets, self._family, is_worker=not self.is_root)
+
     def read(self) -> "RunData":
         """This process's figures, without waiting for the GPU."""
         backend.core.resolve()
-        recording = self._recording or Recording(self._start, self.targets)
+        recording = self._recording or self._new_recording()
         return recording.read(self.settings, self.ended_ns)
 
     # The recorder calls the methods below, and absorbs their errors.
@@ -226,7 +258,7 @@ class Session:
                 f" no busy share, because {backend.fallback_reason}.",
             )
         backend.core.load_driver(driver.LIBRARY)
-        recording = Recording(self._start, self.targets)
+        recording = self._new_recording()
         recording.save_description(self.settings)
         self._recording = recording
         backend.core.use(recording.store)

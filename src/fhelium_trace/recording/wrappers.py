@@ -5,6 +5,7 @@ up. So it may use nothing but its closure and builtins, and cloudpickle must be 
 """
 
 import builtins
+import contextlib
 import functools
 import inspect
 import sys
@@ -23,6 +24,18 @@ Function = Callable[..., Any]
 Arguments = tuple[Any, ...]
 
 
+class _Retired(contextlib.AbstractContextManager["_Retired"]):
+    """A site, and its regions, that do nothing."""
+
+    def region(self, *ignored: object) -> "_Retired":
+        return self
+
+    _suspend = _resume = region
+
+    def __exit__(self, *error: object) -> None:
+        return None
+
+
 class Regions:
     """Makes the region for each call of one decorated function."""
 
@@ -30,6 +43,10 @@ class Regions:
         self.site = backend.core.Site(spec)
         self.key, self.flops, self.bytes_moved = key, flops, bytes_moved
         self.plain = key is None and flops == bytes_moved == NOT_GIVEN
+
+    def retire(self) -> None:
+        """From now on, record nothing."""
+        self.site, self.plain = _Retired(), True  # type: ignore[assignment]
 
     def for_call(self, args: Arguments, kwargs: dict[str, Any]) -> "Region":
         if self.plain or not backend.core.is_on():
@@ -141,6 +158,27 @@ def _async_generator(function: Function, regions: Regions) -> Function:
     return timed_call
 
 
+def _disguise(wrapper: types.FunctionType, function: types.FunctionType) -> None:
+    """For tools that do not follow `__wrapped__`. None of this changes how it is called."""
+    wrapper.__defaults__, wrapper.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    # A fixed signature would keep `inspect.signature(eval_str=True)` from evaluating strings.
+    with contextlib.suppress(NameError, TypeError, ValueError):
+        if not any(isinstance(each, str) for each in function.__annotations__.values()):
+            vars(wrapper)["__signature__"] = inspect.signature(function)
+
+
+def retire(stand_in: Any) -> None:
+    """Make a stand-in of any kind pass its calls straight on, for whoever still holds it."""
+    if isinstance(stand_in, types.FunctionType):
+        for name, cell in zip(
+            stand_in.__code__.co_freevars, stand_in.__closure__ or (), strict=True
+        ):
+            if name == "regions" and isinstance(cell.cell_contents, Regions):
+                cell.cell_contents.retire()
+    elif "_timed_call" in getattr(stand_in, "__dict__", ()):
+        retire(stand_in._timed_call)
+
+
 def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
     """A function of the same kind, name and signature that times `function`."""
     body = function if inspect.isroutine(function) else type(function).__call__
@@ -165,4 +203,6 @@ def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
     # torch.compile counts recompilations per code object, so each wrapper needs its own.
     code = model.__code__.replace(co_flags=flags)
     wrapper = types.FunctionType(code, namespace, closure=model.__closure__)
+    if isinstance(function, types.FunctionType):
+        _disguise(wrapper, function)
     return functools.update_wrapper(wrapper, function, updated=copied)

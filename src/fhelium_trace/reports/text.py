@@ -57,7 +57,7 @@ def _gpus(process: Process) -> str:
 
 def provenance(processes: Sequence[Process]) -> list[str]:
     """What ran, when, where and with what. The resources are those of one process."""
-    first = processes[0]
+    first = min(processes, key=lambda process: bool(process.get("worker")))
     fullest = max(processes, key=lambda process: len(process["cuda"].get("devices", ())))
     command = shlex.join(map(str, first["command"]))
     started = datetime.fromisoformat(first["started"]).strftime("%Y-%m-%d %H:%M:%S UTC")

@@ -1,8 +1,16 @@
 """`fhelium-trace run` puts this directory on PYTHONPATH, so every Python below it starts here."""
 
-import contextlib
 import os
 import sys
+
+
+def _begin() -> None:
+    loaded_before = set(sys.modules)
+    try:
+        traced = __import__("fhelium_trace.cli.traced", fromlist=["begin"])
+        traced.begin(loaded_before)
+    except (ImportError, SyntaxError):  # some other Python, without us
+        pass
 
 
 def _start() -> None:
@@ -16,8 +24,7 @@ def _start() -> None:
             raise
     finally:
         sys.modules.setdefault("sitecustomize", ours)
-        with contextlib.suppress(ImportError, SyntaxError):  # some other Python, without us
-            __import__("fhelium_trace.cli.traced", fromlist=["begin"]).begin()
+        _begin()
 
 
 _start()
