@@ -14,7 +14,7 @@ test: $(VENV)/installed
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE) tests/standin/*.c
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE) tests/*/*.c
 	$(BIN)/mypy
 
 $(VENV)/installed: pyproject.toml setup.py constraints.txt $(NATIVE)

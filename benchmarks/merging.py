@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 
 from targets import Targets, print_machine
 
@@ -24,9 +25,11 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_m
 
 def one_ranks_data():
     draw = random.Random(0).lognormvariate
-    for region in range(100):
-        for _ in range(1000):
+    start = time.monotonic()
+    for turn in range(1000):  # over 3 s, which fills the time windows
+        for region in range(100):
             ft.record(f"region {region}", host_ms=draw(0, 0.3), device_ms=draw(0, 0.1))
+        time.sleep(max(0, start + 0.003 * turn - time.monotonic()))
     return ft.snapshot()._run
 
 

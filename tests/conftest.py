@@ -30,10 +30,24 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU")
 
 
+@pytest.fixture(scope="session")
+def needs():
+    """For a program that pip cannot install. CI has them all, and must not skip."""
+
+    def check(found, package):
+        if not found:
+            stop = pytest.fail if os.environ.get("CI") else pytest.skip
+            stop(f"missing: install Debian's {package}, or run .ci/install-tools as root")
+        return found
+
+    return check
+
+
 @pytest.fixture(autouse=True)
 def environment(monkeypatch, tmp_path):
     for name in [name for name in os.environ if "FHELIUM_TRACE_" in name]:
         monkeypatch.delenv(name)
+    monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(alerts, "_given", set())
 

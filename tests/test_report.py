@@ -1,11 +1,19 @@
 """The printed report, and the command that prints a saved one."""
 
+import contextlib
+import fcntl
 import io
+import os
+import pty
+import re
+import struct
 import subprocess
 import sys
+import termios
 from pathlib import Path
 
 import pytest
+import scenarios
 from rich.cells import cell_len
 
 import fhelium_trace as ft
@@ -100,3 +108,91 @@ def test_python_dash_m():
     command = [sys.executable, "-m", "fhelium_trace", "report", REAL_RUN]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "backlog" in result.stdout and result.stderr == ""
+
+
+def table_names(report):
+    lines = report.partition("\nregion ")[2].partition("\n\n")[0].splitlines()[1:]
+    return [re.split(r"(?<=\S)  ", line)[0] for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("flags", "names", "findings"),
+    [
+        (["--flagged"], ["step > gram", "step > invert", "step > corner"], 3),
+        (["--filter", "INV"], ["step > invert"], 1),
+        (["--filter", "step/*e?t"], ["step > invert"], 1),
+        (["--flagged", "--sort", "device"], ["step > gram", "step > invert", "step > corner"], 3),
+        (["--flagged", "--sort", "host"], ["step > gram", "step > corner", "step > invert"], 3),
+        (["--flagged", "--sort", "busy"], ["step > invert", "step > gram", "step > corner"], 3),
+        (["--flagged", "--sort", "name"], ["step > corner", "step > gram", "step > invert"], 3),
+    ],
+)
+def test_choosing_and_ordering_regions(capsys, flags, names, findings):
+    assert main(["report", str(REAL_RUN), *flags]) == 0
+    report = capsys.readouterr().out
+    assert table_names(report) == names
+    assert report.partition("\nregion ")[0].count(" at stake.") == findings
+
+
+def test_a_view_that_leaves_nothing_or_is_wrong_says_so():
+    snapshot = ft.load(REAL_RUN)
+    assert snapshot.render(filter="[") == "fhelium_trace: no region matches '['.\n"
+    assert "This run has no ranks." in snapshot.render(by_rank=True)
+    with pytest.raises(ValueError, match="Did you mean 'device'"):
+        snapshot.render(sort="devices")
+    with pytest.raises(TypeError, match="Did you mean 'flagged'"):
+        ft.report(snapshot, flaged=True)
+
+
+def test_by_rank(gpu):
+    report = scenarios.on_three_ranks(gpu).render(by_rank=True, filter="load")
+    rows = [line.split() for line in report.splitlines() if line.startswith("  rank ")]
+    assert [(row[1], row[2], *row[7:]) for row in rows] == [
+        ("0", "50", "1.00x"),
+        ("1", "50", "3.00x", "straggler"),
+        ("2", "50", "1.00x"),
+    ]
+
+
+def on_a_terminal(columns, **variables):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, columns, 0, 0))
+    command = [sys.executable, "-m", "fhelium_trace", "report", REAL_RUN.name]
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
+    with subprocess.Popen(command, stdout=theirs, env=environment, cwd=REAL_RUN.parent):
+        os.close(theirs)
+        printed = b""
+        with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as screen:
+            while chunk := screen.read(4096):
+                printed += chunk
+    return printed.decode().replace("\r", "")
+
+
+def test_80_columns_with_and_without_colour_and_in_ascii():
+    coloured, plain = on_a_terminal(80), on_a_terminal(80, NO_COLOR="1")
+    assert "\x1b[33m" in coloured and re.sub("\x1b.*?m", "", coloured) == plain
+    assert max(map(len, plain.splitlines())) <= 80 and "\n  assemble " in plain
+    bare = on_a_terminal(80, NO_COLOR="1", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    assert bare == plain.replace("µ", "u") != plain
+
+
+def test_watch_waits_for_a_program_follows_it_and_ends_with_it(tmp_path):
+    source = "import fhelium_trace as ft, sys\nfor _ in sys.stdin: ft.record('x', host_ms=1)"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    variables = {**os.environ, "FHELIUM_TRACE_OUTPUT": str(tmp_path / "out")}
+    command = [sys.executable, "-m", "fhelium_trace", "report", "--watch", tmp_path / "out"]
+    with (
+        subprocess.Popen(command, text=True, **pipes) as watcher,
+        subprocess.Popen([sys.executable, "-c", source], env=variables, **pipes) as program,
+    ):
+        try:
+            assert watcher.stdout.readline().startswith("Waiting for a run")
+            for calls in ("1", "2"):
+                os.write(program.stdin.fileno(), b"\n")
+                assert any(line.split()[:2] == ["x", calls] for line in watcher.stdout)
+            program.communicate(b"\n")
+            last = watcher.stdout.read().rpartition("fhelium_trace: ")[2]
+            assert watcher.wait() == 0 and "Still running" not in last
+            assert ["x", "3"] in [line.split()[:2] for line in last.splitlines()]
+        finally:
+            watcher.kill()

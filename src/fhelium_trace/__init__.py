@@ -18,14 +18,17 @@ __version__ = _VERSION
 __all__ = [
     "BenchmarkWarning",
     "Call",
+    "Comparison",
     "Distribution",
     "Finding",
     "Instrumentation",
+    "PrometheusCollector",
     "RankSpread",
     "Rate",
     "RegionStats",
     "Snapshot",
     "bench_cuda",
+    "compare",
     "configure",
     "dump",
     "gather",
@@ -44,6 +47,8 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
+    from ._collector import PrometheusCollector
+    from ._comparing import Comparison, compare
     from ._snapshot import Snapshot
     from .analysis.stats import Distribution, Finding, RankSpread, Rate, RegionStats
     from .benchmarks.checks import BenchmarkWarning
@@ -53,6 +58,9 @@ if _typing.TYPE_CHECKING:
 else:
     _HOMES = {
         "BenchmarkWarning": ".benchmarks.checks",
+        "PrometheusCollector": "._collector",
+        "Comparison": "._comparing",
+        "compare": "._comparing",
         "Snapshot": "._snapshot",
         "bench_cuda": ".benchmarks.cuda",
         "Instrumentation": ".recording.instrumenting",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._snapshot import PathLike, Snapshot
+    from .reports.view import ViewOptions
 
 
 class _Changes(TypedDict, total=False):
@@ -23,6 +24,7 @@ class _Changes(TypedDict, total=False):
     report: bool
     ratio: float
     gap_ms: float
+    nvtx: bool
 
 
 def configure(**settings: "Unpack[_Changes]") -> None:
@@ -32,6 +34,7 @@ def configure(**settings: "Unpack[_Changes]") -> None:
     output: the directory for saved runs, False to save nothing, or None for the default.
     report: whether the table is printed at exit.
     ratio, gap_ms: by what factor, and by how much at least, two clocks must differ to diverge.
+    nvtx: whether each call is also an NVTX range, for Nsight.
     """
     session.current.configure(settings)
 
@@ -45,14 +48,19 @@ def snapshot(*, wait: bool = False) -> "Snapshot":
     return Snapshot(session.current.read())
 
 
-def report(snapshot: "Snapshot | None" = None, *, file: TextIO | None = None) -> None:
-    """Print the report of `snapshot`, or of this process so far, to `file` or stderr."""
+def report(
+    snapshot: "Snapshot | None" = None, *, file: TextIO | None = None, **view: "Unpack[ViewOptions]"
+) -> None:
+    """Print the report of `snapshot`, or of this process so far, to `file` or stderr.
+
+    Options: sort, filter, flagged and by_rank.
+    """
     from ._snapshot import Snapshot, write_text
 
     if file is not None and not hasattr(file, "write"):
         raise TypeError(f"file must be an open text file, not {type(file).__name__}")
     shown = Snapshot(session.current.read()) if snapshot is None else snapshot
-    write_text(shown, sys.stderr if file is None else file)
+    write_text(shown, sys.stderr if file is None else file, view)
 
 
 def dump(path: "PathLike | None" = None) -> Path:

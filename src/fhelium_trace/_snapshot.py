@@ -3,16 +3,23 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, TextIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
 
 from .analysis.run_analysis import Analysis
-from .analysis.stats import Finding, RegionStats, plain
+from .analysis.stats import Finding, RegionStats
 from .data.archive import write_archive
-from .data.loading import Loader
+from .data.files import replacing
+from .data.loading import Loader, is_saved_run
 from .data.model import RunData, merge_runs, run_since
 from .recording import session
+from .reports import formats, notebook, records
+from .reports.view import Report, ViewOptions, checked_view
 from .runtime.alerts import suggestion, warn_once
-from .runtime.settings import default_directory
+from .runtime.settings import default_directory, flag
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 PathLike = str | os.PathLike[str]
 
@@ -78,17 +85,45 @@ class Snapshot:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain, strict JSON data."""
-        return {
-            "processes": plain(self._run.processes),
-            "regions": plain(self.regions),
-            "findings": plain(self.findings),
-        }
+        return records.as_dict(report_of(self))
+
+    def render(self, format: str = "text", **view: "Unpack[ViewOptions]") -> str:
+        """The report as text, html, markdown, json, csv, hlog, perfetto or prometheus.
+
+        Options: sort, filter, flagged and by_rank.
+        """
+        return formats.render(report_of(self, view), format)
+
+    def export(
+        self,
+        path: PathLike,
+        format: str | None = None,
+        *,
+        force: bool = False,
+        **view: "Unpack[ViewOptions]",
+    ) -> Path:
+        """Write `render`'s text to a file, by default in the format that its suffix names."""
+        file = os.path.expanduser(os.fsdecode(path))
+        format = formats.format_of(file) if format is None else format
+        if not flag("force", force) and os.path.isfile(file):
+            raise FileExistsError(f"{file} exists. Pass force=True to replace it.")
+        if os.path.isfile(file) and is_saved_run(file):
+            raise ValueError(f"{file} is a saved run, which a report must not replace")
+        content = self.render(format, **view).encode()
+        os.makedirs(os.path.dirname(file) or ".", exist_ok=True)
+        is_special = os.path.exists(file) and not os.path.isfile(file)  # a pipe, or /dev/stdout
+        with open(file, "wb") if is_special else replacing(file) as output:
+            output.write(content)
+        return Path(file)
 
     def save(self, path: PathLike) -> None:
         """Write a snapshot file that `load` reads. It replaces `path` in one step."""
         file = os.path.expanduser(os.fsdecode(path))
         os.makedirs(os.path.dirname(file) or ".", exist_ok=True)
         write_archive(self._run, file)
+
+    def _repr_html_(self) -> str:
+        return notebook.render(report_of(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self._run, self._sources, self._remarks)
@@ -122,8 +157,14 @@ def read_paths(paths: Sequence[PathLike], *, warn: bool, every_run: bool) -> Sna
     return Snapshot(run, loader.sources, loader.remarks)
 
 
-def write_text(snapshot: Snapshot, file: TextIO) -> None:
-    from .reports.terminal import write_report
-
+def report_of(snapshot: Snapshot, view: ViewOptions | None = None) -> Report:
     shown = _required(snapshot)
-    write_report(file, shown._analysis, shown._run.processes, shown._remarks, shown._sources)
+    chosen = checked_view(view or {})
+    return Report(shown._run, shown._analysis, shown._remarks, shown._sources, chosen)
+
+
+def write_text(snapshot: Snapshot, file: TextIO, view: ViewOptions | None = None) -> None:
+    """One write, so that other threads' and ranks' output does not land in the middle."""
+    from .reports import layout, terminal
+
+    file.write(terminal.render(report_of(snapshot, view), layout.Screen(file)))

@@ -62,24 +62,35 @@ class Evidence(NamedTuple):
         return share > line
 
 
+_NOTHING = Evidence()  # most classes of most regions
+
+
 def pooled(parts: Iterable[Evidence]) -> Evidence:
-    return Evidence(*map(math.fsum, zip(*parts, strict=True)))
+    filled = [part for part in parts if part is not _NOTHING]
+    if len(filled) < 2:
+        return filled[0] if filled else _NOTHING
+    return Evidence(*map(math.fsum, zip(*filled, strict=True)))
 
 
 def _classes(region: RegionData, first_table: int) -> list[Evidence]:
     rows = region.tables[first_table : first_table + Class.COUNT, : len(Evidence._fields)]
-    return [Evidence(*row) for row in rows.tolist()]
+    return [Evidence(*row) if any(row) else _NOTHING for row in rows.tolist()]
+
+
+def first_calls(region: RegionData) -> list[Evidence]:
+    """Indexed by layout.Class."""
+    return _classes(region, Table.FIRST_EVIDENCE)
 
 
 def by_class(region: RegionData) -> list[Evidence]:
     """Indexed by layout.Class. The first call is left out where there are others."""
     later = _classes(region, Table.EVIDENCE)
-    return later if any(each.calls for each in later) else _classes(region, Table.FIRST_EVIDENCE)
+    return later if any(each.calls for each in later) else first_calls(region)
 
 
 def sampling_factor(region: RegionData) -> float:
     """How many calls each of those in `by_class` stands for, when `every` passed some over."""
-    later = region.count(Series.DEVICE) - pooled(_classes(region, Table.FIRST_EVIDENCE)).calls
+    later = region.count(Series.DEVICE) - pooled(first_calls(region)).calls
     return 1 + region.untimed().get("sampled_out", 0) / later if later > 0 else 1.0
 
 
@@ -88,6 +99,6 @@ def whole(region: RegionData) -> Evidence:
     later = pooled(_classes(region, Table.EVIDENCE))
     factor = sampling_factor(region) + region.tally(Calls.WARMUP) / max(1, later.calls)
     scaled = Evidence(*(value * factor for value in later))
-    total = pooled([scaled, *_classes(region, Table.FIRST_EVIDENCE)])
+    total = pooled([scaled, *first_calls(region)])
     # Work on another stream is no part of the parent's span.
     return total._replace(unreported=0) if region.tally(Calls.APART) else total

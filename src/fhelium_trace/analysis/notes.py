@@ -3,12 +3,16 @@
 import math
 from fractions import Fraction
 
+import numpy as np
+
 from ..data.histogram import Histogram
 from ..data.layout import Calls, Class, Cost, Series, Table
 from ..data.model import Histograms, RegionData
+from ..data.timeline import MIDDLES_NS, Floats
 from ..runtime import thresholds
 from .evidence import by_class
 
+_MIDDLE_LOGS = np.log2(MIDDLES_NS + 1)
 MEANINGS = {
     "cold-start": "the first call is far above the rest",
     "few-samples": f"under {thresholds.FEW_CALLS} calls",
@@ -40,18 +44,42 @@ def _has_heavy_tail(histogram: Histogram | None, gap_ns: float) -> bool:
     return tail >= max(thresholds.OUTLIER_RATIO * median, median + gap_ns)
 
 
-def _drifts(region: RegionData, host: Histogram) -> bool:
-    """Tries each power of two as the border between early and late calls, without the first."""
-    calls = region.tables[Table.EPOCH_CALLS, 1:].cumsum().tolist()
-    logs = region.tables[Table.EPOCH_LOGS, 1:].cumsum().tolist()
+def _has_step(
+    histogram: Histogram, group_calls: Floats, group_logs: Floats, floor_ns: float
+) -> bool:
+    """Tries each border between successive groups of calls as the one between early and late."""
+    calls, logs = group_calls.cumsum().tolist(), group_logs.cumsum().tolist()
+    deviation = 0.0
     for early, early_logs in zip(calls, logs, strict=True):
         late = calls[-1] - early
         if min(early, late) >= thresholds.DRIFT_CALLS:
-            step = abs(early_logs / early - (logs[-1] - early_logs) / late)
-            if step >= math.log2(thresholds.DRIFT_RATIO) and step >= (
-                thresholds.DRIFT_Z * host.log_deviation() * math.sqrt(1 / early + 1 / late)
-            ):
+            means = early_logs / early, (logs[-1] - early_logs) / late
+            step = abs(means[0] - means[1])
+            if step < math.log2(thresholds.DRIFT_RATIO) or max(means) < math.log2(floor_ns):
+                continue
+            deviation = deviation or histogram.log_deviation()
+            if step >= thresholds.DRIFT_Z * deviation * math.sqrt(1 / early + 1 / late):
                 return True
+    return False
+
+
+def _drifts(region: RegionData, gap_ns: float) -> bool:
+    """By call number, which sees a short warm-up, and by time, which sees a late change."""
+    host = region.histograms.get(Series.HOST)
+    if host is None or host.count <= 2 * thresholds.DRIFT_CALLS:
+        return False
+    epochs = region.tables[[Table.EPOCH_CALLS, Table.EPOCH_LOGS], 1:]  # without the first call
+    if _has_step(host, epochs[0], epochs[1], 1):
+        return True
+    for series, timeline in region.timelines.items():
+        counts = timeline.counts.copy()
+        counts[timeline.windows.searchsorted(1) - 1] -= 1  # the first call, if it was slow
+        logs = timeline.sums(counts * _MIDDLE_LOGS[timeline.buckets])
+        # A device span shorter than the gap is mostly the events' own time.
+        floor_ns = gap_ns if series == Series.DEVICE else 1
+        clock = region.histograms.get(series)
+        if clock and _has_step(clock, timeline.sums(counts), logs, floor_ns):
+            return True
     return False
 
 
@@ -71,7 +99,7 @@ def notes_on(
         "cold-start": host and _starts_cold(region, host),
         "few-samples": host and host.count < thresholds.FEW_CALLS,
         "heavy-tail": any(_has_heavy_tail(clock, gap_ns) for clock in clocks),
-        "drift": host and _drifts(region, host),
+        "drift": _drifts(region, gap_ns),
         "shared-stream": by_class(region)[Class.SHARED].calls,
         "forced-sync": forced_sync,
         "near-overhead": host and _is_near_overhead(region, host, costs),

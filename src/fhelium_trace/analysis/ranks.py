@@ -14,12 +14,17 @@ _WAITING = re.compile(
 )
 
 
-def spread(region: RegionData, name: str, gap_ns: float) -> RankSpread | None:
-    """Of the mean call, without each process's first where there are others."""
+def mean_calls_ns(region: RegionData) -> dict[int, float]:
+    """By rank, without each process's first call where there are others."""
     means = {}
     for rank, (calls, ns, firsts, first_ns) in region.by_rank.items():
         if calls > 0:
             means[rank] = max(0, ns - first_ns) / (calls - firsts) if calls > firsts else ns / calls
+    return means
+
+
+def spread(region: RegionData, name: str, gap_ns: float) -> RankSpread | None:
+    means = mean_calls_ns(region)
     if len(means) < 2:
         return None
     usual = statistics.median_low(means.values())

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from ..data.layout import Calls, Resolved, Series, Table
-from ..data.model import RegionData, RunData, merge_regions
+from ..data.model import RegionData, RegionId, RunData, merge_regions
 from ..runtime import thresholds
 from .evidence import by_class, pooled, whole
 from .findings import Path, rank_findings
@@ -17,21 +17,27 @@ from .verdicts import Context, judge
 Keyed = dict[str | None, RegionData]
 
 
-def _by_shown_path(run: RunData) -> dict[Path, Keyed]:
+def _shown_paths(run: RunData) -> dict[RegionId, Path]:
     """A name is shown with its module only if functions of several modules have it."""
     modules = defaultdict(set)
     for identity in run.regions:
         for name, module in identity.path:
             if module:
                 modules[name].add(module)
-    parts: dict[Path, dict[str | None, list[RegionData]]] = defaultdict(lambda: defaultdict(list))
-    for (labels, key), region in run.regions.items():
-        path = tuple(
+    return {
+        identity: tuple(
             f"{module}.{name}" if module and len(modules[name]) > 1 else name
-            for name, module in labels
+            for name, module in identity.path
         )
+        for identity in run.regions
+    }
+
+
+def _tree(run: RunData, paths: dict[RegionId, Path]) -> dict[Path, Keyed]:
+    parts: dict[Path, dict[str | None, list[RegionData]]] = defaultdict(lambda: defaultdict(list))
+    for identity, region in run.regions.items():
         if region.calls or region.tally(Calls.OPEN) or region.histograms:
-            parts[path][key].append(region)
+            parts[paths[identity]][identity.key].append(region)
     return {
         path: {key: merge_regions(regions) for key, regions in keyed.items()}
         for path, keyed in parts.items()
@@ -57,7 +63,8 @@ class Analysis:
     def __init__(self, run: RunData) -> None:
         self._run = run
         self.wall_ms: float = sum(process["wall_ms"] for process in run.processes)
-        self.tree = _by_shown_path(run)
+        self.shown_paths = _shown_paths(run)
+        self.tree = _tree(run, self.shown_paths)
         self._children: dict[Path, list[RegionData]] = defaultdict(list)
         self._synced: set[Path] = set()
         for path, keyed in self.tree.items():
@@ -128,19 +135,25 @@ class Analysis:
         return self._stats((name,), None, region, self._context(paths), forced_sync)
 
     @cached_property
-    def regions(self) -> tuple[RegionStats, ...]:
+    def in_order(self) -> dict[Path, Keyed]:
         """Parents before their children, and siblings by the time that they take."""
         times = {path: _outermost_ns(keyed.values()) for path, keyed in self.tree.items()}
 
         def position(path: Path) -> list[tuple[float, str]]:
             return [(-times.get(path[: i + 1], 0), name) for i, name in enumerate(path)]
 
+        def by_time(keyed: Keyed) -> Keyed:
+            keys = sorted(keyed, key=lambda key: (-_outermost_ns([keyed[key]]), key or ""))
+            return {key: keyed[key] for key in keys}
+
+        return {path: by_time(self.tree[path]) for path in sorted(self.tree, key=position)}
+
+    @cached_property
+    def regions(self) -> tuple[RegionStats, ...]:
         return tuple(
             self._stats(path, key, region, self._contexts[path], path in self._synced)
-            for path in sorted(self.tree, key=position)
-            for key, region in sorted(
-                self.tree[path].items(), key=lambda item: (-_outermost_ns([item[1]]), item[0] or "")
-            )
+            for path, keyed in self.in_order.items()
+            for key, region in keyed.items()
         )
 
     def _least_busy_share(self, path: Path) -> float:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from ..data.histogram import Histogram
 
 Verdict = Literal["host-only", "async", "backlog", "host-bound", "device-bound", "undetermined"]
+CLOCKS = ("host", "device", "queued", "ready", "host_corrected")  # in the order of layout.Series
 _PERCENTILES = (Fraction(1, 2), Fraction(9, 10), Fraction(99, 100), Fraction(999, 1000))
 
 

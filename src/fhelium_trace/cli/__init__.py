@@ -10,7 +10,7 @@ from ..runtime.version import VERSION
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    from . import doctor, report, run
+    from . import compare, doctor, report, run
 
     parser = argparse.ArgumentParser(
         prog="fhelium-trace", description="Trace mixed CPU/GPU programs, and read the saved runs."
@@ -19,10 +19,10 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         "--version", action="version", version=f"%(prog)s {VERSION} ({backend.core.NAME} recorder)"
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for verb in (run, report, doctor):
+    for verb in (run, report, compare, doctor):
         verb.add_to(commands)
     ours, program = run.split_program(argv) if argv[:1] == ["run"] else (argv, [])
-    return parser.parse_args(ours, argparse.Namespace(program=program))
+    return parser.parse_args(ours, argparse.Namespace(program=program, status=0))
 
 
 def _complain(text: str) -> None:
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()
-    except ValueError as error:
+    except (ValueError, ImportError) as error:
         _complain(str(error))
         return 2
     except OSError as error:
@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):  # as under `| head`
-            return 0
+            return int(arguments.status)
         _complain(f"cannot write the report: {error.strerror}")
-        return 1
+        return 2
     return status

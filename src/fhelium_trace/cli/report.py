@@ -1,30 +1,78 @@
-"""`fhelium-trace report`: print a saved run."""
+"""`fhelium-trace report`: print or export a saved run."""
 
 import argparse
 import sys
 from typing import Any
 
-from .._api import report
+from .._snapshot import read_paths, report_of, write_text
+from ..reports.formats import FOR_PEOPLE, FORMATS, format_of
+from ..reports.text import printable
+from ..reports.view import SORTS, ViewOptions
+from .watch import watch
 
 
 def add_to(commands: Any) -> None:
-    parser = commands.add_parser(
-        "report", help="print a saved run", description="Print a saved run."
-    )
-    parser.add_argument(
+    text = "print or export a saved run"
+    parser = commands.add_parser("report", help=text, description=text)
+    add = parser.add_argument
+    add(
         "paths",
         nargs="*",
         metavar="PATH",
         help="snapshot files, or directories whose newest run is read; several are merged"
         " (default: the output directory)",
     )
-    parser.add_argument("--all", action="store_true", help="merge every run in a directory")
+    add("--all", action="store_true", help="merge every run in a directory")
+    add(
+        "--format",
+        type=str.lower,
+        choices=FORMATS,
+        metavar="F",
+        help=f"{', '.join(FORMATS)} (default: by FILE's suffix, else text)",
+    )
+    add("-o", "--output", metavar="FILE", help="write to FILE instead of stdout")
+    add("--force", action="store_true", help="replace FILE if it exists")
+    add("--sort", type=str.lower, choices=SORTS, metavar="BY", help=", ".join(SORTS))
+    add("--filter", metavar="TEXT", help="only regions with TEXT in their path; * and ? are wild")
+    add("--flagged", action="store_true", help="only regions that diverge or have a finding")
+    add("--by-rank", action="store_true", help="show each rank's figures")
+    add("--watch", action="store_true", help="follow a running program until it ends")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from .._snapshot import read_paths
+    view = ViewOptions(
+        sort=arguments.sort,
+        filter=arguments.filter,
+        flagged=arguments.flagged,
+        by_rank=arguments.by_rank,
+    )
+    output = None if arguments.output == "-" else arguments.output
+    format = arguments.format or ("text" if output is None else format_of(output))
+    if arguments.watch:
+        if output is not None or format != "text" or arguments.all or arguments.paths[1:]:
+            raise ValueError("--watch follows one run in one directory, as text on stdout")
+        return watch(arguments.paths[0] if arguments.paths else None, view)
 
-    # No warnings: the report has the same remarks.
-    report(read_paths(arguments.paths, warn=False, every_run=arguments.all), file=sys.stdout)
+    # No warnings: the report has the same remarks, or else they are printed below.
+    snapshot = read_paths(arguments.paths, warn=False, every_run=arguments.all)
+    if output is not None:
+        try:
+            snapshot.export(output, format, force=arguments.force, **view)
+        except FileExistsError as error:
+            if error.filename is None:
+                raise ValueError(f"{output} exists. Pass --force to replace it.") from None
+            raise ValueError(f"cannot write {output}: {error.filename} is no directory") from None
+        except OSError as error:
+            raise ValueError(f"cannot write {output}: {error.strerror or error}") from None
+    elif format == "text":
+        write_text(snapshot, sys.stdout, view)
+    else:
+        sys.stdout.buffer.write(snapshot.render(format, **view).encode())
+    if output is not None or format not in FOR_PEOPLE:
+        report = report_of(snapshot, view)
+        lacks_calls = format == "perfetto" and not len(report.run.journal)
+        emptiness = report.emptiness or ("this run kept no single calls." if lacks_calls else None)
+        for remark in filter(None, [emptiness, *report.remarks]):
+            print(f"fhelium-trace: {printable(remark)}", file=sys.stderr)
     return 0

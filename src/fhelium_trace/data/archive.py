@@ -1,26 +1,42 @@
-"""The snapshot file: a ZIP archive of a JSON manifest and two arrays. See docs/file-format.md."""
+"""The snapshot file: a ZIP archive of a JSON manifest and some arrays. See docs/file-format.md."""
 
-import contextlib
 import json
-import os
 import zipfile
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
-from . import checks
-from .histogram import Buckets, Histogram, Integers
+from . import checks, journal
+from .files import replacing
+from .histogram import Histogram
 from .layout import BUCKETS, GREATEST_NS, WORDS, Table
-from .model import Histograms, RegionData, RunData, blank_tables
+from .model import Histograms, RegionData, RunData
+from .timeline import BUCKET_BITS, Timeline
 
 FORMAT = "fhelium_trace snapshot"
 VERSION = 1
 MAGIC = b"PK\x03\x04"
 LARGEST_MEMBER_BYTES = 1 << 30
+# The counts are in the first of these members that can hold them all.
+_COUNTS = {"counts.u8": "u1", "counts.u16": "<u2", "counts.u32": "<u4", "counts.i64": "<i8"}
+_WINDOW = np.dtype([("key", "<i8"), ("total_ns", "<f8")])
 
 
 def _members(run: RunData) -> dict[str, bytes]:
-    buckets, counts = bytearray(), bytearray()
+    buckets, counts, windows = bytearray(), bytearray(), bytearray()
+
+    def describe_timelines(timelines: Mapping[int, Timeline]) -> list[list[int]]:
+        records = []
+        for series, timeline in sorted(timelines.items()):
+            buckets.extend(timeline.cells.astype("<u2").tobytes())
+            counts.extend(timeline.counts.astype("<i8").tobytes())
+            heads = np.empty(len(timeline.keys), _WINDOW)
+            heads["key"], heads["total_ns"] = timeline.keys, timeline.totals_ns
+            windows.extend(heads.tobytes())
+            records.append([series, len(heads), len(timeline.cells)])
+        return records
 
     def describe(histograms: Histograms) -> list[dict[str, int]]:
         records = []
@@ -51,45 +67,38 @@ def _members(run: RunData) -> dict[str, bytes]:
                     row[: row.nonzero()[0].max(initial=-1) + 1].tolist() for row in region.tables
                 ],
                 "histograms": describe(region.histograms),
+                "timelines": describe_timelines(region.timelines),
                 "ranks": [[rank, *sums] for rank, sums in region.by_rank.items()],
             }
             for identity, region in run.regions.items()
         ],
     }
+    wide = np.frombuffer(counts, "<i8")
+    name = next(n for n, kind in _COUNTS.items() if wide.max(initial=0) <= np.iinfo(kind).max)
     return {
         "manifest.json": json.dumps(manifest, allow_nan=False).encode(),
         "buckets.u16": bytes(buckets),
-        "counts.i64": bytes(counts),
+        name: wide.astype(_COUNTS[name]).tobytes(),
+        "windows.bin": bytes(windows),
+        "calls.bin": run.journal.tobytes(),
     }
 
 
 def write_archive(run: RunData, path: str) -> None:
-    """Write beside `path` and rename, so that `path` is never seen half written."""
     members = _members(run)
-    path = os.path.realpath(path)
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise OSError(f"{path} is not a regular file")
-    draft = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}.part")
-    try:
-        with open(draft, "xb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
-                for name, content in members.items():
-                    archive.writestr(name, content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        if isinstance(error, OSError) and error.errno:
-            raise OSError(error.errno, error.strerror, path) from None
-        raise
+    with replacing(path) as file:
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+def _member(archive: zipfile.ZipFile, name: str, *, optional: bool = False) -> bytes:
     if name not in archive.namelist():
+        if optional:
+            return b""
         raise ValueError(f"it is a ZIP archive without {name}")
     size = archive.getinfo(name).file_size
+    size *= 8 // np.dtype(_COUNTS.get(name, "<i8")).itemsize  # counts are widened to 64 bits
     if size > LARGEST_MEMBER_BYTES:
         raise ValueError(f"{name} would unpack to {size:,} bytes, over the limit of 1 GiB")
     with archive.open(name) as member:
@@ -99,37 +108,73 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 class _Arrays:
     """Hands out the arrays' contents in the manifest's order."""
 
-    def __init__(self, buckets: Buckets, counts: Integers) -> None:
-        self._buckets, self._counts, self._position = buckets, counts, 0
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._buckets = np.frombuffer(_member(archive, "buckets.u16"), "<u2")
+        name = next((each for each in _COUNTS if each in archive.namelist()), "counts.i64")
+        self._counts = np.frombuffer(_member(archive, name), _COUNTS[name]).astype(np.int64)
+        windows = np.frombuffer(_member(archive, "windows.bin", optional=True), _WINDOW)
+        self._keys, self._totals_ns = windows["key"].copy(), windows["total_ns"].copy()
+        checks.check_windows(self._keys, self._totals_ns)
+        self._starts, self._window_starts = [0], [0]
 
-    def take(self, records: list[dict[str, Any]]) -> Histograms:
+    def _next(self, starts: list[int], size: int, available: int) -> slice:
+        if not 0 < size <= available - starts[-1]:
+            raise ValueError("a histogram is damaged")
+        starts.append(starts[-1] + size)
+        return slice(starts[-2], starts[-1])
+
+    def histograms(self, records: list[dict[str, Any]]) -> Histograms:
         histograms = {}
         for record in records:
-            size = int(record["buckets"])
-            part = slice(self._position, self._position + size)
-            self._position += size
-            buckets, counts = self._buckets[part], self._counts[part]
-            total, least, most = (int(record[name]) for name in ("total_ns", "min_ns", "max_ns"))
-            if not (
-                0 < size == len(buckets) == len(counts)
-                and (buckets[1:] > buckets[:-1]).all()
-                and buckets[-1] < BUCKETS
-                and counts.min() > 0
-                and 0 <= least <= most <= GREATEST_NS
-                and 0 <= total < 2**128
-            ):
+            part = self._next(self._starts, int(record["buckets"]), len(self._buckets))
+            total, least, most = (
+                int(record["total_ns"]),
+                int(record["min_ns"]),
+                int(record["max_ns"]),
+            )
+            if not (0 <= least <= most <= GREATEST_NS and 0 <= total < 2**128):
                 raise ValueError("a histogram is damaged")
-            histograms[int(record["series"])] = Histogram(buckets, counts, total, least, most)
+            histograms[int(record["series"])] = Histogram(
+                self._buckets[part], self._counts[part], total, least, most
+            )
         return histograms
 
+    def timelines(self, records: list[list[int]]) -> dict[int, Timeline]:
+        timelines = {}
+        for series, windows, cells in records:
+            heads = self._next(self._window_starts, int(windows), len(self._keys))
+            part = self._next(self._starts, int(cells), len(self._buckets))
+            if int(self._buckets[part.stop - 1]) >> BUCKET_BITS != windows - 1:
+                raise ValueError("a time window is damaged")
+            timelines[int(series)] = Timeline(
+                self._keys[heads], self._totals_ns[heads], self._buckets[part], self._counts[part]
+            )
+        return timelines
 
-def _region(record: dict[str, Any], arrays: _Arrays) -> RegionData:
-    tables = blank_tables()
+    def check(self) -> None:
+        """All that was handed out, at once: one at a time would be most of the cost of loading."""
+        if not (
+            len(self._buckets) == len(self._counts)
+            and self._buckets.max(initial=0) < BUCKETS
+            and self._counts.min(initial=1) > 0
+            and _ascend(self._buckets, self._starts)
+            and _ascend(self._keys, self._window_starts)
+        ):
+            raise ValueError("a histogram is damaged")
+
+
+def _ascend(values: NDArray[Any], starts: list[int]) -> bool:
+    """Whether the values fall back only where a new part starts."""
+    return set((np.flatnonzero(values[1:] <= values[:-1]) + 1).tolist()) <= set(starts)
+
+
+def _region(record: dict[str, Any], tables: NDArray[np.float64], arrays: _Arrays) -> RegionData:
     for table, row in enumerate(record["tables"][: Table.COUNT]):
         if row:
             tables[table, : len(row)] = row[:WORDS]
     ranks = {int(r): (+a, +b, +c, +d) for r, a, b, c, d in record.get("ranks", ())}
-    return RegionData(checks.checked_tables(tables), arrays.take(record["histograms"]), ranks)
+    histograms = arrays.histograms(record["histograms"])
+    return RegionData(tables, histograms, ranks, arrays.timelines(record.get("timelines", ())))
 
 
 def read_archive(file: BinaryIO) -> RunData:
@@ -138,13 +183,15 @@ def read_archive(file: BinaryIO) -> RunData:
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise ValueError("it is some other program's archive")
         checks.require_version(manifest["version"], VERSION)
-        arrays = _Arrays(
-            np.frombuffer(_member(archive, "buckets.u16"), "<u2"),
-            np.frombuffer(_member(archive, "counts.i64"), "<i8"),
-        )
-    costs = arrays.take(manifest["costs"])
-    return RunData(
-        tuple(checks.checked_process(process) for process in manifest["processes"]),
-        {checks.checked_region_id(each): _region(each, arrays) for each in manifest["regions"]},
-        costs,
-    )
+        arrays = _Arrays(archive)
+        calls = np.frombuffer(_member(archive, "calls.bin", optional=True), journal.CALL)
+    costs = arrays.histograms(manifest["costs"])
+    tables = np.zeros((len(manifest["regions"]), Table.COUNT, WORDS))
+    regions = {
+        checks.checked_region_id(record): _region(record, own, arrays)
+        for record, own in zip(manifest["regions"], tables, strict=True)
+    }
+    checks.checked_tables(tables)
+    arrays.check()
+    processes = tuple(checks.checked_process(process) for process in manifest["processes"])
+    return RunData(processes, regions, costs, journal.possible(calls))

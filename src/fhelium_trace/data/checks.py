@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..runtime.thresholds import GREATEST_DEPTH
+from .layout import FINEST_LEVEL, LEVEL_MASK
 from .model import Label, RegionId
 
 _NUMBER = (int, float)
@@ -68,6 +69,13 @@ def checked_region_id(record: Mapping[str, Any]) -> RegionId:
     ):
         raise ValueError("a region has no valid path or key")
     return identity
+
+
+def check_windows(keys: NDArray[np.int64], totals_ns: NDArray[np.float64]) -> None:
+    levels = keys & LEVEL_MASK
+    in_range = (keys > 0) & (keys < 2**62) & (levels >= FINEST_LEVEL) & (levels < 62)
+    if not (in_range & (totals_ns >= 0) & (totals_ns < 1e250)).all():
+        raise ValueError("a time window is damaged")
 
 
 def checked_tables(tables: NDArray[np.float64]) -> NDArray[np.float64]:

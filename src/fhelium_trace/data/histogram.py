@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +16,17 @@ Buckets = NDArray[np.uint16]
 
 def combine(buckets: Buckets, counts: Integers) -> tuple[Buckets, Integers]:
     """The same counts with each bucket once, in order, and none empty."""
-    order = np.argsort(buckets, kind="stable")
-    distinct, starts = np.unique(buckets[order], return_index=True)
-    sums = np.add.reduceat(counts[order], starts) if len(starts) else counts
-    return distinct[sums != 0], sums[sums != 0]
+    least = int(buckets.min(initial=0xFFFF))
+    sums = np.zeros(int(buckets.max(initial=least)) - least + 1, np.int64)
+    np.add.at(sums, buckets.astype(np.intp) - least, counts)
+    filled = sums.nonzero()[0]
+    return (filled + least).astype(np.uint16), sums[filled]
+
+
+def bucket_ranges_ns(buckets: Integers) -> tuple[Integers, Integers]:
+    shifts = np.maximum(0, (buckets >> HALF_BUCKET_BITS) - 1)
+    least = np.left_shift(buckets - (shifts << HALF_BUCKET_BITS), shifts)
+    return least, least + (np.left_shift(1, shifts) - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +39,7 @@ class Histogram:
     min_ns: int
     max_ns: int
 
-    @property
+    @cached_property
     def count(self) -> int:
         return int(self.counts.sum())
 
@@ -43,17 +51,18 @@ class Histogram:
         tops = (bucket_range(int(b))[1] for b in self.buckets[running.searchsorted(ranks)])
         return [min(self.max_ns, max(self.min_ns, top)) for top in tops]
 
-    @property
+    @cached_property
     def median_ns(self) -> int:
         return self.percentiles_ns(Fraction(1, 2))[0]
 
     def log_deviation(self) -> float:
         """The standard deviation of the values' base-2 logarithms."""
-        buckets = self.buckets.astype(np.int64)
-        shifts = np.maximum(0, (buckets >> HALF_BUCKET_BITS) - 1)
-        logs = shifts + np.log2(buckets - (shifts << HALF_BUCKET_BITS) + 1)
-        mean = np.average(logs, weights=self.counts)
-        return float(np.sqrt(np.average((logs - mean) ** 2, weights=self.counts)))
+        logs, weights = np.log2(self.ranges_ns()[1] + 1.0), self.counts / self.count
+        return float(np.sqrt((logs - logs @ weights) ** 2 @ weights))
+
+    def ranges_ns(self) -> tuple[Integers, Integers]:
+        """The least and the greatest value of each of its buckets."""
+        return bucket_ranges_ns(self.buckets.astype(np.int64))
 
     def since(self, earlier: "Histogram") -> "Histogram | None":
         """The values added after `earlier`. An old extreme is only known to its bucket."""

@@ -25,10 +25,22 @@ HALF_BUCKET_BITS = 10
 BUCKETS = 54 << HALF_BUCKET_BITS
 GREATEST_NS = 2**63 - 1
 
+# Time windows: see timeline.py. They are at least 17 ms wide, and the recent ones at most 8.6 s.
+FINEST_LEVEL, RECENT_LEVEL = 24, 33
+OLDER_WINDOWS, RECENT_WINDOWS = 24, 8
+LEVEL_MASK = 63  # a window's key is its start plus its level
+COARSE_BITS = 3  # eight buckets for each factor of two
+WINDOW_COUNTS = 56
 
-def bucket_of(value_ns: int) -> int:
-    shift = max(0, value_ns.bit_length() - HALF_BUCKET_BITS - 1)
-    return (shift << HALF_BUCKET_BITS) + (value_ns >> shift)
+# Single calls: see journal.py. The host side keeps these many, and so does the device side.
+LATEST_CALLS, SLOWEST_CALLS = 2048, 8
+CALL_RECORD = struct.Struct("<IHBBQ5q")
+CALLS_A_CELL = 4
+
+
+def bucket_of(value_ns: int, bits: int = HALF_BUCKET_BITS) -> int:
+    shift = max(0, value_ns.bit_length() - bits - 1)
+    return (shift << bits) + (value_ns >> shift)
 
 
 def bucket_range(bucket: int) -> tuple[int, int]:
@@ -38,12 +50,37 @@ def bucket_range(bucket: int) -> tuple[int, int]:
     return least, least + (1 << shift) - 1
 
 
+class Grid:
+    """The windows for calls from `first_ns` to `last_ns`, at `level` or above."""
+
+    def __init__(self, first_ns: int, last_ns: int, level: int = FINEST_LEVEL) -> None:
+        while (last_ns >> level) - (first_ns >> level) >= OLDER_WINDOWS:
+            level += 1
+        self._first_ns, self._last_ns, self.level = first_ns, last_ns, level
+        self.recent_ns = (last_ns >> RECENT_LEVEL) - RECENT_WINDOWS + 1 << RECENT_LEVEL
+
+    def key_at(self, at_ns: int) -> int:
+        level = min(self.level, RECENT_LEVEL) if at_ns >= self.recent_ns else self.level
+        return at_ns >> level << level | level
+
+    def holds(self, at_ns: int) -> bool:
+        step = min(self.level, RECENT_LEVEL)
+        return self._first_ns <= at_ns and at_ns >> step <= self._last_ns >> step
+
+    def reaching(self, at_ns: int) -> "Grid":
+        return Grid(min(at_ns, self._first_ns), max(at_ns, self._last_ns), self.level)
+
+
 class Kind:
     TEXT = 1  # a piece of the JSON that describes the owner; part 0 starts a newer version
     SUMS = 2  # one of the owner's tables, as doubles; `series` says which
     SUMMARY = 3  # a histogram's total (low word, high word), inverted minimum and maximum
     NARROW = 4  # 16-bit counts of the buckets from part × NARROW_COUNTS on
     WIDE = 5  # 64-bit counts to add to those, from part × WORDS on
+    # A window's key (0: the cell is spare), count and total (a double), then 32-bit counts of the
+    # coarse buckets from part × WINDOW_COUNTS on. Those stop at their greatest value.
+    WINDOW = 6
+    CALLS = 7  # CALL_RECORDs: an owner (0: no call), then the fields of journal.MEASURED
 
 
 class Series:

@@ -2,15 +2,17 @@
 
 import contextlib
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import checks, layout
+from . import checks, journal, layout
 from .histogram import Histogram, combine
 from .layout import Kind, Process, Table
-from .model import RegionData, RunData, blank_tables, with_rank
+from .model import RegionData, RegionId, RunData, blank_tables, with_rank
+from .timeline import BUCKET_MASK, Timeline, timeline_of
 
 _CELL = np.dtype(
     [
@@ -21,7 +23,12 @@ _CELL = np.dtype(
         ("payload", "u1", layout.PAYLOAD_BYTES),
     ]
 )
+_WINDOW = np.dtype(
+    [("key", "<i8"), ("count", "<i8"), ("total_ns", "<f8"), ("counts", "<u4", layout.WINDOW_COUNTS)]
+)
+_CALL = np.dtype([("owner", "<u4"), *journal.MEASURED])
 Cells = NDArray[np.void]
+T = TypeVar("T")
 
 
 def _descriptions(cells: Cells) -> dict[int, Any]:
@@ -68,16 +75,49 @@ def _histogram(cells: Cells) -> Histogram | None:
     return Histogram(*combine(found.astype(np.uint16), tallies), high << 64 | low, least, greatest)
 
 
-def _histograms(cells: Cells) -> dict[int, dict[int, Histogram]]:
-    rows = np.flatnonzero(np.isin(cells["kind"], (Kind.SUMMARY, Kind.NARROW, Kind.WIDE)))
+def _timeline(cells: Cells) -> Timeline | None:
+    """From the cells of one owner and series."""
+    windows = np.ascontiguousarray(cells["payload"]).view(_WINDOW)[:, 0]
+    pages, windows = cells["part"][windows["key"] != 0], windows[windows["key"] != 0]
+    if not len(windows):
+        return None
+    checks.check_windows(windows["key"], windows["total_ns"])
+    grid = windows["counts"].astype(np.int64)
+    for row in np.flatnonzero(grid.max(axis=1) == 2**32 - 1):  # the window's count has the rest
+        grid[row, grid[row].argmax()] += max(0, windows["count"][row] - grid[row].sum())
+    rows, columns = grid.nonzero()
+    buckets = pages[rows].astype(np.int64) * layout.WINDOW_COUNTS + columns
+    if buckets.max(initial=0) > BUCKET_MASK:
+        raise ValueError("a time window is damaged")
+    return timeline_of(windows["key"], windows["total_ns"], rows, buckets, grid[rows, columns])
+
+
+def _journal(cells: Cells, process: str, identities: Mapping[int, RegionId]) -> journal.Journal:
+    payloads = cells["payload"][cells["kind"] == Kind.CALLS, : layout.CALLS_A_CELL * _CALL.itemsize]
+    records = np.ascontiguousarray(payloads).view(_CALL).ravel()
+    owners = np.array(sorted(identities), np.uint32)
+    records = records[np.isin(records["owner"], owners)]
+    marks = np.array([journal.mark_of(identities[owner]) for owner in owners.tolist()], np.uint64)
+    calls = np.zeros(len(records), journal.CALL)
+    calls["process"] = journal.mark_of(process)
+    calls["region"] = marks[owners.searchsorted(records["owner"])]
+    for name, _ in journal.MEASURED:
+        calls[name] = records[name]
+    return journal.distinct(journal.possible(calls))
+
+
+def _by_owner_and_series(
+    cells: Cells, kinds: tuple[int, ...], read: Callable[[Cells], T | None]
+) -> dict[int, dict[int, T]]:
+    rows = np.flatnonzero(np.isin(cells["kind"], kinds))
     names = cells["owner"][rows].astype(np.int64) << 8 | cells["series"][rows]
     order = np.argsort(names, kind="stable")
     distinct, starts = np.unique(names[order], return_index=True)
-    histograms: dict[int, dict[int, Histogram]] = defaultdict(dict)
+    found: dict[int, dict[int, T]] = defaultdict(dict)
     for name, group in zip(distinct.tolist(), np.split(rows[order], starts[1:]), strict=False):
-        if histogram := _histogram(cells[group]):
-            histograms[name >> 8][name & 0xFF] = histogram
-    return histograms
+        if each := read(cells[group]):
+            found[name >> 8][name & 0xFF] = each
+    return found
 
 
 def _times(table: NDArray[np.float64], age_ns: int | None) -> dict[str, float]:
@@ -100,14 +140,21 @@ def read_store(
         int.from_bytes(content[len(layout.MAGIC) : len(layout.HEADER)], "little"), layout.VERSION
     )
     cells = np.frombuffer(content, _CELL, len(content) // layout.CELL_BYTES)[1:]
-    descriptions, tables, histograms = _descriptions(cells), _tables(cells), _histograms(cells)
+    descriptions, tables = _descriptions(cells), _tables(cells)
+    histograms = _by_owner_and_series(cells, (Kind.SUMMARY, Kind.NARROW, Kind.WIDE), _histogram)
+    timelines = _by_owner_and_series(cells, (Kind.WINDOW,), _timeline)
     saved_process = descriptions.pop(layout.PROCESS, {})
     times = _times(checks.checked_tables(tables[layout.PROCESS])[0], age_ns)
     record = checks.checked_process({**(process or saved_process), **times})
+    identities = {owner: checks.checked_region_id(each) for owner, each in descriptions.items()}
     regions = {
-        checks.checked_region_id(description): with_rank(
-            RegionData(checks.checked_tables(tables[owner]), histograms[owner]), record["rank"]
+        identity: with_rank(
+            RegionData(
+                checks.checked_tables(tables[owner]), histograms[owner], {}, timelines[owner]
+            ),
+            record["rank"],
         )
-        for owner, description in descriptions.items()
+        for owner, identity in identities.items()
     }
-    return RunData((record,), regions, histograms[layout.PROCESS])
+    calls = _journal(cells, record["id"], identities)
+    return RunData((record,), regions, histograms[layout.PROCESS], calls)

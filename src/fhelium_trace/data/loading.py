@@ -21,7 +21,12 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
-_UNFINISHED = "The run is still going or was killed; its wall time ends at its last entry or exit."
+_UNFINISHED = "A run is still going or was killed; its wall time ends at its last entry or exit."
+
+
+def is_saved_run(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(layout.MAGIC)).startswith((layout.MAGIC, archive.MAGIC))
 
 
 def read_file(path: str) -> RunData:
@@ -39,6 +44,14 @@ def read_file(path: str) -> RunData:
             raise ValueError(f"cannot read {path}: {error}") from None
         except _DAMAGE as error:
             raise ValueError(f"cannot read {path}: it is damaged or cut short ({error})") from None
+
+
+def _runs_at(folder: str) -> list[list[str]]:
+    if os.path.normpath(folder).endswith(directory.LIVE_SUFFIX) and directory.stores_in(folder):
+        return [[os.path.normpath(folder).removesuffix(directory.LIVE_SUFFIX)]]
+    if not (runs := directory.runs_in(folder)):
+        raise ValueError(f"cannot read {folder}: it holds no saved run")
+    return runs
 
 
 @dataclass
@@ -81,10 +94,7 @@ class Loader:
         if not os.path.isdir(path):
             self.sources.append(path)
             return read_file(path)
-        if os.path.normpath(path).endswith(directory.LIVE_SUFFIX) and directory.stores_in(path):
-            runs = [[os.path.normpath(path).removesuffix(directory.LIVE_SUFFIX)]]
-        elif not (runs := directory.runs_in(path)):
-            raise ValueError(f"cannot read {path}: it holds no saved run")
+        runs = _runs_at(path)
         if self.every_run:
             self.sources += ["--all", path]
             runs = [[rank for ranks in runs for rank in ranks]]
@@ -106,6 +116,19 @@ class Loader:
             if not all(directory.is_named_by_us(each[0]) for each in runs):
                 self.losses.append(self.remarks[-1])
         return merged
+
+    def read_runs(self, path: str) -> Iterator[RunData]:
+        """A file, or each run of a directory on its own."""
+        if not os.path.isdir(path):
+            yield read_file(path)
+            return
+        found = False
+        for ranks in _runs_at(path):
+            if (run := merge_runs(self.read_ranks(ranks))).processes:
+                found = True
+                yield run
+        if not found:
+            raise ValueError(f"nothing in {path} can be read. {self.remarks[-1]}")
 
     def read_each(self, paths: list[str]) -> list[RunData]:
         """The files that can be read. The others become remarks."""

@@ -3,18 +3,29 @@
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .histogram import Histogram, merge_histograms
+from .journal import Journal, journal_since, merge_journals, no_calls
 from .layout import WORDS, Calls, Resolved, Series, Table
+from .timeline import Timeline, merge_timelines
 
 Histograms = Mapping[int, Histogram]
+T = TypeVar("T")
+_COUNTED_REASONS = {
+    "no_device": Calls.NO_DEVICE,
+    "capture": Calls.CAPTURE,
+    "sampled_out": Calls.SAMPLED_OUT,
+    "overflow": Calls.OVERFLOW,
+    "device_error": Calls.DEVICE_ERROR,
+}
+UNTIMED_REASONS = (*_COUNTED_REASONS, "pending")
 
 
 class Label(NamedTuple):
@@ -39,6 +50,7 @@ class RegionData:
     histograms: Histograms = field(default_factory=dict)  # by Series
     # For each rank: calls, their time, and how many and how much of those were first calls.
     by_rank: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    timelines: Mapping[int, Timeline] = field(default_factory=dict)  # of host and device time
 
     def count(self, series: int) -> int:
         return self.histograms[series].count if series in self.histograms else 0
@@ -53,14 +65,8 @@ class RegionData:
 
     def untimed(self) -> dict[str, int]:
         """Why calls have no device time. Those that nothing accounts for yet are pending."""
-        late_errors = round(float(self.tables[Table.RESOLVED, Resolved.DEVICE_ERROR]))
-        reasons = {
-            "no_device": self.tally(Calls.NO_DEVICE),
-            "capture": self.tally(Calls.CAPTURE),
-            "sampled_out": self.tally(Calls.SAMPLED_OUT),
-            "overflow": self.tally(Calls.OVERFLOW),
-            "device_error": self.tally(Calls.DEVICE_ERROR) + late_errors,
-        }
+        reasons = {reason: self.tally(column) for reason, column in _COUNTED_REASONS.items()}
+        reasons["device_error"] += round(float(self.tables[Table.RESOLVED, Resolved.DEVICE_ERROR]))
         settled = self.count(Series.DEVICE) + sum(reasons.values())
         reasons["pending"] = self.count(Series.HOST) - settled
         return {reason: count for reason, count in reasons.items() if count}
@@ -73,14 +79,17 @@ class RunData:
     processes: tuple[Mapping[str, Any], ...] = ()
     regions: Mapping[RegionId, RegionData] = field(default_factory=dict)
     costs: Histograms = field(default_factory=dict)  # by Cost
+    journal: Journal = field(default_factory=no_calls)
 
 
-def _merge_series(groups: Iterable[Histograms]) -> Histograms:
+def _merge_series(
+    groups: Iterable[Mapping[int, T]], merge: Callable[[Sequence[T]], T | None]
+) -> dict[int, T]:
     parts = defaultdict(list)
     for group in groups:
-        for series, histogram in group.items():
-            parts[series].append(histogram)
-    return {series: merge_histograms(histograms) for series, histograms in parts.items()}
+        for series, part in group.items():
+            parts[series].append(part)
+    return {series: merged for series, each in parts.items() if (merged := merge(each))}
 
 
 def with_rank(region: RegionData, rank: int | None) -> RegionData:
@@ -92,7 +101,7 @@ def with_rank(region: RegionData, rank: int | None) -> RegionData:
     first = (
         (0, 0) if region.tally(Calls.WARMUP) else map(region.tally, (Calls.FIRST, Calls.FIRST_NS))
     )
-    return RegionData(region.tables, region.histograms, {rank: (host.count, ns, *first)})
+    return replace(region, by_rank={rank: (host.count, ns, *first)})
 
 
 def _sum_ranks(parts: Iterable[Mapping[int, Sequence[float]]]) -> dict[int, Sequence[float]]:
@@ -113,15 +122,16 @@ def merge_regions(regions: Sequence[RegionData]) -> RegionData:
         return regions[0]
     return RegionData(
         sum((region.tables for region in regions), blank_tables()),
-        _merge_series(region.histograms for region in regions),
+        _merge_series((region.histograms for region in regions), merge_histograms),
         _sum_ranks([region.by_rank for region in regions]),
+        _merge_series((region.timelines for region in regions), merge_timelines),
     )
 
 
 def merge_runs(runs: Iterable[RunData]) -> RunData:
     """A batch at a time, so that a thousand files need not be in memory at once."""
     merged, rest = RunData(), iter(runs)
-    while batch := list(itertools.islice(rest, 64)):
+    while batch := list(itertools.islice(rest, 32)):
         merged = _merge_batch([merged, *batch])
     return merged
 
@@ -135,20 +145,28 @@ def _merge_batch(runs: Sequence[RunData]) -> RunData:
     return RunData(
         tuple(sorted(processes, key=lambda process: (process["started"], process["id"]))),
         {identity: merge_regions(regions) for identity, regions in parts.items()},
-        _merge_series(run.costs for run in runs),
+        _merge_series((run.costs for run in runs), merge_histograms),
+        merge_journals([run.journal for run in runs]),
     )
+
+
+def _series_since(
+    later: Mapping[int, T], earlier: Mapping[int, T], since: Callable[[T, T], T | None]
+) -> dict[int, T]:
+    return {
+        series: added
+        for series, whole in later.items()
+        if (added := since(whole, earlier[series]) if series in earlier else whole)
+    }
 
 
 def _region_since(later: RegionData, earlier: RegionData) -> RegionData:
     tables = later.tables - earlier.tables
     tables[Table.CALLS, Calls.OPEN] = later.tables[Table.CALLS, Calls.OPEN]
-    histograms = {}
-    for series, histogram in later.histograms.items():
-        before = earlier.histograms.get(series)
-        if added := histogram.since(before) if before else histogram:
-            histograms[series] = added
+    histograms = _series_since(later.histograms, earlier.histograms, Histogram.since)
+    timelines = _series_since(later.timelines, earlier.timelines, Timeline.since)
     undone = {rank: [-value for value in values] for rank, values in earlier.by_rank.items()}
-    return RegionData(tables, histograms, _sum_ranks([later.by_rank, undone]))
+    return RegionData(tables, histograms, _sum_ranks([later.by_rank, undone]), timelines)
 
 
 def _process_since(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -178,4 +196,4 @@ def run_since(later: RunData, earlier: RunData) -> RunData:
         identity: _region_since(region, earlier.regions.get(identity) or RegionData())
         for identity, region in later.regions.items()
     }
-    return RunData(processes, regions, later.costs)
+    return RunData(processes, regions, later.costs, journal_since(later.journal, earlier.journal))

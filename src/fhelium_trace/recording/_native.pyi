@@ -14,7 +14,8 @@ class Store:
     """The cells of one recording. It starts in plain memory."""
 
     children: dict[Any, Node]
-    def __init__(self, header: bytes, origin_ns: int, /) -> None: ...
+    def __init__(self, header: bytes, origin_ns: int, epoch_ns: int, /) -> None:
+        """It starts at `origin_ns` on the recorder's clock, which is `epoch_ns` after 1970."""
     def add_text(self, owner: int, text: bytes, /) -> None: ...
     def attach(self, path: str | None, /) -> None:
         """Move into the existing, empty file at `path`, or back into memory."""
@@ -65,7 +66,14 @@ class Shortcut:
 
 def connect(session: Session, /) -> None: ...
 def configure(
-    on: bool, sampled: bool, ratio: float, gap_ns: float, drain_gaps: float, drain_share: float, /
+    on: bool,
+    sampled: bool,
+    nvtx: bool,
+    ratio: float,
+    gap_ns: float,
+    drain_gaps: float,
+    drain_share: float,
+    /,
 ) -> None: ...
 def load_driver(library: str, /) -> bool: ...
 def is_on() -> bool: ...

@@ -31,7 +31,7 @@ class Start:
 
     def __init__(self) -> None:
         self.id = os.urandom(8).hex()
-        self.epoch_s = time.time()
+        self.epoch_ns = time.time_ns()
         self.clock_ns = backend.core.now_ns()
 
 
@@ -40,7 +40,7 @@ class Recording:
         self, start: Start, targets: dict[str, bool], family: str, *, is_worker: bool
     ) -> None:
         self._targets, self._family, self._is_worker = targets, family, is_worker
-        self.store = backend.core.Store(layout.HEADER, start.clock_ns)
+        self.store = backend.core.Store(layout.HEADER, start.clock_ns, start.epoch_ns)
         self.tree = Tree(self.store)
         self.file: str | None = None
         self._start = start
@@ -56,7 +56,7 @@ class Recording:
         if settings.mode != "off" or self._in_force is None:
             self._in_force = settings  # switching off does not change how the figures were taken
         mode = self._in_force.mode
-        started = datetime.fromtimestamp(self._start.epoch_s, timezone.utc)
+        started = datetime.fromtimestamp(self._start.epoch_ns / 1e9, timezone.utc)
         return {
             "id": self._start.id,
             "started": started.isoformat(timespec="milliseconds"),

@@ -4,13 +4,13 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..data import directory
 from ..runtime import launchers, settings, thresholds
 from ..runtime.alerts import is_the_programs, pass_on_if_the_programs, warn_once
-from . import backend, family
+from . import backend, family, ranges
 from .live_recording import Recording, Start, warn_unwritable
 from .options import Spec
 from .streams import Getter, stream_getters
@@ -79,6 +79,7 @@ class Session:
         backend.core.configure(
             self.settings.mode != "off",
             self.settings.mode == "sampled",
+            self.settings.nvtx,
             self.settings.ratio,
             self.settings.gap_ms * 1e6,
             thresholds.DRAIN_GAPS,
@@ -294,6 +295,9 @@ class Session:
 
     def is_the_programs(self, error: BaseException) -> bool:
         return is_the_programs(error)
+
+    def begin_range(self, place: Place) -> Callable[[], object]:
+        return ranges.begin(place.path[-1][0])
 
     def stream_getters(self) -> tuple[Getter, ...]:
         return stream_getters()

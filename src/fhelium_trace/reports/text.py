@@ -1,5 +1,6 @@
 """Wording that does not depend on where it is shown."""
 
+import math
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,26 @@ Process = Mapping[str, Any]
 
 def printable(text: str) -> str:
     """The user's text, with nothing left in it that a terminal would act on."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def percent_encoded(text: str, reserved: str, *, ascii_only: bool = False) -> str:
+    """For a tag or a label: no two texts give the same one."""
+    return "".join(
+        c
+        if c.isprintable() and c != "%" and c not in reserved and (c.isascii() or not ascii_only)
+        else "".join(f"%{byte:02X}" for byte in c.encode("utf-8", "surrogatepass"))
+        for c in text
+    )
+
+
+def span_of_run_ns(processes: Sequence[Process]) -> tuple[int, int]:
+    """Its start and end, from 1970. A process's start is known to the millisecond."""
+    starts = [round(datetime.fromisoformat(p["started"]).timestamp() * 1e3) for p in processes]
+    ends = [start + 1 + math.ceil(p["wall_ms"]) for start, p in zip(starts, processes, strict=True)]
+    return min(starts, default=0) * 10**6, max(ends, default=0) * 10**6
 
 
 def full_name(path: Sequence[str], key: str | None) -> str:
@@ -55,16 +75,16 @@ def _gpus(process: Process) -> str:
     return ", ".join(parts)
 
 
-def provenance(processes: Sequence[Process]) -> list[str]:
+def provenance(processes: Sequence[Process], width: int = 100) -> list[str]:
     """What ran, when, where and with what. The resources are those of one process."""
     first = min(processes, key=lambda process: bool(process.get("worker")))
     fullest = max(processes, key=lambda process: len(process["cuda"].get("devices", ())))
-    command = shlex.join(map(str, first["command"]))
+    title = f"fhelium_trace: {shlex.join(map(str, first['command']))}"
     started = datetime.fromisoformat(first["started"]).strftime("%Y-%m-%d %H:%M:%S UTC")
     wall = duration(max(process["wall_ms"] for process in processes) * 1e6)
     several = f", {len(processes):,} processes" if len(processes) > 1 else ""
     return [
-        f"fhelium_trace: {command if len(command) <= 84 else command[:81] + '...'}",
+        title if len(title) < width else title[: width - 4] + "...",
         f"{started}, {wall} on {_distinct([p['hostname'] for p in processes])}{several};"
         f" {_distinct([p['recorder'] for p in processes])} recorder,"
         f" mode {_distinct([p['mode'] for p in processes])}",

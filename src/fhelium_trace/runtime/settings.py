@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     report: bool = True
     ratio: float = thresholds.DEFAULT_RATIO
     gap_ms: float = thresholds.DEFAULT_GAP_MS
+    nvtx: bool = False
 
     def directory(self) -> str | None:
         """Where runs are saved, or None if they are not."""
@@ -102,6 +103,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "mode": lambda name, value: choice(name, value, MODES),
     "output": _output,
     "report": flag,
+    "nvtx": flag,
     "ratio": lambda name, value: number(name, value, least=1, inclusive=False),
     "gap_ms": lambda name, value: number(name, value, inclusive=False),
 }
@@ -122,7 +124,7 @@ def _parse(name: str, text: str) -> Any:
     word = text.lower()
     if name == "output":
         return False if word in _FALSE else None if word in _TRUE else text
-    if name == "report":
+    if name in ("report", "nvtx"):
         return True if word in _TRUE else False if word in _FALSE else text
     if name == "mode":
         return text

@@ -62,6 +62,19 @@ DRIFT_Z = 5.0
 # A region under this many times the recorder's own cost is changed by being timed.
 OVERHEAD_RATIO = 10.0
 
+# Comparing runs ---------------------------------------------------------------------------------
+
+# The chance that any of a clock's intervals misses, shared out among the regions and the wall time.
+COMPARISON_RISK = 0.05
+# Faster or slower needs the whole interval beyond this, which clocks and code layout alone can do.
+CHANGE_SHARE = 0.01
+# Equivalent needs it all within this, unless the user has said what slowdown matters.
+EQUIVALENT_SHARE = 0.05
+# Within one run, windows are judged in this many batches: more would be less independent,
+MOST_BATCHES = 6
+# and fewer say next to nothing of their spread.
+LEAST_BATCHES = 3
+
 # Limits -----------------------------------------------------------------------------------------
 
 # Beyond these, names are being built in a loop. Further regions are counted as one.

@@ -4,8 +4,6 @@
  * owns its node and the node its store: late writes go to a store that nobody reads. */
 #include "objects.h"
 
-#include <math.h>
-
 #include "clock.h"
 #include "resolver.h"
 
@@ -144,6 +142,10 @@ int call_enter(Region *region, int device) {
         if (call->nested)
             call->parent->children_ns += now_ns() - before;
     }
+    if (recorder.nvtx && hooks_begin_range(call->node, &call->range) < 0) {
+        Py_DECREF(call);
+        return -1;
+    }
     set_current(call);
 
     take_number(call, site);
@@ -202,7 +204,10 @@ static void close_call(Call *call) {
         set_current(outer);
     Py_XDECREF(parent);
     Py_CLEAR(call->stream_owner);
+    PyObject *range = call->range;
     Py_DECREF(call);
+    if (range)
+        hooks_end_range(range);
 }
 
 /* Of two calls that overlap on a stream, the first to leave marks both. */
@@ -219,64 +224,6 @@ static void mark_sharers(Call *call) {
             continue;
         call->shared = other->shared = true;
     }
-}
-
-static void add_host_work(double *sums, double work, int64_t host_ns) {
-    if (work >= 0) {
-        sums[0] += work;
-        sums[1] += host_ns;
-    }
-}
-
-static void file_host_side(Call *call, const Region *region, int untimed) {
-    Node *node = call->node;
-    Figures *figures = &node->figures;
-    const Site *site = region->site;
-    int64_t host_ns = call->host_ns;
-    double *calls = figures_table(figures, TABLE_CALLS);
-    if (call->first) {
-        calls[CALLS_FIRST] = 1;
-        calls[CALLS_FIRST_NS] = host_ns;
-    }
-    if (!call->recursive)
-        calls[CALLS_OUTERMOST_NS] += host_ns;
-    calls[CALLS_DECLARED] += site->declared || region->flops >= 0 || region->bytes >= 0;
-    if (call->warmup) {
-        calls[CALLS_WARMUP] += 1;
-        return;
-    }
-    figures_add(figures, SERIES_HOST, host_ns);
-    if (site->interval_ns)
-        figures_add_corrected(figures, host_ns, site->interval_ns);
-    if (call->overlapped || call->children_ns > host_ns)
-        calls[CALLS_OVERLAPPED] += 1;
-    else
-        calls[CALLS_SELF_NS] += host_ns - call->children_ns;
-    if (untimed != TIMED)
-        calls[untimed] += 1;
-    if (untimed == CALLS_NO_DEVICE && !call->failed) {
-        add_host_work(calls + CALLS_FLOPS, region->flops, host_ns);
-        add_host_work(calls + CALLS_BYTES, region->bytes, host_ns);
-    }
-    int epoch = 63 - __builtin_clzll(++node->exits);
-    if (epoch >= WORDS)
-        epoch = WORDS - 1;
-    figures_table(figures, TABLE_EPOCH_CALLS)[epoch] += 1;
-    figures_table(figures, TABLE_EPOCH_LOGS)[epoch] += log2f(host_ns + 1.0f);
-}
-
-static Exit exit_of(Call *call, const Region *region, int64_t extent_ns) {
-    return (Exit){
-        .figures = &call->node->figures,
-        .generation = call->node->store->generation,
-        .entered_ns = call->entered_ns,
-        .host_ns = call->host_ns,
-        .flops = call->failed ? -1 : region->flops,
-        .bytes = call->failed ? -1 : region->bytes,
-        .first = call->first,
-        .shared = call->shared,
-        .mute = call->recursive || extent_ns > call->host_ns,
-    };
 }
 
 /* The context may have been made inside the region; its work is waited for all the same. */
@@ -318,10 +265,10 @@ void call_exit(Region *region, bool failed) {
     calls[CALLS_OPEN] -= 1;
     calls[CALLS_ERRORS] += call->failed = failed;
     int untimed = call->span.untimed;
-    file_host_side(call, region, untimed);
+    file_host_side(call, region, untimed, now);
     if (call->span.lane) {
         mark_sharers(call);
-        Exit exit = exit_of(call, region, now - call->entered_ns);
+        Exit exit = exit_of(call, region, now);
         span_release(&call->span, &exit);
     }
     int64_t cost_ns = call->cost_ns;
@@ -416,13 +363,15 @@ int call_record(Region *region, int64_t host_ns, int64_t device_ns) {
     if (!call)
         return status;
     take_number(call, region->site);
+    int64_t now = now_ns();
     call->host_ns = host_ns;
+    call->entered_ns = now - host_ns;
     if (call->nested &&
         (call->parent->children_ns += Py_MIN(host_ns, INT64_MAX / 4)) > INT64_MAX / 2)
         call->parent->children_ns = INT64_MAX / 2;
-    file_host_side(call, region, device_ns < 0 ? CALLS_NO_DEVICE : TIMED);
+    file_host_side(call, region, device_ns < 0 ? CALLS_NO_DEVICE : TIMED, now);
     if (device_ns >= 0 && !call->warmup) {
-        Exit exit = exit_of(call, region, host_ns);
+        Exit exit = exit_of(call, region, now);
         evidence_file(&exit, device_ns, -1, (Tally){0});
     }
     Py_DECREF(call);

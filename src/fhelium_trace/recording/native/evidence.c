@@ -51,17 +51,20 @@ static void add_work(double *sums, double work, double delivered_ns, double devi
 static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally) {
     Figures *figures = exit->figures;
     bool placed = queued_ns >= 0;
-    figures_add(figures, SERIES_DEVICE, device_ns);
+    CallRecord call = exit->call;
+    call.queued_ns = queued_ns;
+    call.device_ns = device_ns;
+    figures_add_call(figures, SERIES_DEVICE, &call);
     if (placed) {
         figures_add(figures, SERIES_QUEUED, queued_ns);
         figures_add(figures, SERIES_READY, queued_ns + device_ns);
     }
-    double host = exit->host_ns, device = device_ns, queued = placed ? queued_ns : 0;
+    double host = call.host_ns, device = device_ns, queued = placed ? queued_ns : 0;
     double ready = queued + device;
     if (exit->flops >= 0 || exit->bytes >= 0) {
         double *resolved = figures_table(figures, TABLE_RESOLVED);
-        add_work(resolved + RESOLVED_FLOPS, exit->flops, fmax(exit->host_ns, ready), device);
-        add_work(resolved + RESOLVED_BYTES, exit->bytes, fmax(exit->host_ns, ready), device);
+        add_work(resolved + RESOLVED_FLOPS, exit->flops, fmax(host, ready), device);
+        add_work(resolved + RESOLVED_BYTES, exit->bytes, fmax(host, ready), device);
     }
     if (exit->mute)
         return;

@@ -12,7 +12,7 @@ typedef struct {
     Figures *figures;    /* may dangle unless `generation` is still the current one */
     uint64_t generation; /* of the store that it belongs to */
     int64_t entered_ns;
-    int64_t host_ns;
+    CallRecord call;
     double flops, bytes; /* negative when not given */
     bool first, shared, watched;
     bool mute; /* it is inside a call of its own region, or was suspended: no evidence */

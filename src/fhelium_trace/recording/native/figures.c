@@ -59,6 +59,18 @@ void figures_add(Figures *figures, int series, int64_t value_ns) {
     add_run(figures, series, value_ns, value_ns, 1);
 }
 
+void figures_add_call(Figures *figures, int series, const CallRecord *call) {
+    int64_t value_ns = series == SERIES_HOST ? call->host_ns : call->device_ns;
+    add_run(figures, series, value_ns, value_ns, 1);
+    Side *side = &figures->sides[series];
+    if (side->timeline || (side->timeline = timeline_new(figures->store, figures->owner, series)))
+        timeline_add(side->timeline, call->ended_ns, value_ns);
+    latest_add(&figures->latest[series], figures->store, call);
+    slowest_offer(&side->by_host, figures->store, call, call->host_ns);
+    if (series == SERIES_DEVICE)
+        slowest_offer(&side->by_device, figures->store, call, value_ns);
+}
+
 /* Works a bucket at a time, so an hour's stall at a microsecond's interval stays cheap. */
 void figures_add_corrected(Figures *figures, int64_t value_ns, int64_t interval_ns) {
     figures_add(figures, SERIES_CORRECTED, value_ns);
@@ -74,6 +86,8 @@ void figures_add_corrected(Figures *figures, int64_t value_ns, int64_t interval_
 }
 
 void figures_free(Figures *figures) {
+    free(figures->sides[SERIES_HOST].timeline);
+    free(figures->sides[SERIES_DEVICE].timeline);
     for (int series = 0; series < SERIES_COUNT; series++) {
         if (figures->histograms[series])
             free(figures->histograms[series]->wide);

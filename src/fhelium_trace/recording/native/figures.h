@@ -1,18 +1,27 @@
 /* One owner's histograms and tables of sums, kept in cells that appear on first use.
  *
  * Each cell has one kind of writer. The host side (host and corrected histograms, the calls and
- * epoch tables) is written with the GIL. The device side (all the rest) is written with the lock
- * of evidence.h. Whoever holds both sees a consistent store. */
+ * epoch tables, its Side and its Latest) is written with the GIL. The device side (all the rest) is
+ * written with the lock of evidence.h. Whoever holds both sees a consistent store. */
 #pragma once
-#include "store.h"
+#include "journal.h"
+#include "timeline.h"
 
 typedef struct Histogram Histogram;
+
+/* What the host side, or the device side, keeps beside histograms. */
+typedef struct {
+    Timeline *timeline;
+    Slowest by_host, by_device;
+} Side;
 
 typedef struct {
     Store *store; /* borrowed: whoever owns the Figures keeps the store alive */
     uint32_t owner;
     Cell *tables[TABLE_COUNT];
     Histogram *histograms[SERIES_COUNT];
+    Latest *latest; /* borrowed like the store: the process's two */
+    Side sides[2];  /* both by SERIES_HOST and SERIES_DEVICE */
 } Figures;
 
 static inline double *figures_table(Figures *figures, int table) {
@@ -23,6 +32,9 @@ static inline double *figures_table(Figures *figures, int table) {
 }
 
 void figures_add(Figures *figures, int series, int64_t value_ns);
+
+/* Add a call to SERIES_HOST or SERIES_DEVICE, to its time window, and to the single calls. */
+void figures_add_call(Figures *figures, int series, const CallRecord *call);
 
 /* Add `value_ns` and the calls that it held up: value - interval, value - 2 interval, ... */
 void figures_add_corrected(Figures *figures, int64_t value_ns, int64_t interval_ns);

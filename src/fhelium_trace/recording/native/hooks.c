@@ -85,6 +85,21 @@ int hooks_tell_news(const Device *device) {
     return 0;
 }
 
+int hooks_begin_range(const Node *node, PyObject **range) {
+    *range = PyObject_CallMethod(recorder.hooks, "begin_range", "(O)", node->place);
+    return *range ? 0 : absorb_error();
+}
+
+/* A region can be freed, and its calls closed, while an exception is on its way. */
+void hooks_end_range(PyObject *range) {
+    PyObject *kind, *error, *traceback;
+    PyErr_Fetch(&kind, &error, &traceback);
+    if (finish(PyObject_CallNoArgs(range)) < 0)
+        raise_later();
+    Py_DECREF(range);
+    PyErr_Restore(kind, error, traceback);
+}
+
 void hooks_forget_devices(void) {
     devices_told = 0;
 }

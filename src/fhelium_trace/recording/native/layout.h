@@ -5,6 +5,25 @@
 enum { CELL_BYTES = 256, PAYLOAD_BYTES = 248, CHUNK_CELLS = 1024 };
 enum { NARROW_COUNTS = 124, WORDS = 31 };
 
+enum { FINEST_LEVEL = 24, RECENT_LEVEL = 33, OLDER_WINDOWS = 24, RECENT_WINDOWS = 8 };
+enum { COARSE_BITS = 3, WINDOW_COUNTS = 56 };
+enum { LATEST_CALLS = 2048, SLOWEST_CALLS = 8, CALLS_A_CELL = 4 };
+
+typedef struct {
+    int64_t key;
+    uint64_t count;
+    double total_ns;
+    uint32_t counts[WINDOW_COUNTS];
+} Window;
+
+typedef struct {
+    uint32_t owner;
+    uint16_t thread;
+    uint8_t gpu, failed;
+    uint64_t stream;
+    int64_t ended_ns, extent_ns, host_ns, queued_ns, device_ns;
+} CallRecord;
+
 typedef struct {
     uint32_t owner; /* a region's number, or 0 for the process */
     uint16_t part;
@@ -15,10 +34,12 @@ typedef struct {
         uint16_t narrow[NARROW_COUNTS];
         uint64_t words[WORDS];
         double sums[WORDS];
+        Window window;
+        CallRecord calls[CALLS_A_CELL];
     };
 } Cell;
 
-enum { KIND_TEXT = 1, KIND_SUMS, KIND_SUMMARY, KIND_NARROW, KIND_WIDE };
+enum { KIND_TEXT = 1, KIND_SUMS, KIND_SUMMARY, KIND_NARROW, KIND_WIDE, KIND_WINDOW, KIND_CALLS };
 
 /* Histograms of a region, and of the process. */
 enum { SERIES_HOST, SERIES_DEVICE, SERIES_QUEUED, SERIES_READY, SERIES_CORRECTED, SERIES_COUNT };

@@ -17,12 +17,13 @@ static PyObject *connect_hooks(PyObject *module, PyObject *hooks) {
 }
 
 static PyObject *configure(PyObject *module, PyObject *args) {
-    int on, sampled;
+    int on, sampled, nvtx;
     Thresholds limits;
-    if (!PyArg_ParseTuple(args, "ppdddd", &on, &sampled, &limits.ratio, &limits.gap_ns,
+    if (!PyArg_ParseTuple(args, "pppdddd", &on, &sampled, &nvtx, &limits.ratio, &limits.gap_ns,
                           &limits.drain_gaps, &limits.drain_share))
         return NULL;
     recorder.on = on && recorder.hooks;
+    recorder.nvtx = nvtx;
     resolver_samples = sampled;
     evidence_set_thresholds(limits);
     Py_RETURN_NONE;

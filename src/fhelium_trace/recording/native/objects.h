@@ -10,8 +10,10 @@ typedef struct {
     Figures process;
     PyObject *children;  /* as a Node's. The tree empties them all when it is retired */
     uint64_t generation; /* see evidence.h */
+    Latest latest[2];
     int64_t origin_ns;
-    int64_t running; /* calls that are open and not suspended, on all threads */
+    int64_t to_epoch_ns; /* what to add to the clock, to count from 1970 */
+    int64_t running;     /* calls that are open and not suspended, on all threads */
 } StoreObject;
 
 typedef struct {
@@ -51,6 +53,7 @@ struct Call {
     Node *node;             /* owned */
     Call *parent;           /* owned: what was current at entry */
     PyObject *stream_owner; /* owned: keeps a library's current stream alive */
+    PyObject *range;        /* owned: what the session's begin_range gave, or NULL */
     uint64_t thread;
     void *context; /* compared, never followed: tells one task from another */
     int64_t entered_ns, since_ns, host_ns, children_ns, cost_ns;
@@ -68,7 +71,8 @@ extern PyTypeObject StoreType, NodeType, SiteType, RegionType, CallType, Shortcu
 typedef struct {
     bool on;
     StoreObject *store; /* owned; NULL until the first call, and after a reset or a fork */
-    PyObject *hooks;    /* the Session of recording/session.py */
+    bool nvtx;
+    PyObject *hooks; /* the Session of recording/session.py */
 } Recorder;
 
 extern Recorder recorder;
@@ -76,6 +80,8 @@ extern Recorder recorder;
 /* hooks.c. Those that return int give -1 only for an interrupt that the program must see. */
 int hooks_find_node(Node *parent, Region *region, Node **node);
 int hooks_tell_news(const Device *device);
+int hooks_begin_range(const Node *node, PyObject **range);
+void hooks_end_range(PyObject *range); /* takes the reference */
 void hooks_forget_devices(void);
 void hooks_forget(void);
 
@@ -107,6 +113,10 @@ PyObject *region_exit(Region *region, PyObject *const *args, Py_ssize_t count);
 
 /* with_methods.c */
 int add_with_methods(void);
+
+/* filing.c. `now` is when the call ended. */
+void file_host_side(Call *call, const Region *region, int untimed, int64_t now);
+Exit exit_of(Call *call, const Region *region, int64_t now);
 
 /* call.c */
 int call_enter(Region *region, int device);

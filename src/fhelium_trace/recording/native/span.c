@@ -182,6 +182,8 @@ void span_release(Span *span, const Exit *exit) {
         if (span->slot->ticket && !cuda_forbidden) {
             span->slot->exit = exit && span->untimed == TIMED ? *exit : (Exit){0};
             span->slot->exit.watched = span->watched && resolver_samples;
+            span->slot->exit.call.gpu = span->device->ordinal;
+            span->slot->exit.call.stream = (uintptr_t)span->stream;
             lane_append(lane, span->slot);
             resolver_wake();
         } else {

@@ -6,8 +6,8 @@
 static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     const char *header;
     Py_ssize_t size;
-    long long origin_ns;
-    if (!PyArg_ParseTuple(args, "y#L", &header, &size, &origin_ns))
+    long long origin_ns, epoch_ns;
+    if (!PyArg_ParseTuple(args, "y#LL", &header, &size, &origin_ns, &epoch_ns))
         return NULL;
     StoreObject *store = (StoreObject *)type->tp_alloc(type, 0);
     if (!store || !(store->children = PyDict_New())) {
@@ -16,6 +16,7 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     }
     store->process.store = &store->cells;
     store->origin_ns = origin_ns;
+    store->to_epoch_ns = epoch_ns - origin_ns;
     memcpy(store_new_cell(&store->cells, 0, 0, 0, 0), header, Py_MIN(size, CELL_BYTES));
     return (PyObject *)store;
 }
@@ -102,6 +103,7 @@ static PyObject *node_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     node->children = Py_NewRef(children);
     node->place = Py_NewRef(place);
     node->figures.store = &node->store->cells;
+    node->figures.latest = node->store->latest;
     node->figures.owner = number;
     return (PyObject *)node;
 }

@@ -23,8 +23,8 @@ def connect(session: "Session", /) -> None:
     state.session = session
 
 
-def configure(on: bool, sampled: bool, /, *limits: float) -> None:
-    state.on, state.limits = on, state.Thresholds(*limits)
+def configure(on: bool, sampled: bool, nvtx: bool, /, *limits: float) -> None:
+    state.on, state.nvtx, state.limits = on, nvtx, state.Thresholds(*limits)
 
 
 def load_driver(library: str, /) -> bool:

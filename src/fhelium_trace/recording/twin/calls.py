@@ -1,27 +1,31 @@
 """The twin of native/call.c, which has the comments on why: nesting and host time."""
 
+import itertools
 import math
 import random
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 from ...data.layout import WORDS, Calls, Process, Series, Table
 from ..options import Spec
 from . import evidence, span, state
+from .history import CallRecord
 from .span import TIMED, Span
 from .store import Node
 
 _current: ContextVar["Call | None"] = ContextVar("fhelium_trace.call", default=None)
 _random = random.Random(0)  # the program's own generator must not be advanced
-_threads = threading.local()
+_threads, _thread_numbers = threading.local(), itertools.count(1)
 on_streams: set["Call"] = set()
 
 
-def _thread() -> object:
+def _thread() -> int:
     """Unlike a thread's id, this is never reused."""
-    return vars(_threads).setdefault("token", object())
+    if not hasattr(_threads, "number"):
+        _threads.number = next(_thread_numbers)
+    return int(_threads.number)
 
 
 def _task() -> object:
@@ -49,13 +53,14 @@ def lineage(call: "Call | None") -> Iterator["Call"]:
 
 
 def can_nest(parent: "Call | None", spec: Spec) -> bool:
-    return parent is not None and not spec.root and parent.thread is _thread() and parent.is_live
+    return parent is not None and not spec.root and parent.thread == _thread() and parent.is_live
 
 
 class Call:
     """Use it with the lock held."""
 
     span: Span
+    end_range: Callable[[], object] | None = None
 
     def __init__(self, node: Node, parent: "Call | None", nested: bool, spec: Spec) -> None:
         self.node, self.parent, self.spec = node, parent, spec
@@ -125,6 +130,8 @@ class Call:
         self.parent = outer if self.abandoned else None
         if not self.abandoned:
             _current.set(outer)
+        if self.end_range is not None:
+            self.end_range()
 
     def discard(self, *, in_its_context: bool = True) -> None:
         self.since_ns = state.now_ns()
@@ -137,14 +144,24 @@ class Call:
 
     def mark_sharers(self) -> None:
         for other in tuple(on_streams):
-            same_thread = other.thread is self.thread
+            same_thread = other.thread == self.thread
             if other.span.lane != self.span.lane or (same_thread and other.task == self.task):
                 continue
             related = same_thread and (other in lineage(self) or self in lineage(other))
             if other.is_live and other.running and not related:
                 self.shared = other.shared = True
 
-    def file_host_side(self, untimed: int, flops: float, bytes_moved: float) -> None:
+    def as_record(self, now: int, failed: bool) -> CallRecord:
+        """`now` is when the call ended."""
+        owner, ended_ns = self.node.figures.owner, now + self.node.store.to_epoch_ns
+        extent_ns = max(now - self.entered_ns, self.host_ns)
+        return CallRecord(
+            owner, self.thread % 2**16, 0, failed, 0, ended_ns, extent_ns, self.host_ns
+        )
+
+    def file_host_side(
+        self, record: CallRecord, untimed: int, flops: float, bytes_moved: float
+    ) -> None:
         node, host_ns = self.node, self.host_ns
         if self.first:
             self.count(Calls.FIRST, 1, host_ns)
@@ -155,7 +172,7 @@ class Call:
         if self.warmup:
             self.count(Calls.WARMUP, 1)
             return
-        node.figures.add(Series.HOST, host_ns)
+        node.figures.add_call(Series.HOST, record)
         if self.spec.interval_ns:
             node.figures.add_corrected(host_ns, self.spec.interval_ns)
         if self.overlapped or self.children_ns > host_ns:
@@ -172,16 +189,16 @@ class Call:
         node.figures.add_to(Table.EPOCH_CALLS, epoch, 1)
         node.figures.add_to(Table.EPOCH_LOGS, epoch, math.log2(host_ns + 1))
 
-    def exit_record(self, extent_ns: int, flops: float, bytes_moved: float) -> evidence.Exit:
+    def exit_record(self, record: CallRecord, flops: float, bytes_moved: float) -> evidence.Exit:
         return evidence.Exit(
             self.node.figures,
             self.entered_ns,
-            self.host_ns,
+            record,
             flops,
             bytes_moved,
             self.first,
             self.shared,
-            self.recursive or extent_ns > self.host_ns,
+            self.recursive or record.extent_ns > self.host_ns,
         )
 
     def _chain_from(self, inner: "Call | None") -> list["Call"]:

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from ...data.layout import Class, Column, Resolved, Series, Table
 from . import state
+from .history import CallRecord
 from .store import Figures
 
 
 class Exit(NamedTuple):
     figures: Figures
     entered_ns: int
-    host_ns: int
+    record: CallRecord
     flops: float
     bytes_moved: float
     first: bool
@@ -31,9 +32,10 @@ def _classify(host: float, device: float, queued: float) -> int:
 
 
 def file_call(call: Exit, device: int, queued_ns: int | None) -> None:
-    figures, host, queued = call.figures, call.host_ns, queued_ns or 0
+    figures, host, queued = call.figures, call.record.host_ns, queued_ns or 0
     ready = queued + device
-    figures.add(Series.DEVICE, device)
+    placed = -1 if queued_ns is None else queued_ns
+    figures.add_call(Series.DEVICE, call.record._replace(queued_ns=placed, device_ns=device))
     kind = Class.UNPLACED
     if queued_ns is not None:
         figures.add(Series.QUEUED, queued)
@@ -41,7 +43,7 @@ def file_call(call: Exit, device: int, queued_ns: int | None) -> None:
         kind = _classify(host, device, queued)
     for column, work in ((Resolved.FLOPS, call.flops), (Resolved.BYTES, call.bytes_moved)):
         if work >= 0:
-            figures.add_to(Table.RESOLVED, column, work, max(call.host_ns, ready), device)
+            figures.add_to(Table.RESOLVED, column, work, max(host, ready), device)
     if call.mute:
         return
     figures.add_to(

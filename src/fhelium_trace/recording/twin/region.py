@@ -76,6 +76,8 @@ class Region:
             before = state.now_ns()
             aimed.synchronize()
             drain_ns = state.now_ns() - before
+        if state.nvtx:
+            call.end_range = state.session.begin_range(call.node.place)
         with state.lock:
             if call.billed is not None:
                 call.billed.children_ns += drain_ns
@@ -123,10 +125,12 @@ class Region:
             call.count(Calls.ERRORS, failed, 0, -1)
             if call.spec.sync and waited.device is not None:
                 call.count(Calls.SYNCED, 1)
-            call.file_host_side(untimed, *work)
-            if call.span.device is not None:
+            record = call.as_record(now, failed)
+            call.file_host_side(record, untimed, *work)
+            if call.span.lane is not None:
+                record = record._replace(gpu=call.span.lane[0], stream=call.span.lane[1])
                 call.mark_sharers()
-                call.span.submit(call.exit_record(now - call.entered_ns, *work))
+                call.span.submit(call.exit_record(record, *work))
             call.close()
             if call.cost_ns:
                 series = Cost.WITH_DEVICE if untimed == TIMED else Cost.HOST_ONLY
@@ -161,12 +165,14 @@ class Region:
         if not state.on or (call := self._prepare()) is None:
             return
         with state.lock:
-            call.host_ns = host_ns
+            now = state.now_ns()
+            call.host_ns, call.entered_ns = host_ns, now - host_ns
+            record = call.as_record(now, False)
             if call.billed is not None:
                 call.billed.children_ns += host_ns
-            call.file_host_side(Calls.NO_DEVICE if device_ns < 0 else TIMED, *self._work)
+            call.file_host_side(record, Calls.NO_DEVICE if device_ns < 0 else TIMED, *self._work)
             if device_ns >= 0 and not call.warmup:
-                evidence.file_call(call.exit_record(host_ns, *self._work), device_ns, None)
+                evidence.file_call(call.exit_record(record, *self._work), device_ns, None)
 
     def __del__(self) -> None:
         """Nobody can leave the open calls any more. They stay counted as open."""

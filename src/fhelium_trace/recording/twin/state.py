@@ -20,7 +20,7 @@ class Thresholds(NamedTuple):
 # Guards the stores, the open calls and the queues of pending ones. The session's lock may be held
 # when it is taken, never the other way round. A finalizer may enter a region, so it is re-entrant.
 lock = threading.RLock()
-on = False
+on = nvtx = False
 store: "Store | None" = None
 session: "Session"
 limits: Thresholds

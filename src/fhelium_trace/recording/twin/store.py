@@ -7,6 +7,7 @@ from typing import Any
 from ...data import layout
 from ...data.layout import CELL_BYTES, CHUNK_CELLS, NARROW_COUNTS, WORDS, Kind, Series
 from . import state
+from .history import CallRecord, Latest, Slowest, Timeline
 
 _CHUNK_BYTES = CHUNK_CELLS * CELL_BYTES
 _SUMMARY, _DOUBLE = struct.Struct("<4Q"), struct.Struct("<d")
@@ -26,9 +27,10 @@ def _in_file(path: str, index: int, content: bytes) -> mmap.mmap:
 class Store:
     """One buffer holds all the cells; growing replaces it, so cells are known by their offsets."""
 
-    def __init__(self, header: bytes, origin_ns: int, /) -> None:
+    def __init__(self, header: bytes, origin_ns: int, epoch_ns: int, /) -> None:
         self.children: dict[Any, Node] = {}
-        self.origin_ns = origin_ns
+        self.origin_ns, self.to_epoch_ns = origin_ns, epoch_ns - origin_ns
+        self.latest = Latest(self), Latest(self)
         self.running = 0
         self.buffer: bytearray | mmap.mmap = bytearray(header.ljust(_CHUNK_BYTES, b"\0"))
         self.process = Figures(self, layout.PROCESS)
@@ -84,13 +86,15 @@ class Figures:
     """One owner's tables and histograms. Use it with the lock held."""
 
     def __init__(self, store: Store, owner: int) -> None:
-        self.store, self._owner = store, owner
+        self.store, self.owner = store, owner
         self._cells: dict[int, int] = {}
+        self._timelines: dict[int, Timeline] = {}
+        self._by_host, self._by_device = (Slowest(store), Slowest(store)), Slowest(store)
 
     def _cell(self, kind: int, series: int, part: int = 0) -> int:
         name = part << 16 | series << 8 | kind
         if name not in self._cells:
-            self._cells[name] = self.store.new_cell(kind, self._owner, series, part)
+            self._cells[name] = self.store.new_cell(kind, self.owner, series, part)
         return self._cells[name]
 
     def get(self, table: int, column: int) -> float:
@@ -125,6 +129,16 @@ class Figures:
 
     def add(self, series: int, value_ns: int) -> None:
         self._add_run(series, value_ns, value_ns, 1)
+
+    def add_call(self, series: int, call: CallRecord) -> None:
+        value_ns = call.host_ns if series == Series.HOST else call.device_ns
+        self.add(series, value_ns)
+        if series not in self._timelines:
+            self._timelines[series] = Timeline(self.store, self.owner, series, call.ended_ns)
+        self._timelines[series].add(call.ended_ns, value_ns)
+        self.store.latest[series].add(call)
+        self._by_host[series].offer(call, call.host_ns)
+        self._by_device.offer(call, call.device_ns)
 
     def add_corrected(self, value_ns: int, interval_ns: int) -> None:
         self.add(Series.CORRECTED, value_ns)

@@ -1,0 +1,94 @@
+"""`compare`, and its result."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+
+from ._snapshot import PathLike, Snapshot
+from .analysis.comparison import Outcome, compare_runs
+from .analysis.samples import RunSample, sample_of
+from .analysis.stats import plain
+from .data.loading import Loader
+from .data.model import RunData
+from .runtime.settings import number
+
+Runs = Snapshot | PathLike | Iterable[Snapshot | PathLike]
+
+
+class Comparison(Outcome):
+    """What `compare` found. It prints as the command's report."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain, strict JSON data."""
+        return dict(plain(self))
+
+    def __str__(self) -> str:
+        from .reports.comparison import render
+
+        return render(self).rstrip()
+
+    def __repr__(self) -> str:
+        return f"<Comparison regions={len(self.regions)} failed={self.failed}>"
+
+
+def _runs(given: Any, loader: Loader) -> Iterator[RunData]:
+    if isinstance(given, Snapshot):
+        yield given._run
+    elif isinstance(given, str | os.PathLike):
+        yield from loader.read_runs(os.path.expanduser(os.fsdecode(given)))
+    elif isinstance(given, Iterable) and not isinstance(given, bytes):
+        for each in given:
+            yield from _runs(each, loader)
+    else:
+        raise TypeError(f"compare takes snapshots and paths, not {type(given).__name__}")
+
+
+def read_side(label: str, given: Runs, loader: Loader) -> list[RunSample]:
+    """Two readings of one run are not two runs: the later is kept."""
+    samples: list[RunSample] = []
+    seen: set[tuple[str, str]] = set()
+    read = [sample_of(run) for run in _runs(given, loader)]
+    for sample in sorted(read, key=lambda sample: -sample.wall_ns):
+        processes = {(process["id"], process["started"]) for process in sample.processes}
+        if sample.regions and seen.isdisjoint(processes):
+            seen |= processes
+            samples.append(sample)
+    if not samples:
+        raise ValueError(f"the {label} side recorded nothing, so there is nothing to compare")
+    return samples
+
+
+def comparison_of(
+    base: list[RunSample],
+    new: list[RunSample],
+    loader: Loader,
+    pairs: Mapping[str, str],
+    fail_above: float | None,
+) -> Comparison:
+    outcome = compare_runs(base, new, pairs, fail_above)
+    values = {field.name: getattr(outcome, field.name) for field in fields(outcome)}
+    return Comparison(**{**values, "warnings": (*loader.remarks, *outcome.warnings)})
+
+
+def compare(
+    base: Runs,
+    new: Runs,
+    *,
+    pairs: Mapping[str, str] | None = None,
+    fail_above: float | None = None,
+) -> Comparison:
+    """Did the change pay? Each side is a snapshot, a file, a directory of runs, or several.
+
+    `pairs` maps a region's name in `base` to its name in `new`. With `fail_above=0.05`,
+    `failed` says whether any slowdown is shown to be above 5%.
+    """
+    pairs = {} if pairs is None else pairs
+    if not isinstance(pairs, Mapping) or not all(
+        isinstance(name, str) for pair in pairs.items() for name in pair
+    ):
+        raise TypeError("pairs must map names to names, as in {'matvec_cpu': 'matvec_gpu'}")
+    limit = None if fail_above is None else number("fail_above", fail_above)
+    loader = Loader()
+    sides = read_side("base", base, loader), read_side("new", new, loader)
+    return comparison_of(*sides, loader, pairs, limit)

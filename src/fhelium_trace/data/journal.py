@@ -1,0 +1,76 @@
+"""Single calls, for traces: the latest of a run, and the slowest of each region."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .layout import LATEST_CALLS, SLOWEST_CALLS
+
+# `ended_ns` counts from 1970. `extent_ns` is from entry to exit, and above `host_ns` only for a
+# generator. `queued_ns` and `device_ns` are -1 where they were not measured.
+MEASURED = [
+    ("thread", "<u2"),
+    ("gpu", "u1"),
+    ("failed", "u1"),
+    ("stream", "<u8"),
+    *((name, "<i8") for name in ("ended_ns", "extent_ns", "host_ns", "queued_ns", "device_ns")),
+]
+CALL = np.dtype([("process", "<u8"), ("region", "<u8"), *MEASURED])
+Journal = NDArray[np.void]
+
+
+def no_calls() -> Journal:
+    return np.zeros(0, CALL)
+
+
+def mark_of(identity: object) -> int:
+    """What stands for a process's id or a RegionId in a call. It is the same in every snapshot."""
+    digest = hashlib.blake2b(json.dumps(identity).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def distinct(calls: Journal) -> Journal:
+    """In order of ending. Of the records of one call, the one with device time is kept."""
+    same = ("thread", "host_ns", "region", "process", "ended_ns")
+    calls = calls.take(np.lexsort([-calls["device_ns"], *(calls[name] for name in same)]))
+    differs = np.any([calls[name][1:] != calls[name][:-1] for name in same], axis=0)
+    return calls.compress(np.concatenate([[True], differs])[: len(calls)])
+
+
+def possible(calls: Journal) -> Journal:
+    """Without those that were read while they were being written."""
+    is_whole = (calls["host_ns"] >= 0) & (calls["extent_ns"] >= calls["host_ns"])
+    return calls.compress(is_whole & (np.minimum(calls["queued_ns"], calls["device_ns"]) >= -1))
+
+
+def slowest(calls: Journal, clock: str) -> NDArray[np.bool_]:
+    """Which calls are among their region's slowest on that clock. Of equals, the later wins."""
+    order = np.lexsort([calls[clock], calls["region"]])
+    regions = calls["region"][order]
+    is_near_end = np.ones(len(calls), bool)
+    is_near_end[:-SLOWEST_CALLS] = regions[:-SLOWEST_CALLS] != regions[SLOWEST_CALLS:]
+    chosen = np.zeros(len(calls), bool)
+    chosen[order[is_near_end]] = True
+    return chosen & (calls[clock] >= 0)
+
+
+def merge_journals(journals: Sequence[Journal]) -> Journal:
+    filled = [calls for calls in journals if len(calls)]
+    if len(filled) < 2:
+        return filled[0] if filled else no_calls()
+    calls = distinct(np.concatenate(filled))
+    kept = slowest(calls, "host_ns") | slowest(calls, "device_ns")
+    kept[-2 * LATEST_CALLS :] = True
+    return calls[kept]
+
+
+def journal_since(later: Journal, earlier: Journal) -> Journal:
+    """A journal holds its process's latest call, so that is where the earlier one ended."""
+    kept = np.ones(len(later), bool)
+    for process in np.unique(earlier["process"]):
+        end_ns = earlier["ended_ns"][earlier["process"] == process].max()
+        kept &= (later["process"] != process) | (later["ended_ns"] > end_ns)
+    return later[kept]

@@ -1,0 +1,103 @@
+"""One clock of one region over time: a few windows, each with a coarse histogram.
+
+A window is 2**level ns wide and starts at a multiple of that, counted from 1970. The level is the
+least at which OLDER_WINDOWS span all calls. Once that is above RECENT_LEVEL, the latest
+RECENT_WINDOWS stay at RECENT_LEVEL. So a call's window depends only on its own time and on the
+first and the last call's, windows only ever widen, and timelines merge in any order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .histogram import Buckets, Integers, combine
+from .layout import COARSE_BITS, LEVEL_MASK, RECENT_LEVEL, Grid
+
+BUCKET_BITS = 9  # a cell is a window's index, then its coarse bucket in this many bits
+BUCKET_MASK = (1 << BUCKET_BITS) - 1
+Floats = NDArray[np.float64]
+
+_buckets = np.arange(BUCKET_MASK + 2)
+_shifts = np.maximum(0, (_buckets >> COARSE_BITS) - 1)
+EDGES_NS: Floats = (_buckets - (_shifts << COARSE_BITS)) * 2.0**_shifts  # each bucket's least
+MIDDLES_NS: Floats = (EDGES_NS[:-1] + EDGES_NS[1:] - 1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Never empty, and nor is any of its windows. A call counts where it ended."""
+
+    keys: Integers  # ascending; each is a window's start plus its level
+    totals_ns: Floats
+    cells: Buckets  # ascending
+    counts: Integers  # all above zero
+
+    @property
+    def windows(self) -> Integers:
+        """The window of each cell."""
+        return self.cells.astype(np.int64) >> BUCKET_BITS
+
+    @property
+    def buckets(self) -> Integers:
+        return self.cells.astype(np.int64) & BUCKET_MASK
+
+    @property
+    def calls(self) -> Floats:
+        return self.sums(self.counts)
+
+    def sums(self, by_cell: Integers | Floats) -> Floats:
+        return np.bincount(self.windows, by_cell, len(self.keys)).astype(np.float64)
+
+    def spans_ns(self) -> tuple[Integers, Integers]:
+        """Starts and ends. The last of the older windows ends where the recent ones begin."""
+        starts, levels = self.keys & ~LEVEL_MASK, self.keys & LEVEL_MASK
+        ends = starts + (1 << levels)
+        recent_ns = Grid(int(starts[0]), int(starts[-1])).recent_ns
+        is_cut = (levels > RECENT_LEVEL) & (starts < recent_ns)
+        return starts, np.where(is_cut, np.minimum(ends, recent_ns), ends)
+
+    def percentiles_ns(self, *shares: float) -> Floats:
+        """A row for each share, with each window's value: the middle of a bucket 6 to 12% wide."""
+        running, calls = self.counts.cumsum(), self.calls
+        ranks = calls.cumsum() - calls + np.maximum(1, np.ceil(np.outer(shares, calls)))
+        buckets = self.buckets[np.minimum(running.searchsorted(ranks), len(running) - 1)]
+        return np.asarray(MIDDLES_NS[buckets])
+
+    def since(self, earlier: "Timeline") -> "Timeline | None":
+        """A store that was read in the middle of a change can leave a count below zero."""
+        undone = Timeline(earlier.keys, -earlier.totals_ns, earlier.cells, -earlier.counts)
+        return merge_timelines([self, undone])
+
+
+def timeline_of(
+    keys: Integers, totals_ns: Floats, rows: Integers, buckets: Integers, counts: Integers
+) -> Timeline | None:
+    """From windows in any order and of any level. `rows` says which of them each count is in."""
+    least, greatest = int(keys.min()), int(keys.max())
+    grid = Grid(least, greatest, int((keys & LEVEL_MASK).max()))
+    levels = np.where(keys >= grid.recent_ns, min(grid.level, RECENT_LEVEL), grid.level)
+    keys, moved = np.unique(keys >> levels << levels | levels, return_inverse=True)
+    cells, counts = combine((moved[rows] << BUCKET_BITS | buckets).astype(np.uint16), counts)
+    cells, counts = cells[counts > 0], counts[counts > 0]
+    kept, windows = np.unique(cells >> BUCKET_BITS, return_inverse=True)
+    if not len(kept):
+        return None
+    totals_ns = np.maximum(0, np.bincount(moved, totals_ns)[kept])
+    cells = (windows << BUCKET_BITS | cells & BUCKET_MASK).astype(np.uint16)
+    return Timeline(keys[kept], totals_ns, cells, counts)
+
+
+def merge_timelines(timelines: Sequence[Timeline]) -> Timeline | None:
+    if len(timelines) == 1:
+        return timelines[0]
+    cells = np.concatenate([each.cells for each in timelines]).astype(np.int64)
+    offsets = np.cumsum([0, *(len(each.keys) for each in timelines[:-1])])
+    return timeline_of(
+        np.concatenate([each.keys for each in timelines]),
+        np.concatenate([each.totals_ns for each in timelines]),
+        (cells >> BUCKET_BITS) + offsets.repeat([len(each.cells) for each in timelines]),
+        cells & BUCKET_MASK,
+        np.concatenate([each.counts for each in timelines]),
+    )

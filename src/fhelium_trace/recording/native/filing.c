@@ -1,0 +1,76 @@
+/* Files what the host knows of a finished call under its region. */
+#include "objects.h"
+
+#include <math.h>
+
+static void add_host_work(double *sums, double work, int64_t host_ns) {
+    if (work >= 0) {
+        sums[0] += work;
+        sums[1] += host_ns;
+    }
+}
+
+static CallRecord record_of(const Call *call, int64_t now) {
+    return (CallRecord){
+        .owner = call->node->figures.owner,
+        .thread = call->thread,
+        .failed = call->failed,
+        .ended_ns = now + call->node->store->to_epoch_ns,
+        .extent_ns = now - call->entered_ns,
+        .host_ns = call->host_ns,
+        .queued_ns = -1,
+        .device_ns = -1,
+    };
+}
+
+void file_host_side(Call *call, const Region *region, int untimed, int64_t now) {
+    Node *node = call->node;
+    Figures *figures = &node->figures;
+    const Site *site = region->site;
+    int64_t host_ns = call->host_ns;
+    double *calls = figures_table(figures, TABLE_CALLS);
+    if (call->first) {
+        calls[CALLS_FIRST] = 1;
+        calls[CALLS_FIRST_NS] = host_ns;
+    }
+    if (!call->recursive)
+        calls[CALLS_OUTERMOST_NS] += host_ns;
+    calls[CALLS_DECLARED] += site->declared || region->flops >= 0 || region->bytes >= 0;
+    if (call->warmup) {
+        calls[CALLS_WARMUP] += 1;
+        return;
+    }
+    CallRecord record = record_of(call, now);
+    figures_add_call(figures, SERIES_HOST, &record);
+    if (site->interval_ns)
+        figures_add_corrected(figures, host_ns, site->interval_ns);
+    if (call->overlapped || call->children_ns > host_ns)
+        calls[CALLS_OVERLAPPED] += 1;
+    else
+        calls[CALLS_SELF_NS] += host_ns - call->children_ns;
+    if (untimed != TIMED)
+        calls[untimed] += 1;
+    if (untimed == CALLS_NO_DEVICE && !call->failed) {
+        add_host_work(calls + CALLS_FLOPS, region->flops, host_ns);
+        add_host_work(calls + CALLS_BYTES, region->bytes, host_ns);
+    }
+    int epoch = 63 - __builtin_clzll(++node->exits);
+    if (epoch >= WORDS)
+        epoch = WORDS - 1;
+    figures_table(figures, TABLE_EPOCH_CALLS)[epoch] += 1;
+    figures_table(figures, TABLE_EPOCH_LOGS)[epoch] += log2f(host_ns + 1.0f);
+}
+
+Exit exit_of(Call *call, const Region *region, int64_t now) {
+    return (Exit){
+        .figures = &call->node->figures,
+        .generation = call->node->store->generation,
+        .entered_ns = call->entered_ns,
+        .call = record_of(call, now),
+        .flops = call->failed ? -1 : region->flops,
+        .bytes = call->failed ? -1 : region->bytes,
+        .first = call->first,
+        .shared = call->shared,
+        .mute = call->recursive || now - call->entered_ns > call->host_ns,
+    };
+}

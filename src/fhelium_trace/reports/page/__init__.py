@@ -1,0 +1,32 @@
+"""The report as one offline HTML file. The scripts beside this draw it from the data in it."""
+
+import base64
+import hashlib
+import json
+import string
+from importlib import resources
+
+from ..notebook import escaped
+from ..text import provenance
+from ..view import Report
+from .content import page_data
+
+_SCRIPTS = ("elements.js", "charts.js", "details.js", "tree.js", "page.js")
+
+
+def _asset(name: str) -> str:
+    return resources.files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def render(report: Report) -> str:
+    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
+    title, *facts = provenance(report.run.processes, 200) if report.regions else ["fhelium_trace"]
+    data = json.dumps(page_data(report), allow_nan=False, separators=(",", ":"))
+    return string.Template(_asset("page.html")).substitute(
+        title=escaped(title),
+        subtitle=escaped("; ".join(facts[:3:2]) or f"{report.emptiness}".capitalize()),
+        style=_asset("page.css"),
+        data=data.replace("<", "\\u003c"),  # nothing in it may end the element
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

@@ -1,0 +1,165 @@
+// The charts. An axis has `at`, from a value to 0..1, and `ticks`, as [value, label].
+
+function linearAxis(low, high, label, whole = false) {
+  const rough = Math.max((high - low) / 6, whole ? 1 : 0), decade = 10 ** Math.floor(Math.log10(rough));
+  const step = decade * [1, 2, 5, 10].find((factor) => factor * decade >= rough);
+  const ticks = [];
+  for (let n = Math.ceil(low / step); n * step <= high; n++) ticks.push([n * step, label(n * step)]);
+  return { at: (value) => (value - low) / (high - low), ticks, low, high };
+}
+
+// From zero if the values are alike, so that small differences look small; else logarithmic.
+function timeAxis(values, alwaysLog = false) {
+  const label = (ns) => (ns ? duration(ns, false) : "0");
+  const top = Math.max(1, greatest(values)), bottom = Math.max(1, least(values));
+  if (!alwaysLog && top < 10 * bottom) return linearAxis(0, top * 1.1, label);
+  const [low, high] = [bottom / 1.8, top * 1.8], decades = Math.log10(high / low);
+  const ticks = [];
+  for (let power = 0; 10 ** power <= high; power += Math.ceil(decades / 6))
+    for (const factor of decades < 2 ? [1, 2, 5] : decades < 3 ? [1, 3] : [1]) {
+      const value = factor * 10 ** power;
+      if (low <= value && value <= high) ticks.push([value, label(value)]);
+    }
+  return { at: (value) => Math.log10(Math.max(value, low) / low) / decades, ticks, low, high };
+}
+
+// `draw` gets the functions from values to coordinates, and returns the marks.
+function chart({ title, caption, x, y, height = 190, xName, yName }, draw) {
+  const [width, left, right, top, bottom] = [480, 56, 462, yName ? 22 : 8, height - (xName ? 36 : 22)];
+  const px = (value) => +(left + x.at(value) * (right - left)).toFixed(1);
+  const py = (value) => +(bottom - y.at(value) * (bottom - top)).toFixed(1);
+  const text = (x, y, anchor, label) => svg("text", { x, y, "text-anchor": anchor }, label);
+  const picture = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title },
+    x.ticks.map(([value, label]) => [
+      svg("line", { class: "grid", x1: px(value), x2: px(value), y1: top, y2: bottom }),
+      text(px(value), bottom + 15, "middle", label),
+    ]),
+    y.ticks.map(([value, label]) => [
+      svg("line", { class: "grid", x1: left, x2: right, y1: py(value), y2: py(value) }),
+      text(left - 6, py(value) + 4, "end", label),
+    ]),
+    xName && text(right, height - 4, "end", xName),
+    yName && text(0, 11, "start", yName),
+    draw(px, py));
+  return html("figure", {}, picture, html("figcaption", {}, caption));
+}
+
+function key(name, label) {
+  return html("span", { class: `key ${name}` }, label);
+}
+
+function clocksWith(region, part) {
+  return ["host", "device"].filter((name) => region.clocks[name]?.[part]);
+}
+
+function percentileChart(region) {
+  const names = clocksWith(region, "curve");
+  if (!names.length) return null;
+  const nines = (share) => -Math.log10(1 - share);
+  const longest = greatest(names.map((name) => region.clocks[name].curve.length));
+  const end = Math.max(1, nines(data.shares[longest - 1]));
+  const ticks = [[0, "0%"]];
+  if (end < 4) ticks.push([0.5, "50%"]);
+  for (let n = 1; n <= end; n += Math.ceil(end / 5))
+    ticks.push([1 - 10 ** -n, `${(100 - 10 ** (2 - n)).toFixed(Math.max(0, n - 2))}%`]);
+  return chart({
+    title: "Percentiles",
+    caption: ["Percentiles.", ...names.map((name) => key(name, CLOCK_NAMES[name]))],
+    x: { at: (share) => nines(share) / end, ticks },
+    y: timeAxis(names.flatMap((name) => region.clocks[name].curve)),
+  }, (px, py) => names.map((name) => {
+    const points = region.clocks[name].curve.map((ns, index) => [px(data.shares[index]), py(ns)]);
+    const [cx, cy] = points.at(-1), dashes = name === "device" ? "dashed" : "";
+    return [
+      svg("polyline", { class: `curve ${name} ${dashes}`, points: points.join(" ") }),
+      svg("circle", { class: `dot ${name}`, cx, cy, r: 2.5 }),
+    ];
+  }));
+}
+
+function timeChart(region) {
+  const names = clocksWith(region, "windows");
+  if (!names.length) return html("p", { class: "quiet" }, "This run has no time windows for it.");
+  const caption = "Over time: the mean call, and shaded from p50 to p99.";
+  return chart({
+    title: "Latency over time",
+    caption: [caption, ...names.map((name) => key(name, CLOCK_NAMES[name]))],
+    x: linearAxis(0, data.runMs, (ms) => (ms ? duration(ms * 1e6, false) : "0"), true),
+    y: timeAxis(names.flatMap((name) => region.clocks[name].windows.slice(3).flat())),
+  }, (px, py) => names.map((name) => {
+    const [starts, ends, calls, means, medians, tails] = region.clocks[name].windows;
+    return starts.map((start, i) => {
+      const x = px(start), width = Math.max(2, px(ends[i]) - x), y = py(tails[i]);
+      const words = `${WHOLE.format(calls[i])} calls: mean ${duration(means[i])},`
+        + ` p50 about ${duration(medians[i])}, p99 about ${duration(tails[i])}`;
+      return svg("g", { class: name },
+        svg("title", {}, words),
+        svg("rect", { class: "band", x, y, width, height: py(medians[i]) - y }),
+        svg("path", {
+          class: name === "device" ? "curve dashed" : "curve", d: `M${x} ${py(means[i])}h${width}`,
+        }));
+    });
+  }));
+}
+
+function rankChart(region) {
+  if (region.ranks.length < 2) return null;
+  const [first, last] = [region.ranks[0][0], region.ranks.at(-1)[0]];
+  const late = new Set(region.stragglers);
+  return chart({
+    title: "Mean call by rank",
+    caption: ["The mean call by rank, and their median.", late.size && key("flagged", "straggler")],
+    x: linearAxis(first - 0.5, last + 0.5, (rank) => String(rank), true),
+    y: timeAxis(region.ranks.map(([, ns]) => ns)),
+  }, (px, py) => [
+    svg("path", { class: "guide", d: `M${px(first - 0.5)} ${py(region.median)}H${px(last + 0.5)}` }),
+    ...region.ranks.map(([rank, ns]) => svg("circle", {
+      class: `dot ${late.has(rank) ? "flagged" : "host"}`,
+      cx: px(rank), cy: py(ns), r: late.has(rank) || region.ranks.length < 65 ? 3.5 : 1.5,
+    }, svg("title", {}, `rank ${rank}: ${duration(ns)}`))),
+  ]);
+}
+
+// Names go beside the points that matter most, where they cover no other name.
+function pointNames(points) {
+  const taken = [], names = [];
+  for (const { region, cx, cy } of points.slice(0, 12)) {
+    const text = region.name.length > 20 ? `${region.name.slice(0, 18)}..` : region.name;
+    const width = 6.5 * text.length;
+    const x = [cx + 8, cx - 8 - width].find((x) => x > 56 && x + width < 480 && !taken.some(
+      (box) => Math.abs(box.cy - cy) < 12 && x < box.x + box.width && box.x < x + width));
+    if (x === undefined) continue;
+    taken.push({ x, cy, width });
+    const place = x > cx ? { x } : { x: cx - 8, "text-anchor": "end" };
+    names.push(svg("text", { class: "point", y: cy + 4, ...place }, text));
+  }
+  return names;
+}
+
+function clocksChart(regions, open) {
+  const medians = (region) => [region.clocks.host.figures[P50], region.clocks.device.figures[P50]];
+  const axis = timeAxis(regions.flatMap(medians), true), { low, high } = axis;
+  const ratio = Math.min(data.ratio, high / low);
+  const caption = "Median calls. Above the diagonal the host returns early; below it, it waits.";
+  return chart({
+    title: "Host time against device span, for each region",
+    caption: [caption, key("flagged", "flagged"), key("plain", "not flagged")],
+    x: axis, y: axis, height: 330, xName: "host", yName: "device span",
+  }, (px, py) => {
+    const zone = [[low, low], [low * ratio, low], [high, high / ratio], [high, high],
+      [high / ratio, high], [low, low * ratio]];
+    const points = regions
+      .map((region) => ({ region, cx: px(medians(region)[0]), cy: py(medians(region)[1]) }))
+      .sort((a, b) => b.region.stake - a.region.stake || b.region.share - a.region.share);
+    const dots = points.map(({ region, cx, cy }) => svg("circle", {
+      class: `dot ${region.diverges ? "flagged" : "plain"}`,
+      cx, cy, r: regions.length > 100 ? 2.5 : 4.5, onclick: () => open(region),
+    }, svg("title", {}, `${region.path}: ${region.verdict}`)));
+    return [
+      svg("polygon", { class: "zone", points: zone.map(([x, y]) => [px(x), py(y)]).join(" ") }),
+      svg("path", { class: "guide diagonal", d: `M${px(low)} ${py(low)}L${px(high)} ${py(high)}` }),
+      dots.reverse(),
+      pointNames(points),
+    ];
+  });
+}

@@ -1,0 +1,137 @@
+"""What the page's scripts are given. Times are nanoseconds, unless a name says otherwise."""
+
+import shlex
+from typing import Any
+
+import numpy as np
+
+from ...analysis.notes import MEANINGS
+from ...analysis.ranks import mean_calls_ns
+from ...analysis.stats import CLOCKS, RegionStats
+from ...analysis.units import duration, significant
+from ...data.histogram import Histogram
+from ...data.layout import Series
+from ...data.timeline import Timeline
+from ..remarks import leading_findings, remarks_on
+from ..text import full_name, printable, provenance, span_of_run_ns
+from ..view import Report
+
+# The percentile curve's points: even steps up to the median, then halvings of what is left.
+_SHARES = np.concatenate([np.arange(5) / 10, 1 - 0.5 ** np.arange(1, 31, 0.5)])
+_MOST_PROCESSES = 64
+
+
+def _curve(histogram: Histogram) -> list[int]:
+    """Up to the share at which only the greatest value is left."""
+    count = histogram.count
+    ranks = np.maximum(1, np.ceil(_SHARES[: _SHARES.searchsorted(1 - 1 / count) + 1] * count))
+    tops = histogram.ranges_ns()[1][histogram.counts.cumsum().searchsorted(ranks.clip(max=count))]
+    return [histogram.min_ns, *np.minimum(tops[1:], histogram.max_ns).tolist()]
+
+
+def _windows(timeline: Timeline, histogram: Histogram, span_ns: tuple[int, int]) -> Any:
+    """Rows of starts and ends in ms, calls, means, medians and 99th percentiles."""
+    times = [(each.clip(*span_ns) - span_ns[0]) // 10**6 for each in timeline.spans_ns()]
+    calls = timeline.calls
+    values = [timeline.totals_ns / calls, *timeline.percentiles_ns(0.5, 0.99)]
+    rows = [*times, calls, *np.clip(values, histogram.min_ns, min(histogram.max_ns, 2**62))]
+    return np.array(rows).round().astype(np.int64).tolist()
+
+
+def _facts(region: RegionStats) -> list[str]:
+    facts = [f"{note}: {MEANINGS[note]}" for note in region.notes]
+    if region.first_call_ms is not None:
+        facts.append(f"first call: {duration(region.first_call_ms * 1e6)}")
+    counts = {
+        "raised": region.errors,
+        "warm-up": region.warmup_calls,
+        "still open": region.open_calls,
+        **{f"no device time ({reason})": count for reason, count in region.untimed.items()},
+    }
+    facts += [f"{name}: {count:,}" for name, count in counts.items() if count > 0]
+    for unit, rate in (("TFLOP/s", region.tflops), ("GB/s", region.gbps)):
+        if rate is not None and rate.delivered is not None:
+            facts.append(f"{significant(rate.delivered)} {unit} delivered")
+    return facts
+
+
+def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> dict[str, Any]:
+    data, clocks = report.data(region), {}
+    for series, name in enumerate(CLOCKS):
+        if (figures := getattr(region, name)) is None:
+            continue
+        count, *times_ms = vars(figures).values()
+        clock: dict[str, Any] = {"count": count, "figures": [round(ms * 1e6) for ms in times_ms]}
+        if series in (Series.HOST, Series.DEVICE):
+            clock["curve"] = _curve(data.histograms[series])
+        if series in data.timelines:
+            clock["windows"] = _windows(data.timelines[series], data.histograms[series], span_ns)
+        clocks[name] = clock
+    return {
+        "name": printable(full_name(region.path[-1:], region.key)),
+        "path": printable(full_name(region.path, region.key)),
+        "calls": region.calls,
+        "share": region.run_share,
+        "self": None if region.self_ms is None else region.self_ms * 1e6,
+        "busy": region.busy_share,
+        "stake": region.at_stake_ms * 1e6,
+        "verdict": region.verdict,
+        "diverges": region.diverges,
+        "reason": region.reason,
+        "advice": region.advice,
+        "facts": _facts(region),
+        "clocks": clocks,
+        "ranks": sorted((rank, round(ns)) for rank, ns in mean_calls_ns(data).items()),
+        "median": region.ranks and region.ranks.median_ms * 1e6,
+        "stragglers": region.ranks.stragglers if region.ranks else (),
+    }
+
+
+def _processes(report: Report) -> list[list[str]]:
+    return [
+        [
+            "-" if process["rank"] is None else str(process["rank"]),
+            printable(process["hostname"]),
+            str(process["pid"]),
+            duration(process["wall_ms"] * 1e6),
+            printable(shlex.join(map(str, process["command"]))),
+        ]
+        for process in report.run.processes[:_MOST_PROCESSES]
+    ]
+
+
+def page_data(report: Report) -> dict[str, Any]:
+    processes = report.run.processes
+    span_ns = span_of_run_ns(processes)
+    numbers: dict[tuple[Any, ...], int] = {}
+    for number, region in enumerate(report.regions):
+        numbers[region.path, region.key] = number
+        numbers.setdefault((region.path,), number)  # all keys share the children
+    regions = [_region(report, region, span_ns) for region in report.regions]
+    for shown, region in zip(regions, report.regions, strict=True):
+        shown["parent"] = None if report.view.sort else numbers.get((region.path[:-1],))
+    findings = [
+        {
+            "region": numbers.get((each.path, each.key), numbers.get((each.path,))),
+            "path": printable(full_name(each.path, each.key)),
+            "kind": each.kind,
+            "stake": each.at_stake_ms * 1e6,
+            "reason": printable(each.reason),
+            "advice": each.advice,
+        }
+        for each in report.findings
+    ]
+    return {
+        "regions": regions,
+        "findings": findings,
+        "noFindings": leading_findings(report)[1] or "None: no GPU work was timed here.",
+        "shares": _SHARES.tolist(),
+        "runMs": (span_ns[1] - span_ns[0]) // 10**6,
+        "wall": report.analysis.wall_ms * 1e6,
+        "outside": None if report.view.selects else sum(p["outside_ms"] for p in processes) * 1e6,
+        "ratio": max((process["ratio"] for process in processes), default=2),
+        "remarks": [printable(each) for each in (*remarks_on(report), *report.remarks)],
+        "provenance": [printable(each) for each in provenance(processes)[1:]] if processes else [],
+        "processes": _processes(report),
+        "processCount": len(processes),
+    }

@@ -1,0 +1,57 @@
+// Making elements, and figures as people read them. Text only ever goes in as text nodes.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const [TOTAL, MEAN, MIN, P50, P90, P99, P999, MAX] = [0, 1, 2, 3, 4, 5, 6, 7]; // of `figures`
+const CLOCK_NAMES = {
+  host: "host", device: "device span", queued: "queued", ready: "ready",
+  host_corrected: "host, corrected",
+};
+
+function filled(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else node.setAttribute(name, value);
+  }
+  for (const child of children.flat(2)) if (child) node.append(child);
+  return node;
+}
+
+function html(tag, attributes = {}, ...children) {
+  return filled(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes = {}, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function textTable(headings, rows, classes = []) {
+  const cells = (tag, row) =>
+    row.map((cell, column) => html(tag, { class: classes[column] ?? "" }, cell));
+  return html("div", { class: "wide" }, html("table", {},
+    html("thead", {}, html("tr", {}, cells("th", headings))),
+    html("tbody", {}, rows.map((row) => html("tr", {}, cells("td", row))))));
+}
+
+const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+
+function duration(ns, exact = true) {
+  if (ns == null) return "-";
+  const units = [["ns", 1], ["µs", 1e3], ["ms", 1e6], ["s", 1e9]];
+  const [unit, size] = units.find(([, size]) => ns < 999.5 * size) ?? units[3];
+  const value = ns / size;
+  if (unit === "ns" || value >= 999.5) return `${WHOLE.format(value)} ${unit}`;
+  return `${exact ? value.toPrecision(3) : +value.toPrecision(3)} ${unit}`;
+}
+
+function percent(share) {
+  if (share == null) return "-";
+  return share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
+}
+
+function least(values) {
+  return values.reduce((a, b) => Math.min(a, b), Infinity);
+}
+
+function greatest(values) {
+  return values.reduce((a, b) => Math.max(a, b), -Infinity);
+}

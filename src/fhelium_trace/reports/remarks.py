@@ -1,0 +1,69 @@
+"""The report's sentences: findings, and what else is true of some regions or of the run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from ..analysis.notes import MEANINGS
+from ..analysis.stats import Finding
+from ..analysis.units import counted, duration, listed, significant
+from .text import full_name, unmatched_targets
+from .view import Report
+
+_MOST_FINDINGS = 10
+
+
+def finding_title(finding: Finding) -> str:
+    stake = duration(finding.at_stake_ms * 1e6)
+    return f"{full_name(finding.path, finding.key)}: {finding.kind}, {stake} at stake."
+
+
+def leading_findings(report: Report) -> tuple[list[Finding], str | None]:
+    """Those with most at stake, and a sentence on the rest, or on there being none."""
+    shown, rest = report.findings[:_MOST_FINDINGS], report.findings[_MOST_FINDINGS:]
+    if rest:
+        stake = duration(sum(finding.at_stake_ms for finding in rest) * 1e6)
+        return shown, f"And {counted(len(rest), 'smaller finding')}, with {stake} at stake in all."
+    is_clean = any(each.device for each in report.regions) and not any(
+        each.diverges for each in report.regions
+    )
+    return shown, "No region is flagged." if is_clean and not shown else None
+
+
+def _on_regions(report: Report) -> Iterator[str]:
+    """One sentence for each thing that is true of some regions."""
+    names: dict[str, list[str]] = defaultdict(list)
+    namesakes = Counter(path[-1] for path in report.analysis.tree)
+    parents = {path[:-1] for path in report.analysis.tree}
+    for region in report.regions:
+        name = full_name(region.path[-1 if namesakes[region.path[-1]] == 1 else 0 :], region.key)
+        if region.verdict == "host-bound" and not region.diverges and region.path not in parents:
+            names["On the CPU, with nothing at stake"].append(name)
+        if region.verdict == "undetermined" and region.calls:
+            names[f"Undetermined ({region.advice[:1].lower()}{region.advice[1:-1]})"].append(name)
+        if region.open_calls:
+            names["Still open"].append(f"{name} ({region.open_calls:,})")
+        if region.errors:
+            names["Calls that raised"].append(f"{name} ({region.errors:,})")
+        for reason, count in region.untimed.items():
+            if count > 0 and (reason != "no_device" or region.device):
+                names[f"No device time ({reason})"].append(f"{name} ({count:,})")
+        for unit, rate in (("TFLOP/s", region.tflops), ("GB/s", region.gbps)):
+            if rate is not None and rate.delivered is not None:
+                names[f"{unit} delivered"].append(f"{name} {significant(rate.delivered)}")
+        for note in region.notes:
+            names[f"{note} ({MEANINGS[note]})"].append(name)
+    return (f"{topic}: {listed(regions)}." for topic, regions in names.items())
+
+
+def remarks_on(report: Report) -> Iterator[str]:
+    yield from _on_regions(report)
+    processes = report.run.processes
+    if len({(process["ratio"], process["gap_ms"]) for process in processes}) > 1:
+        yield "The processes differ in ratio or gap_ms; the greatest are used."
+    if missed := unmatched_targets(processes):
+        yield f"Targets that never matched: {listed(missed, 20)}."
+    if report.view.selects and report.regions:
+        shown, recorded = len(report.regions), len(report.analysis.regions)
+        yield f"Shown: {shown:,} of {counted(recorded, 'region')}."
+    if report.view.by_rank and processes and all(each["rank"] is None for each in processes):
+        yield "This run has no ranks."

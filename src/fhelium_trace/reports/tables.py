@@ -1,0 +1,105 @@
+"""The report's tables as cells of text, for the terminal, Markdown and notebooks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..analysis.ranks import mean_calls_ns
+from ..analysis.stats import Distribution, RegionStats
+from ..analysis.units import duration, percent
+from .text import full_name, printable
+from .view import Report
+
+_MOST_SPREADS = 10
+
+
+class Row(NamedTuple):
+    name: str
+    figures: Sequence[str]
+    remark: str = ""  # the last column, which is words
+    depth: int = 0
+    is_flagged: bool = False
+    is_aside: bool = False
+
+
+class Table(NamedTuple):
+    heading: Row
+    rows: Sequence[Row]
+
+
+def _median(clock: Distribution | None) -> str:
+    return "-" if clock is None else duration(clock.p50_ms * 1e6)
+
+
+def _share(ms: float | None, wall_ms: float) -> str:
+    return "-" if ms is None or not wall_ms else percent(ms / wall_ms)
+
+
+def _name(region: RegionStats, depth: int = 0) -> str:
+    return printable(full_name(region.path[depth:], region.key))
+
+
+def _extra(region: RegionStats, sort: str | None) -> dict[str, str]:
+    """The figure that the rows are sorted by, if the table does not have it anyway."""
+    if sort == "p99":
+        return {"host p99": "-" if region.host is None else duration(region.host.p99_ms * 1e6)}
+    return {"at stake": duration(region.at_stake_ms * 1e6)} if sort == "stake" else {}
+
+
+def region_table(report: Report) -> Table:
+    wall_ms, sort = report.analysis.wall_ms, report.view.sort
+    indents: dict[tuple[str, ...], int] = {(): -1}
+    rows, figures = [], dict[str, str]()
+    for region in report.regions:
+        # A region whose parent has no row, as under a filter, shows that part of its path.
+        above = 0 if sort else len(region.path) - 1
+        while region.path[:above] not in indents:
+            above -= 1
+        depth = indents[region.path] = indents[region.path[:above]] + 1
+        figures = {
+            "calls": f"{region.calls:,}",
+            "share": "-" if region.run_share is None else percent(region.run_share),
+            "self": _share(region.self_ms, wall_ms),
+            "host p50": _median(region.host),
+            "device span": _median(region.device),
+            "GPU busy": "-" if region.busy_share is None else f"~{region.busy_share:.0%}",
+            **_extra(region, sort),
+        }
+        verdict = region.verdict + (" !" if region.diverges else "")
+        rows.append(Row(_name(region, above), [*figures.values()], verdict, depth, region.diverges))
+    if not report.view.selects:
+        outside = _share(sum(process["outside_ms"] for process in report.run.processes), wall_ms)
+        cells = [outside if heading in ("share", "self") else "" for heading in figures]
+        rows.append(Row("(outside all regions)", cells, is_aside=True))
+    return Table(Row("region", list(figures), "verdict"), rows)
+
+
+def _spread_table(report: Report) -> Table:
+    """The regions whose ranks differ most."""
+    spreads = [(region, region.ranks) for region in report.regions if region.ranks is not None]
+    spreads.sort(key=lambda each: (each[1].min_ms - each[1].max_ms) * each[0].calls)
+    rows = []
+    for region, ranks in spreads[:_MOST_SPREADS]:
+        times = (duration(ms * 1e6) for ms in (ranks.min_ms, ranks.median_ms, ranks.max_ms))
+        rows.append(Row(_name(region), [f"{ranks.count:,}", *times], f"rank {ranks.slowest}"))
+    return Table(Row("mean call across ranks", ["ranks", "min", "median", "max"], "slowest"), rows)
+
+
+def _each_rank_table(report: Report) -> Table:
+    rows = []
+    for region in report.regions:
+        data, spread = report.data(region), region.ranks
+        if means := mean_calls_ns(data):
+            rows.append(Row(_name(region), [""] * 4))
+        for rank, mean_ns in sorted(means.items()):
+            calls, total_ns = data.by_rank[rank][:2]
+            is_late = spread is not None and rank in spread.stragglers
+            usual_ns = spread.median_ms * 1e6 if spread else 0
+            ratio = f"{mean_ns / usual_ns:.2f}x" if usual_ns else "-"
+            cells = [f"{calls:,.0f}", duration(total_ns), duration(mean_ns), ratio]
+            rows.append(Row(f"rank {rank}", cells, "straggler" * is_late, 1, is_late))
+    return Table(Row("by rank", ["calls", "total", "mean call", "of median"]), rows)
+
+
+def all_tables(report: Report) -> list[Table]:
+    ranks = _each_rank_table(report) if report.view.by_rank else _spread_table(report)
+    return [region_table(report), *([ranks] if ranks.rows else [])]

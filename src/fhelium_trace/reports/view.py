@@ -1,0 +1,109 @@
+"""What a report is made from: a run, and the choice and order of its regions."""
+
+import fnmatch
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypedDict
+
+from ..analysis.run_analysis import Analysis
+from ..analysis.stats import Finding, RegionStats
+from ..data.model import RegionData, RunData
+from ..runtime.alerts import suggestion
+from ..runtime.settings import choice, flag
+from .text import full_name
+
+# Greatest first. What was not measured comes last.
+_ORDERS: dict[str, Callable[[RegionStats], Any]] = {
+    "share": lambda region: region.run_share,
+    "self": lambda region: region.self_ms,
+    "calls": lambda region: region.calls,
+    "host": lambda region: region.host and region.host.p50_ms,
+    "p99": lambda region: region.host and region.host.p99_ms,
+    "device": lambda region: region.device and region.device.p50_ms,
+    "busy": lambda region: region.busy_share,
+    "stake": lambda region: region.at_stake_ms,
+}
+SORTS = (*_ORDERS, "name")
+
+
+class ViewOptions(TypedDict, total=False):
+    sort: str | None
+    filter: str | None
+    flagged: bool
+    by_rank: bool
+
+
+@dataclass(frozen=True)
+class View:
+    sort: str | None = None
+    filter: str | None = None
+    flagged: bool = False
+    by_rank: bool = False
+
+    @property
+    def selects(self) -> bool:
+        return self.flagged or self.filter is not None
+
+
+def checked_view(options: ViewOptions) -> View:
+    names = tuple(ViewOptions.__annotations__)
+    for name in options.keys() - set(names):
+        raise TypeError(f"unknown option {name!r}.{suggestion(name, names)}")
+    sort, text = options.get("sort"), options.get("filter")
+    if not isinstance(text, str | None):
+        raise TypeError(f"filter must be a string, not {type(text).__name__}")
+    return View(
+        None if sort is None else choice("sort", sort, SORTS),
+        text,
+        flag("flagged", options.get("flagged", False)),
+        flag("by_rank", options.get("by_rank", False)),
+    )
+
+
+@dataclass(frozen=True)
+class Report:
+    run: RunData
+    analysis: Analysis
+    remarks: Sequence[str]  # on how it was read
+    sources: Sequence[str]  # the arguments that read it again
+    view: View
+
+    def _matches(self, each: RegionStats | Finding) -> bool:
+        if self.view.filter is None:
+            return True
+        pattern = f"*{self.view.filter.casefold().replace('[', '[[]')}*"
+        names = full_name(each.path, each.key), "/".join(each.path)
+        return any(fnmatch.fnmatchcase(name.casefold(), pattern) for name in names)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return [finding for finding in self.analysis.findings if self._matches(finding)]
+
+    @cached_property
+    def regions(self) -> list[RegionStats]:
+        """As a tree, unless they are sorted."""
+        regions = [region for region in self.analysis.regions if self._matches(region)]
+        if self.view.flagged:
+            found = {(finding.path, finding.key) for finding in self.findings}
+            regions = [each for each in regions if each.diverges or (each.path, each.key) in found]
+        if self.view.sort == "name":
+            regions.sort(key=lambda region: full_name(region.path, region.key).casefold())
+        elif self.view.sort is not None:
+            value = _ORDERS[self.view.sort]
+            regions.sort(key=lambda region: 1 if value(region) is None else -value(region))
+        return regions
+
+    def data(self, region: RegionStats) -> RegionData:
+        return self.analysis.tree[region.path][region.key]
+
+    @property
+    def emptiness(self) -> str | None:
+        """The sentence that stands in for the table, if there is no region to show."""
+        if self.regions:
+            return None
+        if not self.analysis.regions:
+            return "nothing was recorded."
+        wanted = ["is flagged"] if self.view.flagged else []
+        wanted += [] if self.view.filter is None else [f"matches {self.view.filter!r}"]
+        return f"no region {' and '.join(wanted)}."

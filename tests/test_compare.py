@@ -1,0 +1,222 @@
+"""`compare`: totals, intervals and the gate."""
+
+import dataclasses
+import json
+import math
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+import scipy.stats
+
+import fhelium_trace as ft
+from fhelium_trace.analysis.student import critical_value, ratio_interval
+from fhelium_trace.cli import main
+
+FIVE = [0.99, 0.995, 1, 1.005, 1.01]
+
+
+@pytest.fixture
+def recorder():
+    return "native"
+
+
+@pytest.fixture
+def run(machine, tmp_path, monkeypatch):
+    """Returns a function that runs regions on the CPU, and saves the run in a folder."""
+    monkeypatch.chdir(tmp_path)
+    draw = random.Random(0).lognormvariate
+
+    def one(folder, *, calls=20, first_ms=0, set_up_ms=0, **regions_ms):
+        ft.reset()
+        machine.cpu(set_up_ms)
+        for call in range(calls):
+            for name, ms in regions_ms.items():
+                with ft.timed_region(name):
+                    machine.cpu(ms * draw(0, 0.002) + (0 if call else first_ms))
+        return ft.dump(f"{folder}/")
+
+    return one
+
+
+def command(capsys, *arguments, status=0):
+    assert main(["compare", *arguments]) == status
+    return " ".join("".join(capsys.readouterr()).split())
+
+
+@pytest.mark.parametrize("freedom", [1, 2.5, 8, 200])
+@pytest.mark.parametrize("tail", [0.025, 1e-3, 1e-6])
+def test_the_critical_value_is_scipys(tail, freedom):
+    assert critical_value(tail, freedom) == pytest.approx(
+        scipy.stats.t.isf(tail, freedom), rel=1e-5
+    )
+
+
+def test_the_interval_is_welchs():
+    base, new = [100, 104, 97, 101, 99], [120, 111, 131]
+    logs = [list(map(math.log, side)) for side in (new, base)]
+    theirs = scipy.stats.ttest_ind(*logs, equal_var=False).confidence_interval(0.95)
+    assert ratio_interval(base, new, 0.05)[1:] == pytest.approx(
+        list(map(math.exp, theirs)), rel=0.005
+    )
+
+
+def test_each_verdict_from_every_run_of_a_directory(run, capsys):
+    for noise in FIVE:
+        run("base", same=noise, up=noise, down=noise, noisy=noise**30, gone=1)
+        run("new", same=noise, up=1.2 * noise, down=noise / 2, noisy=noise**30, added=1)
+    result = ft.compare("base", "new")
+    found = {
+        each.path[0]: each.host.verdict if each.host else each.status for each in result.regions
+    }
+    assert found == {
+        "same": "equivalent",
+        "up": "slower",
+        "down": "faster",
+        "noisy": "undecided",
+        "gone": "gone",
+        "added": "added",
+    }
+    up = next(each.host for each in result.regions if each.path == ("up",))
+    assert up.low < 1.2 < up.high < 1.25 and up.basis == "runs"
+    assert (result.base_runs, result.new_runs, result.warnings, result.failed) == (5, 5, (), False)
+    assert command(capsys, "base", "new").startswith("Wall time: 100 ms -> 94")
+    assert "more than 5% slower: up (host)." in command(
+        capsys, "base", "new", "--fail-above", "5%", status=1
+    )
+    assert "undecided: up (host)" in command(capsys, "base", "new", "--fail-above", "19 %")
+    assert json.loads(command(capsys, "base", "new", "--format", "json")) == result.to_dict()
+
+
+def test_more_regions_need_more_evidence(run):
+    for folder, slowdown in (("base", 1), ("new", 1.04)):
+        for noise in FIVE:
+            run(f"few {folder}", x=slowdown * noise, calls=3)
+            run(f"many {folder}", x=slowdown * noise, calls=3, **{f"r{n}": 0.1 for n in range(200)})
+    assert ft.compare("few base", "few new", fail_above=0.02).failed
+    assert not ft.compare("many base", "many new", fail_above=0.02).failed
+
+
+@pytest.mark.parametrize(("calls", "basis"), [(500, "windows"), (4, None)])
+def test_one_run_a_side_is_judged_on_windows_never_on_calls_and_says_so(run, calls, basis):
+    result = ft.compare(run("a", x=20, calls=calls), run("b", x=30, calls=calls), fail_above=0.05)
+    assert (result.regions[0].host.basis, result.failed) == (basis, bool(basis))
+    assert result.wall.verdict == "undecided" and "run-to-run noise" in str(result)
+
+
+def test_two_dumps_of_one_run_are_one_run(run):
+    run("base", x=1)
+    ft.record("x", host_ms=1)
+    ft.dump("base/again.ftrace")
+    assert ft.compare("base", [ft.snapshot(), "base"]).new_runs == 1
+
+
+def test_set_up_in_the_first_call_gives_the_break_even_count(run, capsys):
+    for _ in range(2):
+        run("base", matvec_cpu=10)
+        run("new", matvec_gpu=2, first_ms=404)
+    (region,) = ft.compare("base", "new", pairs={"matvec_cpu": "matvec_gpu"}).regions
+    assert (region.base_total_ms, region.new_total_ms) == pytest.approx((200, 444), rel=0.01)
+    assert region.break_even_calls == 51 and region.host.ratio == pytest.approx(0.2, rel=0.01)
+    printed = command(capsys, "base", "new", "--pair", "matvec_cpu=matvec_gpu")
+    assert "matvec_gpu (was matvec_cpu) 20 20 200 ms 444 ms pays from 51 calls" in printed
+    assert "No region is on both sides" in command(capsys, "base", "new")
+
+
+def test_set_up_outside_the_region_counts_against_the_run(run):
+    result = ft.compare(run("base", x=10), run("new", x=2, set_up_ms=404))
+    assert result.regions[0].break_even_calls is None
+    assert (result.break_even.path, result.break_even.calls) == (("x",), 51)
+
+
+@pytest.mark.parametrize("every", [1, 3])
+def test_an_offload_that_only_returns_early_has_not_paid(run, machine, every):
+    machine.use(0)
+    for folder in ("base", "new") * 2:
+        ft.reset()
+        for _ in range(30):
+            with ft.timed_region("x", device="cpu" if folder == "base" else None, every=every):
+                machine.cpu(2) if folder == "base" else machine.launch(5)
+            machine.synchronize()
+        ft.dump(f"{folder}/")
+    result = ft.compare("base", "new", fail_above=0.05)
+    (region,) = result.regions
+    assert (region.host.verdict, region.ready.verdict, region.device) == ("faster", "slower", None)
+    assert (region.base_total_ms, region.new_total_ms) == pytest.approx((60, 150), rel=0.01)
+    assert result.failed and region.break_even_calls is None and region.is_estimate == (every > 1)
+
+
+def nested(*paths):
+    ft.reset()
+    for path in paths:
+        for call in reversed([ft.start(name) for name in path.split("/")]):
+            call.stop()
+    return ft.snapshot()
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "pairs", "matches"),
+    [
+        (["a/k"], ["b/k"], {"a": "b"}, {"b": "a", "b/k": "a/k"}),
+        (["p/a/k"], ["q/b/k"], {"a": "b"}, {"q/b": "p/a", "q/b/k": "p/a/k"}),
+        (["a", "b"], ["a", "b"], {"a": "b"}, {"b": "a"}),
+        (["p/a"], ["q/a"], {"a": "a"}, {"q/a": "p/a"}),
+    ],
+)
+def test_a_pair_takes_its_children_along_and_may_have_moved(machine, base, new, pairs, matches):
+    regions = ft.compare(nested(*base), nested(*new), pairs=pairs).regions
+    matched = [each for each in regions if each.status == "matched"]
+    assert {"/".join(each.path): "/".join(each.base_path) for each in matched} == matches
+
+
+def test_a_paired_name_may_hold_an_equals_sign(run, capsys):
+    run("base", **{"n=1": 1}), run("new", **{"n=2": 1})
+    assert "n=2 (was n=1)" in command(capsys, "base", "new", "--pair", "n=1=n=2")
+
+
+def test_other_machines_and_modes_are_warned_of(run):
+    base = ft.load(run("base", x=1))
+    (process,) = base._run.processes
+    other = {**process, "mode": "events", "cpu": {"model": "Z80"}}
+    new = ft.Snapshot(dataclasses.replace(base._run, processes=(other,)))
+    machines, modes, _ = ft.compare(base, new).warnings
+    assert "machines differ" in machines and "Z80" in machines and "mode sampled" in modes
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["base", "missing"], "cannot read missing"),
+        (["base", "empty.ftrace"], "the new side recorded nothing"),
+        (["base", "base", "--fail-above", "0.05"], "such as 5%"),
+        (["base", "base", "--fail-above=-5%"], "such as 5%"),
+        (["base", "base", "--pair", "solve"], "OLD=NEW"),
+        (["base", "base", "--pair", "solve=solv"], "Did you mean 'solve'"),
+    ],
+)
+def test_bad_input_exits_with_2(run, capsys, arguments, cause):
+    run("base", solve=1)
+    ft.merge().save("empty.ftrace")
+    assert cause in command(capsys, *arguments, status=2)
+
+
+def test_a_damaged_run_is_named_and_the_others_count(run):
+    for _ in range(3):
+        last = run("base", x=1)
+    ft.reset()
+    last.write_bytes(b"")
+    result = ft.compare("base", "base")
+    assert result.base_runs == 2 and last.name in result.warnings[0]
+
+
+def test_the_gate_holds_when_nobody_reads_the_report(run):
+    for noise in FIVE:
+        run("base", x=noise), run("new", x=2 * noise)
+    reader, writer = os.pipe()
+    os.close(reader)
+    arguments = ["compare", "base", "new", "--fail-above", "5%"]
+    status = subprocess.call([sys.executable, "-m", "fhelium_trace", *arguments], stdout=writer)
+    os.close(writer)
+    assert status == 1
