@@ -147,14 +147,14 @@ def test_prometheus_buckets_are_cumulative_and_follow_the_process(machine):
     for ms in (0.5, 1, 1.01, 2e6):
         ft.record("x", host_ms=ms, device_ms=2)
     found = samples(generate_latest(registry).decode())
-    key, region = ("key", ""), ("region", "x")
+    region = ("region", "x")
     bounds = {"0.0003": 0, "0.001": 2, "0.003": 3, "300.0": 3, "+Inf": 4}
-    assert {le: found["host_seconds_bucket", key, ("le", le), region] for le in bounds} == bounds
-    assert found["host_seconds_sum", key, region] == pytest.approx(2000.00251)
-    assert found["device_seconds_count", key, region] == found["calls_total", key, region] == 4
+    assert {le: found["host_seconds_bucket", ("le", le), region] for le in bounds} == bounds
+    assert found["host_seconds_sum", region] == pytest.approx(2000.00251)
+    assert found["device_seconds_count", region] == found["calls_total", region] == 4
     ft.record("x", host_ms=1)
     found = samples(generate_latest(registry).decode())
-    assert found["untimed_calls", key, ("reason", "no_device"), region] == 1
+    assert found["untimed_calls", ("reason", "no_device"), region] == 1
     with pytest.raises(TypeError, match="Snapshot or a function"):
         ft.PrometheusCollector("runs")
 

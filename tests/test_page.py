@@ -126,9 +126,9 @@ def test_a_long_table_grows_as_it_is_read_and_sorts_as_a_whole(show, machine):
     for index in range(700):
         ft.record(f"r{index:03}", host_ms=700 - index)
     page = show(ft.snapshot())
-    assert len(names(page)) == 200
+    assert len(names(page)) == 100
     page.locator("#tree .name").last.focus()
-    page.wait_for_selector("text=r399")
+    page.wait_for_selector("text=r199")
     button(page, "host total").click(click_count=2)
     assert names(page)[0] == "r699"
 

@@ -90,15 +90,17 @@ def by_class(region: RegionData) -> list[Evidence]:
 
 def sampling_factor(region: RegionData) -> float:
     """How many calls each of those in `by_class` stands for, when `every` passed some over."""
+    if not region.tally(Calls.SAMPLED_OUT):
+        return 1.0
     later = region.count(Series.DEVICE) - pooled(first_calls(region)).calls
-    return 1 + region.untimed().get("sampled_out", 0) / later if later > 0 else 1.0
+    return 1 + region.tally(Calls.SAMPLED_OUT) / later if later > 0 else 1.0
 
 
 def whole(region: RegionData) -> Evidence:
     """An estimate for all the region's calls, to set beside those of its parent or children."""
     later = pooled(_classes(region, Table.EVIDENCE))
     factor = sampling_factor(region) + region.tally(Calls.WARMUP) / max(1, later.calls)
-    scaled = Evidence(*(value * factor for value in later))
+    scaled = later if factor == 1 else Evidence(*(value * factor for value in later))
     total = pooled([scaled, *first_calls(region)])
     # Work on another stream is no part of the parent's span.
     return total._replace(unreported=0) if region.tally(Calls.APART) else total

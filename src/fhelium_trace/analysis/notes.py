@@ -1,14 +1,13 @@
 """Notes: reasons to read a region's figures with care."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
 from ..data.histogram import Histogram
 from ..data.layout import Calls, Class, Cost, Series, Table
 from ..data.model import Histograms, RegionData
-from ..data.timeline import MIDDLES_NS, Floats
+from ..data.timeline import BUCKET_BITS, MIDDLES_NS, Floats
 from ..runtime import thresholds
 from .evidence import by_class
 
@@ -40,7 +39,7 @@ def _starts_cold(region: RegionData, host: Histogram) -> bool:
 def _has_heavy_tail(histogram: Histogram | None, gap_ns: float) -> bool:
     if histogram is None or histogram.count < thresholds.TAIL_CALLS:
         return False
-    median, tail = histogram.percentiles_ns(Fraction(1, 2), Fraction(99, 100))
+    median, tail = histogram.median_ns, histogram.percentiles_ns.p99
     return tail >= max(thresholds.OUTLIER_RATIO * median, median + gap_ns)
 
 
@@ -49,13 +48,13 @@ def _has_step(
 ) -> bool:
     """Tries each border between successive groups of calls as the one between early and late."""
     calls, logs = group_calls.cumsum().tolist(), group_logs.cumsum().tolist()
-    deviation = 0.0
+    deviation, least_step = 0.0, math.log2(thresholds.DRIFT_RATIO)
     for early, early_logs in zip(calls, logs, strict=True):
         late = calls[-1] - early
-        if min(early, late) >= thresholds.DRIFT_CALLS:
+        if early >= thresholds.DRIFT_CALLS <= late:
             means = early_logs / early, (logs[-1] - early_logs) / late
             step = abs(means[0] - means[1])
-            if step < math.log2(thresholds.DRIFT_RATIO) or max(means) < math.log2(floor_ns):
+            if step < least_step or max(means) < math.log2(floor_ns):
                 continue
             deviation = deviation or histogram.log_deviation()
             if step >= thresholds.DRIFT_Z * deviation * math.sqrt(1 / early + 1 / late):
@@ -72,8 +71,10 @@ def _drifts(region: RegionData, gap_ns: float) -> bool:
     if _has_step(host, epochs[0], epochs[1], 1):
         return True
     for series, timeline in region.timelines.items():
+        if len(timeline.keys) < 2:
+            continue
         counts = timeline.counts.copy()
-        counts[timeline.windows.searchsorted(1) - 1] -= 1  # the first call, if it was slow
+        counts[timeline.cells.searchsorted(1 << BUCKET_BITS) - 1] -= 1  # the first call, if slow
         logs = timeline.sums(counts * _MIDDLE_LOGS[timeline.buckets])
         # A device span shorter than the gap is mostly the events' own time.
         floor_ns = gap_ns if series == Series.DEVICE else 1

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from ..data.layout import Calls, Resolved, Series, Table
 from ..data.model import RegionData, RegionId, RunData, merge_regions
@@ -66,6 +66,7 @@ class Analysis:
         self.shown_paths = _shown_paths(run)
         self.tree = _tree(run, self.shown_paths)
         self._children: dict[Path, list[RegionData]] = defaultdict(list)
+        self._whole = cache(whole)  # a region is also its parent's child
         self._synced: set[Path] = set()
         for path, keyed in self.tree.items():
             self._children[path[:-1]].extend(keyed.values())
@@ -78,8 +79,10 @@ class Analysis:
             ratio=max((p["ratio"] for p in processes), default=thresholds.DEFAULT_RATIO),
             gap_ns=max((p["gap_ms"] for p in processes), default=thresholds.DEFAULT_GAP_MS) * 1e6,
             sampled=any(process["mode"] == "sampled" for process in processes),
-            own=pooled(whole(region) for path in paths for region in self.tree[path].values()),
-            children=pooled(whole(r) for path in paths for r in self._children.get(path, ())),
+            own=pooled(
+                self._whole(region) for path in paths for region in self.tree[path].values()
+            ),
+            children=pooled(self._whole(r) for path in paths for r in self._children.get(path, ())),
             keyed=any(len(self.tree[path]) > 1 for path in paths),
         )
 

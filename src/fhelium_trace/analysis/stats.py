@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from fractions import Fraction
 from typing import Any, Literal
 
 from ..data.histogram import Histogram
 
 Verdict = Literal["host-only", "async", "backlog", "host-bound", "device-bound", "undetermined"]
 CLOCKS = ("host", "device", "queued", "ready", "host_corrected")  # in the order of layout.Series
-_PERCENTILES = (Fraction(1, 2), Fraction(9, 10), Fraction(99, 100), Fraction(999, 1000))
 
 
 class Counts(dict[str, int]):
@@ -108,7 +106,7 @@ def summarise(histogram: Histogram | None) -> Distribution | None:
     if histogram is None:
         return None
     count, total = histogram.count, histogram.total_ns
-    readings = (histogram.min_ns, *histogram.percentiles_ns(*_PERCENTILES), histogram.max_ns)
+    readings = (histogram.min_ns, *histogram.percentiles_ns, histogram.max_ns)
     return Distribution(
         count, total / 10**6, total / (count * 10**6), *(ns / 10**6 for ns in readings)
     )

@@ -1,6 +1,7 @@
 """The `fhelium-trace` command: one module a verb. Private but for the command itself."""
 
 import argparse
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -8,9 +9,11 @@ from collections.abc import Sequence
 from ..recording import backend
 from ..runtime.version import VERSION
 
+_VERBS = ("run", "report", "compare", "doctor")
+
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    from . import compare, doctor, report, run
+    from . import run
 
     parser = argparse.ArgumentParser(
         prog="fhelium-trace", description="Trace mixed CPU/GPU programs, and read the saved runs."
@@ -19,8 +22,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         "--version", action="version", version=f"%(prog)s {VERSION} ({backend.core.NAME} recorder)"
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for verb in (run, report, compare, doctor):
-        verb.add_to(commands)
+    # The others load NumPy, for which the program under `run` should not have to wait.
+    for verb in argv[:1] if argv[:1] == ["run"] else _VERBS:
+        importlib.import_module(f".{verb}", __name__).add_to(commands)
     ours, program = run.split_program(argv) if argv[:1] == ["run"] else (argv, [])
     return parser.parse_args(ours, argparse.Namespace(program=program, status=0))
 

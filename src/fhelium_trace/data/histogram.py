@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,13 @@ def bucket_ranges_ns(buckets: Integers) -> tuple[Integers, Integers]:
     return least, least + (np.left_shift(1, shifts) - 1)
 
 
+class Percentiles(NamedTuple):
+    p50: int
+    p90: int
+    p99: int
+    p999: int
+
+
 @dataclass(frozen=True, eq=False)
 class Histogram:
     """Never empty: where nothing was measured there is no histogram."""
@@ -43,17 +50,18 @@ class Histogram:
     def count(self) -> int:
         return int(self.counts.sum())
 
-    def percentiles_ns(self, *shares: Fraction) -> list[int]:
-        """Nearest-rank percentiles, each the top of its bucket as HdrHistogram reports it."""
-        running = self.counts.cumsum()
-        count = int(running[-1])
-        ranks = [max(1, -(-count * share.numerator // share.denominator)) for share in shares]
-        tops = (bucket_range(int(b))[1] for b in self.buckets[running.searchsorted(ranks)])
-        return [min(self.max_ns, max(self.min_ns, top)) for top in tops]
-
     @cached_property
+    def percentiles_ns(self) -> Percentiles:
+        """Nearest-rank percentiles, each the top of its bucket as HdrHistogram reports it."""
+        ranks = [-(-self.count * thousandths // 1000) for thousandths in (500, 900, 990, 999)]
+        buckets = self.buckets[self.counts.cumsum().searchsorted(ranks)].tolist()
+        return Percentiles(
+            *[min(self.max_ns, max(self.min_ns, bucket_range(b)[1])) for b in buckets]
+        )
+
+    @property
     def median_ns(self) -> int:
-        return self.percentiles_ns(Fraction(1, 2))[0]
+        return self.percentiles_ns.p50
 
     def log_deviation(self) -> float:
         """The standard deviation of the values' base-2 logarithms."""

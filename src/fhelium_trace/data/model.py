@@ -57,7 +57,7 @@ class RegionData:
 
     def tally(self, column: int) -> int:
         """A column of Table.CALLS."""
-        return round(float(self.tables[Table.CALLS, column]))
+        return round(self.tables.item(Table.CALLS, column))
 
     @property
     def calls(self) -> int:
@@ -66,7 +66,7 @@ class RegionData:
     def untimed(self) -> dict[str, int]:
         """Why calls have no device time. Those that nothing accounts for yet are pending."""
         reasons = {reason: self.tally(column) for reason, column in _COUNTED_REASONS.items()}
-        reasons["device_error"] += round(float(self.tables[Table.RESOLVED, Resolved.DEVICE_ERROR]))
+        reasons["device_error"] += round(self.tables.item(Table.RESOLVED, Resolved.DEVICE_ERROR))
         settled = self.count(Series.DEVICE) + sum(reasons.values())
         reasons["pending"] = self.count(Series.HOST) - settled
         return {reason: count for reason, count in reasons.items() if count}

@@ -8,6 +8,7 @@ first and the last call's, windows only ever widen, and timelines merge in any o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ class Timeline:
     def buckets(self) -> Integers:
         return self.cells.astype(np.int64) & BUCKET_MASK
 
-    @property
+    @cached_property
     def calls(self) -> Floats:
         return self.sums(self.counts)
 
@@ -54,6 +55,8 @@ class Timeline:
         """Starts and ends. The last of the older windows ends where the recent ones begin."""
         starts, levels = self.keys & ~LEVEL_MASK, self.keys & LEVEL_MASK
         ends = starts + (1 << levels)
+        if levels[0] <= RECENT_LEVEL:
+            return starts, ends
         recent_ns = Grid(int(starts[0]), int(starts[-1])).recent_ns
         is_cut = (levels > RECENT_LEVEL) & (starts < recent_ns)
         return starts, np.where(is_cut, np.minimum(ends, recent_ns), ends)
@@ -61,7 +64,7 @@ class Timeline:
     def percentiles_ns(self, *shares: float) -> Floats:
         """A row for each share, with each window's value: the middle of a bucket 6 to 12% wide."""
         running, calls = self.counts.cumsum(), self.calls
-        ranks = calls.cumsum() - calls + np.maximum(1, np.ceil(np.outer(shares, calls)))
+        ranks = calls.cumsum() - calls + np.ceil(np.multiply.outer(shares, calls))
         buckets = self.buckets[np.minimum(running.searchsorted(ranks), len(running) - 1)]
         return np.asarray(MIDDLES_NS[buckets])
 

@@ -70,19 +70,18 @@ def _dealt(histogram: Histogram, timeline: Timeline) -> tuple[Integers, Integers
 
 def _intervals(report: Report) -> Iterator[_Intervals]:
     first_ns, last_ns = span_of_run_ns(report.run.processes)
-    for region in report.regions:
-        data = report.data(region)
-        name = "/".join(percent_encoded(step, ", /[", ascii_only=True) for step in region.path)
-        if region.key is not None:
-            name += f"[{percent_encoded(region.key, ', ', ascii_only=True)}]"
+    for (path, key), data in report.unjudged.items():
+        name = "/".join(percent_encoded(step, ", /[", ascii_only=True) for step in path)
+        if key is not None:
+            name += f"[{percent_encoded(key, ', ', ascii_only=True)}]"
         for series, clock in _CLOCKS.items():
             if (histogram := data.histograms.get(series)) is None:
                 continue
             timeline = data.timelines.get(series)
             if timeline is not None and (counts := _dealt(histogram, timeline)) is not None:
-                starts, ends = (
-                    each.clip(first_ns, last_ns).tolist() for each in timeline.spans_ns()
-                )
+                starts, ends = np.maximum(
+                    first_ns, np.minimum(last_ns, timeline.spans_ns())
+                ).tolist()
             else:
                 starts, ends, buckets = [first_ns], [last_ns], histogram.buckets.astype(np.int64)
                 counts = np.zeros_like(buckets), buckets, histogram.counts

@@ -35,10 +35,9 @@ class _Track(NamedTuple):
 
 
 def _slices(report: Report) -> dict[_Track, list[_Slice]]:
-    shown = {(region.path, region.key) for region in report.regions}
     regions = {}
     for identity, path in report.analysis.shown_paths.items():
-        if (path, identity.key) in shown:
+        if (path, identity.key) in report.unjudged:
             last, whole = (printable(full_name(each, identity.key)) for each in (path[-1:], path))
             regions[journal.mark_of(identity)] = len(path), json.dumps(last), json.dumps(whole)
     pids = {journal.mark_of(each["id"]): pid for pid, each in enumerate(report.run.processes, 1)}

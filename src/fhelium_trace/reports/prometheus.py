@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 _BOUNDS_NS = [step * 10**power for power in range(3, 12) for step in (1, 3)]
 _BOUNDS = [*(repr(bound / 1e9) for bound in _BOUNDS_NS), "+Inf"]
 _BOUND_BUCKETS = np.array([bucket_of(bound) for bound in _BOUNDS_NS], np.uint16)
-_LABELS = ["region", "key"]
 
 
 def client() -> Any:
@@ -40,7 +39,7 @@ def families(report: Report) -> Iterator["Metric"]:
     core = client().core
 
     def family(kind: Any, name: str, meaning: str, *labels: str) -> Any:
-        return kind(f"fhelium_trace_{name}", meaning, labels=[*_LABELS, *labels])
+        return kind(f"fhelium_trace_{name}", meaning, labels=[*labels, "region", "key"])
 
     histogram, counter = core.HistogramMetricFamily, core.CounterMetricFamily
     clocks = {
@@ -57,18 +56,18 @@ def families(report: Report) -> Iterator["Metric"]:
     busy = family(gauge, "busy_ratio", "The part of the device span in which the GPU had work.")
     diverges = family(gauge, "diverges", "1 if host and device time diverge.", "verdict")
     for region in report.regions:
-        # An empty label is the same as none, so the empty key needs a sign of its own.
-        key = "" if region.key is None else percent_encoded(region.key, "") or "%"
-        labels = ["/".join(percent_encoded(step, "/") for step in region.path), key]
+        labels = ["/".join(percent_encoded(step, "/") for step in region.path)]
+        if region.key is not None:  # an empty label is the same as none, so "" needs a sign
+            labels.append(percent_encoded(region.key, "") or "%")
         for series, metric in clocks.items():
             if (found := report.data(region).histograms.get(series)) is not None:
                 metric.add_metric(labels, _cumulative(found), found.total_ns / 1e9)
         calls.add_metric(labels, region.calls)
         errors.add_metric(labels, region.errors)
         open_calls.add_metric(labels, region.open_calls)
-        diverges.add_metric([*labels, region.verdict], region.diverges)
+        diverges.add_metric([region.verdict, *labels], region.diverges)
         for reason, count in region.untimed.items():
-            untimed.add_metric([*labels, reason], count)
+            untimed.add_metric([reason, *labels], count)
         if region.busy_share is not None:
             busy.add_metric(labels, region.busy_share)
     yield from (*clocks.values(), calls, errors, untimed, open_calls, busy, diverges)

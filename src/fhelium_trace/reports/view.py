@@ -69,21 +69,21 @@ class Report:
     sources: Sequence[str]  # the arguments that read it again
     view: View
 
-    def _matches(self, each: RegionStats | Finding) -> bool:
+    def _matches(self, path: tuple[str, ...], key: str | None) -> bool:
         if self.view.filter is None:
             return True
         pattern = f"*{self.view.filter.casefold().replace('[', '[[]')}*"
-        names = full_name(each.path, each.key), "/".join(each.path)
+        names = full_name(path, key), "/".join(path)
         return any(fnmatch.fnmatchcase(name.casefold(), pattern) for name in names)
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return [finding for finding in self.analysis.findings if self._matches(finding)]
+        return [each for each in self.analysis.findings if self._matches(each.path, each.key)]
 
     @cached_property
     def regions(self) -> list[RegionStats]:
         """As a tree, unless they are sorted."""
-        regions = [region for region in self.analysis.regions if self._matches(region)]
+        regions = [each for each in self.analysis.regions if self._matches(each.path, each.key)]
         if self.view.flagged:
             found = {(finding.path, finding.key) for finding in self.findings}
             regions = [each for each in regions if each.diverges or (each.path, each.key) in found]
@@ -94,15 +94,27 @@ class Report:
             regions.sort(key=lambda region: 1 if value(region) is None else -value(region))
         return regions
 
+    @cached_property
+    def unjudged(self) -> dict[tuple[tuple[str, ...], str | None], RegionData]:
+        """The same regions by path and key, for formats that need not wait for the verdicts."""
+        if self.view.flagged or self.view.sort:
+            return {(region.path, region.key): self.data(region) for region in self.regions}
+        return {
+            (path, key): data
+            for path, keyed in self.analysis.in_order.items()
+            for key, data in keyed.items()
+            if self._matches(path, key)
+        }
+
     def data(self, region: RegionStats) -> RegionData:
         return self.analysis.tree[region.path][region.key]
 
     @property
     def emptiness(self) -> str | None:
         """The sentence that stands in for the table, if there is no region to show."""
-        if self.regions:
+        if self.unjudged:
             return None
-        if not self.analysis.regions:
+        if not self.analysis.tree:
             return "nothing was recorded."
         wanted = ["is flagged"] if self.view.flagged else []
         wanted += [] if self.view.filter is None else [f"matches {self.view.filter!r}"]

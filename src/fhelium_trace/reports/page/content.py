@@ -1,5 +1,6 @@
 """What the page's scripts are given. Times are nanoseconds, unless a name says otherwise."""
 
+import functools
 import shlex
 from typing import Any
 
@@ -10,7 +11,7 @@ from ...analysis.ranks import mean_calls_ns
 from ...analysis.stats import CLOCKS, RegionStats
 from ...analysis.units import duration, significant
 from ...data.histogram import Histogram
-from ...data.layout import Series
+from ...data.layout import Series, bucket_range
 from ...data.timeline import Timeline
 from ..remarks import leading_findings, remarks_on
 from ..text import full_name, printable, provenance, span_of_run_ns
@@ -21,21 +22,26 @@ _SHARES = np.concatenate([np.arange(5) / 10, 1 - 0.5 ** np.arange(1, 31, 0.5)])
 _MOST_PROCESSES = 64
 
 
+@functools.cache
+def _top_ns(bucket: int) -> int:
+    return bucket_range(bucket)[1]
+
+
 def _curve(histogram: Histogram) -> list[int]:
     """Up to the share at which only the greatest value is left."""
     count = histogram.count
-    ranks = np.maximum(1, np.ceil(_SHARES[: _SHARES.searchsorted(1 - 1 / count) + 1] * count))
-    tops = histogram.ranges_ns()[1][histogram.counts.cumsum().searchsorted(ranks.clip(max=count))]
-    return [histogram.min_ns, *np.minimum(tops[1:], histogram.max_ns).tolist()]
+    ranks = np.ceil(_SHARES[1 : _SHARES.searchsorted(1 - 1 / count) + 1] * count)
+    buckets = histogram.buckets[histogram.counts.cumsum()[:-1].searchsorted(ranks)].tolist()
+    return [histogram.min_ns, *(min(_top_ns(each), histogram.max_ns) for each in buckets)]
 
 
 def _windows(timeline: Timeline, histogram: Histogram, span_ns: tuple[int, int]) -> Any:
     """Rows of starts and ends in ms, calls, means, medians and 99th percentiles."""
-    times = [(each.clip(*span_ns) - span_ns[0]) // 10**6 for each in timeline.spans_ns()]
-    calls = timeline.calls
-    values = [timeline.totals_ns / calls, *timeline.percentiles_ns(0.5, 0.99)]
-    rows = [*times, calls, *np.clip(values, histogram.min_ns, min(histogram.max_ns, 2**62))]
-    return np.array(rows).round().astype(np.int64).tolist()
+    (start_ns, end_ns), calls = span_ns, timeline.calls
+    times = (np.maximum(start_ns, np.minimum(end_ns, timeline.spans_ns())) - start_ns) // 10**6
+    values = np.array([timeline.totals_ns / calls, *timeline.percentiles_ns(0.5, 0.99)])
+    values = np.maximum(histogram.min_ns, np.minimum(min(histogram.max_ns, 2**62), values))
+    return np.concatenate([times, calls[None], values + 0.5]).astype(np.int64).tolist()
 
 
 def _facts(region: RegionStats) -> list[str]:

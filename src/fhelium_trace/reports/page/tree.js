@@ -31,7 +31,7 @@ const COLUMNS = [
   { name: "device p50", width: 7, value: figure("device", P50), text: duration },
   { name: "verdict", width: 8, value: (region) => region.stake, isWords: true },
 ];
-const ROWS_AT_ONCE = 200; // more are added as the end of the table comes into view
+const ROWS_AT_ONCE = 100; // more are added as the end of the table comes into view
 
 class Tree {
   constructor(regions) {
