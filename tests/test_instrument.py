@@ -126,6 +126,17 @@ def test_a_target_that_never_matches_is_reported_and_fails_no_import(legacy):
     assert "never matched: legacy.solver:solv, nowhere:f." in file.getvalue()
 
 
+def test_a_module_that_replaces_itself_with_a_lazy_one(legacy, tmp_path):
+    (tmp_path / "legacy" / "lazy.py").write_text(
+        "import importlib, sys, types\n"
+        "sys.modules[__name__] = lazy = types.ModuleType(__name__)\n"
+        "lazy.__getattr__ = lambda name: getattr(importlib.import_module('legacy.solver'), name)"
+    )
+    with ft.instrument("legacy.lazy:Solver.step"):
+        legacy("lazy").Solver().step()
+    assert calls() == {"Solver.step": 1}
+
+
 def test_undo_before_the_import(legacy):
     ft.instrument("legacy.solver:solve").undo()
     legacy("solver").solve(1)

@@ -244,3 +244,9 @@ def test_an_unwritable_output_gives_one_warning_and_the_table():
     write("def step(): pass\nstep()")
     printed = command("run", "-o", "/dev/null/runs", "program.py").stderr
     assert printed.count("cannot write to /dev/null/runs") == 1 and "\nstep " in printed
+
+
+def test_numba_still_compiles_a_function_of_the_scripts():
+    pytest.importorskip("numba")
+    write("import numba\ndef slow(x, k=2): return k * x\nprint(numba.njit(slow)(3), slow(4))")
+    assert command("run", "program.py").stdout == "6 8\n" and calls() == {"slow": 1}

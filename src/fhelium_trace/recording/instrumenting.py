@@ -161,8 +161,8 @@ class Instrumentation:
             return
 
         def on_import(module: types.ModuleType) -> None:
-            if target in self._waiting:
-                self.try_later(target, module)
+            if target in self._waiting:  # a lazy package has put another object in its own place
+                self.try_later(target, sys.modules.get(module.__name__, module))
 
         for name in names[: names.index(loaded)] if loaded else names:
             wrapt.register_post_import_hook(on_import, name)
