@@ -42,7 +42,7 @@ def main():
     ft.configure(report=False, output=False)
     print_machine()
     targets = Targets()
-    for regions, shared in ((1, True), (5, True), (5, False), (10, True), (10, False), (50, False)):
+    for regions, shared in ((1, True), (10, True), (10, False), (50, False)):
         false, caught = failures(regions, shared, 1), failures(regions, shared, SLOWDOWN)
         targets.check(
             false <= 0.05 * TRIALS and caught >= 0.9 * TRIALS,

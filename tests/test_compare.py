@@ -58,9 +58,7 @@ def test_the_interval_is_welchs():
     base, new = [100, 104, 97, 101, 99], [120, 111, 131]
     logs = [list(map(math.log, side)) for side in (new, base)]
     theirs = scipy.stats.ttest_ind(*logs, equal_var=False).confidence_interval(0.95)
-    assert ratio_interval(base, new, 0.05)[1:] == pytest.approx(
-        list(map(math.exp, theirs)), rel=0.005
-    )
+    assert ratio_interval(base, new, 0.05) == pytest.approx(list(map(math.exp, theirs)), rel=0.005)
 
 
 def test_each_verdict_from_every_run_of_a_directory(run, capsys):
@@ -143,7 +141,7 @@ def test_an_offload_that_only_returns_early_has_not_paid(run, machine, every):
         ft.dump(f"{folder}/")
     result = ft.compare("base", "new", fail_above=0.05)
     (region,) = result.regions
-    assert (region.host.verdict, region.ready.verdict, region.device) == ("faster", "slower", None)
+    assert [change.verdict for _, change in region.changes()] == ["faster", "slower", "slower"]
     assert (region.base_total_ms, region.new_total_ms) == pytest.approx((60, 150), rel=0.01)
     assert result.failed and region.break_even_calls is None and region.is_estimate == (every > 1)
 
@@ -220,3 +218,71 @@ def test_the_gate_holds_when_nobody_reads_the_report(run):
     status = subprocess.call([sys.executable, "-m", "fhelium_trace", *arguments], stdout=writer)
     os.close(writer)
     assert status == 1
+
+
+def test_launches_that_queue_up_are_judged_by_their_own_work(run, machine):
+    machine.use(0)
+    for folder in ("base", "new") * 2:
+        ft.reset()
+        for _ in range(100):
+            with ft.timed_region("x"):
+                machine.cpu(10) if folder == "base" else machine.launch(2)
+            with ft.timed_region("log"):
+                machine.cpu(0.25)
+        machine.synchronize()
+        ft.dump(f"{folder}/")
+    result = ft.compare("base", "new", fail_above=0.05)
+    x, log = sorted(result.regions, key=lambda region: -region.base_total_ms)
+    assert not result.failed and x.is_estimate and x.new_total_ms == pytest.approx(200, rel=0.01)
+    assert (x.device.verdict, x.ready) == ("faster", None)
+    assert (log.host.verdict, log.device, log.ready) == ("equivalent", None, None)
+
+
+def recorded(calls, host_ms, **clocks):
+    ft.reset()
+    for _ in range(calls):
+        ft.record("x", host_ms=host_ms, **clocks)
+    return ft.snapshot()
+
+
+def test_a_given_device_time_counts(machine):
+    base = [recorded(10, 10) for _ in range(2)]
+    result = ft.compare(base, [recorded(10, 0.01, device_ms=50) for _ in base], fail_above=0.05)
+    assert result.failed and result.regions[0].new_total_ms == 500
+
+
+@pytest.mark.parametrize(("batch_ms", "fails"), [(200, False), (1000, True)])
+def test_fewer_and_longer_calls_fail_unless_they_take_less_in_all(machine, batch_ms, fails):
+    base = [recorded(100, 10) for _ in range(2)]
+    result = ft.compare(base, [recorded(1, batch_ms) for _ in base], fail_above=0.05)
+    assert result.failed == fails and "number of calls differs" in result.warnings[0]
+
+
+def test_a_run_that_raised_is_warned_of(run):
+    base = run("base", x=1)
+    with pytest.raises(KeyError), ft.timed_region("x"):
+        raise KeyError
+    assert "More calls raised" in ft.compare(base, ft.snapshot()).warnings[0]
+
+
+def test_warm_up_calls_are_set_up(run, machine):
+    base = run("base", x=10)
+    ft.reset()
+    for call in range(20):
+        with ft.timed_region("x", warmup=3):
+            machine.cpu(300 if call < 3 else 2)
+    assert ft.compare(base, ft.snapshot()).regions[0].break_even_calls == 112
+
+
+def test_every_process_has_to_make_up_its_set_up(run):
+    base = ft.merge(*(ft.load(run("base", x=10)) for _ in range(4)))
+    new = ft.merge(*(ft.load(run("new", x=2, set_up_ms=401)) for _ in range(4)))
+    assert ft.compare(base, new).break_even.calls == 201
+
+
+def test_one_run_is_held_against_the_noise_of_several(run):
+    for noise in (0.94, 0.97, 1, 1.03, 1.06):
+        run("base", x=5 * noise, calls=100)
+    for slowdown, fails in ((1.06, False), (1.5, True)):
+        new = run("new", x=5 * slowdown, calls=100)
+        assert ft.compare("base", new, fail_above=0.02).failed == fails

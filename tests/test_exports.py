@@ -306,3 +306,10 @@ def test_nvtx_without_its_package_is_one_warning(python):
         printed.count("fhelium_trace: the nvtx setting needs") == 1
         and ft.load().region("x").calls == 3
     )
+
+
+def test_a_given_duration_has_its_own_track_and_no_negative_time(machine):
+    with ft.timed_region("outer"):
+        ft.record("given", host_ms=5000)
+    tracks, _ = slices_by_track(ft.snapshot())
+    assert [each["ts"] for each in tracks["given to record()"]] == [0] and len(tracks) == 2

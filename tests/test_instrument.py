@@ -3,6 +3,7 @@
 import copy
 import functools
 import importlib
+import inspect
 import io
 import math
 import os
@@ -233,3 +234,27 @@ def test_a_layer_keeps_its_name_when_its_class_is_timed_too(machine):
     with ft.instrument("torch.nn:Tanh.forward"), ft.instrument(model):
         model(torch.ones(1))
     assert calls() == {"0": 1, "0/Tanh.forward": 1} and vars(model[0]) == before
+
+
+def test_the_programs_decorators_take_nothing_of_ours_from_a_stand_in(legacy):
+    solver = legacy("solver")
+    with ft.instrument("legacy.solver:solve"):
+
+        @functools.wraps(solver.solve)
+        def louder(*args, by=100):
+            return solver.solve(*args) + by
+
+        assert inspect.getfullargspec(solver.solve).args == ["x"]
+        assert louder.__call__(2) == 102 and inspect.getfullargspec(louder).kwonlyargs == ["by"]
+
+
+def test_a_graph_module_saves_and_follows_its_graph(machine):
+    graph = torch.fx.symbolic_trace(lambda x: torch.neg(x))
+    model, x = torch.nn.Sequential(graph), torch.ones(())
+    with ft.instrument(model):
+        assert model(x) == pickle.loads(pickle.dumps(model))(x) == -1
+        (node,) = (node for node in graph.graph.nodes if node.target is torch.neg)
+        node.target = torch.abs
+        graph.recompile()
+        assert model(x) == 1
+    assert calls() == {"0": 2}

@@ -9,6 +9,7 @@ import pytest
 
 import fhelium_trace as ft
 from fhelium_trace.cli import main
+from fhelium_trace.data import directory
 from fhelium_trace.runtime.settings import default_directory
 
 native_only = pytest.mark.parametrize("recorder", ["native"])
@@ -242,3 +243,43 @@ def test_the_heading_names_the_program_and_not_a_worker(python):
                 pool.apply(work)
     """)
     assert "spawn_main" not in result.stderr and "2 processes" in result.stderr
+
+
+def test_a_slow_first_kernel_makes_no_straggler(gpu, monkeypatch):
+    ranks = []
+    for rank, first_ms in enumerate([3, 200, 3]):
+        monkeypatch.setenv("RANK", str(rank))
+        ft.reset()
+        for ms in [first_ms, 3, 3, 3]:
+            with ft.timed_region("x"):
+                gpu.launch(ms)
+            gpu.synchronize()
+        gpu.cpu(5)
+        ranks.append(ft.snapshot())
+    spread = ft.merge(*ranks).region("x").ranks
+    assert spread.stragglers == () and spread.max_ms == pytest.approx(3, abs=0.01)
+
+
+@native_only
+@pytest.mark.parametrize(("between", "ending"), [("", "os._exit(0)"), ("ft.reset()", "")])
+def test_a_dump_hides_none_of_the_workers_later_calls(python, between, ending):
+    python(f"""
+        import multiprocessing, os
+
+        def work(item):
+            ft.record("work", host_ms=1)
+
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(work, range(10))
+            ft.dump()
+            {between}
+            pool.map(work, range(100))
+        {ending}
+    """)
+    assert calls(ft.load(all_runs=True)) == {"work": 110}
+
+
+def test_a_store_that_is_still_being_made_gets_no_baseline(tmp_path):
+    (store := tmp_path / "new.store").touch()
+    directory.mark_baseline(str(store))
+    assert list(tmp_path.iterdir()) == [store]

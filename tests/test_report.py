@@ -196,3 +196,10 @@ def test_watch_waits_for_a_program_follows_it_and_ends_with_it(tmp_path):
             assert ["x", "3"] in [line.split()[:2] for line in last.splitlines()]
         finally:
             watcher.kill()
+
+
+def test_the_children_of_several_keys_hang_under_none_of_them(machine):
+    for key in (1, 2):
+        with ft.timed_region("solve", key=key):
+            ft.record("gemm", host_ms=1)
+    assert table_names(text())[:3] == ["solve [1]", "solve [2]", "solve > gemm"]

@@ -250,3 +250,29 @@ def test_numba_still_compiles_a_function_of_the_scripts():
     pytest.importorskip("numba")
     write("import numba\ndef slow(x, k=2): return k * x\nprint(numba.njit(slow)(3), slow(4))")
     assert command("run", "program.py").stdout == "6 8\n" and calls() == {"slow": 1}
+
+
+def test_the_wall_time_is_the_programs_also_if_only_its_workers_record():
+    write("""
+        import multiprocessing, time
+        def work(): pass
+        if __name__ == "__main__":
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                pool.apply(work)
+            time.sleep(1)
+    """)
+    command("run", "program.py")
+    (root,) = (each for each in ft.load().to_dict()["processes"] if not each["worker"])
+    assert root["wall_ms"] > 1000
+
+
+def test_a_limit_that_guards_the_c_stack_still_does():
+    write("""
+        import json, sys
+        sys.setrecursionlimit(40_000)
+        try:
+            json.loads("[" * 10**6)
+        except RecursionError:
+            print(sys.getrecursionlimit())
+    """)
+    assert command("run", "program.py").stdout == "40000\n"

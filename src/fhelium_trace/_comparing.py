@@ -49,7 +49,7 @@ def read_side(label: str, given: Runs, loader: Loader) -> list[RunSample]:
     samples: list[RunSample] = []
     seen: set[tuple[str, str]] = set()
     read = [sample_of(run) for run in _runs(given, loader)]
-    for sample in sorted(read, key=lambda sample: -sample.wall_ns):
+    for sample in sorted(read, key=lambda each: (-len(each.processes), -each.wall_ns)):
         processes = {(process["id"], process["started"]) for process in sample.processes}
         if sample.regions and seen.isdisjoint(processes):
             seen |= processes

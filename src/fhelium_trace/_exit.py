@@ -42,8 +42,9 @@ def _end() -> None:
     try:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends the wait, not the report
             current.wait(EXIT_WAIT_S)
-        if current.is_guest:
-            if current.has_own_output and (current.has_recorded or current.child_stores()):
+        if current.is_guest and (current.has_recorded or current.child_stores()):
+            current.describe_in_store()
+            if current.has_own_output:
                 from ._saving import save_as_guest
 
                 save_as_guest()

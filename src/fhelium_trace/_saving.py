@@ -45,6 +45,8 @@ def save_now(path: str | None) -> str:
     if not target:
         raise ValueError("dump needs a path when output is False" if path is None else "empty path")
     session.current.wait(EXIT_WAIT_S)
+    if session.current.is_root and session.current.child_stores():
+        session.current.describe_in_store()  # then the stores hold all that this file will
     run = collect(Loader())
     if path is None or os.path.isdir(target) or target.endswith(os.sep):
         return _save_in(target, run)

@@ -77,22 +77,21 @@ def _classes(region: RegionData, first_table: int) -> list[Evidence]:
     return [Evidence(*row) if any(row) else _NOTHING for row in rows.tolist()]
 
 
-def first_calls(region: RegionData) -> list[Evidence]:
-    """Indexed by layout.Class."""
+def _first_calls(region: RegionData) -> list[Evidence]:
     return _classes(region, Table.FIRST_EVIDENCE)
 
 
 def by_class(region: RegionData) -> list[Evidence]:
     """Indexed by layout.Class. The first call is left out where there are others."""
     later = _classes(region, Table.EVIDENCE)
-    return later if any(each.calls for each in later) else first_calls(region)
+    return later if any(each.calls for each in later) else _first_calls(region)
 
 
 def sampling_factor(region: RegionData) -> float:
     """How many calls each of those in `by_class` stands for, when `every` passed some over."""
     if not region.tally(Calls.SAMPLED_OUT):
         return 1.0
-    later = region.count(Series.DEVICE) - pooled(first_calls(region)).calls
+    later = region.count(Series.DEVICE) - pooled(_first_calls(region)).calls
     return 1 + region.tally(Calls.SAMPLED_OUT) / later if later > 0 else 1.0
 
 
@@ -101,6 +100,6 @@ def whole(region: RegionData) -> Evidence:
     later = pooled(_classes(region, Table.EVIDENCE))
     factor = sampling_factor(region) + region.tally(Calls.WARMUP) / max(1, later.calls)
     scaled = later if factor == 1 else Evidence(*(value * factor for value in later))
-    total = pooled([scaled, *first_calls(region)])
+    total = pooled([scaled, *_first_calls(region)])
     # Work on another stream is no part of the parent's span.
     return total._replace(unreported=0) if region.tally(Calls.APART) else total

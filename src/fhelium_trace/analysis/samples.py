@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.layout import Calls, Class, Series, Table
+from ..data.layout import Calls, Series, Table
 from ..data.model import RegionData, RunData
 from ..runtime import thresholds
-from .evidence import first_calls, pooled
 from .findings import Path
 from .run_analysis import Analysis
 
@@ -18,31 +17,25 @@ CLOCKS = {"host": Series.HOST, "device": Series.DEVICE, "ready": Series.READY}
 
 class RegionSample(NamedTuple):
     calls: int
-    total_ns: float  # of host or ready time, whichever is greater, with first and warm-up calls
-    first_calls: int  # one for each process
-    first_ns: float  # their part of the total
-    is_estimate: bool  # ready time counted, and not every call has one
+    errors: int
+    processes: int  # that made a first call
+    total_ns: float  # on the clock that reads most, with first and warm-up calls
+    later_ns: float  # a mean later call's part of that
+    is_estimate: bool  # not every call has that clock, or ready time had to give way
+    is_queued: bool  # its ready time is largely that of earlier work
     means_ns: dict[str, float]  # by clock, without first calls where there are others
     batches_ns: dict[str, list[float]]  # by clock, the mean call in successive stretches of time
+
+    @property
+    def outlasts_host(self) -> bool:
+        host_ns = self.means_ns.get("host", 0)
+        return self.means_ns.get("device", 0) > (1 + thresholds.EQUIVALENT_SHARE) * host_ns
 
 
 class RunSample(NamedTuple):
     wall_ns: float
     processes: tuple[Mapping[str, Any], ...]
     regions: dict[Name, RegionSample]
-
-
-def _first(region: RegionData) -> dict[str, tuple[float, float]]:
-    """For each clock, how many first calls its histogram holds, and their time."""
-    classes = first_calls(region)
-    timed = pooled(classes)
-    placed = pooled(each for kind, each in enumerate(classes) if kind != Class.UNPLACED)
-    host = (region.tally(Calls.FIRST), region.tally(Calls.FIRST_NS))
-    return {
-        "host": (0, 0) if region.tally(Calls.WARMUP) else host,
-        "device": (timed.calls, timed.device),
-        "ready": (placed.calls, placed.queued + placed.device),
-    }
 
 
 def _batches(region: RegionData, series: int) -> list[float]:
@@ -59,40 +52,48 @@ def _batches(region: RegionData, series: int) -> list[float]:
     return []
 
 
-def _region(region: RegionData) -> RegionSample:
-    first, means_ns = _first(region), {}
-    for clock, series in CLOCKS.items():
-        if (histogram := region.histograms.get(series)) is not None:
-            count, ns = first[clock] if histogram.count > first[clock][0] else (0, 0)
-            means_ns[clock] = max(0, histogram.total_ns - ns) / (histogram.count - count)
-    host_ns = float(region.tables[Table.CALLS, Calls.OUTERMOST_NS])
-    first_ns, ready_ns = float(region.tally(Calls.FIRST_NS)), 0.0
-    if "ready" in means_ns:
-        untimed = max(0, region.count(Series.HOST) - region.count(Series.READY))
-        ready_ns = region.histograms[Series.READY].total_ns + untimed * means_ns["ready"]
-        # Warm-up calls have only their host time, and the inner calls of a recursion do not count.
-        beyond_ns = host_ns - region.histograms[Series.HOST].total_ns
-        if beyond_ns < 0:
-            ready_ns *= host_ns / (host_ns - beyond_ns)
-        ready_ns += max(0, beyond_ns)
+def _total_and_later_ns(region: RegionData, series: int) -> tuple[float, float]:
+    """Warm-up calls have only their host time, and the inner calls of a recursion do not count."""
+    outermost_ns = region.tables.item(Table.CALLS, Calls.OUTERMOST_NS)
+    if Series.HOST not in region.histograms:
+        return outermost_ns, 0
+    host_ns = region.histograms[Series.HOST].total_ns
+    share = outermost_ns / host_ns if outermost_ns < host_ns else 1
+    total_ns = share * region.total_ns(series) + max(0, outermost_ns - host_ns)
+    return total_ns, share * region.later_mean_ns(series)
+
+
+def _region(region: RegionData, wall_ns: float) -> RegionSample:
+    means_ns = {c: region.later_mean_ns(s) for c, s in CLOCKS.items() if s in region.histograms}
+    series = Series.READY if "ready" in means_ns else Series.DEVICE
+    # Calls that queue up behind each other count the queue again and again.
+    overcounts = "ready" in means_ns and region.total_ns(series) > max(
+        wall_ns, region.total_ns(Series.HOST) * (1 + thresholds.EQUIVALENT_SHARE)
+    )
+    series = Series.DEVICE if overcounts else series
+    if series not in region.histograms or region.total_ns(series) <= region.total_ns(Series.HOST):
+        series = Series.HOST
+    own_ns = (1 + thresholds.QUEUED_SHARE) * means_ns.get("device", 0)
     return RegionSample(
         region.calls,
-        max(host_ns, ready_ns),
+        region.tally(Calls.ERRORS),
         region.tally(Calls.FIRST),
-        first["ready"][1] if ready_ns > host_ns and first["ready"][0] else first_ns,
-        ready_ns > host_ns and region.count(Series.READY) < region.calls,
-        means_ns,
-        {clock: _batches(region, CLOCKS[clock]) for clock in means_ns},
+        *_total_and_later_ns(region, series),
+        is_estimate=overcounts or region.count(series) < region.count(Series.HOST),
+        is_queued=means_ns.get("ready", 0) > own_ns,
+        means_ns=means_ns,
+        batches_ns={clock: _batches(region, CLOCKS[clock]) for clock in means_ns},
     )
 
 
 def sample_of(run: RunData) -> RunSample:
+    analysis = Analysis(run)
     return RunSample(
         max((process["wall_ms"] for process in run.processes), default=0) * 1e6,
         run.processes,
         {
-            (path, key): _region(region)
-            for path, keyed in Analysis(run).in_order.items()
+            (path, key): _region(region, analysis.wall_ms * 1e6)
+            for path, keyed in analysis.in_order.items()
             for key, region in keyed.items()
             if region.calls
         },

@@ -27,21 +27,28 @@ def critical_value(tail: float, freedom: float) -> float:
     return high
 
 
-def _log_mean(values_ns: Sequence[float]) -> tuple[float, float]:
-    """With that mean's own variance."""
+def _log_moments(values_ns: Sequence[float]) -> tuple[float, float]:
     logs = [math.log(max(1.0, value)) for value in values_ns]
     mean = math.fsum(logs) / len(logs)
-    return mean, math.fsum((each - mean) ** 2 for each in logs) / (len(logs) - 1) / len(logs)
+    return mean, math.fsum((each - mean) ** 2 for each in logs) / max(1, len(logs) - 1)
 
 
 def ratio_interval(
     base_ns: Sequence[float], new_ns: Sequence[float], risk: float
-) -> tuple[float, float, float]:
-    """New over base, in geometric means: the ratio, and ends that miss it with chance `risk`."""
-    (base, base_variance), (new, new_variance) = _log_mean(base_ns), _log_mean(new_ns)
-    variance, reach = base_variance + new_variance, 0.0
-    if variance > 1e-24:
-        parts = base_variance**2 / (len(base_ns) - 1) + new_variance**2 / (len(new_ns) - 1)
-        freedom = min(200.0, max(1.0, math.floor(10 * variance**2 / parts + 1e-9) / 10))
-        reach = min(100.0, critical_value(risk / 2, freedom) * math.sqrt(variance))
-    return math.exp(new - base), math.exp(new - base - reach), math.exp(new - base + reach)
+) -> tuple[float, float]:
+    """For new over base, in geometric means. It misses with chance `risk`.
+
+    A side with one value is taken to vary like the other.
+    """
+    (base, base_variance), (new, new_variance) = _log_moments(base_ns), _log_moments(new_ns)
+    n, m = len(base_ns), len(new_ns)
+    if base_variance + new_variance < 1e-24:
+        return math.exp(new - base), math.exp(new - base)
+    if min(n, m) == 1:
+        variance, freedom = (base_variance + new_variance) * (1 / n + 1 / m), n + m - 2.0
+    else:
+        a, b = base_variance / n, new_variance / m
+        variance, freedom = a + b, (a + b) ** 2 / (a * a / (n - 1) + b * b / (m - 1))
+    freedom = min(200.0, math.floor(10 * freedom + 1e-9) / 10)  # so that the cache serves
+    reach = min(100.0, critical_value(risk / 2, freedom) * math.sqrt(variance))
+    return math.exp(new - base - reach), math.exp(new - base + reach)

@@ -15,11 +15,11 @@ from ..recording.instrumenting import Instrumentation
 from ..recording.main_module import watch_main
 from ..recording.targets import MAIN, Target, parse_target
 from ..runtime.alerts import warn_once
+from . import recursion
 
 VARIABLE = "_FHELIUM_TRACE_TARGETS"
 _SCRIPT_VARIABLE = "_FHELIUM_TRACE_SCRIPT"
 _PACKAGE = __name__.partition(".")[0]
-_GREATEST_LIMIT = 2**31 - 1
 
 
 class _Script(NamedTuple):
@@ -68,20 +68,6 @@ def _make_way(script: _Script, loaded_before: Collection[str]) -> None:
                     del sys.modules[name]
 
 
-def _make_room_for_wrappers() -> None:
-    """A timed call takes two frames, so the recursion limit is twice what the program sees."""
-    get_limit, set_limit = sys.getrecursionlimit, sys.setrecursionlimit
-
-    def getrecursionlimit() -> int:
-        return get_limit() // 2
-
-    def setrecursionlimit(limit: int, /) -> None:
-        set_limit(2 * limit if 2 * limit <= _GREATEST_LIMIT else limit)
-
-    setrecursionlimit(get_limit())
-    sys.getrecursionlimit, sys.setrecursionlimit = getrecursionlimit, setrecursionlimit
-
-
 def _is_installed(script: types.ModuleType) -> bool:
     file = getattr(script, "__file__", None) or ""
     return "site-packages" in file or file.startswith(sysconfig.get_path("stdlib"))
@@ -92,7 +78,7 @@ def begin(loaded_before: Collection[str]) -> None:
     names, has_launcher = json.loads(os.environ.get(VARIABLE, "[[], true]"))
     script, handle = _find_script(), Instrumentation({})
     _make_way(script, loaded_before)
-    _make_room_for_wrappers()
+    recursion.make_room()
     targets = [parse_target(name) for name in names or [f"{MAIN}:*"]]
     in_script = [found for target in targets if (found := _as_the_scripts(target, script))]
     for target in (each for each in targets if each.parts[0] != MAIN):

@@ -17,8 +17,8 @@ from ..reports.view import ViewOptions
 from ..runtime.settings import default_directory
 
 _PAUSE_S = 1.0
-# A program can be without a store for a moment: after reset(), or between two steps of a launcher.
-_QUIET_TURNS = 2
+# A program is without a store for a moment as it starts, after reset(), and between two scripts.
+_QUIET_TURNS = 3
 _CLEAR = "\x1b[H\x1b[J"
 
 
@@ -57,7 +57,9 @@ def _follow(folder: str, only: list[str] | None, view: ViewOptions) -> list[str]
             followed, quiet = ours if ours in running else running[0], 0
             if (frame := _frame(followed, Screen(sys.stdout), view)) not in (None, shown):
                 print(shown := frame or "", end="", flush=True)
-        elif runs and (not followed or (quiet := quiet + 1) >= _QUIET_TURNS):
+        elif runs and (quiet := quiet + 1) >= _QUIET_TURNS:
+            if not followed:
+                print("Nothing is running there. This is the newest run.", file=sys.stderr)
             print(_CLEAR * (sys.stdout.isatty() and bool(followed)), end="")
             return ours or runs[0]
         elif followed and not runs and (quiet := quiet + 1) >= _QUIET_TURNS:

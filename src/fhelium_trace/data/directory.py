@@ -8,6 +8,8 @@ import time
 from ..runtime import launchers
 from ..runtime.settings import default_directory
 from ..runtime.thresholds import KEPT_RUNS
+from .files import replacing
+from .layout import CELL_BYTES, CHUNK_CELLS
 
 SNAPSHOT_SUFFIX, LIVE_SUFFIX, STORE_SUFFIX = ".ftrace", ".live", ".store"
 MEMBER_SUFFIX = ".member"  # a note by which a rank tells `run` its name
@@ -78,8 +80,11 @@ def members_of(supervisor_folder: str) -> list[str]:
 
 def mark_baseline(store: str) -> None:
     """A living process goes on writing to its store, so readers subtract what it holds now."""
-    with open(store, "rb") as source, open(store + BASELINE_SUFFIX, "wb") as copy:
-        copy.write(source.read())
+    with open(store, "rb") as source:
+        content = source.read()
+    if len(content) >= CHUNK_CELLS * CELL_BYTES:  # else it is still being made, and has no call
+        with replacing(store + BASELINE_SUFFIX) as copy:
+            copy.write(content)
 
 
 def remove_stores(live_directory: str, stores: list[str]) -> None:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from .layout import LATEST_CALLS, SLOWEST_CALLS
 
 # `ended_ns` counts from 1970. `extent_ns` is from entry to exit, and above `host_ns` only for a
-# generator. `queued_ns` and `device_ns` are -1 where they were not measured.
+# generator. `queued_ns` and `device_ns` are -1 where they were not measured. `thread` is 0 for
+# a duration that was given to `record`.
 MEASURED = [
     ("thread", "<u2"),
     ("gpu", "u1"),

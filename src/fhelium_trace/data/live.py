@@ -120,9 +120,9 @@ def _by_owner_and_series(
     return found
 
 
-def _times(table: NDArray[np.float64], age_ns: int | None) -> dict[str, float]:
+def _times(table: NDArray[np.float64], age_ns: int) -> dict[str, float]:
     since = float(table[Process.COVERED_SINCE_NS])
-    wall = max(float(table[Process.LATEST_NS]), since) if age_ns is None else age_ns
+    wall = max(float(table[Process.LATEST_NS]), since - 1, age_ns)
     covered = float(table[Process.COVERED_NS]) + (wall + 1 - since if since else 0)
     return {"wall_ms": wall / 1e6, "outside_ms": max(0.0, wall - covered) / 1e6}
 
@@ -132,7 +132,7 @@ def read_store(
 ) -> RunData:
     """The store's own process passes its `age_ns` and a fresher `process` record.
 
-    To anyone else, the process's time ends with the last entry or exit that the store shows.
+    To anyone else, the process's time ends where it said so, or with its last entry or exit.
     """
     if len(content) < layout.CELL_BYTES:
         raise ValueError("it is cut short")
@@ -144,6 +144,7 @@ def read_store(
     histograms = _by_owner_and_series(cells, (Kind.SUMMARY, Kind.NARROW, Kind.WIDE), _histogram)
     timelines = _by_owner_and_series(cells, (Kind.WINDOW,), _timeline)
     saved_process = descriptions.pop(layout.PROCESS, {})
+    age_ns = int(saved_process.pop("age_ns", 0)) if age_ns is None else age_ns
     times = _times(checks.checked_tables(tables[layout.PROCESS])[0], age_ns)
     record = checks.checked_process({**(process or saved_process), **times})
     identities = {owner: checks.checked_region_id(each) for owner, each in descriptions.items()}

@@ -46,6 +46,11 @@ def read_file(path: str) -> RunData:
             raise ValueError(f"cannot read {path}: it is damaged or cut short ({error})") from None
 
 
+def _readings(run: RunData) -> dict[tuple[str, str], float]:
+    """Each process's wall time. A worker keeps its id across a reset, but not its start."""
+    return {(each["id"], each["started"]): each["wall_ms"] for each in run.processes}
+
+
 def _runs_at(folder: str) -> list[list[str]]:
     if os.path.normpath(folder).endswith(directory.LIVE_SUFFIX) and directory.stores_in(folder):
         return [[os.path.normpath(folder).removesuffix(directory.LIVE_SUFFIX)]]
@@ -71,7 +76,7 @@ class Loader:
             seen: dict[tuple[str, str], tuple[str, float]] = {}
             for path in remaining:
                 run = self.read(path)
-                walls = {(each["id"], each["started"]): each["wall_ms"] for each in run.processes}
+                walls = _readings(run)
                 shared = walls.keys() & seen.keys()
                 if not shared:
                     seen.update((process, (path, wall)) for process, wall in walls.items())
@@ -143,17 +148,17 @@ class Loader:
 
     def read_ranks(self, ranks: Iterable[str]) -> Iterator[RunData]:
         """Each process once: a run has both forms after a dump(), or if a child outlived it."""
-        seen: set[str] = set()
+        seen: set[tuple[str, str]] = set()
         for rank in ranks:
             saved_path = rank + directory.SNAPSHOT_SUFFIX
             saved = self.read_each([saved_path] if os.path.exists(saved_path) else [])
             stores = self.read_each(directory.stores_in(rank + directory.LIVE_SUFFIX))
-            saved_ids = {process["id"] for run in saved for process in run.processes}
-            if stores and saved_ids <= {store.processes[0]["id"] for store in stores}:
+            saved_ids = {each for run in saved for each in _readings(run)}
+            if stores and saved_ids <= {each for run in stores for each in _readings(run)}:
                 saved = []
                 if _UNFINISHED not in self.remarks:
                     self.remarks.append(_UNFINISHED)
             for run in (*saved, *stores):
-                if seen.isdisjoint(ids := {process["id"] for process in run.processes}):
-                    seen |= ids
+                if seen.isdisjoint(ids := _readings(run).keys()):
+                    seen.update(ids)
                     yield run

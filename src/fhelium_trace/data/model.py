@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .histogram import Histogram, merge_histograms
 from .journal import Journal, journal_since, merge_journals, no_calls
-from .layout import WORDS, Calls, Resolved, Series, Table
+from .layout import WORDS, Calls, Class, Column, Resolved, Series, Table
 from .timeline import Timeline, merge_timelines
 
 Histograms = Mapping[int, Histogram]
@@ -63,6 +63,30 @@ class RegionData:
     def calls(self) -> int:
         return self.tally(Calls.WARMUP) + self.count(Series.HOST)
 
+    def first_calls(self, series: int) -> tuple[float, float]:
+        """How many first calls (one a process) a clock's histogram holds, and their time."""
+        if series == Series.HOST:
+            first = self.tally(Calls.FIRST), self.tally(Calls.FIRST_NS)
+            return (0, 0) if self.tally(Calls.WARMUP) else first
+        is_ready = series == Series.READY
+        classes = Class.UNPLACED if is_ready else Class.COUNT  # the unplaced are the last
+        sums = self.tables[Table.FIRST_EVIDENCE :][:classes].sum(axis=0).tolist()
+        return sums[Column.CALLS], sums[Column.DEVICE_NS] + is_ready * sums[Column.QUEUED_NS]
+
+    def later_mean_ns(self, series: int) -> float:
+        """Without the first calls, where there are others."""
+        histogram, (count, ns) = self.histograms[series], self.first_calls(series)
+        if histogram.count <= count:
+            return histogram.total_ns / histogram.count
+        return max(0, histogram.total_ns - ns) / (histogram.count - count)
+
+    def total_ns(self, series: int) -> float:
+        """Calls that lack this clock are taken to be like the later ones that have it."""
+        if series not in self.histograms:
+            return 0
+        lacking = max(0, self.count(Series.HOST) - self.count(series))
+        return self.histograms[series].total_ns + lacking * self.later_mean_ns(series)
+
     def untimed(self) -> dict[str, int]:
         """Why calls have no device time. Those that nothing accounts for yet are pending."""
         reasons = {reason: self.tally(column) for reason, column in _COUNTED_REASONS.items()}
@@ -96,12 +120,10 @@ def with_rank(region: RegionData, rank: int | None) -> RegionData:
     """All of `region` as one rank's. Its time is that of the clock that read more."""
     if rank is None or Series.HOST not in region.histograms:
         return region
-    host, device = region.histograms[Series.HOST], region.histograms.get(Series.DEVICE)
-    ns = max(host.total_ns, device.total_ns / device.count * host.count if device else 0)
-    first = (
-        (0, 0) if region.tally(Calls.WARMUP) else map(region.tally, (Calls.FIRST, Calls.FIRST_NS))
-    )
-    return replace(region, by_rank={rank: (host.count, ns, *first)})
+    clocks = [series for series in (Series.HOST, Series.DEVICE) if series in region.histograms]
+    series = max(clocks, key=region.later_mean_ns)
+    sums = region.count(Series.HOST), region.total_ns(series), *region.first_calls(series)
+    return replace(region, by_rank={rank: sums})
 
 
 def _sum_ranks(parts: Iterable[Mapping[int, Sequence[float]]]) -> dict[int, Sequence[float]]:
@@ -177,7 +199,7 @@ def _process_since(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> Mapp
     )
     return {
         **later,
-        "started": started.isoformat(timespec="milliseconds"),
+        "started": started.isoformat(timespec="microseconds"),
         "wall_ms": later["wall_ms"] - earlier["wall_ms"],
         "outside_ms": max(0.0, later["outside_ms"] - earlier["outside_ms"]),
     }

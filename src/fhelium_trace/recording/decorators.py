@@ -85,7 +85,7 @@ class Decorator:
         """A timed `forward` for one torch.nn.Module."""
         if "forward" in vars(module):  # as in what torch.compile returns
             return make_proxy(module.forward, self._named(None, label, ""), self._per_call)
-        return types.MethodType(self.labelled(type(module).forward, label), module)
+        return types.MethodType(self.labelled(models.class_forward(module), label), module)
 
     def _named(self, target: Any, name: Name, suffix: str) -> Spec:
         label = _own_label(target) if name is None else name

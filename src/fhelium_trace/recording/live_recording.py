@@ -69,10 +69,12 @@ class Recording:
             **describe_process(may_ask_driver=backend.core.may_use_cuda()),
         }
 
-    def save_description(self, settings: Settings) -> None:
-        """For whoever reads the store if this process is killed."""
+    def save_description(self, settings: Settings, ended_ns: int | None = None) -> None:
+        """For another process that reads the store."""
         record = self.describe(settings)
-        if self._descriptions < _MOST_DESCRIPTIONS:
+        if ended_ns is not None:
+            record["age_ns"] = ended_ns - self._start.clock_ns
+        if self._descriptions < _MOST_DESCRIPTIONS or ended_ns is not None:
             self._descriptions += 1
             self.store.add_text(layout.PROCESS, json.dumps(record).encode())
 

@@ -6,12 +6,26 @@ go into the module beside it, and bind it anew in each copy.
 """
 
 import copy
+import functools
 import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
 Methods = dict[str, Callable[..., Any]]
+
+
+def class_forward(module: Any) -> Callable[..., Any]:
+    """A GraphModule's class gets a new `forward` whenever its graph is recompiled."""
+    fixed: Callable[..., Any] = type(module).forward
+    if not isinstance(module, getattr(sys.modules.get("torch.fx"), "GraphModule", ())):
+        return fixed
+
+    @functools.wraps(fixed)
+    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return type(self).forward(self, *args, **kwargs)
+
+    return forward
 
 
 def _own_methods(module: Any) -> Methods:
@@ -34,15 +48,19 @@ def _replicate_for_data_parallel(module: Any) -> Any:
 
 def __reduce_ex__(module: Any, protocol: int) -> Any:
     """A copy stays timed. A pickle holds nothing of ours, so that it loads anywhere."""
-    kind: Any = type(module)
-    recipe, methods = kind.__reduce_ex__(module, protocol), _own_methods(module)
-    if isinstance(recipe, str) or len(recipe) < 3 or not isinstance(recipe[2], dict):
-        return recipe
-    make, arguments, state, *rest = recipe
-    state = {name: value for name, value in state.items() if name not in methods}
+    methods = _own_methods(module)
+    set_aside = {name: vars(module).pop(name) for name in methods}
+    try:
+        recipe = module.__reduce_ex__(protocol)
+        if isinstance(recipe, str):
+            return recipe
+        parts: list[Any] = [dict(part) if part is vars(module) else part for part in recipe]
+    finally:
+        vars(module).update(set_aside)
+    make, *rest = parts
     if sys._getframe(1).f_globals is vars(copy):
-        return (lambda *given: bind(make(*given), methods), arguments, state, *rest)
-    return (make, arguments, state, *rest)
+        return (lambda *given: bind(make(*given), methods), *rest)
+    return (make, *rest)
 
 
 COPY_METHODS: Methods = {

@@ -5,10 +5,10 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from .proxy import is_published
+from .proxy import TimedCallable, is_published
 from .wrappers import retire
 
 _ABSENT = object()
@@ -35,6 +35,27 @@ def _functions(member: Any) -> list[Any]:
     return [member.__func__ if is_bound else member]
 
 
+class _Attributes(dict[str, Any]):
+    """A stand-in's `__dict__`. It keeps two entries from `functools.wraps`, which would hand them
+    to the program's own decorators."""
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in super().__iter__() if name not in ("__call__", "__signature__"))
+
+    def keys(self) -> Any:
+        return list(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _show_signature(stand_in: types.FunctionType, original: Any) -> None:
+    """For `getfullargspec`, unless it would keep `eval_str=True` from evaluating annotations."""
+    with contextlib.suppress(AttributeError, NameError, TypeError, ValueError):
+        if not any(isinstance(each, str) for each in original.__annotations__.values()):
+            vars(stand_in)["__signature__"] = inspect.signature(original)
+
+
 class Patch:
     """Shared by all who ask for the same thing, so that it is timed once, until all let go."""
 
@@ -45,6 +66,10 @@ class Patch:
         self._users = 1
         self._former_name: str | None = None
         was_published = isinstance(owner, types.ModuleType) and is_published(original)
+        if isinstance(timed, types.FunctionType | TimedCallable):
+            object.__setattr__(timed, "__dict__", _Attributes(vars(timed)))
+        if isinstance(timed, types.FunctionType):
+            _show_signature(timed, original)
         setattr(owner, attribute, timed)
         if isinstance(owner, types.ModuleType):
             _rebind_aliases(owner, original, timed)

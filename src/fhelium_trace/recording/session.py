@@ -177,6 +177,11 @@ class Session:
 
                 shutil.rmtree(self._unsaved, ignore_errors=True)
 
+    def describe_in_store(self) -> None:
+        """Give this process a store even if only its workers record. At exit, note the end."""
+        with self._lock:
+            (self._recording or self._open()).save_description(self.settings, self.ended_ns)
+
     def _forget_children(self, keeping: Collection[str]) -> None:
         for store in set(self.child_stores()).difference(keeping):
             if self._closed or directory.has_ended(store):

@@ -162,10 +162,6 @@ def _disguise(wrapper: types.FunctionType, function: types.FunctionType) -> None
     """For tools that do not follow `__wrapped__`. None of this changes how it is called."""
     wrapper.__defaults__, wrapper.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     vars(wrapper)["__numba__"] = "__wrapped__"  # names what Numba is to compile instead
-    # A fixed signature would keep `inspect.signature(eval_str=True)` from evaluating strings.
-    with contextlib.suppress(NameError, TypeError, ValueError):
-        if not any(isinstance(each, str) for each in function.__annotations__.values()):
-            vars(wrapper)["__signature__"] = inspect.signature(function)
 
 
 def retire(stand_in: Any) -> None:

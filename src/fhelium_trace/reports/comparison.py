@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from ..analysis.comparison import Change, Outcome, RegionChange
+from ..analysis.changes import Change
+from ..analysis.comparison import Outcome, RegionChange
 from ..analysis.units import counted, duration, listed
 from .layout import Screen
 from .tables import Row, Table
@@ -95,12 +96,15 @@ def _method(outcome: Outcome) -> Iterator[str]:
     if judged := [basis for basis in ("runs", "windows") if basis in bases]:
         yield (
             f"Ratios are new over base, judged on {' or '.join(judged)}. On each clock, the"
-            f" intervals of {counted(matched, 'region')} hold together at 95%."
+            f" intervals of {counted(matched, 'region')} hold together at 90%: a 5% risk each way."
         )
     if None in bases:
         yield "An interval takes two runs a side or, for host and device, a few time windows."
     if any(region.is_estimate for region in outcome.regions):
-        yield "~ marks totals in which calls without a ready time are taken to be like the rest."
+        yield (
+            "~ marks estimates: some calls had no device time, or they queued up behind each other,"
+            " and device time stands in for ready time."
+        )
 
 
 def _gate(outcome: Outcome) -> str:
@@ -114,8 +118,10 @@ def _gate(outcome: Outcome) -> str:
         names = [name for name, change in changes if change.fails]
         return f"FAILED: shown to be more than {limit} slower: {listed(names, 8)}."
     line = 1 + (outcome.fail_above or 0)
-    suspects = [name for name, change in changes if change.ratio > line]
+    suspects = [name for name, each in changes if each.ratio > line >= (each.low or 0)]
+    batched = [name for name, each in changes if (each.low or 0) > line]
     doubt = f" Above it, but undecided: {listed(suspects)}." if suspects else ""
+    doubt += f" Longer calls, but fewer and less in all: {listed(batched)}." if batched else ""
     return f"Passed: no slowdown is shown to be above {limit}.{doubt}"
 
 

@@ -28,7 +28,7 @@ class _Track(NamedTuple):
 
     def __str__(self) -> str:
         if not self.is_device:
-            return f"host thread {self.number}"
+            return f"host thread {self.number}" if self.number else "given to record()"
         return (
             f"GPU {self.number}, {f'stream {self.stream:#x}' if self.stream else 'default stream'}"
         )
@@ -41,7 +41,8 @@ def _slices(report: Report) -> dict[_Track, list[_Slice]]:
             last, whole = (printable(full_name(each, identity.key)) for each in (path[-1:], path))
             regions[journal.mark_of(identity)] = len(path), json.dumps(last), json.dumps(whole)
     pids = {journal.mark_of(each["id"]): pid for pid, each in enumerate(report.run.processes, 1)}
-    calls, origin_ns = report.run.journal, span_of_run_ns(report.run.processes)[0]
+    calls, start_ns = report.run.journal, span_of_run_ns(report.run.processes)[0]
+    origin_ns = int((calls["ended_ns"] - calls["extent_ns"]).min(initial=start_ns))
     is_slow = journal.slowest(calls, "host_ns") | journal.slowest(calls, "device_ns")
     tracks: dict[_Track, list[_Slice]] = defaultdict(list)
     for number, (call, slow) in enumerate(zip(calls.tolist(), is_slow.tolist(), strict=True), 1):

@@ -34,8 +34,8 @@ def _share(ms: float | None, wall_ms: float) -> str:
     return "-" if ms is None or not wall_ms else percent(ms / wall_ms)
 
 
-def _name(region: RegionStats, depth: int = 0) -> str:
-    return printable(full_name(region.path[depth:], region.key))
+def _name(region: RegionStats) -> str:
+    return printable(full_name(region.path, region.key))
 
 
 def _extra(region: RegionStats, sort: str | None) -> dict[str, str]:
@@ -47,14 +47,8 @@ def _extra(region: RegionStats, sort: str | None) -> dict[str, str]:
 
 def region_table(report: Report) -> Table:
     wall_ms, sort = report.analysis.wall_ms, report.view.sort
-    indents: dict[tuple[str, ...], int] = {(): -1}
     rows, figures = [], dict[str, str]()
-    for region in report.regions:
-        # A region whose parent has no row, as under a filter, shows that part of its path.
-        above = 0 if sort else len(region.path) - 1
-        while region.path[:above] not in indents:
-            above -= 1
-        depth = indents[region.path] = indents[region.path[:above]] + 1
+    for region, (name, _, depth) in zip(report.regions, report.places, strict=True):
         figures = {
             "calls": f"{region.calls:,}",
             "share": "-" if region.run_share is None else percent(region.run_share),
@@ -65,7 +59,7 @@ def region_table(report: Report) -> Table:
             **_extra(region, sort),
         }
         verdict = region.verdict + (" !" if region.diverges else "")
-        rows.append(Row(_name(region, above), [*figures.values()], verdict, depth, region.diverges))
+        rows.append(Row(name, [*figures.values()], verdict, depth, region.diverges))
     if not report.view.selects:
         outside = _share(sum(process["outside_ms"] for process in report.run.processes), wall_ms)
         cells = [outside if heading in ("share", "self") else "" for heading in figures]

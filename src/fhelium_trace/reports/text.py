@@ -31,8 +31,8 @@ def percent_encoded(text: str, reserved: str, *, ascii_only: bool = False) -> st
 
 def span_of_run_ns(processes: Sequence[Process]) -> tuple[int, int]:
     """Its start and end, from 1970. A process's start is known to the millisecond."""
-    starts = [round(datetime.fromisoformat(p["started"]).timestamp() * 1e3) for p in processes]
-    ends = [start + 1 + math.ceil(p["wall_ms"]) for start, p in zip(starts, processes, strict=True)]
+    starts = [int(datetime.fromisoformat(p["started"]).timestamp() * 1e3 + 0.01) for p in processes]
+    ends = [start + 2 + math.ceil(p["wall_ms"]) for start, p in zip(starts, processes, strict=True)]
     return min(starts, default=0) * 10**6, max(ends, default=0) * 10**6
 
 

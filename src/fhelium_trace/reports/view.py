@@ -4,14 +4,14 @@ import fnmatch
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from ..analysis.run_analysis import Analysis
 from ..analysis.stats import Finding, RegionStats
 from ..data.model import RegionData, RunData
 from ..runtime.alerts import suggestion
 from ..runtime.settings import choice, flag
-from .text import full_name
+from .text import full_name, printable
 
 # Greatest first. What was not measured comes last.
 _ORDERS: dict[str, Callable[[RegionStats], Any]] = {
@@ -61,6 +61,14 @@ def checked_view(options: ViewOptions) -> View:
     )
 
 
+class Place(NamedTuple):
+    """Where a region stands in the tree as it is shown."""
+
+    name: str
+    parent: int | None
+    depth: int
+
+
 @dataclass(frozen=True)
 class Report:
     run: RunData
@@ -105,6 +113,25 @@ class Report:
             for key, data in keyed.items()
             if self._matches(path, key)
         }
+
+    @cached_property
+    def places(self) -> list[Place]:
+        """For each of `regions`. A parent that is not shown, or is several keys, has no row to hang
+        under, and stays in the name."""
+        rows: dict[tuple[str, ...], int] = {}
+        places: list[Place] = []
+        for index, region in enumerate(self.regions):
+            above = 0 if self.view.sort else len(region.path) - 1
+            while above and region.path[:above] not in rows:
+                above -= 1
+            parent = rows.get(region.path[:above])
+            depth = 0 if parent is None else places[parent].depth + 1
+            places.append(
+                Place(printable(full_name(region.path[above:], region.key)), parent, depth)
+            )
+            if len(self.analysis.tree[region.path]) == 1:
+                rows[region.path] = index
+        return places
 
     def data(self, region: RegionStats) -> RegionData:
         return self.analysis.tree[region.path][region.key]

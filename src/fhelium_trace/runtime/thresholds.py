@@ -65,11 +65,16 @@ OVERHEAD_RATIO = 10.0
 # Comparing runs ---------------------------------------------------------------------------------
 
 # The chance that any of a clock's intervals misses, shared out among the regions and the wall time.
-COMPARISON_RISK = 0.05
+# Half is on either side, so that a gate, which looks at one, has the usual 5%.
+COMPARISON_RISK = 0.1
 # Faster or slower needs the whole interval beyond this, which clocks and code layout alone can do.
 CHANGE_SHARE = 0.01
 # Equivalent needs it all within this, unless the user has said what slowdown matters.
 EQUIVALENT_SHARE = 0.05
+# Ready time that is this much above the device span says more of earlier work than of the region.
+QUEUED_SHARE = 0.25
+# Runs whose calls differ by this factor have not done the same work, or not in the same pieces.
+CALLS_RATIO = 1.1
 # Within one run, windows are judged in this many batches: more would be less independent,
 MOST_BATCHES = 6
 # and fewer say next to nothing of their spread.

@@ -366,6 +366,7 @@ int call_record(Region *region, int64_t host_ns, int64_t device_ns) {
     int64_t now = now_ns();
     call->host_ns = host_ns;
     call->entered_ns = now - host_ns;
+    call->thread = 0; /* nobody knows where or when it ran */
     if (call->nested &&
         (call->parent->children_ns += Py_MIN(host_ns, INT64_MAX / 4)) > INT64_MAX / 2)
         call->parent->children_ns = INT64_MAX / 2;

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...data import layout
 from ...data.layout import CALL_RECORD, CALLS_A_CELL, WINDOW_COUNTS, Grid, Kind
+from . import state
 
 if TYPE_CHECKING:
     from .store import Store
@@ -42,13 +43,13 @@ class Timeline:
             offset = self._cells.pop((key, page))
             _, *moved = _WINDOW.unpack_from(buffer, offset)
             target = self._cells.setdefault((new_key, page), offset)
-            _WINDOW.pack_into(buffer, offset, *[0] * (len(moved) + 1))
+            state.write(_WINDOW, buffer, offset, *[0] * (len(moved) + 1))
             if target != offset:
                 self._spare.setdefault(page, []).append(offset)
             _, *there = _WINDOW.unpack_from(buffer, target)
             count, total_ns, *counts = (a + b for a, b in zip(moved, there, strict=True))
             counts = [min(_FULL, each) for each in counts]
-            _WINDOW.pack_into(buffer, target, new_key, count, total_ns, *counts)
+            state.write(_WINDOW, buffer, target, new_key, count, total_ns, *counts)
 
     def add(self, at_ns: int, value_ns: int) -> None:
         if not self._grid.holds(at_ns):
@@ -65,8 +66,8 @@ class Timeline:
             )
         buffer, place = self._store.buffer, offset + _HEAD.size + index * _COUNT.size
         _, count, total_ns = _HEAD.unpack_from(buffer, offset)
-        _COUNT.pack_into(buffer, place, min(_FULL, _COUNT.unpack_from(buffer, place)[0] + 1))
-        _HEAD.pack_into(buffer, offset, key, count + 1, total_ns + value_ns)
+        state.write(_COUNT, buffer, place, min(_FULL, _COUNT.unpack_from(buffer, place)[0] + 1))
+        state.write(_HEAD, buffer, offset, key, count + 1, total_ns + value_ns)
 
 
 class _Entries:
@@ -79,7 +80,7 @@ class _Entries:
         if cell not in self._cells:
             self._cells[cell] = self._store.new_cell(Kind.CALLS, layout.PROCESS, 0, 0)
         offset = self._cells[cell] + place * CALL_RECORD.size
-        CALL_RECORD.pack_into(self._store.buffer, offset, *call)
+        state.write(CALL_RECORD, self._store.buffer, offset, *call)
 
 
 class Latest(_Entries):

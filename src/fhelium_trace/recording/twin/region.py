@@ -167,7 +167,7 @@ class Region:
         with state.lock:
             now = state.now_ns()
             call.host_ns, call.entered_ns = host_ns, now - host_ns
-            record = call.as_record(now, False)
+            record = call.as_record(now, False)._replace(thread=0)
             if call.billed is not None:
                 call.billed.children_ns += host_ns
             call.file_host_side(record, Calls.NO_DEVICE if device_ns < 0 else TIMED, *self._work)
@@ -182,3 +182,5 @@ class Region:
                     call = self._open.pop()
                     if call.is_live:
                         call.discard(in_its_context=False)
+                    elif call.end_range is not None:
+                        call.end_range()

@@ -1,9 +1,10 @@
 """What the twin's parts share."""
 
+import struct
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -25,3 +26,8 @@ store: "Store | None" = None
 session: "Session"
 limits: Thresholds
 now_ns: Callable[[], int] = time.perf_counter_ns
+
+
+def write(shape: struct.Struct, buffer: Any, offset: int, *values: object) -> None:
+    """`pack_into` would zero the place first, and another process may be reading it."""
+    buffer[offset : offset + shape.size] = shape.pack(*values)

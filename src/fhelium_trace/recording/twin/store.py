@@ -44,7 +44,7 @@ class Store:
         self._used += CELL_BYTES
         if self._used > len(self.buffer):
             self._grow()
-        layout.CELL_HEADER.pack_into(self.buffer, offset, owner, part, series, kind)
+        state.write(layout.CELL_HEADER, self.buffer, offset, owner, part, series, kind)
         return offset + layout.CELL_HEADER.size
 
     def _grow(self) -> None:
@@ -103,14 +103,14 @@ class Figures:
 
     def put(self, table: int, column: int, value: float) -> None:
         offset = self._cell(Kind.SUMS, table) + column * 8
-        _DOUBLE.pack_into(self.store.buffer, offset, value)
+        state.write(_DOUBLE, self.store.buffer, offset, value)
 
     def add_to(self, table: int, column: int, *amounts: float) -> None:
         """Add to a column and those that follow it."""
         offset = self._cell(Kind.SUMS, table) + column * 8
         buffer = self.store.buffer
         for amount in amounts:
-            _DOUBLE.pack_into(buffer, offset, _DOUBLE.unpack_from(buffer, offset)[0] + amount)
+            state.write(_DOUBLE, buffer, offset, _DOUBLE.unpack_from(buffer, offset)[0] + amount)
             offset += 8
 
     def _add_run(self, series: int, low: int, high: int, count: int) -> None:
@@ -118,13 +118,13 @@ class Figures:
         total, upper, inverted_min, greatest = _SUMMARY.unpack_from(self.store.buffer, offset)
         total += (upper << 64) + (low + high) * count // 2
         extremes = max(inverted_min, low ^ _WORD_MASK), max(greatest, high)
-        _SUMMARY.pack_into(self.store.buffer, offset, total & _WORD_MASK, total >> 64, *extremes)
+        state.write(_SUMMARY, self.store.buffer, offset, total & _WORD_MASK, total >> 64, *extremes)
         bucket = layout.bucket_of(high)
         for kind, word, width in ((Kind.NARROW, _NARROW, NARROW_COUNTS), (Kind.WIDE, _WIDE, WORDS)):
             offset = self._cell(kind, series, bucket // width) + bucket % width * word.size
             tally = word.unpack_from(self.store.buffer, offset)[0] + count
             if tally < 256**word.size:
-                word.pack_into(self.store.buffer, offset, tally)
+                state.write(word, self.store.buffer, offset, tally)
                 return
 
     def add(self, series: int, value_ns: int) -> None:

@@ -74,7 +74,6 @@ def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> di
             clock["windows"] = _windows(data.timelines[series], data.histograms[series], span_ns)
         clocks[name] = clock
     return {
-        "name": printable(full_name(region.path[-1:], region.key)),
         "path": printable(full_name(region.path, region.key)),
         "calls": region.calls,
         "share": region.run_share,
@@ -112,10 +111,10 @@ def page_data(report: Report) -> dict[str, Any]:
     numbers: dict[tuple[Any, ...], int] = {}
     for number, region in enumerate(report.regions):
         numbers[region.path, region.key] = number
-        numbers.setdefault((region.path,), number)  # all keys share the children
+        numbers.setdefault((region.path,), number)  # a finding may be of all keys
     regions = [_region(report, region, span_ns) for region in report.regions]
-    for shown, region in zip(regions, report.regions, strict=True):
-        shown["parent"] = None if report.view.sort else numbers.get((region.path[:-1],))
+    for shown, place in zip(regions, report.places, strict=True):
+        shown.update(place._asdict())
     findings = [
         {
             "region": numbers.get((each.path, each.key), numbers.get((each.path,))),

@@ -75,18 +75,17 @@ class Tree {
   }
 
   // Those that match, with the regions around them.
-  visible(siblings, depth, text) {
+  visible(siblings, text) {
     return siblings.flatMap((region) => {
-      const inner = this.visible(region.children, depth + 1, text);
+      const inner = this.visible(region.children, text);
       const matches = region.path.toLowerCase().includes(text)
         && (!this.flagged.checked || region.diverges || region.stragglers.length > 0);
-      region.depth = depth;
       return matches || inner.length ? [region, ...(region.isFolded ? [] : inner)] : [];
     });
   }
 
   show(atLeast = 0) {
-    this.listed = this.visible(this.roots, 0, this.filter.value.trim().toLowerCase());
+    this.listed = this.visible(this.roots, this.filter.value.trim().toLowerCase());
     this.drawn = 0;
     this.body.replaceChildren();
     document.getElementById("shown").textContent = this.listed.length < this.regions.length
@@ -119,7 +118,7 @@ class Tree {
     region.button = html("button", {
       type: "button", class: "name", title: region.path, "aria-expanded": false,
       onclick: () => this.toggle(region),
-    }, region.parent == null ? region.path : region.name);
+    }, region.name);
     const indent = `padding-left:${Math.min(region.depth, 10)}rem`;
     return html("tr", { class: "region" },
       html("td", {}, html("div", { class: "label", style: indent }, region.fold, region.button)),
