@@ -10,7 +10,7 @@ from .analysis.comparison import Outcome, compare_runs
 from .analysis.samples import RunSample, sample_of
 from .analysis.stats import plain
 from .data.loading import Loader
-from .data.model import RunData
+from .data.model import RunData, readings
 from .runtime.settings import number
 
 Runs = Snapshot | PathLike | Iterable[Snapshot | PathLike]
@@ -50,9 +50,9 @@ def read_side(label: str, given: Runs, loader: Loader) -> list[RunSample]:
     seen: set[tuple[str, str]] = set()
     read = [sample_of(run) for run in _runs(given, loader)]
     for sample in sorted(read, key=lambda each: (-len(each.processes), -each.wall_ns)):
-        processes = {(process["id"], process["started"]) for process in sample.processes}
+        processes = readings(sample.processes)
         if sample.regions and seen.isdisjoint(processes):
-            seen |= processes
+            seen.update(processes)
             samples.append(sample)
     if not samples:
         raise ValueError(f"the {label} side recorded nothing, so there is nothing to compare")

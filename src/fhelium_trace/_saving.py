@@ -10,7 +10,7 @@ from ._snapshot import Snapshot, write_text
 from .data import directory
 from .data.archive import write_archive
 from .data.loading import Loader
-from .data.model import RunData, merge_runs
+from .data.model import RunData, has_calls, merge_runs
 from .recording import session
 from .recording.live_recording import warn_unwritable
 from .runtime import launchers
@@ -86,7 +86,7 @@ def save_and_report(run_targets: Sequence[str] | None = None) -> None:
     is_member = current.supervised and not current.is_supervisor
     outliving = _outliving_stores()
     run = collect(loader, outliving)
-    recorded = bool(Snapshot(run)._analysis.tree)
+    recorded = has_calls(run)
     if output and recorded:
         try:
             sources.append(_save_in(output, run))
@@ -100,7 +100,6 @@ def save_and_report(run_targets: Sequence[str] | None = None) -> None:
         )
     if members := directory.members_of(current.folder):
         run, sources = merge_runs([run, *loader.read_ranks(members)]), [output] if output else []
-    recorded = bool(Snapshot(run)._analysis.tree)
     if is_safe:  # else the live stores are all there is
         current.close(outliving)
     if launch is not None and sources and output:
@@ -108,7 +107,7 @@ def save_and_report(run_targets: Sequence[str] | None = None) -> None:
         loader.remarks.append(f"This is rank 0 of {launch.size:,}; the command below merges all.")
     if is_member or (launch is not None and launch.rank) or not current.settings.report:
         return
-    if recorded:
+    if has_calls(run):
         _print(Snapshot(run, sources, loader.remarks))
     elif run_targets is not None and current.settings.mode != "off":
         wanted = ", ".join(run_targets) or "the script's own functions"

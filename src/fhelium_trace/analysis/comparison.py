@@ -168,7 +168,7 @@ def _warnings(base: Sequence[RunSample], new: Sequence[RunSample]) -> Iterator[s
                 f" {listed(sorted(after))} in the new."
             )
     for label, side in (("base", base), ("new", new)):
-        if len({tuple(sorted(run.regions, key=str)) for run in side}) > 1:
+        if len({frozenset(run.regions) for run in side}) > 1:
             yield f"The {label} runs do not all have the same regions. Are they of one program?"
     if len(base) == len(new) == 1:
         yield (

@@ -36,7 +36,7 @@ def _shown_paths(run: RunData) -> dict[RegionId, Path]:
 def _tree(run: RunData, paths: dict[RegionId, Path]) -> dict[Path, Keyed]:
     parts: dict[Path, dict[str | None, list[RegionData]]] = defaultdict(lambda: defaultdict(list))
     for identity, region in run.regions.items():
-        if region.calls or region.tally(Calls.OPEN) or region.histograms:
+        if region.was_entered:
             parts[paths[identity]][identity.key].append(region)
     return {
         path: {key: merge_regions(regions) for key, regions in keyed.items()}
@@ -63,6 +63,12 @@ class Analysis:
     def __init__(self, run: RunData) -> None:
         self._run = run
         self.wall_ms: float = sum(process["wall_ms"] for process in run.processes)
+        self.outside_ms: float = sum(process["outside_ms"] for process in run.processes)
+        self.ratio: float = max(
+            (p["ratio"] for p in run.processes), default=thresholds.DEFAULT_RATIO
+        )
+        self._gap_ms = max((p["gap_ms"] for p in run.processes), default=thresholds.DEFAULT_GAP_MS)
+        self._sampled = any(process["mode"] == "sampled" for process in run.processes)
         self.shown_paths = _shown_paths(run)
         self.tree = _tree(run, self.shown_paths)
         self._children: dict[Path, list[RegionData]] = defaultdict(list)
@@ -74,11 +80,10 @@ class Analysis:
                 self._synced.update(path[: depth + 1] for depth in range(len(path)))
 
     def _context(self, paths: Sequence[Path]) -> Context:
-        processes = self._run.processes
         return Context(
-            ratio=max((p["ratio"] for p in processes), default=thresholds.DEFAULT_RATIO),
-            gap_ns=max((p["gap_ms"] for p in processes), default=thresholds.DEFAULT_GAP_MS) * 1e6,
-            sampled=any(process["mode"] == "sampled" for process in processes),
+            ratio=self.ratio,
+            gap_ns=self._gap_ms * 1e6,
+            sampled=self._sampled,
             own=pooled(
                 self._whole(region) for path in paths for region in self.tree[path].values()
             ),

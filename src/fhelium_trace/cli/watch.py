@@ -75,10 +75,8 @@ def watch(path: str | None, view: ViewOptions) -> int:
     )
     if os.path.isfile(folder):
         raise ValueError(f"--watch needs an output directory, and {folder} is a file")
-    is_one_run = folder.endswith(directory.LIVE_SUFFIX) and directory.stores_in(folder)
-    only = [folder.removesuffix(directory.LIVE_SUFFIX)] if is_one_run else None
     try:
-        ranks = _follow(folder, only, view)
+        ranks = _follow(folder, directory.live_run_at(folder), view)
     except KeyboardInterrupt:
         return 0
     loader = Loader()

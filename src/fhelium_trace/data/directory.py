@@ -136,6 +136,13 @@ def runs_in(directory: str) -> list[list[str]]:
     return _launches(changed)
 
 
+def live_run_at(folder: str) -> list[str] | None:
+    """The run, as `runs_in` gives one, if `folder` is its own live directory."""
+    folder = os.path.normpath(folder)
+    is_live = folder.endswith(LIVE_SUFFIX) and stores_in(folder)
+    return [folder.removesuffix(LIVE_SUFFIX)] if is_live else None
+
+
 def is_alive(pid: int) -> bool:
     import psutil
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from . import archive, directory, layout
 from .live import read_store
-from .model import RunData, merge_runs, run_since
+from .model import RunData, merge_runs, readings, run_since
 
 # What a parser raises when a file has the right start and the wrong inside.
 _DAMAGE = (
@@ -46,14 +46,9 @@ def read_file(path: str) -> RunData:
             raise ValueError(f"cannot read {path}: it is damaged or cut short ({error})") from None
 
 
-def _readings(run: RunData) -> dict[tuple[str, str], float]:
-    """Each process's wall time. A worker keeps its id across a reset, but not its start."""
-    return {(each["id"], each["started"]): each["wall_ms"] for each in run.processes}
-
-
 def _runs_at(folder: str) -> list[list[str]]:
-    if os.path.normpath(folder).endswith(directory.LIVE_SUFFIX) and directory.stores_in(folder):
-        return [[os.path.normpath(folder).removesuffix(directory.LIVE_SUFFIX)]]
+    if run := directory.live_run_at(folder):
+        return [run]
     if not (runs := directory.runs_in(folder)):
         raise ValueError(f"cannot read {folder}: it holds no saved run")
     return runs
@@ -76,7 +71,7 @@ class Loader:
             seen: dict[tuple[str, str], tuple[str, float]] = {}
             for path in remaining:
                 run = self.read(path)
-                walls = _readings(run)
+                walls = readings(run.processes)
                 shared = walls.keys() & seen.keys()
                 if not shared:
                     seen.update((process, (path, wall)) for process, wall in walls.items())
@@ -153,12 +148,12 @@ class Loader:
             saved_path = rank + directory.SNAPSHOT_SUFFIX
             saved = self.read_each([saved_path] if os.path.exists(saved_path) else [])
             stores = self.read_each(directory.stores_in(rank + directory.LIVE_SUFFIX))
-            saved_ids = {each for run in saved for each in _readings(run)}
-            if stores and saved_ids <= {each for run in stores for each in _readings(run)}:
+            saved_ids = {each for run in saved for each in readings(run.processes)}
+            if stores and saved_ids <= {each for run in stores for each in readings(run.processes)}:
                 saved = []
                 if _UNFINISHED not in self.remarks:
                     self.remarks.append(_UNFINISHED)
             for run in (*saved, *stores):
-                if seen.isdisjoint(ids := _readings(run).keys()):
+                if seen.isdisjoint(ids := readings(run.processes).keys()):
                     seen.update(ids)
                     yield run

@@ -63,6 +63,10 @@ class RegionData:
     def calls(self) -> int:
         return self.tally(Calls.WARMUP) + self.count(Series.HOST)
 
+    @property
+    def was_entered(self) -> bool:
+        return bool(self.calls or self.tally(Calls.OPEN) or self.histograms)
+
     def first_calls(self, series: int) -> tuple[float, float]:
         """How many first calls (one a process) a clock's histogram holds, and their time."""
         if series == Series.HOST:
@@ -104,6 +108,15 @@ class RunData:
     regions: Mapping[RegionId, RegionData] = field(default_factory=dict)
     costs: Histograms = field(default_factory=dict)  # by Cost
     journal: Journal = field(default_factory=no_calls)
+
+
+def has_calls(run: RunData) -> bool:
+    return any(region.was_entered for region in run.regions.values())
+
+
+def readings(processes: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], float]:
+    """Each process's wall time. A worker keeps its id across a reset, but not its start."""
+    return {(each["id"], each["started"]): each["wall_ms"] for each in processes}
 
 
 def _merge_series(

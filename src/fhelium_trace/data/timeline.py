@@ -61,6 +61,10 @@ class Timeline:
         is_cut = (levels > RECENT_LEVEL) & (starts < recent_ns)
         return starts, np.where(is_cut, np.minimum(ends, recent_ns), ends)
 
+    def spans_within_ns(self, first_ns: int, last_ns: int) -> Integers:
+        """The same two rows, cut to the run: the first and last windows reach beyond it."""
+        return np.asarray(np.maximum(first_ns, np.minimum(last_ns, self.spans_ns())))
+
     def percentiles_ns(self, *shares: float) -> Floats:
         """A row for each share, with each window's value: the middle of a bucket 6 to 12% wide."""
         running, calls = self.counts.cumsum(), self.calls

@@ -79,9 +79,7 @@ def _intervals(report: Report) -> Iterator[_Intervals]:
                 continue
             timeline = data.timelines.get(series)
             if timeline is not None and (counts := _dealt(histogram, timeline)) is not None:
-                starts, ends = np.maximum(
-                    first_ns, np.minimum(last_ns, timeline.spans_ns())
-                ).tolist()
+                starts, ends = timeline.spans_within_ns(first_ns, last_ns).tolist()
             else:
                 starts, ends, buckets = [first_ns], [last_ns], histogram.buckets.astype(np.int64)
                 counts = np.zeros_like(buckets), buckets, histogram.counts

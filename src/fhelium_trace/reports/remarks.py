@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ..analysis.notes import MEANINGS
-from ..analysis.stats import Finding
+from ..analysis.stats import Finding, RegionStats
 from ..analysis.units import counted, duration, listed, significant
 from .text import full_name, unmatched_targets
 from .view import Report
@@ -29,6 +29,13 @@ def leading_findings(report: Report) -> tuple[list[Finding], str | None]:
     return shown, "No region is flagged." if is_clean and not shown else None
 
 
+def delivered_rates(region: RegionStats) -> Iterator[tuple[str, str]]:
+    """Each with its unit first."""
+    for unit, rate in (("TFLOP/s", region.tflops), ("GB/s", region.gbps)):
+        if rate is not None and rate.delivered is not None:
+            yield unit, significant(rate.delivered)
+
+
 def _on_regions(report: Report) -> Iterator[str]:
     """One sentence for each thing that is true of some regions."""
     names: dict[str, list[str]] = defaultdict(list)
@@ -47,9 +54,8 @@ def _on_regions(report: Report) -> Iterator[str]:
         for reason, count in region.untimed.items():
             if count > 0 and (reason != "no_device" or region.device):
                 names[f"No device time ({reason})"].append(f"{name} ({count:,})")
-        for unit, rate in (("TFLOP/s", region.tflops), ("GB/s", region.gbps)):
-            if rate is not None and rate.delivered is not None:
-                names[f"{unit} delivered"].append(f"{name} {significant(rate.delivered)}")
+        for unit, figure in delivered_rates(region):
+            names[f"{unit} delivered"].append(f"{name} {figure}")
         for note in region.notes:
             names[f"{note} ({MEANINGS[note]})"].append(name)
     return (f"{topic}: {listed(regions)}." for topic, regions in names.items())

@@ -61,7 +61,7 @@ def region_table(report: Report) -> Table:
         verdict = region.verdict + (" !" if region.diverges else "")
         rows.append(Row(name, [*figures.values()], verdict, depth, region.diverges))
     if not report.view.selects:
-        outside = _share(sum(process["outside_ms"] for process in report.run.processes), wall_ms)
+        outside = _share(report.analysis.outside_ms, wall_ms)
         cells = [outside if heading in ("share", "self") else "" for heading in figures]
         rows.append(Row("(outside all regions)", cells, is_aside=True))
     return Table(Row("region", list(figures), "verdict"), rows)

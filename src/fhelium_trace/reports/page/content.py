@@ -9,11 +9,11 @@ import numpy as np
 from ...analysis.notes import MEANINGS
 from ...analysis.ranks import mean_calls_ns
 from ...analysis.stats import CLOCKS, RegionStats
-from ...analysis.units import duration, significant
+from ...analysis.units import duration
 from ...data.histogram import Histogram
 from ...data.layout import Series, bucket_range
 from ...data.timeline import Timeline
-from ..remarks import leading_findings, remarks_on
+from ..remarks import delivered_rates, leading_findings, remarks_on
 from ..text import full_name, printable, provenance, span_of_run_ns
 from ..view import Report
 
@@ -37,8 +37,7 @@ def _curve(histogram: Histogram) -> list[int]:
 
 def _windows(timeline: Timeline, histogram: Histogram, span_ns: tuple[int, int]) -> Any:
     """Rows of starts and ends in ms, calls, means, medians and 99th percentiles."""
-    (start_ns, end_ns), calls = span_ns, timeline.calls
-    times = (np.maximum(start_ns, np.minimum(end_ns, timeline.spans_ns())) - start_ns) // 10**6
+    times, calls = (timeline.spans_within_ns(*span_ns) - span_ns[0]) // 10**6, timeline.calls
     values = np.array([timeline.totals_ns / calls, *timeline.percentiles_ns(0.5, 0.99)])
     values = np.maximum(histogram.min_ns, np.minimum(min(histogram.max_ns, 2**62), values))
     return np.concatenate([times, calls[None], values + 0.5]).astype(np.int64).tolist()
@@ -55,10 +54,7 @@ def _facts(region: RegionStats) -> list[str]:
         **{f"no device time ({reason})": count for reason, count in region.untimed.items()},
     }
     facts += [f"{name}: {count:,}" for name, count in counts.items() if count > 0]
-    for unit, rate in (("TFLOP/s", region.tflops), ("GB/s", region.gbps)):
-        if rate is not None and rate.delivered is not None:
-            facts.append(f"{significant(rate.delivered)} {unit} delivered")
-    return facts
+    return facts + [f"{figure} {unit} delivered" for unit, figure in delivered_rates(region)]
 
 
 def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> dict[str, Any]:
@@ -133,8 +129,8 @@ def page_data(report: Report) -> dict[str, Any]:
         "shares": _SHARES.tolist(),
         "runMs": (span_ns[1] - span_ns[0]) // 10**6,
         "wall": report.analysis.wall_ms * 1e6,
-        "outside": None if report.view.selects else sum(p["outside_ms"] for p in processes) * 1e6,
-        "ratio": max((process["ratio"] for process in processes), default=2),
+        "outside": None if report.view.selects else report.analysis.outside_ms * 1e6,
+        "ratio": report.analysis.ratio,
         "remarks": [printable(each) for each in (*remarks_on(report), *report.remarks)],
         "provenance": [printable(each) for each in provenance(processes)[1:]] if processes else [],
         "processes": _processes(report),
