@@ -9,8 +9,8 @@ NATIVE = "src/fhelium_trace/recording/native"
 
 recorder = Extension(
     "fhelium_trace.recording._native",
-    sources=sorted(glob(f"{NATIVE}/*.c")),
-    depends=sorted(glob(f"{NATIVE}/*.h")),
+    sources=sorted(glob(f"{NATIVE}/**/*.c", recursive=True)),
+    depends=sorted(glob(f"{NATIVE}/**/*.h", recursive=True)),
     libraries=["dl", "m", "pthread"],
     extra_compile_args=["-std=gnu11", "-O2", "-Wall", "-fvisibility=hidden", "-fno-plt"],
     optional=True,
