@@ -28,7 +28,11 @@ class Screen:
         self.width = max(_NARROWEST, min(_WIDEST, self._columns() or _WIDEST))
         has_style = self.is_terminal and not os.environ.get("NO_COLOR")
         self._console = Console(
-            file=io.StringIO(), force_terminal=has_style, force_jupyter=False, width=self.width
+            file=io.StringIO(),
+            force_terminal=has_style,
+            no_color=False,  # rich 13 would take an empty NO_COLOR as set
+            force_jupyter=False,
+            width=self.width,
         )
 
     def _columns(self) -> int:
