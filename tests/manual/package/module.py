@@ -1,0 +1,8 @@
+import solver
+
+
+def solve():
+    solver.main()
+
+
+solve()

@@ -1,0 +1,8 @@
+import solver
+
+
+def step():
+    solver.main()
+
+
+step()
