@@ -8,9 +8,18 @@ from pathlib import Path
 import pytest
 import standin
 from standin.torch_cuda import TorchCuda
+from standin.traced import Traced
 
 import fhelium_trace as ft
-from fhelium_trace.recording import _native, backend, regions, session, twin
+from fhelium_trace.recording import (
+    _native,
+    backend,
+    cupti_library,
+    regions,
+    session,
+    torch_hooks,
+    twin,
+)
 from fhelium_trace.runtime import alerts, driver
 
 CORES = {"native": _native, "python": twin}
@@ -142,3 +151,18 @@ def python(recorder, tmp_path, standin_library):
         return result
 
     return run
+
+
+@pytest.fixture
+def traced(gpu, standin_library, monkeypatch):
+    """`gpu`, with a stand-in CUPTI that nothing has started. It needs the native recorder."""
+    monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
+    monkeypatch.setattr(torch_hooks, "profiler_has_run", False)
+    return Traced(gpu)
+
+
+@pytest.fixture
+def exact(traced):
+    """The same, in mode `exact`."""
+    ft.configure(mode="exact")
+    return traced

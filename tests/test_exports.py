@@ -21,9 +21,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 import fhelium_trace as ft
+from fhelium_trace.analysis.words import printable
 from fhelium_trace.cli import main
 from fhelium_trace.reports.formats import FORMATS
-from fhelium_trace.reports.text import printable
 
 READERS = Path(__file__).with_name("readers")
 REAL_RUN = str(Path(__file__).with_name("data") / "gemm_offload.ftrace")

@@ -8,7 +8,7 @@ import scenarios
 from playwright.sync_api import sync_playwright
 
 import fhelium_trace as ft
-from fhelium_trace.reports.text import printable
+from fhelium_trace.analysis.words import printable
 
 REAL_RUN = Path(__file__).with_name("data") / "gemm_offload.ftrace"
 

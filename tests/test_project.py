@@ -42,7 +42,7 @@ def test_every_public_name_exists_and_is_documented():
 
 
 def test_the_twin_has_the_native_recorders_names():
-    names = {name for name in vars(_native) if not name.startswith("_")} - {"Shortcut"}
+    names = {name for name in vars(_native) if not name.startswith("_")} - {"Shortcut", "exact"}
     assert len(names) > 10 and names <= vars(twin).keys()
 
 

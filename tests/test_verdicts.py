@@ -133,7 +133,7 @@ def test_a_parent_is_not_flagged_for_its_childs_offload(gpu):
     ("make", "advice"),
     [
         (lambda gpu: {"calls": 2}, "for longer"),
-        (lambda gpu: {"stream": gpu.stream()}, "default stream"),
+        (lambda gpu: {"stream": gpu.stream()}, "mode 'exact'"),
         (lambda gpu: ft.configure(mode="events") or {}, "mode 'sampled'"),
     ],
 )

@@ -16,17 +16,22 @@ from .runtime.version import VERSION as _VERSION
 
 __version__ = _VERSION
 __all__ = [
+    "Activity",
     "BenchmarkWarning",
     "Call",
     "Comparison",
+    "Copies",
     "Distribution",
     "Finding",
     "Instrumentation",
+    "Kernel",
     "PrometheusCollector",
     "RankSpread",
     "Rate",
     "RegionStats",
+    "RunActivity",
     "Snapshot",
+    "Wait",
     "bench_cuda",
     "compare",
     "configure",
@@ -50,7 +55,18 @@ if _typing.TYPE_CHECKING:
     from ._collector import PrometheusCollector
     from ._comparing import Comparison, compare
     from ._snapshot import Snapshot
-    from .analysis.stats import Distribution, Finding, RankSpread, Rate, RegionStats
+    from .analysis.stats import (
+        Activity,
+        Copies,
+        Distribution,
+        Finding,
+        Kernel,
+        RankSpread,
+        Rate,
+        RegionStats,
+        RunActivity,
+        Wait,
+    )
     from .benchmarks.checks import BenchmarkWarning
     from .benchmarks.cuda import bench_cuda
     from .benchmarks.sweeps import sweep

@@ -25,16 +25,18 @@ class _Changes(TypedDict, total=False):
     ratio: float
     gap_ms: float
     nvtx: bool
+    budget: float | str
 
 
 def configure(**settings: "Unpack[_Changes]") -> None:
     """Change the settings that are passed, and no others. They win over FHELIUM_TRACE_* variables.
 
-    mode: "off", "events" or "sampled".
+    mode: "off", "events", "sampled" or "exact".
     output: the directory for saved runs, False to save nothing, or None for the default.
     report: whether the table is printed at exit.
     ratio, gap_ms: by what factor, and by how much at least, two clocks must differ to diverge.
     nvtx: whether each call is also an NVTX range, for Nsight.
+    budget: the share of wall time that regions with every="auto" may cost, as 0.01 or "1%".
     """
     session.current.configure(settings)
 

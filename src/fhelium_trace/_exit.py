@@ -42,6 +42,7 @@ def _end() -> None:
     try:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends the wait, not the report
             current.wait(EXIT_WAIT_S)
+        current.exact.close()
         if current.is_guest and (current.has_recorded or current.child_stores()):
             current.describe_in_store()
             if current.has_own_output:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from .analysis.run_analysis import Analysis
-from .analysis.stats import Finding, RegionStats
+from .analysis.stats import Finding, RegionStats, RunActivity
 from .data.archive import write_archive
 from .data.files import replacing
 from .data.loading import Loader, is_saved_run
@@ -48,6 +48,11 @@ class Snapshot:
     def findings(self) -> tuple[Finding, ...]:
         """What is worth acting on, by the time at stake."""
         return self._analysis.findings
+
+    @property
+    def activity(self) -> RunActivity | None:
+        """What mode `exact` saw of the whole run, and outside all regions."""
+        return self._analysis.activity
 
     def region(self, *path: str, key: object = None) -> RegionStats:
         """The region with this path from the root, and this key. KeyError if there is none."""

@@ -10,10 +10,10 @@ from pathlib import Path
 
 def build(directory):
     library = Path(directory) / "libstandin.so"
-    source = Path(__file__).with_name("driver.c")
+    sources = sorted(Path(__file__).parent.glob("*.c"))
     compiler = os.environ.get("CC", "cc").split()
     subprocess.run(
-        [*compiler, "-O1", "-shared", "-fPIC", "-pthread", "-o", library, source], check=True
+        [*compiler, "-O1", "-shared", "-fPIC", "-pthread", "-o", library, *sources], check=True
     )
     return str(library)
 

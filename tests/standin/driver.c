@@ -127,7 +127,11 @@ int cuInit(unsigned flags) {
     return 0;
 }
 
+void cupti_reset(void);
+uint32_t standin_call(const char *function, int64_t start, int64_t end, uint32_t correlation);
+
 int cuDriverGetVersion(int *version) {
+    standin_call(__func__, standin_now(), standin_now(), 0);
     *version = 12040;
     return 0;
 }
@@ -311,6 +315,7 @@ int cuEventElapsedTime(float *ms, Event *start, Event *stop) {
 /* The tests' controls. */
 
 void standin_reset(int real_time) {
+    cupti_reset();
     memset(&gpu, 0, sizeof gpu);
     gpu.real_time = real_time;
     gpu.clock = 1000000000;

@@ -39,6 +39,7 @@ def _gpu_limited(path: Path, busy_share: float, symptoms: Sequence[RegionStats])
         f" {counted(len(names), 'region')} in it ({listed(names)}) show launching"
         " or waiting, not work.",
         "GPU-limited; read device time, not host time.",
+        any("estimated" in region.notes for region in symptoms),
     )
 
 
@@ -75,6 +76,7 @@ def rank_findings(
                     region.at_stake_ms,
                     region.reason,
                     region.advice,
+                    "estimated" in region.notes,
                 )
             )
     findings += [_gpu_limited(path, busy_shares[path], inside) for path, inside in folded.items()]

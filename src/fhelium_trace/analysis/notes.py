@@ -9,6 +9,7 @@ from ..data.layout import Calls, Class, Cost, Series, Table
 from ..data.model import Histograms, RegionData
 from ..data.timeline import BUCKET_BITS, MIDDLES_NS, Floats
 from ..runtime import thresholds
+from .activity import summed
 from .evidence import by_class
 
 _MIDDLE_LOGS = np.log2(MIDDLES_NS + 1)
@@ -20,6 +21,8 @@ MEANINGS = {
     "shared-stream": "another thread or task was on the stream",
     "forced-sync": "sync=True took away CPU/GPU overlap",
     "near-overhead": f"under {thresholds.OVERHEAD_RATIO:g} times the timer's own cost",
+    "other-stream": "work ran on a stream that the device span does not watch",
+    "estimated": "the verdict and the time at stake come from some of the calls",
 }
 
 
@@ -91,8 +94,13 @@ def _is_near_overhead(region: RegionData, host: Histogram, costs: Histograms) ->
     return cost is not None and size < thresholds.OVERHEAD_RATIO * cost.median_ns
 
 
+def _uses_other_streams(region: RegionData) -> bool:
+    seen = None if region.activity is None else summed(region.activity.tables)
+    return seen is not None and seen.other_stream > thresholds.OTHER_STREAM_SHARE * seen.busy
+
+
 def notes_on(
-    region: RegionData, *, forced_sync: bool, costs: Histograms, gap_ns: float
+    region: RegionData, *, forced_sync: bool, estimated: bool, costs: Histograms, gap_ns: float
 ) -> tuple[str, ...]:
     host = region.histograms.get(Series.HOST)
     clocks = (host, region.histograms.get(Series.DEVICE))
@@ -104,5 +112,7 @@ def notes_on(
         "shared-stream": by_class(region)[Class.SHARED].calls,
         "forced-sync": forced_sync,
         "near-overhead": host and _is_near_overhead(region, host, costs),
+        "other-stream": _uses_other_streams(region),
+        "estimated": estimated,
     }
     return tuple(note for note in MEANINGS if applies[note])

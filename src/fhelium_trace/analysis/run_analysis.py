@@ -7,11 +7,13 @@ from functools import cache, cached_property
 from ..data.layout import Calls, Resolved, Series, Table
 from ..data.model import RegionData, RegionId, RunData, merge_regions
 from ..runtime import thresholds
+from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
 from .evidence import by_class, pooled, whole
+from .exact_verdicts import judge_exactly
 from .findings import Path, rank_findings
 from .notes import first_call_ns, notes_on
 from .ranks import spread, straggler_finding
-from .stats import Counts, Finding, Rate, RegionStats, summarise
+from .stats import Counts, Finding, Rate, RegionStats, RunActivity, summarise
 from .verdicts import Context, judge
 
 Keyed = dict[str | None, RegionData]
@@ -44,15 +46,24 @@ def _tree(run: RunData, paths: dict[RegionId, Path]) -> dict[Path, Keyed]:
     }
 
 
-def _rate(region: RegionData, host_column: int, device_column: int, unit: float) -> Rate | None:
-    """From the calls with device time; if there are none, from those that had no device."""
+def _rate(
+    region: RegionData, host_column: int, device_column: int, seen: Sequence[float], unit: float
+) -> Rate | None:
+    """From the calls with device time; if there are none, from those that had no device.
+
+    `seen` is the work of the calls that mode exact saw, and their kernel time.
+    """
     work, delivered_ns, device_ns = region.tables[Table.RESOLVED, device_column:][:3].tolist()
     if delivered_ns <= 0:
         work, delivered_ns = region.tables[Table.CALLS, host_column:][:2].tolist()
     if delivered_ns <= 0:
         return None
-    per_ns = work * 1e9 / unit
-    return Rate(per_ns / delivered_ns, per_ns / device_ns if device_ns > 0 else None)
+    pairs = (work, delivered_ns), (work, device_ns), seen
+    return Rate(*(amount * 1e9 / unit / ns if ns > 0 else None for amount, ns in pairs))
+
+
+def _exact_busy_share(region: RegionData) -> float | None:
+    return None if (rows := judged_rows(region)) is None else summed(rows).busy_share
 
 
 def _outermost_ns(regions: Iterable[RegionData]) -> float:
@@ -68,7 +79,7 @@ class Analysis:
             (p["ratio"] for p in run.processes), default=thresholds.DEFAULT_RATIO
         )
         self._gap_ms = max((p["gap_ms"] for p in run.processes), default=thresholds.DEFAULT_GAP_MS)
-        self._sampled = any(process["mode"] == "sampled" for process in run.processes)
+        self._sampled = any(process["mode"] in ("sampled", "exact") for process in run.processes)
         self.shown_paths = _shown_paths(run)
         self.tree = _tree(run, self.shown_paths)
         self._children: dict[Path, list[RegionData]] = defaultdict(list)
@@ -80,16 +91,25 @@ class Analysis:
                 self._synced.update(path[: depth + 1] for depth in range(len(path)))
 
     def _context(self, paths: Sequence[Path]) -> Context:
+        own = [region for path in paths for region in self.tree[path].values()]
+        children = [region for path in paths for region in self._children.get(path, ())]
         return Context(
             ratio=self.ratio,
             gap_ns=self._gap_ms * 1e6,
             sampled=self._sampled,
-            own=pooled(
-                self._whole(region) for path in paths for region in self.tree[path].values()
-            ),
-            children=pooled(self._whole(r) for path in paths for r in self._children.get(path, ())),
+            own=pooled(map(self._whole, own)),
+            children=pooled(map(self._whole, children)),
             keyed=any(len(self.tree[path]) > 1 for path in paths),
+            own_busy_ns=busy_ns(own),
+            children_busy_ns=busy_ns(children),
         )
+
+    def _path_of(self, region: RegionId) -> Path:
+        return self.shown_paths.get(region) or tuple(label.name for label in region.path)
+
+    @cached_property
+    def activity(self) -> RunActivity | None:
+        return run_activity(self._run.activity, self._path_of)
 
     @cached_property
     def _contexts(self) -> dict[Path, Context]:
@@ -98,7 +118,12 @@ class Analysis:
     def _stats(
         self, path: Path, key: str | None, region: RegionData, context: Context, forced_sync: bool
     ) -> RegionStats:
-        judgement, first_ns = judge(region, context), first_call_ns(region)
+        activity, first_ns = region_activity(region.activity, self._path_of), first_call_ns(region)
+        judgement = judge_exactly(region, activity, context) or judge(region, context)
+        seen = None if region.activity is None else summed(region.activity.tables)
+        flops = (seen.flops, seen.flops_kernel) if seen else (0, 0)
+        moved = (seen.bytes, seen.bytes_kernel) if seen else (0, 0)
+        exact_share = _exact_busy_share(region)
         has_self = region.count(Series.HOST) and not region.tally(Calls.OVERLAPPED)
         has_share = self.wall_ms and region.calls
         return RegionStats(
@@ -118,17 +143,21 @@ class Analysis:
             ready=summarise(region.histograms.get(Series.READY)),
             host_corrected=summarise(region.histograms.get(Series.CORRECTED)),
             untimed=Counts(region.untimed()),
-            busy_share=pooled(by_class(region)).busy_share,
-            tflops=_rate(region, Calls.FLOPS, Resolved.FLOPS, 1e12),
-            gbps=_rate(region, Calls.BYTES, Resolved.BYTES, 1e9),
+            busy_share=pooled(by_class(region)).busy_share if exact_share is None else exact_share,
+            tflops=_rate(region, Calls.FLOPS, Resolved.FLOPS, flops, 1e12),
+            gbps=_rate(region, Calls.BYTES, Resolved.BYTES, moved, 1e9),
             ranks=spread(region, path[-1], context.gap_ns),
-            activity=None,
+            activity=activity,
             verdict=judgement.verdict,
             diverges=judgement.diverges,
             reason=judgement.reason,
             advice=judgement.advice,
             notes=notes_on(
-                region, forced_sync=forced_sync, costs=self._run.costs, gap_ns=context.gap_ns
+                region,
+                forced_sync=forced_sync,
+                estimated=judgement.estimated,
+                costs=self._run.costs,
+                gap_ns=context.gap_ns,
             ),
         )
 
@@ -169,6 +198,11 @@ class Analysis:
         calls = pooled(each for region in self.tree[path].values() for each in by_class(region))
         if calls.device < context.gap_ns * calls.calls:
             return 0.0
+        if (
+            context.own_busy_ns
+            and (share := _exact_busy_share(merge_regions([*self.tree[path].values()]))) is not None
+        ):
+            return share
         return context.least_busy_share if calls.busy_share is None else calls.busy_share
 
     @cached_property

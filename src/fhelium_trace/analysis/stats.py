@@ -6,7 +6,16 @@ from typing import Any, Literal
 
 from ..data.histogram import Histogram
 
-Verdict = Literal["host-only", "async", "backlog", "host-bound", "device-bound", "undetermined"]
+Verdict = Literal[
+    "host-only",
+    "async",
+    "backlog",
+    "transfer-bound",
+    "launch-bound",
+    "host-bound",
+    "device-bound",
+    "undetermined",
+]
 CLOCKS = ("host", "device", "queued", "ready", "host_corrected")  # in the order of layout.Series
 
 
@@ -39,7 +48,7 @@ class Distribution:
 
 @dataclass(frozen=True)
 class Rate:
-    """Work per second, over the greater of host and ready time, and over device time."""
+    """Work per second, over the greater of host and ready time, device time and kernel time."""
 
     delivered: float | None
     device: float | None
@@ -56,6 +65,67 @@ class RankSpread:
     max_ms: float
     slowest: int
     stragglers: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Copies:
+    """The copies in one direction, from or to one kind of host memory."""
+
+    direction: str
+    memory: str | None
+    count: float
+    bytes: float
+    ms: float
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The launches of one kernel."""
+
+    name: str
+    launches: float
+    ms: float
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Time spent waiting for another region's work. An empty path is outside all regions."""
+
+    path: tuple[str, ...]
+    key: str | None
+    ms: float
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What mode `exact` saw: means over `calls` calls, or totals if it is of no region."""
+
+    calls: int
+    launches: float
+    kernel_ms: float
+    copy_ms: float
+    memset_ms: float
+    busy_ms: float
+    copied_bytes: float
+    blocked_ms: float
+    wait_ms: float
+    allocation_ms: float
+    loading_ms: float
+    overhead_ms: float
+    copies: tuple[Copies, ...]
+    top_kernels: tuple[Kernel, ...]
+    waited_for: tuple[Wait, ...]
+
+
+@dataclass(frozen=True)
+class RunActivity:
+    """What mode `exact` saw of a whole run, and the part of it that is no region's."""
+
+    launches: int
+    dropped_records: int
+    overhead_ms: float
+    outside: Activity
+    unclaimed: Activity
 
 
 @dataclass(frozen=True)
@@ -82,7 +152,7 @@ class RegionStats:
     tflops: Rate | None
     gbps: Rate | None
     ranks: RankSpread | None
-    activity: Mapping[str, Any] | None
+    activity: Activity | None
     verdict: Verdict
     diverges: bool
     reason: str
@@ -100,6 +170,7 @@ class Finding:
     at_stake_ms: float
     reason: str
     advice: str
+    estimated: bool = False
 
 
 def summarise(histogram: Histogram | None) -> Distribution | None:

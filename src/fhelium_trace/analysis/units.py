@@ -13,6 +13,12 @@ def duration(ns: float) -> str:
     return f"{value:,.{decimals}f} {unit}"
 
 
+def size(count: float) -> str:
+    """Of bytes, in the decimal units that rates use."""
+    power = next((power for power in range(4) if count < 999.5 * 1000**power), 4)
+    return f"{significant(count / 1000**power)} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
 def significant(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 

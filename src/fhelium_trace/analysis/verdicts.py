@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..data.layout import Calls, Class, Series
 from ..data.model import RegionData
 from ..runtime import thresholds
+from .certainty import is_clear_of, wins_clearly
 from .evidence import Evidence, by_class, pooled, sampling_factor
 from .stats import Verdict
 from .units import counted, duration, percent
@@ -33,6 +34,7 @@ class Judgement(NamedTuple):
     advice: str = ""
     diverges: bool = False
     at_stake_ns: float = 0.0
+    estimated: bool = False  # from some of the calls
 
 
 class Context(NamedTuple):
@@ -44,6 +46,15 @@ class Context(NamedTuple):
     own: Evidence  # `whole` of the regions with this path,
     children: Evidence  # and of their children
     keyed: bool  # the children are those of several keys
+    own_busy_ns: float = 0.0  # the same two, as mode exact saw them
+    children_busy_ns: float = 0.0
+
+    def for_region(self, region: RegionData) -> "Context":
+        """Without the children, if only the path's other keys have any."""
+        host = region.histograms.get(Series.HOST)
+        if host and region.tally(Calls.SELF_NS) >= host.total_ns:
+            return self._replace(children=Evidence(), children_busy_ns=0.0)
+        return self
 
     def unexplained(self, field: str) -> bool:
         """Whether most of a sign of an offload arose outside the children."""
@@ -60,6 +71,29 @@ class Context(NamedTuple):
 
 def _mean(calls: Evidence, ns: float) -> str:
     return duration(ns / calls.calls)
+
+
+def too_short(mean_ns: float, context: Context) -> Judgement:
+    return Judgement(
+        "undetermined",
+        f"At {duration(mean_ns)} a call, it is under the least gap that counts"
+        f" ({duration(context.gap_ns)}).",
+        "Time the loop around it instead.",
+    )
+
+
+def resting_on(calls: float, candidates: float) -> str:
+    """What qualifies a reason that is not true of nearly all calls."""
+    is_typical = calls >= thresholds.TYPICAL_SHARE * candidates
+    return "" if is_typical else f" That rests on {calls:,.0f} of {candidates:,.0f} calls."
+
+
+def _too_few_chosen(calls: Evidence) -> Judgement:
+    return Judgement(
+        "undetermined",
+        f"What {counted(calls.calls, 'device-timed call')} showed may not hold for the others.",
+        "Lower `every`, raise the budget, or run more calls.",
+    )
 
 
 def _without_device_time(region: RegionData) -> Judgement:
@@ -150,12 +184,12 @@ def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
         )
         advice = (
             "Suspect the copies: keep the data on the GPU, or pin it. A copy back also hides the"
-            " kernels that it waits for; synchronise just before it to see them."
+            " kernels that it waits for; mode 'exact' tells them apart."
         )
     else:
         advice = (
-            "The cause may be CPU work, copies, tiny kernels or work on another stream. Regions"
-            " around its parts, or a kernel-level profiler, will tell which."
+            "The cause may be CPU work, copies, tiny kernels or work on another stream. Mode"
+            " 'exact' tells which."
         )
     diverges = idle >= context.gap_ns * calls.calls
     return Judgement("host-bound", reason, advice, diverges, idle if diverges else 0.0)
@@ -167,7 +201,7 @@ def _unknown_busy_share(calls: Evidence, context: Context) -> Judgement:
         advice = "Run in mode 'sampled', with the native recorder."
     elif calls.watched < thresholds.LEAST_COVERAGE * calls.device:
         cause = "the busy share is sampled only on the default stream, in mode 'sampled'"
-        advice = "Run it on the default stream once, or use a kernel-level profiler."
+        advice = "Run in mode 'exact'."
     elif calls.samples < thresholds.AMPLE_SAMPLES:
         cause = f"{counted(calls.samples, 'sample')} cannot tell whether the GPU was working"
         advice = "Run it for longer: about 50 ms of calls in all will settle it."
@@ -182,19 +216,20 @@ def _unknown_busy_share(calls: Evidence, context: Context) -> Judgement:
     )
 
 
-def _by_busy_share(calls: Evidence, declared: bool, context: Context) -> Judgement:
+def _by_busy_share(calls: Evidence, declared: bool, is_sample: bool, context: Context) -> Judgement:
     """For calls that are neither async nor backlog."""
     if calls.weight < context.gap_ns * calls.calls:
-        return Judgement(
-            "undetermined",
-            f"At {_mean(calls, calls.host)} a call, it is under the least gap that counts"
-            f" ({duration(context.gap_ns)}).",
-            "Time the loop around it instead.",
-        )
+        return too_short(calls.host / calls.calls, context)
     if calls.host >= context.ratio * calls.device:
         return _host_bound(calls, declared, context)
     line = max(calls.host, calls.device) / (context.ratio * calls.device)
     busy = calls.exceeds(calls.busy, line)
+    if (
+        is_sample
+        and busy is not None
+        and not is_clear_of(calls.share_of_covered(calls.busy), line, calls)
+    ):
+        return _too_few_chosen(calls)
     if busy:
         return _device_bound(calls, percent(calls.share_of_covered(calls.busy)))
     if calls.busy_share is None and context.least_busy_share > line:
@@ -226,10 +261,8 @@ def _unplaced(calls: Evidence, context: Context) -> Judgement:
 
 
 def judge(region: RegionData, context: Context) -> Judgement:
-    classes = by_class(region)
-    host = region.histograms.get(Series.HOST)
-    if host and region.tally(Calls.SELF_NS) >= host.total_ns:  # only other keys have the children
-        context = context._replace(children=Evidence())
+    classes, context, factor = by_class(region), context.for_region(region), sampling_factor(region)
+    passed_over = region.tally(Calls.SAMPLED_OUT)
     everything, shared = pooled(classes), classes[Class.SHARED]
     if not everything.calls:
         return _without_device_time(region)
@@ -238,7 +271,7 @@ def judge(region: RegionData, context: Context) -> Judgement:
             "undetermined",
             f"In {counted(shared.calls, 'call')}, another thread's or task's region was open on the"
             " same stream, so the device span may hold the other's work.",
-            "Give each thread or task its own stream, or pass device='cpu' to CPU-only regions.",
+            "Give each its own stream, pass device='cpu' to CPU-only regions, or use mode 'exact'.",
         )
 
     behind = classes[Class.BEHIND]
@@ -254,21 +287,23 @@ def judge(region: RegionData, context: Context) -> Judgement:
     }
     winner = max(groups, key=lambda name: (groups[name].weight, groups[name].calls))
     calls = groups[winner]
+    is_sample = passed_over > (1 - thresholds.TYPICAL_SHARE) * everything.calls
+    if is_sample and not wins_clearly(region, groups.values(), passed_over):
+        return _too_few_chosen(everything)
     if winner == "async":
         judgement = _asynchronous(calls)
     elif winner == "backlog":
         judgement = _backlog(calls)
     elif winner == "rest":
-        judgement = _by_busy_share(calls, region.tally(Calls.DECLARED) > 0, context)
+        judgement = _by_busy_share(calls, region.tally(Calls.DECLARED) > 0, is_sample, context)
     elif winner == "unclear":
         judgement = _unknown_busy_share(calls, context)
     else:
         judgement = _unplaced(calls, context)
 
     others = sum(count for reason, count in region.untimed().items() if reason != "sampled_out")
-    candidates = everything.calls + max(0, others)
-    reason = judgement.reason
-    if calls.calls < thresholds.TYPICAL_SHARE * candidates:
-        reason += f" That rests on {calls.calls:,.0f} of {candidates:,.0f} calls."
-    at_stake_ns = judgement.at_stake_ns * sampling_factor(region)
-    return judgement._replace(reason=reason, at_stake_ns=at_stake_ns)
+    return judgement._replace(
+        reason=judgement.reason + resting_on(calls.calls, everything.calls + max(0, others)),
+        at_stake_ns=judgement.at_stake_ns * factor,
+        estimated=passed_over > 0,
+    )

@@ -103,13 +103,13 @@ def _of_other_streams(seen: Observations, median: float) -> Iterator[Entry]:
     readings = seen.ungated or seen.gated
     least = _TAIL_MS if len(readings) >= _FEW_SAMPLES else _LONE_TAIL_MS
     missed = statistics.median(each.tail_ms for each in readings) - seen.idle_tail_ms
-    if missed <= max(least, _TAIL_SHARE * median, seen.idle_tail_ms):
+    if missed <= max(least, _TAIL_SHARE * median, seen.idle_tail_ms) or seen.method == "exact":
         missed = 0.0
     if not missed and seen.method == "kernel" and len(seen.ungated) >= _FEW_SAMPLES:
         # A stream that does not wait for the timed one does its work while the gate is shut.
         early = statistics.median(each.device_ms - each.host_ms for each in seen.ungated) - median
         missed = early if early > max(_EARLY_MS, _EARLY_SHARE * median) else 0.0
-    if missed or median < _NO_WORK_MS:
+    if missed or (median == 0 if seen.method == "exact" else median < _NO_WORK_MS):
         yield _entry(
             "other-stream",
             f"The median of {_ms(median)} misses about {_ms(missed)} of work on other streams."

@@ -1,5 +1,6 @@
 """`bench_cuda`: the GPU time of a function, and the reasons not to trust it."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from datetime import datetime, timezone
@@ -15,6 +16,7 @@ from .checks import BenchmarkWarning, Entry, check
 from .gpu import Gpu
 from .sampling import Sampler
 from .timing import DeviceLike
+from .traced import traced_work
 
 
 def warn_about(entries: list[Entry], subject: str = "") -> None:
@@ -40,7 +42,8 @@ def bench_cuda(
 ) -> dict[str, Any]:
     """Time `fn()` on torch's current CUDA stream. docs/benchmarking.md describes the result.
 
-    method: "events" includes the launching; "kernel" keeps it out.
+    method: "events" includes the launching; "kernel" keeps it out; "exact" is CUPTI's time of
+        its kernels and copies, on any stream.
     cache: "cold" empties L2 before each call, outside the timed span.
     repeat: "auto" stops when the median's 95% interval is within `precision` of it, or after
         `max_seconds`.
@@ -50,7 +53,7 @@ def bench_cuda(
     warmup = whole("warmup", warmup, 0)
     automatic = isinstance(repeat, str) and choice("repeat", repeat, ("auto",))
     count = 0 if automatic else whole("repeat", repeat, 1)
-    method = choice("method", method, ("events", "kernel"))
+    method = choice("method", method, ("events", "kernel", "exact"))
     cache = choice("cache", cache, ("warm", "cold"))
     amounts = {"bytes_moved": bytes_moved, "flops": flops, "peak_tflops": peak_tflops}
     work = {
@@ -61,7 +64,7 @@ def bench_cuda(
     max_seconds = number("max_seconds", max_seconds, inclusive=False)
 
     gpu, started = Gpu(device), datetime.now(timezone.utc)
-    with gpu.current():
+    with gpu.current(), traced_work() if method == "exact" else contextlib.nullcontext():
         sampler = Sampler(gpu, fn, method, cold=cache == "cold")
         sampler.warm_up(warmup)
         if count:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..analysis.intervals import median_interval
+from .traced import busy_ms
 
 if TYPE_CHECKING:
     from .gpu import Gpu
@@ -21,7 +22,7 @@ _LEAST_AUTO_SAMPLES = 20
 
 
 class Reading(NamedTuple):
-    device_ms: float  # between the two events
+    device_ms: float  # between the two events; with method "exact", of the work itself
     host_ms: float  # inside the function
     tail_ms: float  # the wait for the whole device after the second event
     held: bool  # the gate was still shut when all had been queued
@@ -64,6 +65,8 @@ class Sampler:
             gpu.flush_cache()
             if not gate_s:
                 gpu.synchronize()
+        is_traced = self.seen.method == "exact" and function is self._function and not gate_s
+        before_ms = busy_ms() if is_traced else 0.0
         if gate_s:
             gpu.hold(gate_s)
         start.record(stream)
@@ -80,7 +83,8 @@ class Sampler:
             self._calls += 1
             self.seen.result_bytes, self.seen.result_type = gpu.describe_result(result)
         host_ms = (returned - entered) * 1e3
-        return Reading(start.elapsed_time(end), host_ms, tail_ms, held, gpu.compilations() > graphs)
+        device_ms = busy_ms() - before_ms if is_traced else start.elapsed_time(end)
+        return Reading(device_ms, host_ms, tail_ms, held, gpu.compilations() > graphs)
 
     def _read_plainly(self) -> Reading:
         reading = self._read(self._function)

@@ -30,7 +30,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 
 def _complain(text: str) -> None:
-    from ..reports.text import printable
+    from ..analysis.words import printable
 
     print(f"fhelium-trace: {printable(text)}", file=sys.stderr)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._api import configure, reset, snapshot
 from ..recording import backend, session
+from ..recording.exact import Unavailable
 from ..recording.regions import timed_region
 from ..runtime import driver
 
@@ -85,8 +86,15 @@ def run(arguments: argparse.Namespace) -> int:
     configure(output=False, report=False)
     costs = {"off": _cost_ns("off", None), "host only": _cost_ns("events", "cpu")}
     modes = ["events", "sampled"] if backend.core.NAME == "native" else ["events"]
-    if gpu_problem is None:
+    if gpu_problem is None and backend.core.NAME == "native":
         costs.update((mode, _cost_ns(mode, None)) for mode in modes)
+        try:
+            with session.current.exact.borrowed():
+                modes.append("exact")
+        except Unavailable as reason:
+            problems.append((f"Mode exact cannot run, because {reason}", "The other modes can."))
+    if gpu_problem is None:
+        costs.update((mode, _cost_ns(mode, None)) for mode in modes if mode not in costs)
     print(*provenance(snapshot().to_dict()["processes"])[2:], sep="\n")
     reset()
     print(f"\nRecorder: {backend.core.NAME}")

@@ -5,8 +5,8 @@ import sys
 from typing import Any
 
 from .._snapshot import read_paths, report_of, write_text
+from ..analysis.words import printable
 from ..reports.formats import FOR_PEOPLE, FORMATS, format_of
-from ..reports.text import printable
 from ..reports.view import SORTS, ViewOptions
 from .watch import watch
 

@@ -6,13 +6,13 @@ import sys
 import time
 
 from .._snapshot import Snapshot, report_of
+from ..analysis.words import printable
 from ..data import directory
 from ..data.loading import Loader
 from ..data.model import merge_runs
 from ..recording import session
 from ..reports import terminal
 from ..reports.layout import Screen
-from ..reports.text import printable
 from ..reports.view import ViewOptions
 from ..runtime.settings import default_directory
 

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import checks, journal
+from .activity import ActivityData, blank_activity_tables, ranking_of
 from .files import replacing
 from .histogram import Histogram
 from .layout import BUCKETS, GREATEST_NS, WORDS, Table
-from .model import Histograms, RegionData, RunData
+from .model import Histograms, RegionData, RegionId, RunData
 from .timeline import BUCKET_BITS, Timeline
 
 FORMAT = "fhelium_trace snapshot"
@@ -22,6 +23,38 @@ LARGEST_MEMBER_BYTES = 1 << 30
 # The counts are in the first of these members that can hold them all.
 _COUNTS = {"counts.u8": "u1", "counts.u16": "<u2", "counts.u32": "<u4", "counts.i64": "<i8"}
 _WINDOW = np.dtype([("key", "<i8"), ("total_ns", "<f8")])
+
+
+def _rows(tables: NDArray[np.float64]) -> list[list[float]]:
+    return [row[: row.nonzero()[0].max(initial=-1) + 1].tolist() for row in tables]
+
+
+def _fill(tables: NDArray[np.float64], rows: list[list[float]]) -> NDArray[np.float64]:
+    for table, row in zip(tables, rows, strict=False):
+        if row:
+            table[: len(row)] = row[: len(table)]
+    return tables
+
+
+def _activity_record(activity: ActivityData | None) -> dict[str, Any]:
+    if activity is None:
+        return {}
+    kernels = [[name, *figures] for name, figures in activity.kernels.items()]
+    waited = [[region._asdict(), *figures] for region, figures in activity.waited.items()]
+    return {"activity": {"tables": _rows(activity.tables), "kernels": kernels, "waited": waited}}
+
+
+def _activity(owner: Mapping[str, Any]) -> ActivityData | None:
+    if (record := owner.get("activity")) is None:
+        return None
+    return ActivityData(
+        checks.checked_tables(_fill(blank_activity_tables(), record["tables"])),
+        ranking_of((str(name), count, ns) for name, count, ns in record["kernels"]),
+        ranking_of(
+            (checks.checked_region_id(region) if region["path"] else RegionId((), None), count, ns)
+            for region, count, ns in record["waited"]
+        ),
+    )
 
 
 def _members(run: RunData) -> dict[str, bytes]:
@@ -59,16 +92,16 @@ def _members(run: RunData) -> dict[str, bytes]:
         "version": VERSION,
         "processes": run.processes,
         "costs": describe(run.costs),
+        **_activity_record(run.activity),
         "regions": [
             {
                 "path": identity.path,
                 "key": identity.key,
-                "tables": [
-                    row[: row.nonzero()[0].max(initial=-1) + 1].tolist() for row in region.tables
-                ],
+                "tables": _rows(region.tables),
                 "histograms": describe(region.histograms),
                 "timelines": describe_timelines(region.timelines),
                 "ranks": [[rank, *sums] for rank, sums in region.by_rank.items()],
+                **_activity_record(region.activity),
             }
             for identity, region in run.regions.items()
         ],
@@ -169,12 +202,11 @@ def _ascend(values: NDArray[Any], starts: list[int]) -> bool:
 
 
 def _region(record: dict[str, Any], tables: NDArray[np.float64], arrays: _Arrays) -> RegionData:
-    for table, row in enumerate(record["tables"][: Table.COUNT]):
-        if row:
-            tables[table, : len(row)] = row[:WORDS]
+    _fill(tables, record["tables"])
     ranks = {int(r): (+a, +b, +c, +d) for r, a, b, c, d in record.get("ranks", ())}
     histograms = arrays.histograms(record["histograms"])
-    return RegionData(tables, histograms, ranks, arrays.timelines(record.get("timelines", ())))
+    timelines = arrays.timelines(record.get("timelines", ()))
+    return RegionData(tables, histograms, ranks, timelines, _activity(record))
 
 
 def read_archive(file: BinaryIO) -> RunData:
@@ -194,4 +226,4 @@ def read_archive(file: BinaryIO) -> RunData:
     checks.checked_tables(tables)
     arrays.check()
     processes = tuple(checks.checked_process(process) for process in manifest["processes"])
-    return RunData(processes, regions, costs, journal.possible(calls))
+    return RunData(processes, regions, costs, journal.possible(calls), _activity(manifest))

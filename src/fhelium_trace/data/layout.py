@@ -37,6 +37,20 @@ LATEST_CALLS, SLOWEST_CALLS = 2048, 8
 CALL_RECORD = struct.Struct("<IHBBQ5q")
 CALLS_A_CELL = 4
 
+# Mode exact. An activity table has the columns of analysis.activity.Seen and, from column WORDS
+# on, the count, bytes and time of the copies on each of these routes.
+ACTIVITY_COLUMNS = 2 * WORDS
+ROUTES = (
+    ("to_device", "pageable"),
+    ("to_device", "pinned"),
+    ("to_host", "pageable"),
+    ("to_host", "pinned"),
+    ("on_device", None),
+    ("between_devices", None),
+    ("on_host", None),
+)
+RANKED_A_CELL = 10
+
 
 def bucket_of(value_ns: int, bits: int = HALF_BUCKET_BITS) -> int:
     shift = max(0, value_ns.bit_length() - bits - 1)
@@ -81,6 +95,9 @@ class Kind:
     # coarse buckets from part × WINDOW_COUNTS on. Those stop at their greatest value.
     WINDOW = 6
     CALLS = 7  # CALL_RECORDs: an owner (0: no call), then the fields of journal.MEASURED
+    ACTIVITY = 8  # an activity table's columns from part × WORDS on; `series` says which table
+    RANKING = 9  # entries of a 64-bit number, a count and nanoseconds; `series` is a Ranked
+    NAME = 10  # a 32-bit number, and the next piece of the kernel's name that has it
 
 
 class Series:
@@ -147,6 +164,27 @@ class Column:
 
     CALLS, WEIGHT_NS, HOST_NS, DEVICE_NS, QUEUED_NS, HIDDEN_NS, UNREPORTED_NS, TRACKING = range(8)
     WATCHED_NS, SEEN_NS, BUSY_NS, STALLED_NS, SAMPLES = range(8, 13)
+
+
+class Bound:
+    """A region's activity tables: how a call behaved. Its first call has COUNT more."""
+
+    ASYNC, BACKLOG, TRANSFER, LAUNCH, HOST, DEVICE = range(6)
+    MUTE = 6  # it was suspended, or inside a call of its own region
+    COUNT = 7
+
+
+class Account:
+    """The process's activity tables."""
+
+    OUTSIDE = 0  # what was launched outside all regions
+    UNCLAIMED = 1  # in a call that was not looked into, or by nobody known
+    ALL = 2
+
+
+class Ranked:
+    KERNELS = 0  # by the number of their name; 0 for those beyond the limit on names
+    WAITED = 1  # the regions whose work was waited for, by owner
 
 
 class Process:

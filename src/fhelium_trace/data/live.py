@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from . import checks, journal, layout
 from .histogram import Histogram, combine
 from .layout import Kind, Process, Table
+from .live_activity import read_activity
 from .model import RegionData, RegionId, RunData, blank_tables, with_rank
 from .timeline import BUCKET_MASK, Timeline, timeline_of
 
@@ -148,14 +149,21 @@ def read_store(
     times = _times(checks.checked_tables(tables[layout.PROCESS])[0], age_ns)
     record = checks.checked_process({**(process or saved_process), **times})
     identities = {owner: checks.checked_region_id(each) for owner, each in descriptions.items()}
+    activity = read_activity(cells, identities)
     regions = {
         identity: with_rank(
             RegionData(
-                checks.checked_tables(tables[owner]), histograms[owner], {}, timelines[owner]
+                checks.checked_tables(tables[owner]),
+                histograms[owner],
+                {},
+                timelines[owner],
+                activity.get(owner),
             ),
             record["rank"],
         )
         for owner, identity in identities.items()
     }
     calls = _journal(cells, record["id"], identities)
-    return RunData((record,), regions, histograms[layout.PROCESS], calls)
+    return RunData(
+        (record,), regions, histograms[layout.PROCESS], calls, activity.get(layout.PROCESS)
+    )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .activity import ActivityData, activity_since, merge_activity
 from .histogram import Histogram, merge_histograms
 from .journal import Journal, journal_since, merge_journals, no_calls
 from .layout import WORDS, Calls, Class, Column, Resolved, Series, Table
@@ -51,6 +52,7 @@ class RegionData:
     # For each rank: calls, their time, and how many and how much of those were first calls.
     by_rank: Mapping[int, Sequence[float]] = field(default_factory=dict)
     timelines: Mapping[int, Timeline] = field(default_factory=dict)  # of host and device time
+    activity: ActivityData | None = None
 
     def count(self, series: int) -> int:
         return self.histograms[series].count if series in self.histograms else 0
@@ -108,6 +110,7 @@ class RunData:
     regions: Mapping[RegionId, RegionData] = field(default_factory=dict)
     costs: Histograms = field(default_factory=dict)  # by Cost
     journal: Journal = field(default_factory=no_calls)
+    activity: ActivityData | None = None
 
 
 def has_calls(run: RunData) -> bool:
@@ -160,6 +163,7 @@ def merge_regions(regions: Sequence[RegionData]) -> RegionData:
         _merge_series((region.histograms for region in regions), merge_histograms),
         _sum_ranks([region.by_rank for region in regions]),
         _merge_series((region.timelines for region in regions), merge_timelines),
+        merge_activity(region.activity for region in regions),
     )
 
 
@@ -182,6 +186,7 @@ def _merge_batch(runs: Sequence[RunData]) -> RunData:
         {identity: merge_regions(regions) for identity, regions in parts.items()},
         _merge_series((run.costs for run in runs), merge_histograms),
         merge_journals([run.journal for run in runs]),
+        merge_activity(run.activity for run in runs),
     )
 
 
@@ -201,7 +206,8 @@ def _region_since(later: RegionData, earlier: RegionData) -> RegionData:
     histograms = _series_since(later.histograms, earlier.histograms, Histogram.since)
     timelines = _series_since(later.timelines, earlier.timelines, Timeline.since)
     undone = {rank: [-value for value in values] for rank, values in earlier.by_rank.items()}
-    return RegionData(tables, histograms, _sum_ranks([later.by_rank, undone]), timelines)
+    activity = activity_since(later.activity, earlier.activity)
+    return RegionData(tables, histograms, _sum_ranks([later.by_rank, undone]), timelines, activity)
 
 
 def _process_since(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -231,4 +237,7 @@ def run_since(later: RunData, earlier: RunData) -> RunData:
         identity: _region_since(region, earlier.regions.get(identity) or RegionData())
         for identity, region in later.regions.items()
     }
-    return RunData(processes, regions, later.costs, journal_since(later.journal, earlier.journal))
+    calls = journal_since(later.journal, earlier.journal)
+    return RunData(
+        processes, regions, later.costs, calls, activity_since(later.activity, earlier.activity)
+    )

@@ -1,6 +1,6 @@
 """The native recorder, built from native/*.c. The package `twin` has the same names."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from typing_extensions import Self
@@ -20,7 +20,7 @@ class Store:
     def attach(self, path: str | None, /) -> None:
         """Move into the existing, empty file at `path`, or back into memory."""
     def read(self) -> bytes:
-        """A consistent copy of the cells."""
+        """A copy of the cells in which each region is consistent. Others record meanwhile."""
     def error(self) -> int:
         """The errno that made the store go on in memory when it had to grow, or 0."""
 
@@ -64,17 +64,42 @@ class Shortcut:
     ) -> None: ...
     def __call__(self, name: str, **options: Any) -> Region: ...
 
+class exact:
+    """A module, for mode `exact`. The twin has none."""
+
+    @staticmethod
+    def load(path: str, /) -> str | None:
+        """Load CUPTI, or say why it cannot be used."""
+    @staticmethod
+    def other_client() -> tuple[bool, bool]:
+        """Whether somebody else has subscribed, and whether CUPTI then has a foreign clock."""
+    @staticmethod
+    def start(for_regions: bool, /) -> int:
+        """Returns 0 or CUPTI's error. The first start waits for the GPU."""
+    @staticmethod
+    def stop(at_once: bool, /) -> None:
+        """Unless `at_once`, CUPTI goes on until what has been launched is folded."""
+    @staticmethod
+    def is_running() -> bool: ...
+    @staticmethod
+    def fold() -> tuple[int, int]:
+        """File what has finished. Returns the time before which all has, and a running total of
+        the time in which the GPU had work."""
+    @staticmethod
+    def lending(function: Callable[..., Any], /) -> Callable[..., Any]:
+        """A stand-in, during whose calls the work of autograd's threads is the caller's."""
+
 def connect(session: Session, /) -> None: ...
 def configure(
     on: bool,
     sampled: bool,
     nvtx: bool,
-    ratio: float,
-    gap_ns: float,
-    drain_gaps: float,
-    drain_share: float,
+    limits: tuple[float, ...],
+    budget: tuple[float, ...],
     /,
-) -> None: ...
+) -> None:
+    """The tuples are those of twin/state.py."""
+
 def load_driver(library: str, /) -> bool: ...
 def is_on() -> bool: ...
 def now_ns() -> int: ...
@@ -83,6 +108,9 @@ def may_use_cuda() -> bool:
 
 def use(store: Store | None, /) -> None:
     """Record into `store` from now on. Open and pending calls of the previous one are dropped."""
+
+def forget_devices() -> None:
+    """Tell the session of each device again, when a region next meets it."""
 
 def resolve() -> tuple[int, int]:
     """File the calls whose events have fired. Returns how many were ever queued, and filed."""

@@ -10,6 +10,7 @@ from ..data import directory, layout
 from ..runtime.alerts import pass_on_if_the_programs, warn_once
 from ..runtime.settings import Settings
 from . import backend
+from .exact import Exact
 from .tree import Tree
 
 if TYPE_CHECKING:
@@ -37,13 +38,13 @@ class Start:
 
 class Recording:
     def __init__(
-        self, start: Start, targets: dict[str, bool], family: str, *, is_worker: bool
+        self, start: Start, targets: dict[str, bool], family: str, exact: Exact, *, is_worker: bool
     ) -> None:
         self._targets, self._family, self._is_worker = targets, family, is_worker
         self.store = backend.core.Store(layout.HEADER, start.clock_ns, start.epoch_ns)
         self.tree = Tree(self.store)
         self.file: str | None = None
-        self._start = start
+        self._start, self._exact = start, exact
         self._descriptions = 0
         self._in_force: Settings | None = None
 
@@ -56,11 +57,13 @@ class Recording:
         if settings.mode != "off" or self._in_force is None:
             self._in_force = settings  # switching off does not change how the figures were taken
         mode = self._in_force.mode
+        if mode in ("sampled", "exact"):
+            mode = "sampled" if backend.core.NAME == "native" else "events"
         started = datetime.fromtimestamp(self._start.epoch_ns / 1e9, timezone.utc)
         return {
             "id": self._start.id,
             "started": started.isoformat(timespec="milliseconds"),
-            "mode": "events" if mode == "sampled" and backend.core.NAME == "python" else mode,
+            "mode": "exact" if self._exact.was_on else mode,
             "recorder": backend.core.NAME,
             "ratio": self._in_force.ratio,
             "gap_ms": self._in_force.gap_ms,

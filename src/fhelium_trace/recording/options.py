@@ -1,14 +1,15 @@
 """Checks a region's name and options, where the user wrote them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from ..data.layout import GREATEST_NS
 from ..runtime.alerts import suggestion
-from ..runtime.settings import flag, number, whole
+from ..runtime.settings import choice, flag, number, whole
 
 CURRENT_DEVICE, HOST_ONLY = -1, -2
 NOT_GIVEN = -1.0
+AUTOMATIC = 0
 _LAST_DEVICE = 63
 _OTHER_DEVICE_TYPES = ("cpu", "meta", "mps", "xpu", "xla", "hpu", "mtia", "npu")
 
@@ -19,7 +20,7 @@ class Options(TypedDict, total=False):
     device: Any
     stream: Any
     sync: bool
-    every: int
+    every: int | Literal["auto"]
     warmup: int
     key: Any
     flops: float | Callable[..., float] | None
@@ -41,7 +42,7 @@ class Spec(NamedTuple):
     stream: int | None = None
     stream_owner: object = None
     sync: bool = False
-    every: int = 1
+    every: int = 1  # or AUTOMATIC
     warmup: int = 0
     root: bool = False
     interval_ns: int = 0
@@ -145,7 +146,8 @@ def make_spec(name: Any, options: Mapping[str, Any]) -> Spec:
         if option in ("sync", "root"):
             fields[option] = flag(option, value)
         elif option == "every":
-            fields[option] = whole(option, value, 1)
+            is_automatic = isinstance(value, str) and choice(option, value, ("auto",))
+            fields[option] = AUTOMATIC if is_automatic else whole(option, value, 1)
         elif option == "warmup":
             fields[option] = whole(option, value, 0)
         elif option == "expected_interval_ms" and value is not None:

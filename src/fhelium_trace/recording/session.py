@@ -11,6 +11,7 @@ from ..data import directory
 from ..runtime import launchers, settings, thresholds
 from ..runtime.alerts import is_the_programs, pass_on_if_the_programs, warn_once
 from . import backend, family, ranges
+from .exact import Exact
 from .live_recording import Recording, Start, warn_unwritable
 from .options import Spec
 from .streams import Getter, stream_getters
@@ -61,6 +62,7 @@ class Session:
         # finalizer may enter a region at any point.
         self._lock = threading.RLock()
         self._finding = False
+        self.exact = Exact()
         self._recording: Recording | None = None
         self._start = Start()
         self.ended_ns: int | None = None  # set at exit, so that reporting is not part of the run
@@ -78,13 +80,12 @@ class Session:
     def _apply(self) -> None:
         backend.core.configure(
             self.settings.mode != "off",
-            self.settings.mode == "sampled",
+            self.settings.mode in ("sampled", "exact"),
             self.settings.nvtx,
-            self.settings.ratio,
-            self.settings.gap_ms * 1e6,
-            thresholds.DRAIN_GAPS,
-            thresholds.DRAIN_SHARE,
+            thresholds.for_classing(self.settings.ratio, self.settings.gap_ms),
+            thresholds.for_budget(self.settings.budget),
         )
+        self.exact.want(self.settings.mode == "exact" and not self.is_supervisor)
         if self._keeps_folder:
             output = self.settings.directory()
             self.folder = os.path.join(output or self._unsaved, self.run + directory.LIVE_SUFFIX)
@@ -153,6 +154,7 @@ class Session:
         """Drop everything. A root starts a new run, so that an earlier dump is not overwritten."""
         with self._lock:
             backend.core.use(None)
+            self.exact.was_on = self.exact.is_on
             recording, self._recording = self._recording, None
             if recording is not None:
                 recording.move_to(None)
@@ -197,6 +199,7 @@ class Session:
         """In the child: it joins the parent's run, with a recording of its own."""
         self.is_root = self.is_guest = False
         self._begin()
+        self.exact.want(self.settings.mode == "exact")
 
     def child_stores(self) -> list[str]:
         own = self._recording.file if self._recording else None
@@ -215,12 +218,16 @@ class Session:
         while filed < queued and time.monotonic() < deadline:
             time.sleep(_POLL_S)
             filed = backend.core.resolve()[1]
+        self.exact.fold(min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S))
 
     def _new_recording(self) -> Recording:
-        return Recording(self._start, self.targets, self._family, is_worker=not self.is_root)
+        return Recording(
+            self._start, self.targets, self._family, self.exact, is_worker=not self.is_root
+        )
 
     def read(self) -> "RunData":
         """This process's figures, without waiting for the GPU."""
+        self.exact.fold()
         backend.core.resolve()
         recording = self._recording or self._new_recording()
         return recording.read(self.settings, self.ended_ns)
@@ -273,7 +280,10 @@ class Session:
 
     def notice(self, what: str, detail: int | str) -> None:
         if what == "device":
-            self._met_device()
+            if self.exact.start_if_due():
+                self._met_device()
+        elif what == "cupti-lost":
+            self.exact.fall_back("another profiler has taken CUPTI over")
         elif what == "error":
             from ..runtime import driver
 

@@ -1,5 +1,6 @@
 """Finds the current stream of the GPU libraries that the program has imported."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -48,6 +49,18 @@ def _getter(library: str, find: Callable[[Any], Getter | None]) -> Getter:
             return None
 
     return found() or Getter(lambda device: None if found() else 0)
+
+
+def is_capturing() -> bool:
+    """Whether this thread is capturing a graph, as far as those libraries know."""
+    with contextlib.suppress(AttributeError, KeyError, RuntimeError):
+        cuda = sys.modules["torch"].cuda
+        if cuda.is_initialized() and cuda.is_current_stream_capturing():
+            return True
+    with contextlib.suppress(AttributeError, KeyError, RuntimeError):
+        stream = sys.modules["cupy"].cuda.get_current_stream()
+        return bool(stream.ptr > 2 and stream.is_capturing())
+    return False
 
 
 def stream_getters() -> tuple[Getter, ...]:

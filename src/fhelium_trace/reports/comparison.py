@@ -7,9 +7,9 @@ from rich.text import Text
 from ..analysis.changes import Change
 from ..analysis.comparison import Outcome, RegionChange
 from ..analysis.units import counted, duration, listed
+from ..analysis.words import full_name, printable
 from .layout import Screen
 from .tables import Row, Table
-from .text import full_name, printable
 
 _GREATEST_RATIO = 1e4
 

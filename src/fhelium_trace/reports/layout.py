@@ -9,8 +9,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
+from ..analysis.words import printable
 from .tables import Row, Table
-from .text import printable
 
 _WIDEST, _NARROWEST = 100, 60
 _AMPLE_NAME, _LEAST_NAME = 30, 8

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from ..analysis.words import printable
 from .remarks import finding_title, leading_findings, remarks_on
 from .tables import Row, Table, all_tables
-from .text import printable, provenance
+from .text import provenance
 from .view import Report
 
 # What starts emphasis, code, links, tags, entities, maths, mentions and emoji, or ends a cell.

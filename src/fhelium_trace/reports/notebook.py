@@ -2,9 +2,9 @@
 
 import html
 
+from ..analysis.words import printable
 from .remarks import finding_title, leading_findings, remarks_on
 from .tables import Row, Table, all_tables
-from .text import printable
 from .view import Report
 
 _MOST_ROWS = 100

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..analysis.words import full_name, printable
 from ..data import journal
-from .text import full_name, printable, span_of_run_ns
+from .text import span_of_run_ns
 from .view import Report
 
 

@@ -7,9 +7,9 @@ import unicodedata
 from dataclasses import fields
 from typing import Any
 
-from ..analysis.stats import CLOCKS, Distribution, Rate, RegionStats, plain
+from ..analysis.stats import CLOCKS, Activity, Distribution, Rate, RegionStats, plain
+from ..analysis.words import full_name, printable
 from ..data.model import UNTIMED_REASONS
-from .text import full_name, printable
 from .view import Report
 
 _NUMBERS = (
@@ -26,6 +26,7 @@ _NUMBERS = (
 _GROUPS = {
     **dict.fromkeys(CLOCKS, tuple(field.name for field in fields(Distribution))),
     **dict.fromkeys(("tflops", "gbps"), tuple(field.name for field in fields(Rate))),
+    "activity": tuple(field.name for field in fields(Activity) if field.type in (int, float)),
 }
 _HEADINGS = (
     "path",
@@ -46,6 +47,7 @@ def as_dict(report: Report) -> dict[str, Any]:
         "processes": plain(report.run.processes),
         "regions": plain(report.regions),
         "findings": plain(report.findings),
+        "activity": plain(report.analysis.activity),
     }
 
 

@@ -4,16 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ..analysis.notes import MEANINGS
-from ..analysis.stats import Finding, RegionStats
-from ..analysis.units import counted, duration, listed, significant
-from .text import full_name, unmatched_targets
+from ..analysis.stats import Finding, RegionStats, RunActivity
+from ..analysis.units import counted, duration, listed, significant, size
+from ..analysis.words import full_name
+from .text import unmatched_targets
 from .view import Report
 
 _MOST_FINDINGS = 10
 
 
 def finding_title(finding: Finding) -> str:
-    stake = duration(finding.at_stake_ms * 1e6)
+    stake = "about " * finding.estimated + duration(finding.at_stake_ms * 1e6)
     return f"{full_name(finding.path, finding.key)}: {finding.kind}, {stake} at stake."
 
 
@@ -61,8 +62,32 @@ def _on_regions(report: Report) -> Iterator[str]:
     return (f"{topic}: {listed(regions)}." for topic, regions in names.items())
 
 
+def _on_exact_mode(run: RunActivity) -> Iterator[str]:
+    yield (
+        f"Mode exact added an estimated {duration(run.overhead_ms * 1e6)} of host time to the"
+        f" launching of {counted(run.launches, 'kernel')}. The times above include it."
+    )
+    places = {
+        "outside all regions": run.outside,
+        "in calls that it did not look into": run.unclaimed,
+    }
+    for place, work in places.items():
+        if work.busy_ms:
+            yield (
+                f"GPU work {place}: {duration(work.busy_ms * 1e6)}, in"
+                f" {counted(work.launches, 'kernel')} and {size(work.copied_bytes)} of copies."
+            )
+    if run.dropped_records:
+        yield (
+            f"CUPTI records lost: {run.dropped_records:,}. The calls that may have had them are"
+            " left out of the activity."
+        )
+
+
 def remarks_on(report: Report) -> Iterator[str]:
     yield from _on_regions(report)
+    if report.analysis.activity is not None:
+        yield from _on_exact_mode(report.analysis.activity)
     processes = report.run.processes
     if len({(process["ratio"], process["gap_ms"]) for process in processes}) > 1:
         yield "The processes differ in ratio or gap_ms; the greatest are used."

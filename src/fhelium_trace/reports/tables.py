@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..analysis.ranks import mean_calls_ns
-from ..analysis.stats import Distribution, RegionStats
-from ..analysis.units import duration, percent
-from .text import full_name, printable
+from ..analysis.stats import Activity, Distribution, RegionStats
+from ..analysis.units import duration, percent, significant, size
+from ..analysis.words import full_name, kernel_name, printable
 from .view import Report
 
 _MOST_SPREADS = 10
+_KERNEL_WIDTH = 22
 
 
 class Row(NamedTuple):
@@ -55,7 +56,9 @@ def region_table(report: Report) -> Table:
             "self": _share(region.self_ms, wall_ms),
             "host p50": _median(region.host),
             "device span": _median(region.device),
-            "GPU busy": "-" if region.busy_share is None else f"~{region.busy_share:.0%}",
+            "GPU busy": "-"
+            if region.busy_share is None
+            else f"{report.busy_mark(region)}{region.busy_share:.0%}",
             **_extra(region, sort),
         }
         verdict = region.verdict + (" !" if region.diverges else "")
@@ -65,6 +68,30 @@ def region_table(report: Report) -> Table:
         cells = [outside if heading in ("share", "self") else "" for heading in figures]
         rows.append(Row("(outside all regions)", cells, is_aside=True))
     return Table(Row("region", list(figures), "verdict"), rows)
+
+
+def _activity_row(name: str, activity: Activity, *, is_aside: bool = False) -> Row:
+    kernels, copies, blocked = (
+        duration(ms * 1e6) if ms else "0"
+        for ms in (activity.kernel_ms, activity.copy_ms, activity.blocked_ms)
+    )
+    copied = size(activity.copied_bytes) if activity.copied_bytes else "0"
+    top = kernel_name(activity.top_kernels[0].name, _KERNEL_WIDTH) if activity.top_kernels else ""
+    figures = [significant(activity.launches), kernels, copies, copied, blocked]
+    return Row(name, figures, top, is_aside=is_aside)
+
+
+def _activity_table(report: Report) -> Table:
+    rows = [
+        _activity_row(_name(region), region.activity)
+        for region in report.regions
+        if region.activity and (region.activity.busy_ms or region.activity.blocked_ms)
+    ]
+    run = report.analysis.activity
+    if run and run.outside.busy_ms and not report.view.selects:
+        rows.append(_activity_row("(outside, in all)", run.outside, is_aside=True))
+    headings = ["launches", "kernels", "copies", "copied", "blocked"]
+    return Table(Row("mean call, exact", headings, "top kernel"), rows)
 
 
 def _spread_table(report: Report) -> Table:
@@ -96,4 +123,4 @@ def _each_rank_table(report: Report) -> Table:
 
 def all_tables(report: Report) -> list[Table]:
     ranks = _each_rank_table(report) if report.view.by_rank else _spread_table(report)
-    return [region_table(report), *([ranks] if ranks.rows else [])]
+    return [region_table(report), *(each for each in (_activity_table(report), ranks) if each.rows)]

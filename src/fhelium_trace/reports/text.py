@@ -12,13 +12,6 @@ from ..analysis.units import duration, listed
 Process = Mapping[str, Any]
 
 
-def printable(text: str) -> str:
-    """The user's text, with nothing left in it that a terminal would act on."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def percent_encoded(text: str, reserved: str, *, ascii_only: bool = False) -> str:
     """For a tag or a label: no two texts give the same one."""
     return "".join(
@@ -34,10 +27,6 @@ def span_of_run_ns(processes: Sequence[Process]) -> tuple[int, int]:
     starts = [int(datetime.fromisoformat(p["started"]).timestamp() * 1e3 + 0.01) for p in processes]
     ends = [start + 2 + math.ceil(p["wall_ms"]) for start, p in zip(starts, processes, strict=True)]
     return min(starts, default=0) * 10**6, max(ends, default=0) * 10**6
-
-
-def full_name(path: Sequence[str], key: str | None) -> str:
-    return " > ".join(path) + ("" if key is None else f" [{key}]")
 
 
 def _distinct(values: Sequence[str]) -> str:

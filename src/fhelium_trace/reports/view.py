@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypedDict
 
+from ..analysis.activity import judged_rows
 from ..analysis.run_analysis import Analysis
 from ..analysis.stats import Finding, RegionStats
+from ..analysis.words import full_name, printable
 from ..data.model import RegionData, RunData
 from ..runtime.alerts import suggestion
 from ..runtime.settings import choice, flag
-from .text import full_name, printable
 
 # Greatest first. What was not measured comes last.
 _ORDERS: dict[str, Callable[[RegionStats], Any]] = {
@@ -135,6 +136,10 @@ class Report:
 
     def data(self, region: RegionStats) -> RegionData:
         return self.analysis.tree[region.path][region.key]
+
+    def busy_mark(self, region: RegionStats) -> str:
+        """What stands before a busy share: ~ if it is sampled."""
+        return "~" if judged_rows(self.data(region)) is None else ""
 
     @property
     def emptiness(self) -> str | None:

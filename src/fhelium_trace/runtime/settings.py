@@ -1,5 +1,6 @@
 """The settings, their checks and their environment variables."""
 
+import contextlib
 import math
 import numbers
 import operator
@@ -12,7 +13,7 @@ from . import thresholds
 from .alerts import suggestion, warn_once
 
 PREFIX = "FHELIUM_TRACE_"
-MODES = ("off", "events", "sampled")
+MODES = ("off", "events", "sampled", "exact")
 _TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off", "none")
 
 
@@ -23,6 +24,7 @@ class Settings(NamedTuple):
     ratio: float = thresholds.DEFAULT_RATIO
     gap_ms: float = thresholds.DEFAULT_GAP_MS
     nvtx: bool = False
+    budget: float = thresholds.DEFAULT_BUDGET
 
     def directory(self) -> str | None:
         """Where runs are saved, or None if they are not."""
@@ -99,11 +101,23 @@ def _output(name: str, value: Any) -> str | Literal[False] | None:
     return os.path.abspath(os.path.expanduser(path))  # the program may change directory later
 
 
+def _budget(name: str, value: Any) -> float:
+    share = value
+    if isinstance(value, str):
+        text = value.strip()
+        with contextlib.suppress(ValueError):
+            share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if isinstance(share, str) or not 0 < number(name, share, least=-1e200) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, such as 0.01 or '1%', not {value!r}")
+    return float(share)
+
+
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "mode": lambda name, value: choice(name, value, MODES),
     "output": _output,
     "report": flag,
     "nvtx": flag,
+    "budget": _budget,
     "ratio": lambda name, value: number(name, value, least=1, inclusive=False),
     "gap_ms": lambda name, value: number(name, value, inclusive=False),
 }
@@ -126,7 +140,7 @@ def _parse(name: str, text: str) -> Any:
         return False if word in _FALSE else None if word in _TRUE else text
     if name in ("report", "nvtx"):
         return True if word in _TRUE else False if word in _FALSE else text
-    if name == "mode":
+    if name in ("mode", "budget"):
         return text
     try:
         return float(text)

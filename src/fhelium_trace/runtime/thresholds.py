@@ -7,6 +7,19 @@
 DEFAULT_RATIO = 2.0
 # Launching a kernel and seeing it end take 10 to 30 µs, so smaller differences mean nothing.
 DEFAULT_GAP_MS = 0.05
+# The share of wall time that every="auto" may take: less than runs differ by anyway.
+DEFAULT_BUDGET = 0.01
+
+# every="auto" -----------------------------------------------------------------------------------
+
+# Host time is kept for every call. If that alone uses up the budget, device time still gets this.
+LEAST_BUDGET_SHARE = 0.1
+# A region's pace is its mean over about this long: many steps of a loop, but not a whole phase.
+PACE_MEMORY_NS = 2e9
+# What a pair of events takes the GPU.
+EVENT_PAIR_NS = 3400
+# A region's first calls are all timed, enough of them for a verdict.
+FIRST_TIMED_CALLS = 10
 
 # Classing one call ------------------------------------------------------------------------------
 
@@ -15,6 +28,11 @@ DEFAULT_GAP_MS = 0.05
 # after the queue would pass for a wait.
 DRAIN_GAPS = 2.0
 DRAIN_SHARE = 0.05
+# In mode exact, the time from one launch to the next counts as launching up to this much. A
+# framework takes 5 to 100 µs to dispatch an operation; more is the program's own work.
+LAUNCH_GAP_NS = 150e3
+# With fewer launches than this in a call, there is little to batch.
+MANY_LAUNCHES = 8
 
 # Verdicts ---------------------------------------------------------------------------------------
 
@@ -39,6 +57,13 @@ LEAST_EVIDENCE_SHARE = 0.1
 TYPICAL_SHARE = 0.9
 # Under a parent this busy, async and backlog children are symptoms of one thing.
 SATURATED_SHARE = 0.9
+# With `every`, a verdict needs a margin of this many standard errors: seven calls that all agree.
+SAMPLING_Z = 2.5
+# Below this size, a copy takes about as long as an empty one.
+SMALL_COPY_BYTES = 64 * 1024
+# What mode exact adds to a launch, as a share of the launching call's time as CUPTI records it, so
+# that the estimate follows the host's speed. benchmarks/exact_costs.py measures it.
+EXACT_COST_SHARE = 0.5
 # A rank this much slower than the median one is beyond the spread of healthy machines,
 STRAGGLER_RATIO = 1.25
 # and is worth naming if that costs this share of the run.
@@ -59,6 +84,8 @@ TAIL_CALLS = 100
 DRIFT_RATIO = 1.25
 DRIFT_CALLS = 30
 DRIFT_Z = 5.0
+# Work on other streams is worth a note from this share of the busy time on.
+OTHER_STREAM_SHARE = 0.1
 # A region under this many times the recorder's own cost is changed by being timed.
 OVERHEAD_RATIO = 10.0
 
@@ -86,7 +113,18 @@ LEAST_BATCHES = 3
 MOST_REGIONS = 10_000
 GREATEST_DEPTH = 64
 LONGEST_NAME = 1_000
+# How many of a region's kernels, and of the regions that it waited for, are listed.
+TOP_KERNELS = 10
 # The longest that `dump` and exit wait for the GPU.
 EXIT_WAIT_S = 5.0
 # How many runs the default output directory keeps.
 KEPT_RUNS = 20
+
+
+def for_classing(ratio: float, gap_ms: float) -> tuple[float, ...]:
+    """In the order in which the recorders take them."""
+    return ratio, gap_ms * 1e6, DRAIN_GAPS, DRAIN_SHARE, LAUNCH_GAP_NS, MANY_LAUNCHES
+
+
+def for_budget(budget: float) -> tuple[float, ...]:
+    return budget, LEAST_BUDGET_SHARE, PACE_MEMORY_NS, EVENT_PAIR_NS, FIRST_TIMED_CALLS

@@ -5,6 +5,7 @@
 #include "objects.h"
 
 #include "clock.h"
+#include "exact/bridge.h"
 #include "resolver.h"
 
 /* One call in this many also times the recorder itself. A prime, so that it fits no loop. */
@@ -119,6 +120,16 @@ static void take_number(Call *call, const Site *site) {
     call->warmup = number < site->warmup;
 }
 
+static bool is_chosen(const Call *call, const Site *site) {
+    Node *node = call->node;
+    if (call->warmup || site->every == 1)
+        return !call->warmup;
+    if (site->every)
+        return call->first || next_random(&randomness) % site->every == 0;
+    return (next_random(&randomness) >> 11) * 0x1p-53 < budget_chance(&node->pace, now_ns()) ||
+           node->entries - site->warmup <= budget.first_calls;
+}
+
 int call_enter(Region *region, int device) {
     static unsigned until_cost = 1;
     Site *site = region->site;
@@ -160,10 +171,10 @@ int call_enter(Region *region, int device) {
         if (call->nested && (call->parent->span.device != span->device ||
                              call->parent->span.stream != span->stream))
             figures_table(&call->node->figures, TABLE_CALLS)[CALLS_APART] += 1;
-        bool chosen =
-            site->every == 1 || call->first || next_random(&randomness) % site->every == 0;
-        span_begin(span, span->stream, chosen && !call->warmup);
+        span_begin(span, span->stream, is_chosen(call, site));
     }
+    if (exact_on)
+        exact_open(call, device == DEVICE_HOST);
     call->entered_ns = now_ns();
     run(call, call->entered_ns);
     span_announce(span);
@@ -271,12 +282,16 @@ void call_exit(Region *region, bool failed) {
         Exit exit = exit_of(call, region, now);
         span_release(&call->span, &exit);
     }
+    if (exact_on)
+        exact_close(call, region, is_mute(call, now));
     int64_t cost_ns = call->cost_ns;
     close_call(call);
-    if (cost_ns && recorder.store)
+    if (cost_ns && recorder.store) {
+        cost_ns += now_ns() - now;
         figures_add(&recorder.store->process,
-                    untimed == TIMED ? SERIES_DEVICE_COST : SERIES_HOST_COST,
-                    cost_ns + now_ns() - now);
+                    untimed == TIMED ? SERIES_DEVICE_COST : SERIES_HOST_COST, cost_ns);
+        budget_note_cost(untimed == TIMED, cost_ns);
+    }
 }
 
 /* End a call that leaves no figures. Its own time stays with its parent. */
@@ -286,6 +301,8 @@ static void discard(Call *call) {
     halt(call, now);
     if (call->nested)
         call->parent->children_ns += call->children_ns;
+    if (exact_on)
+        exact_close(call, NULL, false);
     span_release(&call->span, NULL);
     close_call(call);
 }
@@ -319,6 +336,8 @@ void call_suspend(Region *region) {
     for (Call *step = inner; step != call; step = step->parent)
         halt(step, now);
     halt(call, now);
+    if (exact_on)
+        exact_move(current_call(), skip_abandoned(call->parent));
     Py_XSETREF(region->inner, (Call *)Py_NewRef(inner));
     set_current(skip_abandoned(call->parent));
 }
@@ -328,6 +347,8 @@ static void run_from_outside_in(Call *call, Call *outermost, int64_t now, PyThre
         run_from_outside_in(call->parent, outermost, now, thread);
     call->thread = thread->id;
     call->context = thread->context;
+    if (exact_on)
+        exact_resume(call);
     if (call->region && !call->running)
         run(call, now);
 }
@@ -352,6 +373,8 @@ void call_resume(Region *region, bool as_current) {
         set_current(inner); /* may run finalizers, which may close calls */
     if (region->open == call)
         run_from_outside_in(descends_from(inner, call) ? inner : call, call, now_ns(), thread);
+    if (exact_on && as_current && current_call() == inner)
+        exact_move(skip_abandoned(call->parent), inner);
     Py_DECREF(inner);
     Py_XDECREF(former);
     Py_DECREF(suspended);

@@ -10,12 +10,14 @@
 /* Set by tests, which then also step the resolver by hand. */
 extern int64_t (*virtual_clock)(void);
 
-static inline int64_t now_ns(void) {
-    if (virtual_clock)
-        return virtual_clock();
+static inline int64_t read_clock(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static inline int64_t now_ns(void) {
+    return virtual_clock ? virtual_clock() : read_clock(CLOCK_MONOTONIC);
 }
 
 /* Xorshift, for sampling that cannot lock onto a pattern. The state must not be zero. */

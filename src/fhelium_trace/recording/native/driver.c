@@ -16,7 +16,7 @@ bool driver_load(const char *library) {
     if (!FIND(event_elapsed, "cuEventElapsedTime_v2"))
         FIND(event_elapsed, "cuEventElapsedTime");
     cuda.loaded =
-        FIND(device_count, "cuDeviceGetCount") &&
+        FIND(version, "cuDriverGetVersion") && FIND(device_count, "cuDeviceGetCount") &&
         FIND(primary_state, "cuDevicePrimaryCtxGetState") &&
         FIND(primary_retain, "cuDevicePrimaryCtxRetain") &&
         FIND(context_current, "cuCtxGetCurrent") && FIND(context_device, "cuCtxGetDevice") &&

@@ -19,6 +19,7 @@ enum { CAPTURE_MODE_RELAXED = 2 };
 typedef struct {
     bool loaded;
     atomic_int failure;
+    int (*version)(int *);
     int (*device_count)(int *);
     int (*primary_state)(int, unsigned *, int *);
     int (*primary_retain)(CUcontext *, int);

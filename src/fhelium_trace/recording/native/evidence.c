@@ -21,6 +21,17 @@ void evidence_set_thresholds(Thresholds thresholds) {
     evidence_unlock();
 }
 
+Thresholds evidence_thresholds(void) {
+    evidence_lock();
+    Thresholds copy = limits;
+    evidence_unlock();
+    return copy;
+}
+
+bool evidence_is_current(uint64_t asked) {
+    return asked == generation;
+}
+
 uint64_t evidence_next_generation(void) {
     evidence_lock();
     uint64_t next = ++generation;

@@ -15,12 +15,12 @@ typedef struct {
     CallRecord call;
     double flops, bytes; /* negative when not given */
     bool first, shared, watched;
-    bool mute; /* it is inside a call of its own region, or was suspended: no evidence */
+    bool mute; /* see is_mute() */
 } Exit;
 
 /* runtime/thresholds.py holds the values and their reasons. */
 typedef struct {
-    double ratio, gap_ns, drain_gaps, drain_share;
+    double ratio, gap_ns, drain_gaps, drain_share, launch_gap_ns, many_launches;
 } Thresholds;
 
 /* `queued_ns` is negative when the call could not be placed on the host's clock. */
@@ -28,6 +28,7 @@ void evidence_file(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally
 void evidence_file_error(const Exit *exit);
 
 void evidence_set_thresholds(Thresholds thresholds);
+Thresholds evidence_thresholds(void);
 
 /* Start a new generation. No figures of an earlier one are touched after this returns. */
 uint64_t evidence_next_generation(void);
@@ -36,3 +37,6 @@ uint64_t evidence_next_generation(void);
  * store's own lock is the only one taken inside it. */
 void evidence_lock(void);
 void evidence_unlock(void);
+
+/* Whether figures of this generation may be touched. Needs that lock. */
+bool evidence_is_current(uint64_t generation);

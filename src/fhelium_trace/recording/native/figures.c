@@ -86,6 +86,7 @@ void figures_add_corrected(Figures *figures, int64_t value_ns, int64_t interval_
 }
 
 void figures_free(Figures *figures) {
+    free(figures->activity);
     free(figures->sides[SERIES_HOST].timeline);
     free(figures->sides[SERIES_DEVICE].timeline);
     for (int series = 0; series < SERIES_COUNT; series++) {

@@ -8,6 +8,7 @@
 #include "timeline.h"
 
 typedef struct Histogram Histogram;
+typedef struct Activity Activity;
 
 /* What the host side, or the device side, keeps beside histograms. */
 typedef struct {
@@ -20,8 +21,9 @@ typedef struct {
     uint32_t owner;
     Cell *tables[TABLE_COUNT];
     Histogram *histograms[SERIES_COUNT];
-    Latest *latest; /* borrowed like the store: the process's two */
-    Side sides[2];  /* both by SERIES_HOST and SERIES_DEVICE */
+    Latest *latest;     /* borrowed like the store: the process's two */
+    Activity *activity; /* of mode exact: one block, on the device side */
+    Side sides[2];      /* like `latest`, by SERIES_HOST and SERIES_DEVICE */
 } Figures;
 
 static inline double *figures_table(Figures *figures, int table) {

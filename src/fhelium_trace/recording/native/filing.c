@@ -71,6 +71,6 @@ Exit exit_of(Call *call, const Region *region, int64_t now) {
         .bytes = call->failed ? -1 : region->bytes,
         .first = call->first,
         .shared = call->shared,
-        .mute = call->recursive || now - call->entered_ns > call->host_ns,
+        .mute = is_mute(call, now),
     };
 }

@@ -1,6 +1,8 @@
 /* Calls into Python, for what is rare. */
 #include "objects.h"
 
+#include "exact/bridge.h"
+
 static uint64_t devices_told;
 static int failure_told;
 
@@ -71,6 +73,8 @@ int hooks_tell_news(const Device *device) {
         if (tell("device", device->ordinal) < 0)
             return -1;
     }
+    if (exact_on && exact_was_lost() && tell("cupti-lost", 0) < 0)
+        return -1;
     for (int bit = 0; span_remarks && bit < 2; bit++) {
         bool due = span_remarks >> bit & 1;
         span_remarks &= ~(1 << bit);

@@ -9,6 +9,18 @@ enum { FINEST_LEVEL = 24, RECENT_LEVEL = 33, OLDER_WINDOWS = 24, RECENT_WINDOWS 
 enum { COARSE_BITS = 3, WINDOW_COUNTS = 56 };
 enum { LATEST_CALLS = 2048, SLOWEST_CALLS = 8, CALLS_A_CELL = 4 };
 
+enum { RANKED = 120, RANKED_A_CELL = 10, NAME_BYTES = PAYLOAD_BYTES - 4 };
+
+typedef struct {
+    uint64_t number;
+    double count, ns;
+} Ranked;
+
+typedef struct {
+    uint32_t number;
+    char text[NAME_BYTES];
+} Name;
+
 typedef struct {
     int64_t key;
     uint64_t count;
@@ -36,10 +48,13 @@ typedef struct {
         double sums[WORDS];
         Window window;
         CallRecord calls[CALLS_A_CELL];
+        Ranked ranked[RANKED_A_CELL];
+        Name name;
     };
 } Cell;
 
 enum { KIND_TEXT = 1, KIND_SUMS, KIND_SUMMARY, KIND_NARROW, KIND_WIDE, KIND_WINDOW, KIND_CALLS };
+enum { KIND_ACTIVITY = 8, KIND_RANKING, KIND_NAME };
 
 /* Histograms of a region, and of the process. */
 enum { SERIES_HOST, SERIES_DEVICE, SERIES_QUEUED, SERIES_READY, SERIES_CORRECTED, SERIES_COUNT };
@@ -112,3 +127,58 @@ enum {
 
 /* The process's one table. */
 enum { PROCESS_COVERED_NS, PROCESS_COVERED_SINCE_NS, PROCESS_LATEST_NS };
+
+/* Mode exact. A region has a table for each of these classes, and again for its first call. */
+enum { BOUND_ASYNC, BOUND_BACKLOG, BOUND_TRANSFER, BOUND_LAUNCH, BOUND_HOST, BOUND_DEVICE };
+enum { BOUND_MUTE = 6, BOUND_COUNT, ACTIVITY_TABLES = 2 * BOUND_COUNT };
+/* The process has these. */
+enum { ACCOUNT_OUTSIDE, ACCOUNT_UNCLAIMED, ACCOUNT_ALL, ACCOUNT_COUNT };
+
+enum { RANKING_KERNELS, RANKING_WAITED, RANKING_COUNT };
+enum { WAITED_OUTSIDE = 0, WAITED_UNKNOWN = INT32_MAX };
+
+enum {
+    ROUTE_PAGEABLE_UP,
+    ROUTE_PINNED_UP,
+    ROUTE_PAGEABLE_DOWN,
+    ROUTE_PINNED_DOWN,
+    ROUTE_ON_DEVICE,
+    ROUTE_PEER,
+    ROUTE_ON_HOST,
+    ROUTE_COUNT,
+};
+
+enum {
+    ACTIVITY_CALLS,
+    ACTIVITY_WEIGHT_NS,
+    ACTIVITY_HOST_NS,
+    ACTIVITY_SPAN_NS,
+    ACTIVITY_BUSY_NS,
+    ACTIVITY_READY_NS,
+    ACTIVITY_HIDDEN_NS,
+    ACTIVITY_UNREPORTED_NS,
+    ACTIVITY_IDLE_NS,
+    ACTIVITY_LAUNCHES,
+    ACTIVITY_KERNEL_NS,
+    ACTIVITY_MEMSET_NS,
+    ACTIVITY_OTHER_STREAM_NS,
+    ACTIVITY_TRANSFER_NS,
+    ACTIVITY_LAUNCH_CALLS,
+    ACTIVITY_LAUNCH_CALL_NS,
+    ACTIVITY_LAUNCHING_NS,
+    ACTIVITY_BLOCKED_NS,
+    ACTIVITY_WAITS,
+    ACTIVITY_WAIT_NS,
+    ACTIVITY_BACKLOG_NS,
+    ACTIVITY_ALLOCATIONS,
+    ACTIVITY_ALLOCATION_NS,
+    ACTIVITY_LOAD_NS,
+    ACTIVITY_FLOPS,
+    ACTIVITY_FLOPS_KERNEL_NS,
+    ACTIVITY_BYTES,
+    ACTIVITY_BYTES_KERNEL_NS,
+    ACTIVITY_DROPPED,
+    ACTIVITY_ROUTES = WORDS, /* copies, bytes and time of each */
+    ACTIVITY_COLUMNS = ACTIVITY_ROUTES + 3 * ROUTE_COUNT,
+    ACTIVITY_PARTS = 2,
+};

@@ -86,6 +86,8 @@ void marker_sample(Marker *marker, int64_t round_trip_ns) {
     if (weight > GREATEST_WEIGHT_NS)
         weight = GREATEST_WEIGHT_NS;
     marker->previous_ns = answer == STALLED ? answered : asked;
+    if (answer != IDLE)
+        marker->active_ns = answered;
     if (answer == STALLED) {
         remember(marker, asked, asked, (Tally){.stalled_ns = weight});
         remember_stall(marker, asked, answered);
@@ -99,6 +101,15 @@ void marker_sample(Marker *marker, int64_t round_trip_ns) {
 
 void marker_skip(Marker *marker) {
     marker->previous_ns = now_ns();
+}
+
+/* It is dated at its beginning, so that it is no part of a call that has only just begun. */
+void marker_assume_idle(Marker *marker) {
+    int64_t from_ns = marker->previous_ns;
+    if (marker->count && marker->history[(marker->count - 1) % MARKER_HISTORY].at_ns > from_ns)
+        from_ns = marker->history[(marker->count - 1) % MARKER_HISTORY].at_ns;
+    marker_skip(marker);
+    remember(marker, from_ns, from_ns, (Tally){.seen_ns = marker->previous_ns - from_ns});
 }
 
 bool marker_tally_at(const Marker *marker, int64_t time_ns, Tally *tally) {

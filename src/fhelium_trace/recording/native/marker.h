@@ -17,6 +17,7 @@ typedef struct {
     CUevent event;
     bool in_flight;
     int64_t previous_ns; /* when the previous turn ended */
+    int64_t active_ns;   /* when it last saw anything but an idle stream */
     uint64_t count;
     MarkerEntry history[MARKER_HISTORY];
 } Marker;
@@ -27,6 +28,9 @@ void marker_sample(Marker *marker, int64_t round_trip_ns);
 
 /* A turn on which there is nothing to watch. */
 void marker_skip(Marker *marker);
+
+/* Count the time since the previous turn as idle, without a sample. */
+void marker_assume_idle(Marker *marker);
 
 /* The running sums at `time_ns`. False if the history no longer reaches back that far. */
 bool marker_tally_at(const Marker *marker, int64_t time_ns, Tally *tally);

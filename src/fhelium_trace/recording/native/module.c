@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include "clock.h"
+#include "exact/bridge.h"
+#include "exact/control.h"
 #include "resolver.h"
 
 /* How long a snapshot lets the resolver's thread finish its turn. */
@@ -19,8 +21,11 @@ static PyObject *connect_hooks(PyObject *module, PyObject *hooks) {
 static PyObject *configure(PyObject *module, PyObject *args) {
     int on, sampled, nvtx;
     Thresholds limits;
-    if (!PyArg_ParseTuple(args, "pppdddd", &on, &sampled, &nvtx, &limits.ratio, &limits.gap_ns,
-                          &limits.drain_gaps, &limits.drain_share))
+    if (!PyArg_ParseTuple(args, "ppp(dddddd)(ddddd)", &on, &sampled, &nvtx, &limits.ratio,
+                          &limits.gap_ns, &limits.drain_gaps, &limits.drain_share,
+                          &limits.launch_gap_ns, &limits.many_launches, &budget.share,
+                          &budget.least_share, &budget.memory_ns, &budget.pair_ns,
+                          &budget.first_calls))
         return NULL;
     recorder.on = on && recorder.hooks;
     recorder.nvtx = nvtx;
@@ -36,7 +41,7 @@ static PyObject *load_driver(PyObject *module, PyObject *args) {
     return PyBool_FromLong(!cuda_forbidden && driver_load(library));
 }
 
-static PyObject *read_clock(PyObject *module, PyObject *unused) {
+static PyObject *tell_time(PyObject *module, PyObject *unused) {
     return PyLong_FromLongLong(now_ns());
 }
 
@@ -57,7 +62,13 @@ static PyObject *use(PyObject *module, PyObject *store) {
     if (recorder.store)
         recorder.store->generation = generation;
     hooks_forget_devices();
+    exact_follow_store();
     Py_XDECREF(former);
+    Py_RETURN_NONE;
+}
+
+static PyObject *forget_devices(PyObject *module, PyObject *unused) {
+    hooks_forget_devices();
     Py_RETURN_NONE;
 }
 
@@ -82,6 +93,9 @@ static PyObject *simulate(PyObject *module, PyObject *address) {
     if (PyErr_Occurred())
         return NULL;
     resolver_stop();
+    exact_on = false;
+    control_stop();
+    budget_reset();
     devices_forget();
     driver_forget();
     hooks_forget();
@@ -110,6 +124,7 @@ static void after_fork_in_child(void) {
     after_fork_in_parent();
     resolver_after_fork_in_child();
     cuda_forbidden |= devices_forget();
+    cuda_forbidden |= exact_after_fork_in_child();
     if (recorder.store)
         store_disown(&recorder.store->cells);
     recorder.store = NULL;
@@ -125,9 +140,10 @@ static PyModuleDef definition = {
             {"configure", configure, METH_VARARGS},
             {"load_driver", load_driver, METH_VARARGS},
             {"may_use_cuda", may_use_cuda, METH_NOARGS},
-            {"now_ns", read_clock, METH_NOARGS},
+            {"now_ns", tell_time, METH_NOARGS},
             {"is_on", is_on, METH_NOARGS},
             {"use", use, METH_O},
+            {"forget_devices", forget_devices, METH_NOARGS},
             {"resolve", resolve, METH_NOARGS},
             {"stop", stop, METH_NOARGS},
             {"simulate", simulate, METH_O},
@@ -142,7 +158,8 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyType_Ready(&CallType) < 0 || PyModule_AddType(module, &StoreType) < 0 ||
         PyModule_AddType(module, &NodeType) < 0 || PyModule_AddType(module, &SiteType) < 0 ||
         PyModule_AddType(module, &RegionType) < 0 || PyModule_AddType(module, &ShortcutType) < 0 ||
-        add_with_methods() < 0 || current_init() < 0) {
+        add_with_methods() < 0 || current_init() < 0 ||
+        PyModule_AddObject(module, "exact", exact_module()) < 0) {
         Py_XDECREF(module);
         return NULL;
     }

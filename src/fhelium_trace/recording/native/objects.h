@@ -3,6 +3,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "budget.h"
 #include "span.h"
 
 typedef struct {
@@ -10,6 +11,7 @@ typedef struct {
     Figures process;
     PyObject *children;  /* as a Node's. The tree empties them all when it is retired */
     uint64_t generation; /* see evidence.h */
+    uint32_t regions;    /* the greatest owner so far */
     Latest latest[2];
     int64_t origin_ns;
     int64_t to_epoch_ns; /* what to add to the clock, to count from 1970 */
@@ -22,6 +24,7 @@ typedef struct {
     PyObject *place;    /* the tree's own record */
     Figures figures;
     int64_t entries, exits;
+    Pace pace;
 } Node;
 
 typedef struct {
@@ -30,7 +33,8 @@ typedef struct {
     int device;
     bool has_stream, sync, root, declared;
     CUstream stream;
-    int64_t every, warmup, interval_ns;
+    int64_t every; /* 0 for "auto" */
+    int64_t warmup, interval_ns;
 } Site;
 
 typedef struct Call Call;
@@ -57,7 +61,9 @@ struct Call {
     uint64_t thread;
     void *context; /* compared, never followed: tells one task from another */
     int64_t entered_ns, since_ns, host_ns, children_ns, cost_ns;
+    uint64_t scope; /* in mode exact, the number of the call that its work belongs to */
     int running_children;
+    bool has_scope; /* that number is its own */
     bool nested;    /* its time counts as a child's in `parent` */
     bool running;   /* open and not suspended */
     bool abandoned; /* closed while not current, so contexts may still point at it */
@@ -111,12 +117,20 @@ PyObject *region_new(Site *site, PyObject *key, double flops, double bytes);
 PyObject *region_enter(Region *region, PyObject *const *args, Py_ssize_t count);
 PyObject *region_exit(Region *region, PyObject *const *args, Py_ssize_t count);
 
+/* reading.c */
+PyObject *store_read(StoreObject *store, PyObject *unused);
+
 /* with_methods.c */
 int add_with_methods(void);
 
 /* filing.c. `now` is when the call ended. */
 void file_host_side(Call *call, const Region *region, int untimed, int64_t now);
 Exit exit_of(Call *call, const Region *region, int64_t now);
+
+/* It is inside a call of its own region, or was suspended, and so gives no evidence. */
+static inline bool is_mute(const Call *call, int64_t now) {
+    return call->recursive || now - call->entered_ns > call->host_ns;
+}
 
 /* call.c */
 int call_enter(Region *region, int device);

@@ -52,7 +52,7 @@ static PyObject *site_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     site->has_stream = stream != Py_None;
     site->stream = handle;
     site->sync = sync;
-    site->every = every < 1 ? 1 : every;
+    site->every = every < 0 ? 1 : every;
     site->warmup = warmup;
     site->root = root;
     site->interval_ns = interval_ns;

@@ -4,10 +4,9 @@
 #include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 
-#include "clock.h"
+#include "background.h"
 #include "device.h"
 
 /* Turns come about 1,000 times a second, at uneven intervals so that they match no loop. */
@@ -15,7 +14,12 @@
 #define PAUSE_SPREAD_NS (1400 * MICROSECOND)
 /* Waking the thread costs the program a system call, so it lingers before it parks. */
 #define IDLE_TURNS 20
-#define PARKED_WITH_OPEN_CALLS_NS (100 * MILLISECOND)
+#define PARKED_WITH_OPEN_CALLS_NS SECOND
+/* See doze(). Waking up and launching nothing takes far less than this share of a core. */
+#define AWAKE_SHARE 0.01
+#define SLEEP_CHECK_NS (50 * MILLISECOND)
+#define LONGEST_DOZE_NS (500 * MILLISECOND)
+#define DOZE_DIVISOR 4
 #define STOP_PATIENCE_NS (200 * MILLISECOND)
 
 int64_t (*virtual_clock)(void);
@@ -29,13 +33,6 @@ static uint64_t jitter = 0x9e3779b97f4a7c15;
 static pthread_t thread;
 static atomic_bool running, parked, stopping;
 static sem_t bell;
-
-static struct timespec deadline_after(int64_t ns) {
-    struct timespec time;
-    clock_gettime(CLOCK_REALTIME, &time);
-    ns += time.tv_nsec;
-    return (struct timespec){time.tv_sec + ns / SECOND, ns % SECOND};
-}
 
 static bool place_start(Device *device, Slot *slot, uint64_t ticket) {
     if (slot->placed == ticket)
@@ -226,6 +223,63 @@ static void start_afresh(void) {
     pause_for(pause);
 }
 
+/* How long the program has been asleep, as far as its use of the processor shows. */
+static int64_t time_asleep(void) {
+    static int64_t checked_ns, used_ns, since_ns;
+    int64_t now = now_ns();
+    int64_t used = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
+    if (llabs(used - used_ns) > AWAKE_SHARE * (now - checked_ns) ||
+        now - checked_ns > 2 * LONGEST_DOZE_NS)
+        since_ns = now;
+    checked_ns = now;
+    used_ns = used;
+    return now - since_ns;
+}
+
+/* Whether no call waits for the GPU, and the marker has seen no work lately. */
+static bool is_quiet(void) {
+    bool quiet = true;
+    pthread_mutex_lock(&turn_lock);
+    for (int ordinal = 0; ordinal < MAX_DEVICES && quiet; ordinal++) {
+        Device *device = devices[ordinal];
+        quiet = !device ||
+                (!is_pending(device) && now_ns() - device->marker.active_ns > SLEEP_CHECK_NS);
+    }
+    pthread_mutex_unlock(&turn_lock);
+    return quiet;
+}
+
+/* A program that sleeps inside a region, with its GPU idle, launches nothing. So the turns grow
+ * rare, until a call is entered or left. If it has woken up meanwhile, that time counts as unseen.
+ * Returns whether it is still asleep. */
+static bool doze(int64_t asleep_ns) {
+    int64_t ns =
+        asleep_ns / DOZE_DIVISOR < LONGEST_DOZE_NS ? asleep_ns / DOZE_DIVISOR : LONGEST_DOZE_NS;
+    struct timespec deadline = deadline_after(ns);
+    bool rung = true;
+    parked = true;
+    if (is_quiet())
+        rung = sem_timedwait(&bell, &deadline) == 0;
+    parked = false;
+    bool slept = time_asleep() > 0;
+    pthread_mutex_lock(&turn_lock);
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
+        if (devices[ordinal])
+            (slept ? marker_assume_idle : marker_skip)(&devices[ordinal]->marker);
+    pthread_mutex_unlock(&turn_lock);
+    return slept && !rung;
+}
+
+static void doze_while_asleep(void) {
+    static int64_t checked_ns;
+    if (now_ns() - checked_ns < SLEEP_CHECK_NS)
+        return;
+    checked_ns = now_ns();
+    int64_t asleep_ns = is_quiet() ? time_asleep() : 0;
+    while (asleep_ns && !stopping && doze(asleep_ns + now_ns() - checked_ns))
+        resolver_turn();
+}
+
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "fhelium_trace");
     start_afresh();
@@ -236,6 +290,8 @@ static void *run(void *unused) {
             idle = IDLE_TURNS;
             park();
             start_afresh();
+        } else if (!idle) {
+            doze_while_asleep();
         }
     }
     return NULL;
@@ -248,11 +304,7 @@ static void start(void) {
     if (!registered)
         registered = atexit(resolver_stop) == 0;
     sem_init(&bell, 0, 0);
-    sigset_t all, previous; /* the program's signals must go to the program's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    running = pthread_create(&thread, NULL, run, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    running = start_thread(&thread, run);
 }
 
 void resolver_wake(void) {

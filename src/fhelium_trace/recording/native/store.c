@@ -123,16 +123,6 @@ size_t store_used(Store *store) {
     return used;
 }
 
-void store_copy(Store *store, char *destination, size_t cells) {
-    pthread_mutex_lock(&growth_lock);
-    for (size_t done = 0; done < cells; done += CHUNK_CELLS) {
-        size_t count = cells - done < CHUNK_CELLS ? cells - done : CHUNK_CELLS;
-        memcpy(destination + done * CELL_BYTES, store->chunks[done / CHUNK_CELLS],
-               count * CELL_BYTES);
-    }
-    pthread_mutex_unlock(&growth_lock);
-}
-
 void store_free(Store *store) {
     for (size_t i = 0; i < store->chunk_count; i++)
         munmap(store->chunks[i], CHUNK_BYTES);

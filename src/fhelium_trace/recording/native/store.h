@@ -21,7 +21,6 @@ Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int par
 int store_attach(Store *store, const char *path);
 
 size_t store_used(Store *store);
-void store_copy(Store *store, char *destination, size_t cells);
 void store_free(Store *store);
 
 void store_before_fork(void);

@@ -48,16 +48,6 @@ static PyObject *store_attach_to(StoreObject *store, PyObject *path) {
     return PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path);
 }
 
-static PyObject *store_read(StoreObject *store, PyObject *unused) {
-    evidence_lock(); /* allocating bytes runs no Python code */
-    size_t cells = store_used(&store->cells);
-    PyObject *copy = PyBytes_FromStringAndSize(NULL, cells * CELL_BYTES);
-    if (copy)
-        store_copy(&store->cells, PyBytes_AS_STRING(copy), cells);
-    evidence_unlock();
-    return copy;
-}
-
 static PyObject *store_error(StoreObject *store, PyObject *unused) {
     evidence_lock();
     int error = store->cells.error;
@@ -105,6 +95,7 @@ static PyObject *node_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     node->figures.store = &node->store->cells;
     node->figures.latest = node->store->latest;
     node->figures.owner = number;
+    node->store->regions = Py_MAX(node->store->regions, number);
     return (PyObject *)node;
 }
 

@@ -6,7 +6,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from . import calls, span, state
+from . import budget, calls, span, state
 from .region import Region, Site, tell_news
 from .store import Node, Store
 
@@ -23,8 +23,11 @@ def connect(session: "Session", /) -> None:
     state.session = session
 
 
-def configure(on: bool, sampled: bool, nvtx: bool, /, *limits: float) -> None:
-    state.on, state.nvtx, state.limits = on, nvtx, state.Thresholds(*limits)
+def configure(
+    on: bool, sampled: bool, nvtx: bool, limits: tuple[float, ...], budget: tuple[float, ...], /
+) -> None:
+    state.on, state.nvtx = on, nvtx
+    state.limits, state.budget = state.Thresholds(*limits), state.Budget(*budget)
 
 
 def load_driver(library: str, /) -> bool:
@@ -47,7 +50,11 @@ def use(store: Store | None, /) -> None:
     with state.lock:
         state.store = store
         calls.on_streams.clear()
-        span.gpus.news.extend(("device", index) for index in span.gpus.devices)
+        forget_devices()
+
+
+def forget_devices() -> None:
+    span.gpus.news.extend(("device", index) for index in span.gpus.devices)
 
 
 def resolve() -> tuple[int, int]:
@@ -65,7 +72,7 @@ def stop() -> None:
 def simulate(clock_address: int, /) -> None:
     virtual = ctypes.PYFUNCTYPE(ctypes.c_int64)(clock_address)
     state.now_ns = virtual if clock_address else time.perf_counter_ns
-    span.gpus = span.Gpus()
+    span.gpus, budget.spending = span.Gpus(), budget.Spending()
 
 
 def turn() -> int:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 from ...data.layout import WORDS, Calls, Process, Series, Table
-from ..options import Spec
-from . import evidence, span, state
+from ..options import AUTOMATIC, Spec
+from . import budget, evidence, span, state
 from .history import CallRecord
 from .span import TIMED, Span
 from .store import Node
@@ -83,6 +83,13 @@ class Call:
     def count(self, column: int, *amounts: float) -> None:
         self.node.figures.add_to(Table.CALLS, column, *amounts)
 
+    def _is_chosen(self) -> bool:
+        if self.spec.every != AUTOMATIC:
+            return self.first or not _random.randrange(self.spec.every)
+        chance = budget.spending.chance(self.node.pace, state.now_ns())
+        is_early = self.node.entries - self.spec.warmup <= state.budget.first_calls
+        return is_early or _random.random() < chance
+
     def open(self, aimed: Span) -> None:
         self.span, self.is_open = aimed, True
         _current.set(self)
@@ -91,7 +98,7 @@ class Call:
             on_streams.add(self)
             if self.billed is not None and self.billed.span.lane != aimed.lane:
                 self.count(Calls.APART, 1)
-            aimed.begin((self.first or not _random.randrange(self.spec.every)) and not self.warmup)
+            aimed.begin(not self.warmup and self._is_chosen())
         self.entered_ns = state.now_ns()
         self._run(self.entered_ns)
 

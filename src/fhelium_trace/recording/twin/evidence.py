@@ -20,7 +20,7 @@ class Exit(NamedTuple):
 
 
 def _classify(host: float, device: float, queued: float) -> int:
-    ratio, gap, drain_gaps, drain_share = state.limits
+    ratio, gap, drain_gaps, drain_share, *_ = state.limits
     ready = queued + device
     if ready >= ratio * host and device >= gap:
         return Class.ASYNC

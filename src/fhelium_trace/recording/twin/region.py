@@ -8,7 +8,7 @@ from typing import Any
 from ...data.layout import Calls, Cost
 from ...runtime.alerts import pass_on_if_the_programs
 from ..options import NOT_GIVEN, Spec
-from . import evidence, span, state
+from . import budget, evidence, span, state
 from .calls import Call, can_nest, current_call, lineage
 from .span import TIMED, Span
 
@@ -134,7 +134,9 @@ class Region:
             call.close()
             if call.cost_ns:
                 series = Cost.WITH_DEVICE if untimed == TIMED else Cost.HOST_ONLY
-                call.node.store.process.add(series, call.cost_ns + state.now_ns() - now)
+                cost_ns = call.cost_ns + state.now_ns() - now
+                call.node.store.process.add(series, cost_ns)
+                budget.spending.note_cost(untimed == TIMED, cost_ns)
 
     def __aenter__(self) -> Awaitable["Region"]:
         return state.session.ready(self._enter(self._site.spec.for_suspending_code().device))

@@ -16,6 +16,16 @@ class Thresholds(NamedTuple):
     gap_ns: float
     drain_gaps: float
     drain_share: float
+    launch_gap_ns: float
+    many_launches: float
+
+
+class Budget(NamedTuple):
+    share: float
+    least_share: float
+    memory_ns: float
+    pair_ns: float
+    first_calls: float
 
 
 # Guards the stores, the open calls and the queues of pending ones. The session's lock may be held
@@ -25,6 +35,7 @@ on = nvtx = False
 store: "Store | None" = None
 session: "Session"
 limits: Thresholds
+budget: Budget
 now_ns: Callable[[], int] = time.perf_counter_ns
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from ...data import layout
 from ...data.layout import CELL_BYTES, CHUNK_CELLS, NARROW_COUNTS, WORDS, Kind, Series
 from . import state
+from .budget import Pace
 from .history import CallRecord, Latest, Slowest, Timeline
 
 _CHUNK_BYTES = CHUNK_CELLS * CELL_BYTES
@@ -157,4 +158,5 @@ class Node:
     ) -> None:
         self.store, self.children, self.place = store, children, place
         self.figures = Figures(store, number)
+        self.pace = Pace()
         self.entries = self.exits = 0

@@ -8,13 +8,14 @@ import numpy as np
 
 from ...analysis.notes import MEANINGS
 from ...analysis.ranks import mean_calls_ns
-from ...analysis.stats import CLOCKS, RegionStats
-from ...analysis.units import duration
+from ...analysis.stats import CLOCKS, Activity, RegionStats
+from ...analysis.units import duration, significant, size
+from ...analysis.words import full_name, kernel_name, printable
 from ...data.histogram import Histogram
 from ...data.layout import Series, bucket_range
 from ...data.timeline import Timeline
 from ..remarks import delivered_rates, leading_findings, remarks_on
-from ..text import full_name, printable, provenance, span_of_run_ns
+from ..text import provenance, span_of_run_ns
 from ..view import Report
 
 # The percentile curve's points: even steps up to the median, then halvings of what is left.
@@ -57,6 +58,54 @@ def _facts(region: RegionStats) -> list[str]:
     return facts + [f"{figure} {unit} delivered" for unit, figure in delivered_rates(region)]
 
 
+def _breakdown(activity: Activity) -> dict[str, Any]:
+    """Groups of bars. Each bar has a name, its time, a remark, and perhaps a longer name."""
+
+    def bars(*entries: tuple[str, float, str, str]) -> list[Any]:
+        return [[name, round(ms * 1e6), *words] for name, ms, *words in entries if ms > 0]
+
+    copies = [
+        (
+            "copies "
+            + each.direction.replace("_", " ")
+            + (f", {each.memory}" if each.memory else ""),
+            each.ms,
+            f"{significant(each.count)} × {size(each.bytes / each.count)}",
+            "",
+        )
+        for each in activity.copies
+    ]
+    waits = [
+        (
+            "for " + (printable(full_name(each.path, each.key)) or "work outside all regions"),
+            each.ms,
+            "",
+            "",
+        )
+        for each in activity.waited_for
+    ]
+    kernels = [
+        (kernel_name(each.name), each.ms, f"{significant(each.launches)} ×", printable(each.name))
+        for each in activity.top_kernels
+    ]
+    return {
+        "calls": activity.calls,
+        "On the GPU": bars(
+            ("kernels", activity.kernel_ms, f"{significant(activity.launches)} ×", ""),
+            *copies,
+            ("memsets", activity.memset_ms, "", ""),
+        ),
+        "On the host": bars(
+            ("waiting", activity.wait_ms, "", ""),
+            *waits,
+            ("allocating", activity.allocation_ms, "", ""),
+            ("loading kernels", activity.loading_ms, "", ""),
+            ("mode exact itself", activity.overhead_ms, "estimated", ""),
+        ),
+        "Top kernels": bars(*kernels),
+    }
+
+
 def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> dict[str, Any]:
     data, clocks = report.data(region), {}
     for series, name in enumerate(CLOCKS):
@@ -75,6 +124,8 @@ def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> di
         "share": region.run_share,
         "self": None if region.self_ms is None else region.self_ms * 1e6,
         "busy": region.busy_share,
+        "busyMark": report.busy_mark(region),
+        "activity": region.activity and _breakdown(region.activity),
         "stake": region.at_stake_ms * 1e6,
         "verdict": region.verdict,
         "diverges": region.diverges,
@@ -117,8 +168,9 @@ def page_data(report: Report) -> dict[str, Any]:
             "path": printable(full_name(each.path, each.key)),
             "kind": each.kind,
             "stake": each.at_stake_ms * 1e6,
+            "estimated": each.estimated,
             "reason": printable(each.reason),
-            "advice": each.advice,
+            "advice": printable(each.advice),
         }
         for each in report.findings
     ]

@@ -7,11 +7,29 @@ function clockTable(region) {
   return rows.length ? textTable(headings, rows) : null;
 }
 
+// All bars share one scale, on which the mean host time also fits.
+function breakdown(region) {
+  if (!region.activity) return null;
+  const { calls, ...groups } = region.activity;
+  const filled = Object.entries(groups).filter(([, bars]) => bars.length);
+  const times = filled.flatMap(([, bars]) => bars.map(([, ns]) => ns));
+  const longest = greatest([1, region.clocks.host?.figures[MEAN] ?? 0, ...times]);
+  const bar = (kind) => ([name, ns, remark, title]) => html("div", { class: `part ${kind}` },
+    html("span", title ? { title } : {}, name),
+    html("span", { class: "quiet" }, remark),
+    html("span", {}, duration(ns)),
+    html("span", { class: "length", style: `width:${(100 * ns) / longest}%` }));
+  return html("div", { class: "charts breakdown" }, filled.map(([title, bars]) => html("figure", {},
+    html("figcaption", {}, `${title}, mean of ${WHOLE.format(calls)} calls in mode exact`),
+    bars.map(bar(title === "On the host" ? "host" : "device")))));
+}
+
 function details(region) {
   return [
     html("p", {}, html("b", {}, `${region.path}: ${region.verdict}. `), `${region.reason} ${region.advice}`),
     html("p", { class: "quiet" }, region.facts.join(" · ")),
     clockTable(region),
+    breakdown(region),
     html("div", { class: "charts" },
       percentileChart(region), region.clocks.host && timeChart(region), rankChart(region)),
   ];

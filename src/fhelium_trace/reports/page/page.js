@@ -24,7 +24,7 @@ function findings(tree) {
     html("div", { class: "title" },
       link(tree, data.regions[finding.region], finding.path),
       html("span", { class: "flag" }, finding.kind),
-      html("span", {}, `${duration(finding.stake)} at stake`)),
+      html("span", {}, `${finding.estimated ? "about " : ""}${duration(finding.stake)} at stake`)),
     html("p", {}, finding.reason),
     html("p", { class: "quiet" }, finding.advice))));
   if (!data.findings.length) return [html("p", {}, data.noFindings)];

@@ -25,11 +25,11 @@ const COLUMNS = [
   },
   {
     name: "GPU busy", width: 9.5, value: (region) => region.busy, bar: "busy",
-    text: (share) => (share == null ? "-" : `~${Math.round(share * 100)}%`),
+    text: (share, region) => (share == null ? "-" : `${region.busyMark}${Math.round(share * 100)}%`),
   },
   { name: "host p50", width: 6, value: figure("host", P50), text: duration },
   { name: "device p50", width: 7, value: figure("device", P50), text: duration },
-  { name: "verdict", width: 8, value: (region) => region.stake, isWords: true },
+  { name: "verdict", width: 9, value: (region) => region.stake, isWords: true },
 ];
 const ROWS_AT_ONCE = 100; // more are added as the end of the table comes into view
 

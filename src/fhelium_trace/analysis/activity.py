@@ -1,0 +1,157 @@
+"""Mode `exact`'s sums, and the figures that users read from them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.activity import ActivityData, Ranking
+from ..data.layout import ROUTES, WORDS, Account, Bound, Series
+from ..data.model import RegionData, RegionId
+from ..runtime import thresholds
+from .stats import Activity, Copies, Kernel, RunActivity, Wait
+
+PathOf = Callable[[RegionId], tuple[str, ...]]
+
+
+class Seen(NamedTuple):
+    """Sums over some calls, in the order of an activity table. Times are nanoseconds."""
+
+    calls: float
+    weight: float  # the greater of host and span: what decides between classes
+    host: float
+    span: float  # the device span, widened to the work on other streams
+    busy: float  # the union of the calls' own kernels, copies and memsets
+    ready: float  # from entry until the last of that ended
+    hidden: float  # host time during which the stream still ran earlier work
+    unreported: float  # busy time after the host had returned
+    idle: float  # host time that neither earlier work nor its own accounts for
+    launches: float  # kernels, also those in graphs
+    kernel: float
+    memset: float
+    other_stream: float  # work on streams that the events are not on
+    transfer: float  # copies to, from or between devices, on the clock that read more
+    launch_calls: float  # host calls that queued work and did not block,
+    launch_call: float  # their own time,
+    launching: float  # and that with the short gaps between them
+    blocked: float  # the union of the waits, allocations and loading
+    waits: float
+    wait: float
+    backlog: float  # the part of the waits and frees that went on other calls' work
+    allocations: float
+    allocation: float
+    loading: float
+    flops: float
+    flops_kernel: float
+    bytes: float
+    bytes_kernel: float
+    dropped: float  # records
+    routes: tuple[Copies, ...]  # as totals
+
+    @property
+    def copy(self) -> float:
+        return sum(route.ms for route in self.routes) * 1e6
+
+    @property
+    def busy_share(self) -> float | None:
+        return min(1.0, max(0.0, self.busy / self.span)) if self.span > 0 else None
+
+    @property
+    def overhead(self) -> float:
+        return thresholds.EXACT_COST_SHARE * self.launch_call
+
+
+def summed(rows: NDArray[np.float64]) -> Seen:
+    sums: list[Any] = np.maximum(0, rows.sum(axis=0)).tolist()
+    figures = (sums[WORDS + 3 * index :][:3] for index in range(len(ROUTES)))
+    routes = (
+        Copies(*route, count, size, ns / 1e6)
+        for route, (count, size, ns) in zip(ROUTES, figures, strict=True)
+        if count >= 1
+    )
+    return Seen._make([*sums[: len(Seen._fields) - 1], tuple(routes)])
+
+
+def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
+    """The tables that speak for a region, by Bound. The first call is left out where there are
+    others. None if it saw no such call, or nothing of a GPU in them."""
+    if region.activity is None:
+        return None
+    later, first = np.split(region.activity.tables, 2)
+    rows = later[: Bound.MUTE]
+    if rows[:, 0].sum() < 1 and first[:, 0].sum() >= region.count(Series.HOST):
+        rows = first[: Bound.MUTE]
+    seen = summed(rows)
+    has_gpu = region.count(Series.DEVICE) or seen.busy or seen.blocked
+    return rows if seen.calls >= 1 and has_gpu else None
+
+
+def unseen_factor(region: RegionData) -> float:
+    """How many calls each of those that were seen stands for."""
+    seen = 0 if region.activity is None else float(region.activity.tables[:, 0].sum())
+    return max(1.0, region.count(Series.HOST) / seen) if seen >= 1 else 0.0
+
+
+def busy_ns(regions: Iterable[RegionData]) -> float:
+    """An estimate for all their calls, to set beside that of a parent or children."""
+    seen = ((region, region.activity) for region in regions if region.activity is not None)
+    return sum(summed(data.tables).busy * unseen_factor(region) for region, data in seen)
+
+
+def heaviest(ranking: Ranking) -> list[tuple[Any, tuple[float, float]]]:
+    entries = sorted(ranking.items(), key=lambda entry: (-entry[1][1], str(entry[0])))
+    return entries[: thresholds.TOP_KERNELS]
+
+
+def _activity(seen: Seen, data: ActivityData, path_of: PathOf) -> Activity:
+    calls = max(1.0, seen.calls)
+    ms = 1 / (calls * 1e6)
+    return Activity(
+        calls=round(seen.calls),
+        launches=seen.launches / calls,
+        kernel_ms=seen.kernel * ms,
+        copy_ms=seen.copy * ms,
+        memset_ms=seen.memset * ms,
+        busy_ms=seen.busy * ms,
+        copied_bytes=sum(route.bytes for route in seen.routes) / calls,
+        blocked_ms=seen.blocked * ms,
+        wait_ms=seen.wait * ms,
+        allocation_ms=seen.allocation * ms,
+        loading_ms=seen.loading * ms,
+        overhead_ms=seen.overhead * ms,
+        copies=tuple(
+            Copies(
+                each.direction, each.memory, each.count / calls, each.bytes / calls, each.ms / calls
+            )
+            for each in seen.routes
+        ),
+        top_kernels=tuple(
+            Kernel(name, count / calls, ns * ms) for name, (count, ns) in heaviest(data.kernels)
+        ),
+        waited_for=tuple(
+            Wait(path_of(region), region.key, ns * ms) for region, (_, ns) in heaviest(data.waited)
+        ),
+    )
+
+
+def region_activity(data: ActivityData | None, path_of: PathOf) -> Activity | None:
+    if data is None or (seen := summed(data.tables)).calls < 1:
+        return None
+    return _activity(seen, data, path_of)
+
+
+def run_activity(data: ActivityData | None, path_of: PathOf) -> RunActivity | None:
+    if data is None:
+        return None
+    outside, unclaimed, everything = (
+        summed(data.tables[[account]])
+        for account in (Account.OUTSIDE, Account.UNCLAIMED, Account.ALL)
+    )
+    return RunActivity(
+        launches=round(everything.launches),
+        dropped_records=round(everything.dropped),
+        overhead_ms=everything.overhead / 1e6,
+        outside=_activity(outside, data, path_of),
+        unclaimed=_activity(unclaimed, ActivityData(), path_of),
+    )

@@ -1,0 +1,191 @@
+"""The verdict of a region that mode `exact` saw. The recorder has classed each call."""
+
+from ..data.layout import Bound, Calls, Series
+from ..data.model import RegionData
+from ..runtime import thresholds
+from .activity import Seen, judged_rows, summed, unseen_factor
+from .stats import Activity
+from .units import duration, percent, significant, size
+from .verdicts import Context, Judgement, resting_on, too_short
+from .words import full_name, kernel_name, printable
+
+
+def _mean(calls: Seen, ns: float) -> str:
+    return duration(ns / calls.calls)
+
+
+def _many(calls: Seen, count: float, one: str, several: str) -> str:
+    figure = significant(count / calls.calls)
+    return f"{figure} {one if figure == '1' else several}"
+
+
+def _kernels(calls: Seen) -> str:
+    return f"{_mean(calls, calls.kernel)} in {_many(calls, calls.launches, 'kernel', 'kernels')}"
+
+
+def _asynchronous(calls: Seen) -> Judgement:
+    is_aside = calls.other_stream >= thresholds.EXPLAINED_SHARE * calls.busy
+    advice = (
+        "Its work is on another stream: pass that as stream= to get its device span."
+        if is_aside
+        else "Read its device span, not its host time."
+    )
+    return Judgement(
+        "async",
+        f"It returns after {_mean(calls, calls.host)}, but its GPU work takes"
+        f" {_mean(calls, calls.busy)} and is ready after {_mean(calls, calls.ready)}: a wall clock"
+        " under-reports it.",
+        f"{advice} Whatever next needs the result will wait.",
+        True,
+        calls.unreported,
+    )
+
+
+def _backlog(calls: Seen, activity: Activity) -> Judgement:
+    source, target = "that it did not launch", "that work"
+    if activity.waited_for:
+        most = activity.waited_for[0]
+        name = printable(full_name(most.path, most.key))
+        source = f"launched by {name}" if most.path else "launched outside all regions"
+        target = name if most.path else target
+        if most.ms < thresholds.TYPICAL_SHARE * sum(each.ms for each in activity.waited_for):
+            source += " and others"
+    return Judgement(
+        "backlog",
+        f"Of its {_mean(calls, calls.host)} on the host, {_mean(calls, calls.backlog)} is a wait"
+        f" for GPU work {source}: a wall clock blames the wrong code.",
+        f"Drop this sync, or give the host something to do before it; else speed up {target}.",
+        True,
+        calls.backlog,
+    )
+
+
+def _transfer_bound(calls: Seen) -> Judgement:
+    moved = [route for route in calls.routes if route.direction != "on_device"]
+    count, total = sum(route.count for route in moved), sum(route.bytes for route in moved)
+    pageable = [route for route in moved if route.memory == "pageable"]
+    advice = "Keep the data on the device between calls"
+    if total < thresholds.SMALL_COPY_BYTES * count:
+        advice += f", or batch the copies: at {size(total / count)} each, their number is the cost."
+    elif pageable and (ms := sum(route.ms for route in pageable)) > 0:
+        amount = sum(route.bytes for route in pageable)
+        advice += (
+            f", or pin the host's side: {size(amount / calls.calls)} goes through pageable memory,"
+            f" at {significant(amount / ms / 1e6)} GB/s."
+        )
+    else:
+        advice += ", or overlap the copies with kernels on a second stream."
+    transfer = min(calls.transfer, calls.weight)
+    return Judgement(
+        "transfer-bound",
+        f"It takes {_mean(calls, calls.host)} on the host: {_mean(calls, transfer)} in"
+        f" {_many(calls, count, 'copy', 'copies')} of {size(total / calls.calls)} in all, and"
+        f" {_kernels(calls)}.",
+        advice,
+        True,
+        transfer,
+    )
+
+
+def _launch_bound(calls: Seen) -> Judgement:
+    launches = _many(calls, calls.launch_calls, "launch", "launches")
+    return Judgement(
+        "launch-bound",
+        f"It takes {_mean(calls, calls.host)} on the host for {launches}, and the GPU idles between"
+        f" them: it is busy for {_mean(calls, calls.busy)}. Mode 'exact' itself adds about"
+        f" {_mean(calls, calls.overhead)}.",
+        f"Batch these {launches} into fewer, fuse them with torch.compile, or replay them as a CUDA"
+        " graph.",
+        True,
+        calls.idle,
+    )
+
+
+def _host_advice(calls: Seen) -> str:
+    """On the greatest known part of the host's time."""
+    syncs = _many(calls, calls.waits, "wait", "waits")
+    parts = {
+        f"Loading kernels takes {_mean(calls, calls.loading)}: warm it up first.": calls.loading,
+        f"Allocating takes {_mean(calls, calls.allocation)}: reuse the buffers.": calls.allocation,
+        f"Copies take {_mean(calls, calls.transfer)}: keep the data on the device.": calls.transfer,
+        f"Launching takes {_mean(calls, calls.launching)}: batch the launches.": calls.launching,
+    }
+    rest = calls.host - max(calls.blocked, calls.transfer) - calls.launching
+    overlap = (
+        f"Drop its {syncs} for the GPU so that the two overlap, or speed"
+        if calls.waits
+        else "Speed"
+    )
+    parts[f"CPU work takes {_mean(calls, max(0, rest))}. {overlap} up the CPU code."] = rest
+    return max(parts, key=lambda advice: parts[advice])
+
+
+def _host_bound(calls: Seen, declared: bool, context: Context) -> Judgement:
+    host, is_idle = _mean(calls, calls.host), calls.idle >= context.gap_ns * calls.calls
+    if not is_idle and calls.hidden * context.ratio >= calls.host:
+        return Judgement(
+            "host-bound", f"Its {host} on the host passes while the GPU runs earlier work."
+        )
+    reason = f"It takes {host} on the host, and "
+    offloads = max(calls.busy, calls.blocked) >= thresholds.SEEN_WORK_SHARE * calls.host
+    if not declared and not calls.busy and not offloads:
+        return Judgement("host-bound", reason + "launches no GPU work.")
+    if not declared and context.children_busy_ns > thresholds.EXPLAINED_SHARE * context.own_busy_ns:
+        return Judgement("host-bound", reason + "its GPU work is its children's.")
+    reason += f"keeps the GPU busy for {_mean(calls, calls.busy)}."
+    is_mere_launch = calls.host <= thresholds.LAUNCH_GAP_NS * min(
+        calls.launch_calls, thresholds.MANY_LAUNCHES * calls.calls
+    )
+    if is_idle and (declared or (offloads and not is_mere_launch)):
+        return Judgement("host-bound", reason, _host_advice(calls), True, calls.idle)
+    return Judgement("host-bound", reason)
+
+
+def _device_bound(calls: Seen, activity: Activity) -> Judgement:
+    advice = "Its host time is a fair measure."
+    if activity.top_kernels:
+        top = activity.top_kernels[0]
+        advice += f" To speed it up, start with {kernel_name(top.name)} ({duration(top.ms * 1e6)})."
+    return Judgement(
+        "device-bound",
+        f"The GPU is busy for {percent(calls.busy_share or 0)} of its {_mean(calls, calls.span)}"
+        f" span, with {_kernels(calls)}, and the host takes {_mean(calls, calls.host)}.",
+        advice,
+    )
+
+
+def judge_exactly(
+    region: RegionData, activity: Activity | None, context: Context
+) -> Judgement | None:
+    """None if what was seen does not speak for the region."""
+    if activity is None or (rows := judged_rows(region)) is None:
+        return None
+    classes = {bound: summed(rows[[bound]]) for bound in range(Bound.MUTE) if rows[bound, 0] > 0}
+    bound = max(classes, key=lambda each: classes[each].weight)
+    calls = classes[bound]
+    if calls.weight < context.gap_ns * calls.calls:
+        judgement = too_short(calls.host / calls.calls, context)
+    elif bound == Bound.ASYNC:
+        judgement = _asynchronous(calls)
+    elif bound == Bound.BACKLOG:
+        judgement = _backlog(calls, activity)
+    elif bound == Bound.TRANSFER:
+        judgement = _transfer_bound(calls)
+    elif bound == Bound.LAUNCH:
+        judgement = _launch_bound(calls)
+    elif bound == Bound.HOST:
+        judgement = _host_bound(calls, region.tally(Calls.DECLARED) > 0, context.for_region(region))
+    else:
+        judgement = _device_bound(calls, activity)
+
+    advice, factor = judgement.advice, unseen_factor(region)
+    if judgement.diverges:
+        most = _mean(calls, judgement.at_stake_ns)
+        advice += f" Upper bound: fixing it could save at most {most} a call."
+    candidates = summed(rows).calls + region.count(Series.HOST) - activity.calls
+    return judgement._replace(
+        reason=judgement.reason + resting_on(calls.calls, candidates),
+        advice=advice,
+        at_stake_ns=judgement.at_stake_ns * factor,
+        estimated=factor > 1,
+    )

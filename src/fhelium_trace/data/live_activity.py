@@ -1,0 +1,52 @@
+"""Reads mode `exact`'s cells of a live store."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..runtime.demangling import demangled
+from . import checks, layout
+from .activity import ActivityData, blank_activity_tables, ranking_of
+from .layout import WORDS, Bound, Kind, Ranked
+from .model import RegionId
+
+_ENTRY = np.dtype([("number", "<u8"), ("count", "<f8"), ("ns", "<f8")])
+_UNNAMED = "(other kernels)"
+
+
+def _names(cells: NDArray[np.void]) -> dict[int, str]:
+    texts: dict[int, bytes] = defaultdict(bytes)
+    for payload in map(bytes, cells["payload"][cells["kind"] == Kind.NAME]):
+        texts[int.from_bytes(payload[:4], "little")] += payload[4:].rstrip(b"\0")
+    return {number: demangled(text) for number, text in texts.items() if number}
+
+
+def read_activity(
+    cells: NDArray[np.void], identities: Mapping[int, RegionId]
+) -> dict[int, ActivityData]:
+    """By owner."""
+    cells = cells[(cells["kind"] >= Kind.ACTIVITY) & (cells["kind"] <= Kind.NAME)]
+    tables: dict[int, NDArray[np.float64]] = defaultdict(blank_activity_tables)
+    for cell in cells[cells["kind"] == Kind.ACTIVITY]:
+        owner, series, start = int(cell["owner"]), int(cell["series"]), int(cell["part"]) * WORDS
+        if series < 2 * Bound.COUNT and start < layout.ACTIVITY_COLUMNS:
+            tables[owner][series, start : start + WORDS] = cell["payload"].view("<f8")
+    entries: dict[tuple[int, int], list[tuple[int, float, float]]] = defaultdict(list)
+    for cell in cells[cells["kind"] == Kind.RANKING]:
+        listed = cell["payload"][: layout.RANKED_A_CELL * _ENTRY.itemsize].view(_ENTRY)
+        entries[int(cell["owner"]), int(cell["series"])] += listed.tolist()
+    names, regions = _names(cells), {**identities, layout.PROCESS: RegionId((), None)}
+    return {
+        owner: ActivityData(
+            checks.checked_tables(own),
+            ranking_of(
+                (names.get(n, _UNNAMED), c, ns) for n, c, ns in entries[owner, Ranked.KERNELS]
+            ),
+            ranking_of(
+                (regions[n], c, ns) for n, c, ns in entries[owner, Ranked.WAITED] if n in regions
+            ),
+        )
+        for owner, own in tables.items()
+    }

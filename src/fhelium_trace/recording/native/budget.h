@@ -1,0 +1,25 @@
+/* Chooses the calls that every="auto" times on the device. All of it needs the GIL. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+/* runtime/thresholds.py holds the values and their reasons. */
+typedef struct {
+    double share, least_share, memory_ns, pair_ns, first_calls;
+} Budget;
+
+extern Budget budget;
+
+/* Calls and the time that they took to come, both fading with age. */
+typedef struct {
+    double calls, ns;
+    int64_t latest_ns;
+} Pace;
+
+/* Count a region's call, and give the chance with which it may be timed. It may be above 1. */
+double budget_chance(Pace *region, int64_t now);
+
+/* The host time that the recorder took for one call. */
+void budget_note_cost(bool timed, int64_t ns);
+
+void budget_reset(void);

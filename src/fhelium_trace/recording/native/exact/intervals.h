@@ -1,0 +1,30 @@
+/* The union of intervals of time that arrive roughly in order, in bounded memory. */
+#pragma once
+#include <stdint.h>
+
+typedef struct {
+    int64_t start_ns, end_ns;
+} Interval;
+
+typedef struct {
+    Interval *recent; /* apart from each other, and in order */
+    int count, capacity;
+    int64_t total_ns;   /* of all that was ever added */
+    int64_t settled_ns; /* what ended by then is no longer in `recent` */
+} Intervals;
+
+/* No later interval will start before `floor_ns`. */
+void intervals_add(Intervals *intervals, int64_t start_ns, int64_t end_ns, int64_t floor_ns);
+
+/* How much of this time they cover. It must not begin before the latest floor. */
+int64_t intervals_within(const Intervals *intervals, int64_t start_ns, int64_t end_ns);
+
+void intervals_free(Intervals *intervals);
+
+static inline int64_t earlier(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t later(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}

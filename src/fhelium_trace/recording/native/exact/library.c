@@ -1,0 +1,150 @@
+#include "library.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "../clock.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { MOST_FUNCTIONS = 2048 };
+/* CUDA 12 counts its versions from 18, and later ones as 130000 and so on. */
+enum { OLDEST_VERSION = 18, FIRST_UNKNOWN_VERSION = 140000 };
+
+Cupti cupti;
+static uint8_t roles[3][MOST_FUNCTIONS]; /* by domain and function */
+static int former_thread_ids;
+
+static const int kinds[] = {RECORD_KERNEL,   RECORD_COPY,           RECORD_MEMSET,
+                            RECORD_DRIVER,   RECORD_RUNTIME,        RECORD_PEER_COPY,
+                            RECORD_OVERHEAD, RECORD_INTERNAL_LAUNCH};
+
+/* Functions are told by their names, because each CUDA version adds some. The first match wins. */
+static const struct {
+    const char *word;
+    Role role;
+} words[] = {
+    {"Node", ROLE_NONE},
+    {"HostFunc", ROLE_NONE},
+    {"Get", ROLE_NONE},
+    {"GraphLaunch", ROLE_GRAPH_LAUNCH},
+    {"Launch", ROLE_LAUNCH},
+    {"Memset", ROLE_LAUNCH},
+    {"Memcpy", ROLE_COPY},
+    {"Synchronize", ROLE_WAIT},
+    {"FreeAsync", ROLE_ALLOCATE},
+    {"Free", ROLE_FREE},
+    {"Malloc", ROLE_ALLOCATE},
+    {"MemAlloc", ROLE_ALLOCATE},
+    {"HostAlloc", ROLE_ALLOCATE},
+    {"HostRegister", ROLE_ALLOCATE},
+    {"HostUnregister", ROLE_ALLOCATE},
+    {"MemCreate", ROLE_ALLOCATE},
+    {"MemRelease", ROLE_ALLOCATE},
+    {"MemMap", ROLE_ALLOCATE},
+    {"MemUnmap", ROLE_ALLOCATE},
+    {"MemSetAccess", ROLE_ALLOCATE},
+    {"ModuleLoad", ROLE_LOAD},
+    {"LibraryLoad", ROLE_LOAD},
+};
+
+static Role role_of(const char *name) {
+    if (!strcmp(name, "cuDriverGetVersion"))
+        return ROLE_CANARY;
+    for (size_t index = 0; index < COUNT(words); index++)
+        if (strstr(name, words[index].word))
+            return words[index].role == ROLE_COPY && strstr(name, "Async") ? ROLE_ASYNC_COPY
+                                                                           : words[index].role;
+    return ROLE_NONE;
+}
+
+Role cupti_role(const ApiRecord *record) {
+    if (record->kind == RECORD_INTERNAL_LAUNCH)
+        return ROLE_LAUNCH;
+    int domain = record->kind == RECORD_DRIVER ? DOMAIN_DRIVER : DOMAIN_RUNTIME;
+    return record->function < MOST_FUNCTIONS ? roles[domain][record->function] : ROLE_NONE;
+}
+
+const char *cupti_load(const char *path) {
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (!handle)
+        return dlerror();
+#define FIND(field, symbol) (*(void **)&cupti.field = dlsym(handle, symbol))
+    FIND(enable_function[DOMAIN_DRIVER], "cuptiActivityEnableDriverApi");
+    FIND(enable_function[DOMAIN_RUNTIME], "cuptiActivityEnableRuntimeApi");
+    bool whole = FIND(version, "cuptiGetVersion") && FIND(subscribe, "cuptiSubscribe") &&
+                 FIND(unsubscribe, "cuptiUnsubscribe") && FIND(timestamp, "cuptiGetTimestamp") &&
+                 FIND(set_clock, "cuptiActivityRegisterTimestampCallback") &&
+                 FIND(get_thread_ids, "cuptiGetThreadIdType") &&
+                 FIND(set_thread_ids, "cuptiSetThreadIdType") &&
+                 FIND(set_buffers, "cuptiActivityRegisterCallbacks") &&
+                 FIND(enable, "cuptiActivityEnable") && FIND(disable, "cuptiActivityDisable") &&
+                 FIND(function_name, "cuptiGetCallbackName") &&
+                 FIND(flush, "cuptiActivityFlushAll") &&
+                 FIND(next_record, "cuptiActivityGetNextRecord") &&
+                 FIND(dropped, "cuptiActivityGetNumDroppedRecords") &&
+                 FIND(context_id, "cuptiGetContextId") && FIND(stream_id, "cuptiGetStreamIdEx");
+#undef FIND
+    uint32_t version = 0;
+    if (!whole || cupti.version(&version) || version < OLDEST_VERSION ||
+        version >= FIRST_UNKNOWN_VERSION)
+        return "it is not the CUPTI of CUDA 12 or 13";
+    return NULL;
+}
+
+static void ignore(void) {
+}
+
+/* The subscription is not kept: torch's profiler needs it, and never gives it back. */
+bool cupti_is_taken(void) {
+    void *subscriber;
+    int result = cupti.subscribe(&subscriber, ignore, NULL);
+    if (result == RESULT_OK)
+        cupti.unsubscribe(subscriber);
+    return result == RESULT_TAKEN;
+}
+
+static uint64_t our_clock(void) {
+    return now_ns();
+}
+
+static uint64_t default_clock(void) {
+    return read_clock(CLOCK_REALTIME);
+}
+
+/* Enabling single functions gives no records. Enabling all, and then disabling the rest, does. */
+static void choose_functions(int domain) {
+    const char *name;
+    for (uint32_t function = 1; function < MOST_FUNCTIONS; function++)
+        if (cupti.function_name(domain, function, &name) == RESULT_OK && name &&
+            !(roles[domain][function] = role_of(name)) && cupti.enable_function[domain])
+            cupti.enable_function[domain](function, 0);
+}
+
+int cupti_start(BufferRequest request, BufferReturn complete) {
+    cupti.flush(FLUSH_FORCED); /* an earlier client's buffer must not take our records */
+    int error = cupti.get_thread_ids(&former_thread_ids);
+    if (error || (error = cupti.set_buffers(request, complete)))
+        return error;
+    if (!(error = cupti.set_thread_ids(THREAD_ID_SYSTEM)))
+        error = cupti.set_clock(our_clock);
+    for (size_t index = 0; index < COUNT(kinds) && !error; index++) {
+        int result = cupti.enable(kinds[index]);
+        error = kinds[index] == RECORD_INTERNAL_LAUNCH ? 0 : result;
+    }
+    if (error) {
+        cupti_stop();
+        return error;
+    }
+    choose_functions(DOMAIN_DRIVER);
+    choose_functions(DOMAIN_RUNTIME);
+    return 0;
+}
+
+void cupti_stop(void) {
+    for (size_t index = 0; index < COUNT(kinds); index++)
+        cupti.disable(kinds[index]);
+    cupti.flush(FLUSH_FORCED);
+    cupti.set_clock(default_clock);
+    cupti.set_thread_ids(former_thread_ids);
+}

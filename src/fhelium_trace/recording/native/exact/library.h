@@ -1,0 +1,112 @@
+/* The part of CUPTI that mode `exact` uses, looked up at run time.
+ *
+ * Each struct is the start of a record, as far as CUDA 12 and 13 agree on it. A test holds these
+ * offsets and numbers against the real headers of both. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { RESULT_OK = 0, RESULT_TAKEN = 39 };
+enum { DOMAIN_DRIVER = 1, DOMAIN_RUNTIME = 2 };
+enum { THREAD_ID_SYSTEM = 1, FLUSH_FORCED = 1, OBJECT_THREAD = 2 };
+enum {
+    RECORD_COPY = 1,
+    RECORD_MEMSET = 2,
+    RECORD_DRIVER = 4,
+    RECORD_RUNTIME = 5,
+    RECORD_KERNEL = 10,
+    RECORD_OVERHEAD = 17,
+    RECORD_PEER_COPY = 22,
+    RECORD_INTERNAL_LAUNCH = 48,
+};
+enum { COPY_TO_DEVICE = 1, COPY_TO_HOST, COPY_TO_ARRAY, COPY_ARRAY_TO_HOST };
+enum { COPY_ON_HOST = 9, COPY_TO_PEER = 10, MEMORY_PAGEABLE = 1 };
+enum {
+    OVERHEAD_COMPILER = 1,
+    OVERHEAD_MODULE_LOADING = 4 << 16,
+    OVERHEAD_FUNCTION_LOADING = 5 << 16,
+    OVERHEAD_QUEUE_FULL = 6 << 16,
+};
+
+typedef struct {
+    uint32_t kind, skipped[3];
+    uint64_t start, end, completed;
+    uint32_t device, context, stream, shape[10], correlation;
+    int64_t grid;
+    const char *name;
+} KernelRecord;
+
+typedef struct {
+    uint32_t kind;
+    uint8_t direction, from, to, flags; /* in a memset's record, the value */
+    uint64_t bytes, start, end;
+    uint32_t device, context, stream, correlation;
+    uint32_t skipped[3], peer_correlation; /* only a peer copy's record reaches this far */
+} CopyRecord;
+
+typedef struct {
+    uint32_t kind, function;
+    uint64_t start, end;
+    uint32_t process, thread, correlation;
+} ApiRecord;
+
+typedef struct {
+    uint32_t kind, cause, object, process, thread, skipped;
+    uint64_t start, end;
+} OverheadRecord;
+
+/* What a CUDA function is to us. CUPTI is asked to record only those that have a role. */
+typedef enum {
+    ROLE_NONE,
+    ROLE_LAUNCH, /* of a kernel or a memset */
+    ROLE_GRAPH_LAUNCH,
+    ROLE_COPY,
+    ROLE_ASYNC_COPY,
+    ROLE_WAIT,
+    ROLE_ALLOCATE,
+    ROLE_FREE, /* which may also wait for the device */
+    ROLE_LOAD,
+    ROLE_CANARY, /* see control.c */
+} Role;
+
+typedef void (*BufferRequest)(uint8_t **buffer, size_t *size, size_t *most_records);
+typedef void (*BufferReturn)(void *context, uint32_t stream, uint8_t *buffer, size_t size,
+                             size_t used);
+
+typedef struct {
+    int (*version)(uint32_t *);
+    int (*subscribe)(void **, void (*)(void), void *);
+    int (*unsubscribe)(void *);
+    int (*timestamp)(uint64_t *);
+    int (*set_clock)(uint64_t (*)(void));
+    int (*get_thread_ids)(int *);
+    int (*set_thread_ids)(int);
+    int (*set_buffers)(BufferRequest, BufferReturn);
+    int (*enable)(int);
+    int (*disable)(int);
+    int (*enable_function[3])(uint32_t, uint8_t); /* by domain; NULL before CUDA 12.5 */
+    int (*function_name)(int, uint32_t, const char **);
+    int (*flush)(uint32_t);
+    int (*next_record)(uint8_t *, size_t, void **);
+    int (*dropped)(void *, uint32_t, size_t *);
+    int (*context_id)(void *, uint32_t *);
+    int (*stream_id)(void *, void *, uint8_t, uint32_t *);
+} Cupti;
+
+extern Cupti cupti;
+
+/* NULL, or why the library cannot be used. */
+const char *cupti_load(const char *path);
+
+/* Whether some client has subscribed, as profilers do to keep each other out. */
+bool cupti_is_taken(void);
+
+/* Start recording into these buffers, on our clock. Returns 0 or CUPTI's error. */
+int cupti_start(BufferRequest request, BufferReturn complete);
+
+/* Stop, hand back all buffers, and leave CUPTI as the next client expects it. It is never
+ * finalised: that breaks the graphs that exist. */
+void cupti_stop(void);
+
+Role cupti_role(const ApiRecord *record);

@@ -1,0 +1,41 @@
+"""Chooses the calls that every="auto" times on the device. native/budget.c says how."""
+
+from . import state
+
+
+class Pace:
+    """Calls and the time that they took to come, both fading with age."""
+
+    def __init__(self) -> None:
+        self.calls = self.ns = 0.0
+        self._latest_ns = 0
+
+    def count(self, now: int) -> tuple[float, float]:
+        """Returns the time since the previous call, and the factor by which the past has faded."""
+        memory_ns = state.budget.memory_ns
+        gap_ns = min(max(0, now - self._latest_ns), memory_ns) if self.calls else 0
+        kept = 1 - gap_ns / memory_ns
+        self.calls, self.ns, self._latest_ns = self.calls * kept + 1, self.ns * kept + gap_ns, now
+        return gap_ns, kept
+
+
+class Spending:
+    def __init__(self) -> None:
+        self._all = Pace()
+        self._regions_ns = 0.0
+        self._costs_ns = [0.0, 0.0]
+
+    def chance(self, region: Pace, now: int) -> float:
+        limits, everyone = state.budget, self._all
+        self._regions_ns = self._regions_ns * everyone.count(now)[1] + region.count(now)[0]
+        allowed_ns = limits.share * everyone.ns
+        spent_ns = min(everyone.calls * self._costs_ns[0], (1 - limits.least_share) * allowed_ns)
+        share = region.ns / (max(self._regions_ns, everyone.ns) + 1)
+        return (allowed_ns - spent_ns) * share / region.calls / (self._costs_ns[1] + limits.pair_ns)
+
+    def note_cost(self, timed: bool, ns: int) -> None:
+        cost = self._costs_ns[timed]
+        self._costs_ns[timed] = cost + (min(ns, 2 * cost) - cost) / 8 if cost else ns
+
+
+spending = Spending()
