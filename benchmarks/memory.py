@@ -4,7 +4,7 @@ import random
 import sys
 
 import psutil
-from spin import Spinner
+from spin import spinner_if_any
 from targets import Targets, print_machine
 
 import fhelium_trace as ft
@@ -36,12 +36,29 @@ def many_scattered_regions():
             ft.record(f"region {region}", host_ms=10 ** draw(-2, 2), device_ms=10 ** draw(-2, 2))
 
 
+def check_exact(gpu, targets):
+    def launch(times):
+        for _ in range(times // 100):
+            with ft.timed_region("x"):
+                for _ in range(100):
+                    gpu.launch(0)
+        return resident_mb()
+
+    ft.reset()
+    ft.configure(mode="exact")
+    after_one = launch(1_000_000)
+    growth = launch(4_000_000) - after_one
+    snapshot = ft.snapshot(wait=True)
+    seen, lost = snapshot.region("x").activity, snapshot.activity.dropped_records
+    targets.check(
+        growth < 5 and (seen.calls * seen.launches, lost) == (5_000_000, 0),
+        f"mode exact, 1 to 5 million launches: {growth:+.2f} MB (5); {lost} records lost",
+    )
+
+
 def main():
     ft.configure(report=False)
-    try:
-        Spinner()
-    except (OSError, RuntimeError):
-        print("No GPU: the calls have host time only.")
+    gpu = spinner_if_any()
     print_machine()
     targets = Targets()
     call(1_000_000)
@@ -56,6 +73,8 @@ def main():
         fill()
         size = resident_mb() - before
         targets.check(size < 100, f"1,000 regions of 1,000 {kind} calls: {size:.1f} MB (100)")
+    if gpu:
+        check_exact(gpu, targets)
     ft.reset()
     return targets.status
 

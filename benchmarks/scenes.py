@@ -76,11 +76,11 @@ def repeat(gpu, inside, seconds, earlier_ms=0, **options):
     return ft.snapshot(wait=True).region("scene")
 
 
-def play(gpu, scene):
+def play(gpu, scene, seconds=0.7):
     """The region, and whether it got the right verdict."""
     scene.inside()
     gpu.synchronize()
-    region = repeat(gpu, scene.inside, 0.7, scene.earlier_ms, stream=scene.stream)
+    region = repeat(gpu, scene.inside, seconds, scene.earlier_ms, stream=scene.stream)
     return region, region.verdict == scene.verdict and scene.flagged in (None, region.diverges)
 
 

@@ -47,8 +47,22 @@ class Spinner:
         shape, handle = (1, 1, 1, 1, 1, 1, 0), ctypes.c_void_p(stream)
         self._call("cuLaunchKernel", self._kernel, *shape, handle, self._arguments, None)
 
+    def stream(self):
+        """The handle of a new, non-blocking one."""
+        handle = ctypes.c_void_p()
+        self._call("cuStreamCreate", ctypes.byref(handle), 1)
+        return handle.value
+
     def synchronize(self):
         self._call("cuCtxSynchronize")
+
+
+def spinner_if_any():
+    try:
+        return Spinner()
+    except (OSError, RuntimeError):
+        print("No GPU: the calls have host time only.")
+        return None
 
 
 def cpu_work(ms):

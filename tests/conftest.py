@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import standin
+from real_gpu import START
 from standin.torch_cuda import TorchCuda
 from standin.traced import Traced
 
@@ -166,3 +167,16 @@ def exact(traced):
     """The same, in mode `exact`."""
     ft.configure(mode="exact")
     return traced
+
+
+@pytest.fixture
+def run(python):
+    """Runs a program on a real GPU, which must not make the recorder warn."""
+
+    def run(source, start=START, **variables):
+        result = python(start + source, **variables)
+        assert "Warning: fhelium_trace" not in result.stderr
+        assert "device_error" not in result.stderr
+        return result
+
+    return run

@@ -1,39 +1,12 @@
 """On a real GPU. Each program runs in its own process, which keeps CUDA out of this one."""
 
-import importlib.util
-from pathlib import Path
-
 import pytest
+from real_gpu import EXAMPLES, needs
 
 import fhelium_trace as ft
 
 pytestmark = pytest.mark.gpu
 native_only = pytest.mark.parametrize("recorder", ["native"])
-EXAMPLES = Path(__file__).parents[1] / "examples"
-START = """
-        import threading, time, warnings, torch
-        from spin import Spinner, cpu_work
-        warnings.filterwarnings("error", "fhelium_trace")
-        x = torch.ones(256, device="cuda")
-        gpu = Spinner()
-        def region(*path):
-            return ft.snapshot(wait=True).region(*path)
-"""
-
-
-def needs(module):
-    return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
-
-
-@pytest.fixture
-def run(python):
-    def run(source, start=START, **variables):
-        result = python(start + source, **variables)
-        assert "Warning: fhelium_trace" not in result.stderr
-        assert "device_error" not in result.stderr
-        return result
-
-    return run
 
 
 @native_only

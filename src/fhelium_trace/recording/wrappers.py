@@ -81,7 +81,7 @@ def _function(function: Function, regions: Regions) -> Function:
     def timed_call(*args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return function(*args, **kwargs)
-        with regions.for_call(args, kwargs):
+        with regions.site.region() if regions.plain else regions.for_call(args, kwargs):
             return function(*args, **kwargs)
 
     return timed_call

@@ -1,0 +1,77 @@
+"""Minutes of threads, mode changes and snapshots on a real GPU: flat memory and exact counts."""
+
+import argparse
+import itertools
+import sys
+import threading
+import time
+
+from memory import resident_mb
+from spin import Spinner
+from targets import Targets, print_machine
+
+import fhelium_trace as ft
+
+THREADS, LAUNCHES = 4, 10
+
+
+def work(number, stopping, steps):
+    gpu = Spinner()
+    stream = gpu.stream() if number else 0
+    while not stopping.is_set():
+        with ft.timed_region("step", stream=stream):
+            for _ in range(LAUNCHES):
+                with ft.timed_region("launch", stream=stream, every="auto" if number % 2 else 1):
+                    gpu.launch(0.01, stream)
+        gpu.synchronize()
+        steps[number] += 1
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=300, help="(default: 300)")
+    seconds = parser.parse_args().seconds
+    Spinner()
+    ft.configure(report=False)
+    stopping, steps, sizes = threading.Event(), [0] * THREADS, []
+    threads = [threading.Thread(target=work, args=(n, stopping, steps)) for n in range(THREADS)]
+    for thread in threads:
+        thread.start()
+    modes, until, broken = (
+        itertools.cycle(["sampled", "exact", "events"]),
+        time.monotonic() + seconds,
+        0,
+    )
+    while time.monotonic() < until:
+        ft.configure(mode=next(modes))
+        time.sleep(1)
+        for region in ft.snapshot().regions:
+            timed = region.device.count if region.device else 0
+            broken += region.calls != timed + sum(max(0, n) for n in region.untimed.values())
+        sizes.append(resident_mb())
+    stopping.set()
+    for thread in threads:
+        thread.join()
+
+    print_machine()
+    targets, snapshot = Targets(), ft.snapshot(wait=True)
+    step, launch = snapshot.region("step"), snapshot.region("step", "launch")
+    targets.check(
+        (step.calls, launch.calls, broken) == (sum(steps), LAUNCHES * sum(steps), 0)
+        and set(step.untimed) | set(launch.untimed) == {"sampled_out"},
+        f"{step.calls + launch.calls:,} calls of {(1 + LAUNCHES) * sum(steps):,}; untimed"
+        f" {step.untimed} and {launch.untimed}; {broken} inconsistent snapshots",
+    )
+    targets.check(
+        (step.activity.launches, launch.activity.launches) == (LAUNCHES, 1),
+        f"mode exact saw {launch.activity.calls:,} calls, of {launch.activity.launches} launches",
+    )
+    fifth = len(sizes) // 5
+    growth = max(sizes[-fifth:]) - max(sizes[fifth : 2 * fifth])
+    targets.check(growth < 5, f"memory, from the second fifth to the last: {growth:+.1f} MB (5)")
+    ft.reset()
+    return targets.status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
