@@ -9,11 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..runtime.thresholds import GREATEST_DEPTH
-from .layout import FINEST_LEVEL, LEVEL_MASK
-from .model import Label, RegionId
+from .layout import FINEST_LEVEL, GREATEST_NS, LEVEL_MASK, Calls, Class, Column, Resolved, Table
+from .model import Label, RegionId, RunData, blank_tables
+from .timeline import BUCKET_BITS
 
+# Within these bounds, nothing that is worked out from the figures can overflow.
+_LEAST_SUM, _GREATEST_SUM = 1e-30, 1e40  # of calls or nanoseconds, unless it is zero
+_GREATEST_AMOUNT = 1e250  # of work, or of anything else that the user gives
+_MOST_COUNTS = 2**58  # in one file
+_LATEST_NS = 2**62  # from 1970
+_DEEPEST_RECORD = 16
+
+_IS_AMOUNT = blank_tables().astype(bool)
+_IS_AMOUNT[Table.CALLS, [Calls.FLOPS, Calls.BYTES]] = True
+_IS_AMOUNT[Table.RESOLVED, [Resolved.FLOPS, Resolved.BYTES]] = True
+_LEAST_SUMS = np.where(_IS_AMOUNT, 0, _LEAST_SUM)
+_GREATEST_SUMS = np.where(_IS_AMOUNT, _GREATEST_AMOUNT, _GREATEST_SUM)
+_EVIDENCE_TABLES = slice(Table.EVIDENCE, Table.FIRST_EVIDENCE + Class.COUNT)
+
+# What reports rely on. A shape is a type, a tuple of alternatives, a list with the shape of every
+# item, or a dict with those of some fields. `_ABSENT` lets a field be left out.
+_ABSENT = type(...)
 _NUMBER = (int, float)
-_PROCESS_FIELDS: dict[str, type | tuple[type, ...]] = {
+_UNKNOWN = (type(None), _ABSENT)
+_PROCESS_FIELDS: dict[str, Any] = {
     "id": str,
     "pid": int,
     "hostname": str,
@@ -26,10 +45,18 @@ _PROCESS_FIELDS: dict[str, type | tuple[type, ...]] = {
     "recorder": str,
     "ratio": _NUMBER,
     "gap_ms": _NUMBER,
-    "cpu": dict,
-    "cuda": dict,
+    "targets": (dict, _ABSENT),
+    "cpu": {"model": (str, _UNKNOWN), "architecture": (str, _UNKNOWN)},
+    "cuda": {
+        "driver": (str, _UNKNOWN),
+        "devices": ([{"name": str, "total_memory_bytes": _NUMBER}], _ABSENT),
+    },
     "versions": dict,
-    "resources": dict,
+    "resources": {
+        "usable_cores": (_NUMBER, _UNKNOWN),
+        "memory_bytes": (_NUMBER, _UNKNOWN),
+        "load_average": ([_NUMBER], _UNKNOWN),
+    },
 }
 
 
@@ -49,13 +76,37 @@ def require_version(version: Any, newest: int) -> None:
         )
 
 
+def _fits(value: Any, shape: Any) -> bool:
+    if isinstance(shape, tuple):
+        return any(_fits(value, each) for each in shape)
+    if isinstance(shape, list):
+        return isinstance(value, list | tuple) and all(_fits(item, shape[0]) for item in value)
+    if isinstance(shape, dict):
+        return isinstance(value, dict) and all(_fits(value.get(k, ...), shape[k]) for k in shape)
+    return isinstance(value, shape)
+
+
+def _is_plain(value: Any, depth: int = 0) -> bool:
+    """Whether it can be copied, and written as strict JSON. Python reads 1e999 as infinity."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return depth < _DEEPEST_RECORD and all(_is_plain(item, depth + 1) for item in items)
+    return not isinstance(value, _NUMBER) or abs(value) < _GREATEST_AMOUNT
+
+
 def checked_process(record: Mapping[str, Any]) -> Mapping[str, Any]:
-    for name, kind in _PROCESS_FIELDS.items():
-        if not isinstance(record.get(name), kind):
+    for name in {**_PROCESS_FIELDS, **record}:
+        value = record.get(name, ...)
+        if not (_fits(value, _PROCESS_FIELDS.get(name, object)) and _is_plain(value)):
             raise ValueError(f"a process has no valid {name!r}")
-    if not (record["ratio"] > 1 and record["gap_ms"] > 0 and 0 <= record["wall_ms"] < 1e15):
+    started_ms = datetime.fromisoformat(record["started"]).timestamp() * 1e3
+    if not (
+        record["ratio"] > 1
+        and record["gap_ms"] > 0
+        and 0 <= record["wall_ms"] < _LATEST_NS / 1e6 - abs(started_ms)
+        and not 0 < record["wall_ms"] < _LEAST_SUM
+    ):
         raise ValueError("a process has impossible settings or times")
-    datetime.fromisoformat(record["started"])
     return record
 
 
@@ -73,12 +124,42 @@ def checked_region_id(record: Mapping[str, Any]) -> RegionId:
 
 def check_windows(keys: NDArray[np.int64], totals_ns: NDArray[np.float64]) -> None:
     levels = keys & LEVEL_MASK
-    in_range = (keys > 0) & (keys < 2**62) & (levels >= FINEST_LEVEL) & (levels < 62)
-    if not (in_range & (totals_ns >= 0) & (totals_ns < 1e250)).all():
+    in_range = (keys > 0) & (keys < _LATEST_NS) & (levels >= FINEST_LEVEL) & (levels < 62)
+    if not (in_range & (totals_ns >= 0) & (totals_ns < _GREATEST_SUM)).all():
         raise ValueError("a time window is damaged")
 
 
 def checked_tables(tables: NDArray[np.float64]) -> NDArray[np.float64]:
-    if not (np.abs(tables) < 1e250).all():
-        raise ValueError("a region's sums are not finite")
+    """Those of one region, or of many."""
+    sizes = np.abs(tables)
+    in_range = (sizes < _GREATEST_SUMS) & ((sizes >= _LEAST_SUMS) | (sizes == 0))
+    if not in_range.all() or (tables[..., _EVIDENCE_TABLES, : Column.WATCHED_NS] < 0).any():
+        raise ValueError("a region's sums are out of range")
     return tables
+
+
+def checked_run(run: RunData) -> RunData:
+    """What only a file can get wrong. Arrays are checked all at once, which is much quicker."""
+    regions = run.regions.values()
+    histograms = [*run.costs.values(), *(h for each in regions for h in each.histograms.values())]
+    timelines = [timeline for each in regions for timeline in each.timelines.values()]
+    if run.regions and not run.processes:
+        raise ValueError("its regions belong to no process")
+    if histograms or timelines:
+        counts = np.concatenate(
+            [each.counts for each in histograms] + [each.counts for each in timelines]
+        )
+        if counts.min() <= 0 or counts.sum(dtype=float) >= _MOST_COUNTS:
+            raise ValueError("a histogram's counts are out of range")
+    if any(float(each.max_ns) > GREATEST_NS for each in histograms):  # as reports round it
+        raise ValueError("a histogram is out of range")
+    if timelines:
+        windows = np.concatenate([each.cells for each in timelines]) >> BUCKET_BITS
+        is_first = np.concatenate([[True], windows[1:] != windows[:-1]])
+        is_first[np.cumsum([len(each.cells) for each in timelines[:-1]], dtype=int)] = True
+        if is_first.sum() != sum(len(each.keys) for each in timelines):
+            raise ValueError("a time window is empty")
+    for rank, sums in (item for each in regions for item in each.by_rank.items()):
+        if not all(x == 0 or _LEAST_SUM <= abs(x) < _GREATEST_SUM for x in (rank, *sums)):
+            raise ValueError("a rank's sums are out of range")
+    return run

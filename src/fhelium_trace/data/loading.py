@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from . import archive, directory, layout
+from . import archive, checks, directory, layout
 from .live import read_store
 from .model import RunData, merge_runs, readings, run_since
 
@@ -21,6 +21,7 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+_LONGEST_CAUSE = 200
 _UNFINISHED = "A run is still going or was killed; its wall time ends at its last entry or exit."
 
 
@@ -29,21 +30,32 @@ def is_saved_run(path: str) -> bool:
         return file.read(len(layout.MAGIC)).startswith((layout.MAGIC, archive.MAGIC))
 
 
+def _brief(error: Exception, path: str) -> str:
+    """A parser's message may quote any amount of the file. A baseline's holds its path."""
+    text, most = str(error), _LONGEST_CAUSE + (len(path) if path in str(error) else 0)
+    text = text if text.isprintable() else repr(text)[1:-1]
+    return text if len(text) <= most else text[:most] + "..."
+
+
 def read_file(path: str) -> RunData:
     """A snapshot file or a live store, told apart by content."""
     with open(path, "rb") as file:
         start = file.read(len(layout.MAGIC))
         try:
             if start == layout.MAGIC:
-                run, baseline = read_store(start + file.read()), path + directory.BASELINE_SUFFIX
+                run = checks.checked_run(read_store(start + file.read()))
+                baseline = path + directory.BASELINE_SUFFIX
                 return run_since(run, read_file(baseline)) if os.path.exists(baseline) else run
             if start.startswith(archive.MAGIC):
-                return archive.read_archive(file)
+                return checks.checked_run(archive.read_archive(file))
             raise ValueError("it is not a fhelium_trace snapshot" if start else "it is empty")
         except (ValueError, OSError) as error:
-            raise ValueError(f"cannot read {path}: {error}") from None
+            cause = _brief(error, path)
         except _DAMAGE as error:
-            raise ValueError(f"cannot read {path}: it is damaged or cut short ({error})") from None
+            cause = f"it is damaged or cut short ({_brief(error, path)})"
+        except MemoryError:
+            cause = "it is damaged, or too large for the memory that is left"
+    raise ValueError(f"cannot read {path}: {cause}")
 
 
 def _runs_at(folder: str) -> list[list[str]]:
