@@ -3,7 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := $(wildcard src/fhelium_trace/recording/native/*.[ch])
 
-.PHONY: demo test lint
+# What `make sanitize` runs, on the native recorder only: files in tests/, or single tests of them.
+# None may fork beside a running thread: the child can hang on a lock in the sanitizer's malloc.
+ADDRESS_TESTS := test_decorators.py test_device.py test_histograms.py test_history.py
+ADDRESS_TESTS += test_nesting.py test_options.py test_races.py
+ADDRESS_TESTS += test_properties.py::test_any_program_is_counted_as_the_model_counts_it
+THREAD_TESTS := test_races.py
+
+.PHONY: demo test lint sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/gemm_offload.py
@@ -16,6 +23,10 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE) tests/*/*.c
 	$(BIN)/mypy
+
+sanitize: $(VENV)/installed
+	.ci/sanitize $(BIN)/python address,undefined $(ADDRESS_TESTS:%=tests/%)
+	.ci/sanitize $(BIN)/python thread $(THREAD_TESTS:%=tests/%)
 
 $(VENV)/installed: pyproject.toml setup.py constraints.txt $(NATIVE)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

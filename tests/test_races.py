@@ -1,0 +1,121 @@
+"""The recorder's threads against each other, on the real clock.
+
+The counts are checked in every run. `make sanitize` also has ThreadSanitizer watch the same runs.
+"""
+
+import itertools
+import random
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import standin
+from recorder_model import MODES, assert_counts_add_up
+
+import fhelium_trace as ft
+from fhelium_trace.recording import backend
+from fhelium_trace.runtime import driver
+
+pytestmark = pytest.mark.parametrize("recorder", ["native"])
+THREADS = 4
+LEAST_STEPS = 200
+
+
+@pytest.fixture
+def real_time_gpu(fresh, standin_library, monkeypatch):
+    gpu = standin.Machine(standin_library)
+    monkeypatch.setattr(driver, "LIBRARY", standin_library)
+    fresh()
+    gpu.use(0)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    yield gpu
+    sys.setswitchinterval(interval)
+
+
+def record_until(done, gpu, number):
+    """Two threads share GPU 0's default stream. The others have their own, one on each GPU."""
+    draw = random.Random(number)
+    gpu.use(int(number == 3))
+    stream = gpu.stream() if number >= 2 else None
+    for steps in itertools.count(1):
+        with ft.timed_region("step", stream=stream):
+            with ft.timed_region("kernel", stream=stream, key=steps % 16, flops=1e6):
+                gpu.launch(draw.uniform(0, 0.02), stream)
+            ft.record("given", host_ms=draw.lognormvariate(0, 3), device_ms=1)
+            list(ft.timed_iter([], "cancelled", stream=stream))
+        if draw.random() < 0.2:
+            time.sleep(0.001)  # leaves the resolving to the background thread
+        if steps >= LEAST_STEPS and done.is_set():
+            return steps
+
+
+def race(gpu, actions):
+    """Runs `actions` while the threads record. Returns how many steps they made."""
+    done = threading.Event()
+    with ThreadPoolExecutor(THREADS) as pool:
+        workers = [pool.submit(record_until, done, gpu, number) for number in range(THREADS)]
+        try:
+            for action in actions:
+                time.sleep(0.003)
+                action()
+        finally:
+            done.set()
+    return sum(worker.result() for worker in workers)
+
+
+def take_snapshot():
+    for region in ft.snapshot().regions:
+        assert_counts_add_up(region)
+
+
+def switches(modes):
+    return [lambda mode=mode: ft.configure(mode=mode) for mode in modes]
+
+
+def assert_settles_to(steps, possible_reasons=frozenset({"overflow"})):
+    snapshot = ft.snapshot(wait=True)
+    for name in ("step", "kernel", "given"):
+        region = snapshot.named(name)
+        assert_counts_add_up(region)
+        assert (region.calls, region.open_calls) == (steps, 0)
+        assert region.untimed.keys() <= possible_reasons
+    return snapshot
+
+
+def test_no_call_is_lost_to_snapshots_mode_changes_or_a_moving_store(real_time_gpu, tmp_path):
+    moves = [lambda to=to: ft.configure(output=to) for to in (False, tmp_path / "moved")]
+    actions = [take_snapshot, *moves, *switches(mode for mode in MODES if mode != "off")]
+    assert_settles_to(race(real_time_gpu, random.Random(0).choices(actions, k=40)))
+
+
+def test_resets_and_switching_off_leave_nothing_behind(real_time_gpu):
+    actions = [take_snapshot, ft.reset, ft.reset, *switches(MODES)]
+    race(real_time_gpu, random.Random(0).choices(actions, k=100))
+    ft.configure(mode="sampled")
+    ft.reset()
+    assert_settles_to(race(real_time_gpu, []))
+
+
+def test_the_background_thread_wakes_after_parking_and_after_a_stop(real_time_gpu):
+    steps = 0
+    for rest in (lambda: time.sleep(0.1), backend.core.stop, lambda: None):
+        steps += race(real_time_gpu, [])
+        while ft.load().named("step").untimed.get("pending"):  # unlike a snapshot, it does not help
+            time.sleep(0.01)
+        rest()
+    assert_settles_to(steps)
+
+
+def test_a_driver_error_among_the_threads_loses_no_call(real_time_gpu):
+    def fail():
+        real_time_gpu.fail("cuEventElapsedTime")
+        with ft.timed_region("meets the error"):
+            pass
+
+    with pytest.warns(RuntimeWarning, match="device timing is off") as warnings:
+        steps = race(real_time_gpu, [take_snapshot, take_snapshot, fail, take_snapshot])
+        snapshot = assert_settles_to(steps, {"overflow", "device_error"})
+    assert len(warnings) == 1 and snapshot.named("meets the error").device is None
