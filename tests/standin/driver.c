@@ -122,8 +122,10 @@ static int breaks_capture(int even_if_relaxed) {
 /* The driver's own interface. */
 
 int cuInit(unsigned flags) {
-    gpu.pid = getpid();
-    gpu.initialised = 1;
+    if (gpu.pid != getpid()) { /* once: begin() reads these without the lock */
+        gpu.pid = getpid();
+        gpu.initialised = 1;
+    }
     return 0;
 }
 
