@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..data.layout import Calls, Class, Series, Table
+from ..data.layout import Calls, Class, Column, Series, Table
 from ..data.model import RegionData
 from ..runtime import thresholds
 
@@ -73,8 +73,9 @@ def pooled(parts: Iterable[Evidence]) -> Evidence:
 
 
 def _classes(region: RegionData, first_table: int) -> list[Evidence]:
+    """A store that was read in the middle of a change can have sums without their call."""
     rows = region.tables[first_table : first_table + Class.COUNT, : len(Evidence._fields)]
-    return [Evidence(*row) if any(row) else _NOTHING for row in rows.tolist()]
+    return [Evidence(*row) if row[Column.CALLS] > 0 else _NOTHING for row in rows.tolist()]
 
 
 def _first_calls(region: RegionData) -> list[Evidence]:
