@@ -97,6 +97,9 @@ def _member(archive: zipfile.ZipFile, name: str, *, optional: bool = False) -> b
         if optional:
             return b""
         raise ValueError(f"it is a ZIP archive without {name}")
+    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        # zipfile unpacks the others whole, whatever size they claim
+        raise ValueError(f"{name} is compressed in a way that snapshots never are")
     size = archive.getinfo(name).file_size
     size *= 8 // np.dtype(_COUNTS.get(name, "<i8")).itemsize  # counts are widened to 64 bits
     if size > LARGEST_MEMBER_BYTES:
