@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sized
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from ..runtime.thresholds import MOST_REGIONS
+from ..runtime.thresholds import LONGEST_NAME, MOST_REGIONS
 from . import backend
 from .dynamo import is_tracing
 from .options import Options, Spec, amount, key_text, make_spec, nanoseconds
@@ -42,8 +42,11 @@ def timed_region(name: str, **options: "Unpack[Options]") -> "Region":
         amount("flops", options.get("flops")),
         amount("bytes_moved", options.get("bytes_moved")),
     )
-    # Equal float keys can differ as text: 0.0 and -0.0.
-    if all(map(_is_immutable, options.values())) and not isinstance(options.get("key"), float):
+    if (
+        all(map(_is_immutable, options.values()))
+        and not isinstance(options.get("key"), float)  # equal ones differ as text: 0.0 and -0.0
+        and max(len(name), len(per_call[0] or "")) <= LONGEST_NAME
+    ):
         models = _latest if options else _bare
         if len(models) >= MOST_REGIONS:
             models.clear()
