@@ -14,7 +14,7 @@ from .data.model import RunData, has_calls, merge_runs
 from .recording import session
 from .recording.live_recording import warn_unwritable
 from .runtime import launchers
-from .runtime.alerts import writing_to_stderr
+from .runtime.alerts import stderr_was_reused, writing_to_stderr
 from .runtime.settings import default_directory
 from .runtime.thresholds import EXIT_WAIT_S
 
@@ -57,8 +57,9 @@ def save_now(path: str | None) -> str:
 def _print(snapshot: Snapshot) -> None:
     with contextlib.suppress(OSError, ValueError, AttributeError):  # closed or missing streams
         sys.stdout.flush()  # so that the table comes last in a shared log
-    with writing_to_stderr():
-        write_text(snapshot, sys.stderr)
+    if not stderr_was_reused():
+        with writing_to_stderr():
+            write_text(snapshot, sys.stderr)
 
 
 def _outliving_stores() -> list[str]:

@@ -29,6 +29,17 @@ def pass_on_if_the_programs(error: BaseException) -> None:
         raise error
 
 
+def stderr_was_reused() -> bool:
+    """Whether descriptor 2 was closed, and a file that was opened later got its number.
+
+    Such a descriptor is not inheritable, unlike one that was redirected on purpose.
+    """
+    try:
+        return sys.stderr.fileno() == 2 and not os.get_inheritable(2)
+    except (OSError, ValueError, AttributeError):
+        return False
+
+
 def _discard_unwritten_stderr() -> None:
     descriptor = sys.stderr.fileno()
     with open(os.devnull, "wb") as sink:
@@ -67,6 +78,8 @@ def warn_once(topic: str, message: str) -> None:
     if topic in _given:
         return
     _given.add(topic)
+    if stderr_was_reused():
+        return
     text = f"fhelium_trace: {message}"
     with writing_to_stderr():
         try:
