@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := $(wildcard src/fhelium_trace/recording/native/*.[ch])
+NATIVE := $(shell find src/fhelium_trace/recording/native -name '*.[ch]')
 
 # What `make sanitize` runs, on the native recorder only: files in tests/, or single tests of them.
 # None may fork beside a running thread: the child can hang on a lock in the sanitizer's malloc.
 ADDRESS_TESTS := test_decorators.py test_device.py test_histograms.py test_history.py
-ADDRESS_TESTS += test_nesting.py test_options.py test_races.py
+ADDRESS_TESTS += test_nesting.py test_options.py test_races.py test_exact.py
+ADDRESS_TESTS += test_exact_verdicts.py
 ADDRESS_TESTS += test_properties.py::test_any_program_is_counted_as_the_model_counts_it
 THREAD_TESTS := test_races.py
 

@@ -1,10 +1,13 @@
 """What mode `exact` adds to a launch, beside torch.profiler, and what stays after it is off.
 
-Blocks of launches take turns. A shared host switches between two speeds, so each figure is the
-lower decile of its blocks. "Untouched" cannot take turns: it comes before CUPTI is first started.
+Whoever starts CUPTI slows the process for good, so each case has a process of its own. They take
+turns on one core. A shared host switches between two speeds, so each figure is the lower decile of
+its blocks.
 """
 
 import contextlib
+import multiprocessing
+import os
 import random
 import statistics
 import sys
@@ -15,17 +18,12 @@ from targets import Targets, print_machine
 
 import fhelium_trace as ft
 
-LAUNCHES, ROUNDS = 500, 60
+LAUNCHES, ROUNDS = 500, 150
+UNTOUCHED, EXACT, AFTER, PROFILER = CASES = ("untouched", "exact", "after exact", "torch.profiler")
 
 
-def decile(values):
-    return statistics.quantiles(values, n=10)[0]
-
-
-def main():
-    if not torch.cuda.is_available():
-        raise SystemExit("This needs an NVIDIA GPU.")
-    ft.configure(report=False)
+def serve(case, pipe):
+    """For each request, the µs of a launch and of a kernel in a graph; then its own estimate."""
     scalar, graph = torch.ones(16, device="cuda"), torch.cuda.CUDAGraph()
 
     def launches():
@@ -41,39 +39,57 @@ def main():
         torch.cuda.synchronize()
         return (time.perf_counter() - start) / LAUNCHES * 1e6
 
-    def block(name, costs):
-        ft.configure(mode="exact" if name == "exact" else "sampled")
-        with torch.profiler.profile() if name == "torch.profiler" else contextlib.nullcontext():
-            costs.setdefault(name, []).append(
-                (cost_us(name, launches), cost_us("graph", graph.replay))
-            )
-
     launches()
     with torch.cuda.graph(graph):
         launches()
-    costs, shuffle = {}, random.Random(0).shuffle
-    for _ in range(3 * ROUNDS):
-        block("untouched", costs)
-    order = ["off again", "exact", "torch.profiler"]
+    ft.configure(mode="exact" if case in (EXACT, AFTER) else "sampled")
+    cost_us("warm-up", lambda: (launches(), graph.replay()))
+    ft.configure(mode="exact" if case == EXACT else "sampled")
+    cores = os.sched_getaffinity(0)
+    while pipe.recv():
+        with torch.profiler.profile() if case == PROFILER else contextlib.nullcontext():
+            os.sched_setaffinity(0, {max(cores)})  # of this thread only
+            costs = cost_us("launches", launches), cost_us("graph", graph.replay)
+            os.sched_setaffinity(0, cores)
+        pipe.send(costs)
+    seen = ft.snapshot(wait=True).region("launches").activity
+    pipe.send(seen and seen.overhead_ms * 1e3 / LAUNCHES)
+
+
+def main():
+    if not torch.cuda.is_available():
+        raise SystemExit("This needs an NVIDIA GPU.")
+    ft.configure(report=False, output=False)
+    spawn, pipes = multiprocessing.get_context("spawn"), {}
+    for case in CASES:
+        pipes[case], theirs = spawn.Pipe()
+        spawn.Process(target=serve, args=(case, theirs), daemon=True).start()
+        theirs.close()
+
+    def ask(case, more):
+        pipes[case].send(more)
+        return pipes[case].recv()
+
+    blocks, shuffled = {case: [] for case in CASES}, random.Random(0).sample
     for _ in range(ROUNDS):
-        shuffle(order)
-        for name in order:
-            block(name, costs)
+        for case in shuffled(CASES, len(CASES)):
+            blocks[case].append(ask(case, True))
+    stated = {case: ask(case, False) for case in CASES}[EXACT]
 
     print_machine()
-    eager = {name: decile([pair[0] for pair in each]) for name, each in costs.items()}
-    for name, each in costs.items():
-        in_graph = decile([pair[1] for pair in each])
-        print(f"{name:16}{eager[name]:6.2f} µs a launch, {in_graph:5.2f} µs a kernel in a graph")
-    stated = ft.snapshot(wait=True).region("exact").activity.overhead_ms * 1e3 / LAUNCHES
-    mean = statistics.mean(pair[0] for pair in costs["exact"])
-    added = 1 - eager["untouched"] / eager["exact"]
-    print(f"Its share of the time: {added:.1%}, and by its own estimate {stated / mean:.1%}.\n")
-    targets = Targets()
-    for base in ("off again", "untouched"):
-        ratio = (eager["exact"] - eager[base]) / (eager["torch.profiler"] - eager[base])
-        targets.check(ratio <= 0.6, f"added to {base!r}: {ratio:.2f} of torch.profiler's (0.6)")
-    ft.reset()
+    eager = {}
+    for case, pairs in blocks.items():
+        eager[case], in_graph = (
+            statistics.quantiles(each, n=10)[0] for each in zip(*pairs, strict=True)
+        )
+        print(f"{case:16}{eager[case]:6.2f} µs a launch, {in_graph:5.2f} µs a kernel in a graph")
+    added, mean = (
+        eager[EXACT] - eager[UNTOUCHED],
+        statistics.mean(each for each, _ in blocks[EXACT]),
+    )
+    print(f"It takes {added / eager[EXACT]:.0%} of the time, and estimates {stated / mean:.0%}.\n")
+    targets, ratio = Targets(), added / (eager[PROFILER] - eager[UNTOUCHED])
+    targets.check(ratio <= 0.6, f"added to a launch: {ratio:.2f} of torch.profiler's (0.6)")
     return targets.status
 
 

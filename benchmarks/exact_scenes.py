@@ -91,11 +91,12 @@ def check_scenes(gpu, targets):
     for name, (scene, holds) in (scenes | more_scenes(gpu)).items():
         region, right = play(gpu, scene, seconds=0.2)
         seen = region.activity
+        busy = "   -" if region.busy_share is None else f"{region.busy_share:.2f}"
         right = right and seen.calls == region.calls and (not holds or holds(seen, region.notes))
         targets.check(
             right,
             f"{name:34} host {region.host.p50_ms:6.2f}  kernels {seen.kernel_ms:6.2f}  copies"
-            f" {seen.copy_ms:5.2f}  busy {region.busy_share:.2f}  {region.verdict}"
+            f" {seen.copy_ms:5.2f}  busy {busy}  {region.verdict}"
             f"{' !' * region.diverges}",
         )
         if not right:

@@ -190,6 +190,7 @@ def main():
     print_machine()
     timers = {
         BARE: Bare(),
+        "bare again": Bare(),
         "off": Ours("off"),
         "events": Ours("events"),
         DEFAULT: Ours("sampled"),

@@ -69,7 +69,7 @@ def decoding_step(model):
                 logits = model.lm_head(hidden)
             with region("choose"):
                 logits[0, -1].argmax().item()
-        cache.crop(128)
+        cache.crop(-1)
 
     return step
 

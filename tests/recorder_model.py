@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-MODES = ("off", "events", "sampled")
+MODES = ("off", "events", "sampled", "exact")
 
 
 def count_of(distribution):

@@ -6,6 +6,7 @@ import functools
 import inspect
 import math
 import pickle
+import sys
 import types
 import weakref
 
@@ -350,3 +351,27 @@ def test_a_generator_based_coroutine_stays_awaitable(machine):
         return await old()
 
     assert asyncio.run(main()) == 1 and calls() == {"old": 1}
+
+
+def test_a_wrapper_does_the_same_whether_python_or_c_calls_it(machine):
+    @ft.timed("x")
+    def divide(a, *, by):
+        machine.cpu(1)
+        return a / by
+
+    for call in (lambda **given: divide(6, by=given["by"]), functools.partial(divide, 6)):
+        assert call(by=2) == 3
+        with pytest.raises(ZeroDivisionError):
+            call(by=0)
+    region = ft.snapshot().region("x")
+    assert (region.calls, region.errors, round(region.host.total_ms)) == (4, 2, 4)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="older Pythons recurse on the C stack")
+def test_deep_recursion_does_not_use_up_the_c_stack(python):
+    python("""
+        import sys
+        sys.setrecursionlimit(300_000)
+        steps = [ft.timed(lambda n: n and 1 + steps[n % 40](n - 1)) for _ in range(40)]
+        assert steps[0](20_000) == 20_000
+    """)

@@ -54,7 +54,17 @@ def recordings(gpu):
         with ft.timed_region("wide", device="cpu", expected_interval_ms=1e-3):
             gpu.jump(1e5)
 
-    return [training, offload, given]
+    def exact():
+        ft.configure(mode="exact")
+        scenarios.training(gpu, steps=3)
+        with ft.timed_region("copies", flops=1e9):
+            gpu.copy(2, 10**6, "to_device")
+            gpu.launch(1, gpu.stream(), "_Z4axpyPf")
+        gpu.launch(2)
+        gpu.synchronize()
+        ft.snapshot()
+
+    return [training, offload, given, exact]
 
 
 class Corpus(NamedTuple):
@@ -63,15 +73,15 @@ class Corpus(NamedTuple):
 
 
 @pytest.fixture
-def corpus(gpu, tmp_path, monkeypatch):
+def corpus(traced, tmp_path, monkeypatch):
     """The date and the machine are fixed, so that a seed means much the same inputs anywhere."""
     process = ft.load(REAL_RUN).to_dict()["processes"][0]
     facts = {name: process[name] for name in ("pid", "hostname", "command", "cpu", "cuda")}
     facts |= {"rank": 0, "versions": process["versions"], "resources": process["resources"]}
     monkeypatch.setattr("fhelium_trace.runtime.provenance.describe_process", lambda **_: facts)
-    monkeypatch.setattr("time.time_ns", lambda: 1_800_000_000 * 10**9 + gpu.now())
+    monkeypatch.setattr("time.time_ns", lambda: 1_800_000_000 * 10**9 + traced.now())
     corpus, saved = Corpus([REAL_RUN.read_bytes()], []), tmp_path / "seed.ftrace"
-    for program in recordings(gpu):
+    for program in recordings(traced):
         ft.reset()
         ft.timed_region("first").__enter__()
         history = [session.current._recording.store.read()]

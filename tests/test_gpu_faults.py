@@ -26,6 +26,7 @@ def test_running_out_of_memory_and_a_device_side_assert(python):
                     fault()
             except Exception as error:
                 print(name, type(error).__name__, str(error).splitlines()[0][:45])
+            ft.snapshot(wait=True)
     """
     plain = python(START + source, FHELIUM_TRACE_MODE="off").stdout
     assert "out of memory" in plain and plain.count("device-side assert") == 2

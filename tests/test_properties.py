@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 from recorder_model import MODES, Model
 from scenarios import AWKWARD_NAMES
+from standin.traced import Traced
 
 import fhelium_trace as ft
 from fhelium_trace._gathering import _as_rank
@@ -45,7 +46,7 @@ region_options = st.fixed_dictionaries(
         "key": st.sampled_from([None, 1]),
         "root": st.booleans(),
         "warmup": st.integers(0, 2),
-        "every": st.integers(1, 2),
+        "every": st.sampled_from([1, 2, "auto"]),
         "device": st.sampled_from([0, 1, "cpu"]),
     },
 )
@@ -163,6 +164,7 @@ class Program(stateful.RuleBasedStateMachine):
     @invariant()
     def only_an_error_warns_and_only_once(self):
         said = [str(each.message) for each in self.heard if each.category is RuntimeWarning]
+        said = [text for text in said if "'exact', because it needs the native" not in text]
         assert len(said) <= self.model.error_was_injected
         assert all("device timing is off" in text for text in said)
         self.model.error_was_reported = bool(said)
@@ -179,9 +181,10 @@ class Program(stateful.RuleBasedStateMachine):
                 thread.shutdown()
 
 
-def test_any_program_is_counted_as_the_model_counts_it(machine, fresh, standin_library):
+def test_any_program_is_counted_as_the_model_counts_it(traced, fresh, standin_library):
     def new_program():
-        gpu = standin.Machine(standin_library, backend.core)
+        backend.core.simulate(traced.clock_address)  # stops CUPTI before the machine is replaced
+        gpu = Traced(standin.Machine(standin_library, backend.core))
         fresh(gpu.clock_address)
         alerts._given.clear()
         heard.clear()

@@ -13,9 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import standin
 from recorder_model import MODES, assert_counts_add_up
+from standin.traced import Traced
 
 import fhelium_trace as ft
-from fhelium_trace.recording import backend
+from fhelium_trace.recording import backend, cupti_library
 from fhelium_trace.runtime import driver
 
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
@@ -25,7 +26,8 @@ LEAST_STEPS = 200
 
 @pytest.fixture
 def real_time_gpu(fresh, standin_library, monkeypatch):
-    gpu = standin.Machine(standin_library)
+    gpu = Traced(standin.Machine(standin_library))
+    monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
     monkeypatch.setattr(driver, "LIBRARY", standin_library)
     fresh()
     gpu.use(0)
@@ -89,6 +91,14 @@ def test_no_call_is_lost_to_snapshots_mode_changes_or_a_moving_store(real_time_g
     moves = [lambda to=to: ft.configure(output=to) for to in (False, tmp_path / "moved")]
     actions = [take_snapshot, *moves, *switches(mode for mode in MODES if mode != "off")]
     assert_settles_to(race(real_time_gpu, random.Random(0).choices(actions, k=40)))
+
+
+def test_mode_exact_gives_each_call_its_own_kernel(real_time_gpu):
+    ft.configure(mode="exact")
+    steps = race(real_time_gpu, [take_snapshot] * 10)
+    for name in ("step", "kernel"):
+        seen = assert_settles_to(steps).named(name).activity
+        assert (seen.calls, seen.launches) == (steps, 1)
 
 
 def test_resets_and_switching_off_leave_nothing_behind(real_time_gpu):

@@ -49,7 +49,8 @@ class Traced:
         with self.calling(function) as correlation:
             for ms, stream, name in kernels:
                 self.driver.standin_kernel(_lasting(name), *self._queue(ms, stream), correlation)
-            self.jump(0.01)
+            if self._core:
+                self.jump(0.01)
 
     def copy(self, ms, size, direction, *, pinned=False, stream=None):
         function = "cudaMemsetAsync" if direction == "memset" else "cudaMemcpyAsync"

@@ -63,7 +63,7 @@ class Seen(NamedTuple):
 
 
 def summed(rows: NDArray[np.float64]) -> Seen:
-    sums: list[Any] = np.maximum(0, rows.sum(axis=0)).tolist()
+    sums: list[Any] = rows.sum(axis=0).tolist()
     figures = (sums[WORDS + 3 * index :][:3] for index in range(len(ROUTES)))
     routes = (
         Copies(*route, count, size, ns / 1e6)

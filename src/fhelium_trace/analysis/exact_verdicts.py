@@ -127,7 +127,9 @@ def _host_bound(calls: Seen, declared: bool, context: Context) -> Judgement:
             "host-bound", f"Its {host} on the host passes while the GPU runs earlier work."
         )
     reason = f"It takes {host} on the host, and "
-    offloads = max(calls.busy, calls.blocked) >= thresholds.SEEN_WORK_SHARE * calls.host
+    offloads = (
+        max(calls.busy, calls.blocked - calls.wait) >= thresholds.SEEN_WORK_SHARE * calls.host
+    )
     if not declared and not calls.busy and not offloads:
         return Judgement("host-bound", reason + "launches no GPU work.")
     if not declared and context.children_busy_ns > thresholds.EXPLAINED_SHARE * context.own_busy_ns:

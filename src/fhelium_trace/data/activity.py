@@ -29,8 +29,6 @@ def ranking_of(entries: Iterable[tuple[Any, float, float]]) -> Ranking:
     """Those of one name are added up. One that lost its place between two readings is left out."""
     sums: dict[Any, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
     for name, count, ns in entries:
-        if not (abs(count) < 1e250 and abs(ns) < 1e250):
-            raise ValueError("a ranking is damaged")
         sums[name] = sums[name][0] + count, sums[name][1] + ns
     return {name: figures for name, figures in sums.items() if min(figures) > 0}
 
@@ -44,7 +42,7 @@ def _combined(parts: list[tuple[int, ActivityData]]) -> ActivityData:
         )
 
     tables = sum((sign * part.tables for sign, part in parts), blank_activity_tables())
-    return ActivityData(tables, ranking("kernels"), ranking("waited"))
+    return ActivityData(np.maximum(0, tables), ranking("kernels"), ranking("waited"))
 
 
 def merge_activity(parts: Iterable[ActivityData | None]) -> ActivityData | None:

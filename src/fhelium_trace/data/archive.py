@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from ..runtime.thresholds import LONGEST_NAME
 from . import checks, journal
 from .activity import ActivityData, blank_activity_tables, ranking_of
 from .files import replacing
@@ -47,14 +48,15 @@ def _activity_record(activity: ActivityData | None) -> dict[str, Any]:
 def _activity(owner: Mapping[str, Any]) -> ActivityData | None:
     if (record := owner.get("activity")) is None:
         return None
-    return ActivityData(
-        checks.checked_tables(_fill(blank_activity_tables(), record["tables"])),
-        ranking_of((str(name), count, ns) for name, count, ns in record["kernels"]),
+    activity = ActivityData(
+        _fill(blank_activity_tables(), record["tables"]),
+        ranking_of((str(name)[:LONGEST_NAME], count, ns) for name, count, ns in record["kernels"]),
         ranking_of(
             (checks.checked_region_id(region) if region["path"] else RegionId((), None), count, ns)
             for region, count, ns in record["waited"]
         ),
     )
+    return checks.checked_activity(activity)
 
 
 def _members(run: RunData) -> dict[str, bytes]:

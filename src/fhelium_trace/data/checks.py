@@ -9,7 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..runtime.thresholds import GREATEST_DEPTH
-from .layout import FINEST_LEVEL, GREATEST_NS, LEVEL_MASK, Calls, Class, Column, Resolved, Table
+from .activity import ActivityData
+from .layout import (
+    ACTIVITY_AMOUNTS,
+    FINEST_LEVEL,
+    GREATEST_NS,
+    LEVEL_MASK,
+    Calls,
+    Class,
+    Column,
+    Resolved,
+    Table,
+)
 from .model import Label, RegionId, RunData, blank_tables
 from .timeline import BUCKET_BITS
 
@@ -136,6 +147,16 @@ def checked_tables(tables: NDArray[np.float64]) -> NDArray[np.float64]:
     if not in_range.all() or (tables[..., _EVIDENCE_TABLES, : Column.WATCHED_NS] < 0).any():
         raise ValueError("a region's sums are out of range")
     return tables
+
+
+def checked_activity(activity: ActivityData) -> ActivityData:
+    rankings = (*activity.kernels.values(), *activity.waited.values())
+    sums = np.concatenate([np.delete(activity.tables, ACTIVITY_AMOUNTS, 1).ravel(), *rankings])
+    amounts = activity.tables[:, ACTIVITY_AMOUNTS]
+    in_range = (sums < _GREATEST_SUM) & ((sums >= _LEAST_SUM) | (sums == 0))
+    if not (in_range.all() and ((amounts >= 0) & (amounts < _GREATEST_AMOUNT)).all()):
+        raise ValueError("mode exact's sums are out of range")
+    return activity
 
 
 def checked_run(run: RunData) -> RunData:

@@ -23,6 +23,19 @@ def combine(buckets: Buckets, counts: Integers) -> tuple[Buckets, Integers]:
     return (filled + least).astype(np.uint16), sums[filled]
 
 
+def run_starts(values: Integers) -> Integers:
+    """Where each run of equal values begins."""
+    return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]])[: len(values)])
+
+
+def combine_sparse(places: Integers, counts: Integers) -> tuple[Integers, Integers]:
+    """Like `combine`, for places that lie far apart, and without sums that are not above zero."""
+    order = places.argsort(kind="stable")
+    starts = run_starts(places := places[order])
+    sums = np.add.reduceat(counts[order], starts) if len(starts) else counts
+    return places[starts][sums > 0], sums[sums > 0]
+
+
 def bucket_ranges_ns(buckets: Integers) -> tuple[Integers, Integers]:
     shifts = np.maximum(0, (buckets >> HALF_BUCKET_BITS) - 1)
     least = np.left_shift(buckets - (shifts << HALF_BUCKET_BITS), shifts)

@@ -40,6 +40,7 @@ CALLS_A_CELL = 4
 # Mode exact. An activity table has the columns of analysis.activity.Seen and, from column WORDS
 # on, the count, bytes and time of the copies on each of these routes.
 ACTIVITY_COLUMNS = 2 * WORDS
+ACTIVITY_AMOUNTS = [24, 26]  # the columns of flops and bytes_moved, as the user gave them
 ROUTES = (
     ("to_device", "pageable"),
     ("to_device", "pinned"),

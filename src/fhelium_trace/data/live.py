@@ -1,19 +1,24 @@
-"""Reads a live store, whether its process is running, gone, or this one."""
+"""Reads a live store, whether its process is running, gone, or this one.
+
+It works on all regions at once. NumPy lets go of the GIL in most calls, and beside a busy thread it
+takes 5 ms to get it back, so a few calls for each region would add up to minutes.
+"""
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import checks, journal, layout
-from .histogram import Histogram, combine
+from .histogram import Histogram, Integers, combine_sparse, run_starts
 from .layout import Kind, Process, Table
 from .live_activity import read_activity
-from .model import RegionData, RegionId, RunData, blank_tables, with_rank
-from .timeline import BUCKET_MASK, Timeline, timeline_of
+from .model import RegionData, RegionId, RunData, with_rank
+from .timeline import BUCKET_MASK, Timeline, timelines_of
 
 _CELL = np.dtype(
     [
@@ -49,48 +54,75 @@ def _descriptions(cells: Cells) -> dict[int, Any]:
     return descriptions
 
 
-def _tables(cells: Cells) -> dict[int, NDArray[np.float64]]:
-    tables: dict[int, NDArray[np.float64]] = defaultdict(blank_tables)
-    for cell in cells[(cells["kind"] == Kind.SUMS) & (cells["series"] < Table.COUNT)]:
-        tables[int(cell["owner"])][cell["series"]] = cell["payload"].view("<f8")
-    return tables
+def _tables(cells: Cells, owners: list[int]) -> dict[int, NDArray[np.float64]]:
+    """`owners` ascend."""
+    tables = np.zeros((len(owners), Table.COUNT, layout.WORDS))
+    is_table = (cells["kind"] == Kind.SUMS) & (cells["series"] < Table.COUNT)
+    cells = cells[is_table & np.isin(cells["owner"], owners)]
+    tables[np.searchsorted(owners, cells["owner"]), cells["series"]] = _payloads(cells, "<f8")
+    return dict(zip(owners, checks.checked_tables(tables), strict=True))
 
 
-def _histogram(cells: Cells) -> Histogram | None:
-    """From the cells of one owner and series."""
-    buckets, counts = [], []
+def _payloads(cells: Cells, kind: Any) -> NDArray[Any]:
+    return np.asarray(np.ascontiguousarray(cells["payload"]).view(kind))
+
+
+def _groups(cells: Cells) -> Integers:
+    """The owner and the series of each, as one number."""
+    return np.asarray(cells["owner"].astype(np.int64) << 8 | cells["series"])
+
+
+def _by_owner(by_group: Mapping[int, T]) -> dict[int, dict[int, T]]:
+    found: dict[int, dict[int, T]] = defaultdict(dict)
+    for group, each in by_group.items():
+        found[group >> 8][group & 0xFF] = each
+    return found
+
+
+def _histograms(cells: Cells) -> dict[int, Histogram]:
+    places, counts = [], []
     for kind, word in ((Kind.NARROW, "<u2"), (Kind.WIDE, "<i8")):
         pages = cells[cells["kind"] == kind]
-        grid = np.ascontiguousarray(pages["payload"]).view(word)
+        grid = _payloads(pages, word)
         rows, columns = grid.nonzero()
-        buckets.append(pages["part"][rows].astype(np.int64) * grid.shape[1] + columns)
+        buckets = pages["part"].astype(np.int64)[rows] * grid.shape[1] + columns
+        if buckets.max(initial=0) >= layout.BUCKETS or grid.min(initial=0) < 0:
+            raise ValueError("a histogram is out of range")
+        places.append(_groups(pages)[rows] << 16 | buckets)
         counts.append(grid[rows, columns].astype(np.int64))
-    found, tallies = np.concatenate(buckets), np.concatenate(counts)
-    summaries = cells[cells["kind"] == Kind.SUMMARY]
-    if not len(found) or not len(summaries):
-        return None
-    if found.max() >= layout.BUCKETS or tallies.min() < 0:
-        raise ValueError("a histogram is out of range")
-    low, high, inverted_min, greatest = summaries[0]["payload"].view("<u8")[:4].tolist()
-    least = min(greatest, inverted_min ^ (2**64 - 1))
-    return Histogram(*combine(found.astype(np.uint16), tallies), high << 64 | low, least, greatest)
+    found, tallies = combine_sparse(np.concatenate(places), np.concatenate(counts))
+    heads = cells[cells["kind"] == Kind.SUMMARY]
+    summaries = dict(
+        zip(_groups(heads).tolist(), _payloads(heads, "<u8")[:, :4].tolist(), strict=True)
+    )
+    histograms, own_buckets = {}, found.astype(np.uint16)
+    for start, end in pairwise([*run_starts(found >> 16).tolist(), len(found)]):
+        if (group := int(found[start]) >> 16) in summaries:
+            low, high, inverted_min, greatest = summaries[group]
+            least = min(greatest, inverted_min ^ (2**64 - 1))
+            histograms[group] = Histogram(
+                own_buckets[start:end], tallies[start:end], high << 64 | low, least, greatest
+            )
+    return histograms
 
 
-def _timeline(cells: Cells) -> Timeline | None:
-    """From the cells of one owner and series."""
-    windows = np.ascontiguousarray(cells["payload"]).view(_WINDOW)[:, 0]
-    pages, windows = cells["part"][windows["key"] != 0], windows[windows["key"] != 0]
-    if not len(windows):
-        return None
+def _timelines(cells: Cells) -> dict[int, Timeline]:
+    cells = cells[cells["kind"] == Kind.WINDOW]
+    cells = cells[_payloads(cells, _WINDOW)["key"][:, 0] != 0]
+    if not len(cells):
+        return {}
+    cells = cells[_groups(cells).argsort(kind="stable")]
+    windows = _payloads(cells, _WINDOW)[:, 0]
     checks.check_windows(windows["key"], windows["total_ns"])
     grid = windows["counts"].astype(np.int64)
     for row in np.flatnonzero(grid.max(axis=1) == 2**32 - 1):  # the window's count has the rest
         grid[row, grid[row].argmax()] += max(0, windows["count"][row] - grid[row].sum())
     rows, columns = grid.nonzero()
-    buckets = pages[rows].astype(np.int64) * layout.WINDOW_COUNTS + columns
+    buckets = cells["part"].astype(np.int64)[rows] * layout.WINDOW_COUNTS + columns
     if buckets.max(initial=0) > BUCKET_MASK:
         raise ValueError("a time window is damaged")
-    return timeline_of(windows["key"], windows["total_ns"], rows, buckets, grid[rows, columns])
+    keys, totals_ns = windows["key"], windows["total_ns"]
+    return timelines_of(_groups(cells), keys, totals_ns, rows, buckets, grid[rows, columns])
 
 
 def _journal(cells: Cells, process: str, identities: Mapping[int, RegionId]) -> journal.Journal:
@@ -105,20 +137,6 @@ def _journal(cells: Cells, process: str, identities: Mapping[int, RegionId]) -> 
     for name, _ in journal.MEASURED:
         calls[name] = records[name]
     return journal.distinct(journal.possible(calls))
-
-
-def _by_owner_and_series(
-    cells: Cells, kinds: tuple[int, ...], read: Callable[[Cells], T | None]
-) -> dict[int, dict[int, T]]:
-    rows = np.flatnonzero(np.isin(cells["kind"], kinds))
-    names = cells["owner"][rows].astype(np.int64) << 8 | cells["series"][rows]
-    order = np.argsort(names, kind="stable")
-    distinct, starts = np.unique(names[order], return_index=True)
-    found: dict[int, dict[int, T]] = defaultdict(dict)
-    for name, group in zip(distinct.tolist(), np.split(rows[order], starts[1:]), strict=False):
-        if each := read(cells[group]):
-            found[name >> 8][name & 0xFF] = each
-    return found
 
 
 def _times(table: NDArray[np.float64], age_ns: int) -> dict[str, float]:
@@ -141,19 +159,20 @@ def read_store(
         int.from_bytes(content[len(layout.MAGIC) : len(layout.HEADER)], "little"), layout.VERSION
     )
     cells = np.frombuffer(content, _CELL, len(content) // layout.CELL_BYTES)[1:]
-    descriptions, tables = _descriptions(cells), _tables(cells)
-    histograms = _by_owner_and_series(cells, (Kind.SUMMARY, Kind.NARROW, Kind.WIDE), _histogram)
-    timelines = _by_owner_and_series(cells, (Kind.WINDOW,), _timeline)
+    descriptions = _descriptions(cells)
+    tables = _tables(cells, sorted({layout.PROCESS, *descriptions}))
+    histograms = _by_owner(_histograms(cells))
+    timelines = _by_owner(_timelines(cells))
     saved_process = descriptions.pop(layout.PROCESS, {})
     age_ns = int(saved_process.pop("age_ns", 0)) if age_ns is None else age_ns
-    times = _times(checks.checked_tables(tables[layout.PROCESS])[0], age_ns)
+    times = _times(tables[layout.PROCESS][0], age_ns)
     record = checks.checked_process({**(process or saved_process), **times})
     identities = {owner: checks.checked_region_id(each) for owner, each in descriptions.items()}
     activity = read_activity(cells, identities)
     regions = {
         identity: with_rank(
             RegionData(
-                checks.checked_tables(tables[owner]),
+                tables[owner],
                 histograms[owner],
                 {},
                 timelines[owner],

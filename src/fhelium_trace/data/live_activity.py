@@ -38,15 +38,13 @@ def read_activity(
         listed = cell["payload"][: layout.RANKED_A_CELL * _ENTRY.itemsize].view(_ENTRY)
         entries[int(cell["owner"]), int(cell["series"])] += listed.tolist()
     names, regions = _names(cells), {**identities, layout.PROCESS: RegionId((), None)}
-    return {
-        owner: ActivityData(
-            checks.checked_tables(own),
-            ranking_of(
-                (names.get(n, _UNNAMED), c, ns) for n, c, ns in entries[owner, Ranked.KERNELS]
-            ),
-            ranking_of(
-                (regions[n], c, ns) for n, c, ns in entries[owner, Ranked.WAITED] if n in regions
-            ),
+
+    def read(owner: int) -> ActivityData:
+        kernels, waited = entries[owner, Ranked.KERNELS], entries[owner, Ranked.WAITED]
+        return ActivityData(
+            tables[owner],
+            ranking_of((names.get(number, _UNNAMED), count, ns) for number, count, ns in kernels),
+            ranking_of((regions[each], count, ns) for each, count, ns in waited if each in regions),
         )
-        for owner, own in tables.items()
-    }
+
+    return {owner: checks.checked_activity(read(owner)) for owner in tables}

@@ -9,11 +9,12 @@ first and the last call's, windows only ever widen, and timelines merge in any o
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .histogram import Buckets, Integers, combine
+from .histogram import Buckets, Integers, combine_sparse, run_starts
 from .layout import COARSE_BITS, LEVEL_MASK, RECENT_LEVEL, Grid
 
 BUCKET_BITS = 9  # a cell is a window's index, then its coarse bucket in this many bits
@@ -78,22 +79,45 @@ class Timeline:
         return merge_timelines([self, undone])
 
 
-def timeline_of(
-    keys: Integers, totals_ns: Floats, rows: Integers, buckets: Integers, counts: Integers
-) -> Timeline | None:
-    """From windows in any order and of any level. `rows` says which of them each count is in."""
-    least, greatest = int(keys.min()), int(keys.max())
-    grid = Grid(least, greatest, int((keys & LEVEL_MASK).max()))
-    levels = np.where(keys >= grid.recent_ns, min(grid.level, RECENT_LEVEL), grid.level)
-    keys, moved = np.unique(keys >> levels << levels | levels, return_inverse=True)
-    cells, counts = combine((moved[rows] << BUCKET_BITS | buckets).astype(np.uint16), counts)
-    cells, counts = cells[counts > 0], counts[counts > 0]
-    kept, windows = np.unique(cells >> BUCKET_BITS, return_inverse=True)
-    if not len(kept):
-        return None
+def _regridded(groups: Integers, keys: Integers) -> Integers:
+    """The key of the window that each one lies in, on its group's own grid."""
+    starts = run_starts(groups)
+    ends = (np.minimum, keys), (np.maximum, keys), (np.maximum, keys & LEVEL_MASK)
+    grids = list(map(Grid, *(extreme.reduceat(of, starts).tolist() for extreme, of in ends)))
+    sizes = np.diff(starts, append=len(keys))
+    levels, recent_ns = np.repeat([(each.level, each.recent_ns) for each in grids], sizes, 0).T
+    levels = np.where(keys >= recent_ns, np.minimum(levels, RECENT_LEVEL), levels)
+    return np.asarray(keys >> levels << levels | levels)
+
+
+def timelines_of(
+    groups: Integers,
+    keys: Integers,
+    totals_ns: Floats,
+    rows: Integers,
+    buckets: Integers,
+    counts: Integers,
+) -> dict[int, Timeline]:
+    """One for each group, from windows of any level that are sorted by nothing but their group.
+
+    `rows` says which window each count is in.
+    """
+    distinct, ranks = np.unique(_regridded(groups, keys), return_inverse=True)
+    windows, moved = np.unique(groups * len(distinct) + ranks, return_inverse=True)
+    cells, counts = combine_sparse(moved[rows] << BUCKET_BITS | buckets, counts)
+    kept, homes = np.unique(cells >> BUCKET_BITS, return_inverse=True)
     totals_ns = np.maximum(0, np.bincount(moved, totals_ns)[kept])
-    cells = (windows << BUCKET_BITS | cells & BUCKET_MASK).astype(np.uint16)
-    return Timeline(keys[kept], totals_ns, cells, counts)
+    groups, keys = windows[kept] // len(distinct), distinct[windows[kept] % len(distinct)]
+    own_homes = homes - groups.searchsorted(groups)[homes]
+    own_cells = (own_homes << BUCKET_BITS | cells & BUCKET_MASK).astype(np.uint16)
+    starts = np.append(run_starts(groups), len(kept))
+    borders = zip(
+        pairwise(starts.tolist()), pairwise(homes.searchsorted(starts).tolist()), strict=True
+    )
+    return {
+        int(groups[a]): Timeline(keys[a:b], totals_ns[a:b], own_cells[c:d], counts[c:d])
+        for (a, b), (c, d) in borders
+    }
 
 
 def merge_timelines(timelines: Sequence[Timeline]) -> Timeline | None:
@@ -101,10 +125,12 @@ def merge_timelines(timelines: Sequence[Timeline]) -> Timeline | None:
         return timelines[0]
     cells = np.concatenate([each.cells for each in timelines]).astype(np.int64)
     offsets = np.cumsum([0, *(len(each.keys) for each in timelines[:-1])])
-    return timeline_of(
-        np.concatenate([each.keys for each in timelines]),
+    keys = np.concatenate([each.keys for each in timelines])
+    return timelines_of(
+        np.zeros_like(keys),
+        keys,
         np.concatenate([each.totals_ns for each in timelines]),
         (cells >> BUCKET_BITS) + offsets.repeat([len(each.cells) for each in timelines]),
         cells & BUCKET_MASK,
         np.concatenate([each.counts for each in timelines]),
-    )
+    ).get(0)

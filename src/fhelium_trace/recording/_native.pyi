@@ -112,6 +112,9 @@ def use(store: Store | None, /) -> None:
 def forget_devices() -> None:
     """Tell the session of each device again, when a region next meets it."""
 
+def express(wrapper: Callable[..., Any], /) -> None:
+    """Let a plain function's wrapper run without its frame, where that changes nothing else."""
+
 def resolve() -> tuple[int, int]:
     """File the calls whose events have fired. Returns how many were ever queued, and filed."""
 

@@ -81,7 +81,20 @@ def _function(function: Function, regions: Regions) -> Function:
     def timed_call(*args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return function(*args, **kwargs)
-        with regions.site.region() if regions.plain else regions.for_call(args, kwargs):
+        with regions.for_call(args, kwargs):
+            return function(*args, **kwargs)
+
+    return timed_call
+
+
+def _plain_function(function: Function, regions: Regions) -> Function:
+    """native/express.c does the same with this closure."""
+    is_tracing, site = dynamo.is_tracing, regions.site
+
+    def timed_call(*args: Any, **kwargs: Any) -> Any:
+        if is_tracing():
+            return function(*args, **kwargs)
+        with site.region():
             return function(*args, **kwargs)
 
     return timed_call
@@ -172,6 +185,8 @@ def retire(stand_in: Any) -> None:
         ):
             if name == "regions" and isinstance(cell.cell_contents, Regions):
                 cell.cell_contents.retire()
+            elif name == "site" and isinstance(cell.cell_contents, backend.core.Site):
+                cell.cell_contents = _Retired()
     elif "_timed_call" in getattr(stand_in, "__dict__", ()):
         retire(stand_in._timed_call)
 
@@ -190,6 +205,8 @@ def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
     else:
         make = _function
     regions = Regions(spec if make is _function else spec.for_suspending_code(), *per_call)
+    if make is _function and regions.plain:
+        make = _plain_function
     model = make(function, regions)
     flags, namespace, copied = model.__code__.co_flags, model.__globals__, []
     if isinstance(function, types.FunctionType):
@@ -202,4 +219,6 @@ def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
     wrapper = types.FunctionType(code, namespace, closure=model.__closure__)
     if isinstance(function, types.FunctionType):
         _disguise(wrapper, function)
+    if make is _plain_function:
+        backend.core.express(wrapper)
     return functools.update_wrapper(wrapper, function, updated=copied)

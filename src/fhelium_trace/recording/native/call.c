@@ -77,7 +77,9 @@ static int aim(Call *call, Span *span, const Site *site, int device) {
         return -1;
     if (!span->device || site->has_stream)
         return 0;
-    return streams_current(span->device->ordinal, &span->stream, &call->stream_owner);
+    int status = streams_current(span->device->ordinal, &span->stream, &call->stream_owner);
+    span->tentative &= !span->stream; /* a thread that has chosen a stream does use CUDA */
+    return status;
 }
 
 static void synchronize(const Span *span) {
@@ -120,14 +122,25 @@ static void take_number(Call *call, const Site *site) {
     call->warmup = number < site->warmup;
 }
 
-static bool is_chosen(const Call *call, const Site *site) {
-    Node *node = call->node;
-    if (call->warmup || site->every == 1)
-        return !call->warmup;
+/* Whether `every` wants device time for the node's next call. */
+static bool is_chosen(Node *node, const Site *site) {
+    if (site->every == 1)
+        return true;
     if (site->every)
-        return call->first || next_random(&randomness) % site->every == 0;
+        return !node->entries || next_random(&randomness) % site->every == 0;
     return (next_random(&randomness) >> 11) * 0x1p-53 < budget_chance(&node->pace, now_ns()) ||
-           node->entries - site->warmup <= budget.first_calls;
+           node->entries - site->warmup < budget.first_calls;
+}
+
+/* A call that is passed over needs its stream only to tell who shares it. Asking the driver and the
+ * libraries is most of its cost, so it is taken to be where this thread's previous one was. */
+static bool aim_as_before(Call *call, const Site *site, int device) {
+    const Node *node = call->node;
+    if (!node->device || node->thread != call->thread || device != DEVICE_CURRENT ||
+        site->has_stream || site->sync || exact_on || driver_failure())
+        return false;
+    call->span = (Span){.device = node->device};
+    return true;
 }
 
 int call_enter(Region *region, int device) {
@@ -143,9 +156,14 @@ int call_enter(Region *region, int device) {
         return status;
     }
     Span *span = &call->span;
-    if (aim(call, span, site, device) < 0) {
-        Py_DECREF(call);
-        return -1;
+    bool chosen = device != DEVICE_HOST && is_chosen(call->node, site);
+    if (chosen || !aim_as_before(call, site, device)) {
+        if (aim(call, span, site, device) < 0) {
+            Py_DECREF(call);
+            return -1;
+        }
+        call->node->device = span->is_current && !span->stream ? span->device : NULL;
+        call->node->thread = call->thread;
     }
     if (site->sync && span->device) {
         int64_t before = now_ns();
@@ -171,7 +189,7 @@ int call_enter(Region *region, int device) {
         if (call->nested && (call->parent->span.device != span->device ||
                              call->parent->span.stream != span->stream))
             figures_table(&call->node->figures, TABLE_CALLS)[CALLS_APART] += 1;
-        span_begin(span, span->stream, is_chosen(call, site));
+        span_begin(span, span->stream, chosen && !call->warmup);
     }
     if (exact_on)
         exact_open(call, device == DEVICE_HOST);

@@ -1,13 +1,18 @@
 /* Files what the host knows of a finished call under its region. */
 #include "objects.h"
 
-#include <math.h>
-
 static void add_host_work(double *sums, double work, int64_t host_ns) {
     if (work >= 0) {
         sums[0] += work;
         sums[1] += host_ns;
     }
+}
+
+/* Within 0.01, and without the trip to libm's cold pages. */
+static double rough_log2(uint64_t value) {
+    int whole = 63 - __builtin_clzll(value);
+    double part = (value << (63 - whole) << 1 >> 11) * 0x1p-53;
+    return whole + part + 0.3466 * part * (1 - part);
 }
 
 static CallRecord record_of(const Call *call, int64_t now) {
@@ -58,7 +63,7 @@ void file_host_side(Call *call, const Region *region, int untimed, int64_t now) 
     if (epoch >= WORDS)
         epoch = WORDS - 1;
     figures_table(figures, TABLE_EPOCH_CALLS)[epoch] += 1;
-    figures_table(figures, TABLE_EPOCH_LOGS)[epoch] += log2f(host_ns + 1.0f);
+    figures_table(figures, TABLE_EPOCH_LOGS)[epoch] += rough_log2(host_ns + 1ULL);
 }
 
 Exit exit_of(Call *call, const Region *region, int64_t now) {

@@ -144,6 +144,7 @@ static PyModuleDef definition = {
             {"is_on", is_on, METH_NOARGS},
             {"use", use, METH_O},
             {"forget_devices", forget_devices, METH_NOARGS},
+            {"express", express, METH_O},
             {"resolve", resolve, METH_NOARGS},
             {"stop", stop, METH_NOARGS},
             {"simulate", simulate, METH_O},

@@ -25,6 +25,9 @@ typedef struct {
     Figures figures;
     int64_t entries, exits;
     Pace pace;
+    /* Where its latest call was, if that was on a default stream. See aim_as_before(). */
+    Device *device;
+    uint64_t thread;
 } Node;
 
 typedef struct {
@@ -116,6 +119,9 @@ static inline Call *skip_abandoned(Call *call) {
 PyObject *region_new(Site *site, PyObject *key, double flops, double bytes);
 PyObject *region_enter(Region *region, PyObject *const *args, Py_ssize_t count);
 PyObject *region_exit(Region *region, PyObject *const *args, Py_ssize_t count);
+
+/* express.c */
+PyObject *express(PyObject *module, PyObject *wrapper);
 
 /* reading.c */
 PyObject *store_read(StoreObject *store, PyObject *unused);

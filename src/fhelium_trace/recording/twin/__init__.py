@@ -65,6 +65,10 @@ def resolve() -> tuple[int, int]:
     return progress
 
 
+def express(wrapper: object, /) -> None:
+    """Its wrappers run as they are written."""
+
+
 def stop() -> None:
     """It has no thread to end."""
 
