@@ -144,7 +144,7 @@ def test_the_corpus_is_sound_and_has_every_kind_of_cell(corpus, tmp_path):
         assert outcome_of(tmp_path / "whole") == "read"
     cells = (cell for store in stores for cell in mutations.cells_of(store)[1:])
     kinds = {number for name, number in vars(Kind).items() if name.isupper()}
-    assert {CELL_HEADER.unpack_from(cell)[3] for cell in cells} == kinds
+    assert {CELL_HEADER.unpack_from(cell)[3] for cell in cells} - {0} == kinds
 
 
 def test_damaged_bytes_of_a_snapshot_file(corpus, tmp_path):

@@ -58,7 +58,7 @@ static void add_to(Figures *figures, uint64_t generation, int table, const Scope
         }
     for (int column = ACTIVITY_COLUMNS - 1; column >= 0; column--) {
         Cell **cell = &figures->activity->tables[table][column / WORDS];
-        if (!scope->sums[column])
+        if (scope->sums[column] <= 0)
             continue;
         if (!*cell)
             *cell = store_new_cell(figures->store, KIND_ACTIVITY, figures->owner, table,

@@ -86,7 +86,7 @@ static void add_host_call(Scope *scope, const Launch *launch) {
         scope->launched_ns = 0;
     } else if (launch->work < launch->past) {
         int64_t own_ns = earlier(length(call), LONGEST_LAUNCH_NS);
-        int64_t since_ns = call->end_ns - scope->launched_ns;
+        int64_t since_ns = later(0, call->end_ns - scope->launched_ns); /* threads overlap */
         sums[ACTIVITY_LAUNCH_CALLS] += 1;
         sums[ACTIVITY_LAUNCH_CALL_NS] += own_ns;
         sums[ACTIVITY_LAUNCHING_NS] += since_ns <= limits.launch_gap_ns ? since_ns : own_ns;
