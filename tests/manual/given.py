@@ -6,16 +6,11 @@ import torch
 
 import fhelium_trace as ft
 
-__all__ = ["ft", "inverse", "make_product", "n", "samples", "torch", "w", "x"]
+__all__ = ["ft", "inverse", "n", "samples", "torch", "w", "x"]
 
 _DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 n = 256
 x, w, inverse, samples = torch.rand(4, n, n, device=_DEVICE)
-
-
-def make_product(size):
-    matrix = torch.rand(size, size, device=_DEVICE)
-    return lambda: matrix @ matrix
 
 
 # The port in an example may be taken, and a test should not be reachable from outside.
