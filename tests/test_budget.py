@@ -114,3 +114,21 @@ def test_a_wrong_budget_is_refused(budget):
 def test_every_takes_no_other_word():
     with pytest.raises(ValueError, match="Did you mean 'auto'"):
         ft.timed_region("x", every="automatic")
+
+
+@pytest.mark.parametrize("recorder", ["native"])
+def test_the_first_calls_count_once_although_they_are_always_timed(gpu):
+    def play(every):
+        ft.reset()
+        for call in range(3000):
+            with ft.timed_region("x", every=every):
+                gpu.cpu(0.06)
+                if call < 10:
+                    gpu.launch(12)
+            gpu.synchronize()
+        return ft.snapshot(wait=True).region("x")
+
+    ft.configure(budget=0.002)
+    sampled = play("auto")
+    assert play(1).verdict == "host-bound" and sampled.device.count < 600
+    assert sampled.verdict in ("host-bound", "undetermined")

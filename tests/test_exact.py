@@ -96,13 +96,13 @@ def test_every_figure_of_the_activity(exact):
     assert seen.wait_ms == approx(3 + 3.625 - 0.06, 0.01)
     assert seen.blocked_ms == approx(seen.wait_ms + 0.75, 0.01)
     assert seen.copies == (
-        ft.Copies("to_device", "pageable", 1, 6e6, 3),
-        ft.Copies("to_host", "pinned", 1, 4e6, 1),
-        ft.Copies("on_device", None, 1, 500, 0.125),
+        ft.CopyStats("to_device", "pageable", 1, 6e6, 3),
+        ft.CopyStats("to_host", "pinned", 1, 4e6, 1),
+        ft.CopyStats("on_device", None, 1, 500, 0.125),
     )
     assert seen.top_kernels == (
-        ft.Kernel("void solver::gemm<float>(float*)", 1, 1.5),
-        ft.Kernel("axpy", 2, 0.5),
+        ft.KernelStats("void solver::gemm<float>(float*)", 1, 1.5),
+        ft.KernelStats("axpy", 2, 0.5),
     )
     assert (region.tflops.kernel, region.gbps.kernel) == approx((2, 1))
     assert region.busy_share == approx(6.625 / region.device.mean_ms, 0.01)
@@ -185,6 +185,20 @@ def test_two_threads_in_backward_are_told_apart_by_stream_or_not_at_all(exact, w
     assert snapshot.activity.unclaimed.launches == (0 if own_stream else 2)
 
 
+def test_a_backward_from_before_the_mode_is_not_billed_to_another_thread(exact, worker):
+    autograd, other = worker(b"pt_autograd_0"), worker()
+
+    def second():
+        with ft.timed_region("second"):
+            _native.exact.lending(autograd)(exact.launch, 50)
+
+    ft.configure(mode="sampled")
+    _native.exact.lending(lambda: (ft.configure(mode="exact"), other(second)))()
+    assert kernel_ms(finished(exact)) == {"second": None}
+    other(second)
+    assert kernel_ms(finished(exact)) == {"second": 50}
+
+
 def test_a_generator_has_its_own_work_and_each_consumer_has_its_part(exact):
     @ft.timed("made", device=0)
     def made():
@@ -237,6 +251,8 @@ def test_warm_up_and_captured_calls_are_not_counted_and_sampled_out_ones_are(exa
             exact.launch(ms)
     with exact.capturing(stream), ft.timed_region("captured", stream=stream):
         pass
+    with exact.capturing(stream), ft.timed_region("captured", stream=stream, every=10**9):
+        pass
     snapshot = finished(exact)
     assert kernel_ms(snapshot) == {"x": 1, "captured": None}
     assert snapshot.region("x").activity.calls == 3
@@ -266,6 +282,7 @@ def test_work_that_never_ends_holds_nothing_up_for_good(exact):
     for _ in range(40_000):  # more than the trail holds
         with ft.timed_region("flood", every=10**9):
             pass
+    exact.launch(2)
     exact.jump(40_000)
     ft.snapshot()
     with ft.timed_region("after"):
@@ -273,7 +290,7 @@ def test_work_that_never_ends_holds_nothing_up_for_good(exact):
     snapshot = finished(exact)
     assert kernel_ms(snapshot) == {"endless": None, "flood": 0, "after": 1}
     assert 30_000 < snapshot.region("flood").activity.calls < 40_000
-    assert snapshot.activity.dropped_records == 1
+    assert snapshot.activity.dropped_records == 1 and snapshot.activity.unclaimed.kernel_ms == 2
 
 
 def test_a_kernel_that_comes_after_many_others_still_reaches_the_top(exact):
@@ -301,11 +318,11 @@ def test_activity_is_saved_merged_and_subtracted(exact, tmp_path):
     assert ft.load(tmp_path / "run.ftrace").to_dict() == later.to_dict()
     assert ft.load().region("wait").activity == later.region("wait").activity  # the live store
     since = later.since(earlier)
-    assert since.named("launch").activity.top_kernels == (ft.Kernel("late", 1, 3),)
+    assert since.named("launch").activity.top_kernels == (ft.KernelStats("late", 1, 3),)
     assert since.activity.outside.kernel_ms == 3
     assert ft.merge(earlier, since).region("wait").activity == later.region("wait").activity
     (waited,) = later.region("wait").activity.waited_for
-    assert (waited.path, waited.key, waited.ms) == (("launch",), "1", approx(2, 0.02))
+    assert (waited.path, waited.key, waited.wait_ms) == (("launch",), "1", approx(2, 0.02))
     assert later.since(later).activity is None
 
 
@@ -314,6 +331,6 @@ def test_reset_forgets_pending_activity_and_names_kernels_again(exact):
         ft.reset()
         with ft.timed_region("x"):
             exact.launch(1)
-        assert finished(exact).region("x").activity.top_kernels == (ft.Kernel("spin", 1, 1),)
+        assert finished(exact).region("x").activity.top_kernels == (ft.KernelStats("spin", 1, 1),)
         with ft.timed_region("x"):
             exact.launch(5)

@@ -3,6 +3,7 @@
 import importlib.metadata
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,7 @@ def test_the_default_leaves_cupti_alone(traced):
 @native_only
 def test_means_count_only_the_calls_that_it_saw(traced):
     with ft.timed_region("service"):
-        for wanted, ms in [("sampled", 9), ("exact", 1), ("events", 9), ("exact", 3), ("off", 9)]:
+        for wanted, ms in [("sampled", 4), ("exact", 1), ("events", 4), ("exact", 3), ("off", 9)]:
             ft.configure(mode=wanted)
             assert traced.is_recording == (wanted == "exact")
             call(traced, ms)
@@ -81,8 +82,10 @@ def test_it_starts_when_the_program_has_started_cuda_and_not_in_a_capture(
         assert not gpu.count("initialised")
     gpu.use(0)
     call(gpu)
-    assert (gpu.is_recording, mode()) == (False, "sampled")
     capturing[0] = False
+    with ThreadPoolExecutor(1) as other:  # which knows nothing of the capture
+        other.submit(lambda: (gpu.use(0), call(gpu))).result()
+    assert (gpu.is_recording, mode()) == (False, "sampled")
     call(gpu, 2)
     assert (seen(), mode()) == ((1, 2), "exact")
 
@@ -108,6 +111,25 @@ def test_it_waits_for_a_profiler_that_is_warming_up(traced):
         ft.configure(mode="exact")
         assert not traced.is_recording
     assert traced.is_recording
+
+
+@native_only
+def test_a_disabled_profile_object_is_no_obstacle(exact):
+    with torch.autograd.profiler.profile(enabled=False):
+        torch_hooks._look_for_earlier_profiles()
+    assert not torch_hooks.profiler_is_on
+
+
+@native_only
+def test_an_interrupted_start_is_made_up_for(traced, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(cupti_library, "candidates", interrupt)
+        ft.configure(mode="exact")
+    call(traced)
+    assert seen() == (1, 1)
 
 
 @native_only

@@ -5,8 +5,10 @@ import io
 import re
 
 import pytest
+from standin.bench_gpu import BenchGpu
 
 import fhelium_trace as ft
+from fhelium_trace.analysis.words import kernel_name
 
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
 
@@ -70,7 +72,7 @@ SCENES = {
         lambda gpu: (tiny_kernels(gpu), gpu.cpu(20)),
         0,
         "host-bound!",
-        "Speed up the",
+        "speed up the",
     ),
     "item": (steps(("copy", 0.001, 4, "to_host")), 5, "backlog!", "work launched by earlier"),
     "free": (lambda gpu: gpu.spend("cudaFree", 5), 5, "backlog!", "Drop this sync"),
@@ -122,7 +124,7 @@ def test_the_bound_is_the_time_of_the_copies_and_the_parent_is_not_blamed_again(
     (finding,) = snapshot.findings
     assert (finding.path, finding.at_stake_ms) == (("step", "scene"), pytest.approx(3 * 43, 0.01))
     assert "43.0 ms in 2 copies of 64 MB in all, and 300 µs in 1 kernel" in finding.reason
-    assert finding.advice.endswith("could save at most 43.0 ms a call.")
+    assert finding.advice.endswith("the copies could save at most 43.0 ms a call.")
 
 
 def test_a_cpu_routine_around_an_offload_is_not_flagged(exact):
@@ -157,10 +159,99 @@ def test_reports_show_the_activity_and_the_modes_own_cost(exact):
     snapshot = ft.snapshot(wait=True)
     text = " ".join(snapshot.render().split())
     assert "mode exact" in text and "~" not in text and "\x1b" not in text
-    assert "step > scene 600 600 µs 0 0 0 spin" in text
+    assert "scene 600 600 µs 0 0 0 spin" in text
     assert "GPU work outside all regions: 2.00 ms, in 1 kernel" in text
     assert re.search(r"Mode exact added an estimated [\d.]+ ms of host time .* 2,401 kernels", text)
     assert max(map(len, snapshot.render().splitlines())) <= 100
     rows = list(csv.DictReader(io.StringIO(snapshot.render("csv"))))
     assert (rows[1]["activity_launches"], rows[1]["activity_calls"]) == ("600.0", "4")
     assert snapshot.to_dict()["regions"][1]["activity"]["top_kernels"][0]["name"] == "spin"
+
+
+def test_at_80_columns_the_names_keep_their_room(exact, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    ft.report(
+        play(exact, lambda gpu: gpu.launch(1, name="x" * 99), 1), file=(file := io.StringIO())
+    )
+    assert "\n    layer   " in file.getvalue().partition("mean later call")[2]
+    assert max(map(len, file.getvalue().splitlines())) <= 80
+
+
+def test_advice_and_the_table_leave_out_what_only_the_first_call_did(exact):
+    play(exact, lambda gpu: (gpu.launch(500, name="trial"), gpu.synchronize()), calls=1)
+    snapshot = play(exact, steps(("launch", 2), WAIT))
+    assert snapshot.named("scene").activity.top_kernels[0].name == "trial"
+    assert "start with spin" in snapshot.named("scene").advice and "trial" not in snapshot.render()
+
+
+def test_a_few_untypical_calls_do_not_speak_for_those_that_it_did_not_see(traced):
+    play(traced, steps(("launch", 2), WAIT), calls=200)
+    ft.configure(mode="exact")
+    region = play(traced, round_trip, calls=2).named("scene")
+    assert (region.verdict, region.at_stake_ms, region.activity.calls) == ("device-bound", 0, 2)
+
+
+def test_gaps_inside_a_graph_are_not_blamed_on_launching(exact):
+    def replay(gpu):
+        with gpu.calling("cudaGraphLaunch") as correlation:
+            for start in range(gpu.now(), gpu.now() + 1_800_000, 3000):
+                gpu.driver.standin_kernel(b"tiny", None, start, start + 1000, correlation)
+            gpu.jump(0.01)
+        gpu.spend("cudaStreamSynchronize", 1.8)
+
+    region = play(exact, replay).named("scene")
+    assert "idles between kernels that are already queued" in region.advice
+    assert (region.activity.launches, region.activity.launch_calls) == (600, 1)
+
+
+def test_its_own_overhead_does_not_make_a_region_launch_bound(exact):
+    region = play(exact, lambda gpu: [gpu.launch(0.004) for _ in range(100)]).named("scene")
+    assert region.verdict == "undetermined" and "mode 'sampled'" in region.advice
+
+
+def test_a_copy_that_hides_behind_kernels_is_no_finding(exact):
+    side = exact.stream()
+
+    def upload(gpu):
+        gpu.copy(4, 10**8, "to_device", pinned=True, stream=side)
+        gpu.synchronize(side)
+
+    assert "transfer-bound" not in [each.kind for each in play(exact, upload, 10).findings]
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [
+        ("sm90_xmma_gemm_f64f64", "sm90_xmma_gemm_f64f64"),
+        ("void (anonymous namespace)::softmax_warp<float, 7>(float*, int)", "softmax_warp"),
+        ("std::enable_if<!(false), void>::type internal::gemvx::kernel<int>(int)", "gemvx::kernel"),
+        (
+            "void cutlass::Kernel2<cutlass_80_sgemm_nn>(cutlass_80_sgemm_nn::Params)",
+            "cutlass_80_sgemm_nn",
+        ),
+        (
+            "void at::native::vectorized_elementwise_kernel<4, at::native::BinaryFunctor<float,"
+            " at::native::binary_internal::MulFunctor<float> > >(int)",
+            "MulFunctor",
+        ),
+        ("<", "<"),
+    ],
+)
+def test_a_kernels_short_name(recorder, name, short):
+    assert kernel_name(name) == short
+
+
+@pytest.mark.filterwarnings("ignore::fhelium_trace.BenchmarkWarning")
+def test_bench_cuda_gives_kernel_time_and_names_what_that_leaves_out(traced, monkeypatch):
+    card = BenchGpu(traced)
+    monkeypatch.setattr("fhelium_trace.benchmarks.cuda.Gpu", lambda device: card)
+
+    def bench(function):
+        result = ft.bench_cuda(function, method="exact", cache="cold", repeat=9)
+        return result["median_ms"], [each["id"] for each in result["warnings"]]
+
+    assert bench(lambda: traced.launch(0.002, card.side)) == (0.002, [])
+    assert bench(lambda: round_trip(traced)) == (0.3, ["not-kernels"])
+    assert bench(lambda: None) == (0, ["not-kernels"]) and not traced.is_recording
+    with pytest.raises(RuntimeError, match="lost some of its records"):
+        bench(lambda: traced.driver.standin_drop(1))

@@ -57,7 +57,7 @@ def test_it_takes_turns_with_torchs_profiler_and_graphs_keep_replaying(run):
         del seen["capture"]
         launches = {name: each.launches for name, each in seen.items() if each}
         assert launches == {"during": 4, "again": 6}
-        assert abs(seen["again"].top_kernels[0].ms - 2) < 0.05
+        assert abs(seen["again"].top_kernels[0].kernel_ms - 2) < 0.05
     """)
 
 
@@ -98,7 +98,7 @@ def test_it_finds_cupti_for_cupy_alone_and_tells_the_copies_apart(run):
             cupy.empty(1 << 26).data.memset(0, 1 << 29)
             cupy.sin(a)
         seen = ft.snapshot(wait=True).region("x").activity
-        routes = [(each.direction, each.memory, each.bytes) for each in seen.copies]
+        routes = [(each.direction, each.memory, each.copied_bytes) for each in seen.copies]
         assert routes == [("to_device", "pageable", 8 << 20), ("to_host", "pinned", 8 << 20)], seen
         assert seen.launches == 1 and "sin" in seen.top_kernels[0].name, seen
         assert min(seen.memset_ms, seen.allocation_ms, seen.loading_ms, seen.wait_ms) > 0, seen

@@ -129,3 +129,16 @@ def test_a_driver_error_among_the_threads_loses_no_call(real_time_gpu):
         steps = race(real_time_gpu, [take_snapshot, take_snapshot, fail, take_snapshot])
         snapshot = assert_settles_to(steps, {"overflow", "device_error"})
     assert len(warnings) == 1 and snapshot.named("meets the error").device is None
+
+
+def test_a_host_that_launches_and_sleeps_does_not_make_the_gpu_seem_idle(real_time_gpu):
+    for _ in range(2):
+        with ft.timed_region("asleep"):
+            time.sleep(0.5)
+        with ft.timed_region("launching"):
+            for _ in range(4):
+                real_time_gpu.launch(100)
+                time.sleep(0.16)
+    snapshot = ft.snapshot(wait=True)
+    assert snapshot.region("asleep").verdict == "host-bound"
+    assert snapshot.region("launching").verdict == "device-bound"

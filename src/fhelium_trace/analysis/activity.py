@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.activity import ActivityData, Ranking
-from ..data.layout import ROUTES, WORDS, Account, Bound, Series
+from ..data.layout import ROUTES, WORDS, Account, Bound, Ranked, Series
 from ..data.model import RegionData, RegionId
 from ..runtime import thresholds
-from .stats import Activity, Copies, Kernel, RunActivity, Wait
+from .certainty import is_alike
+from .stats import Activity, CopyStats, KernelStats, RunActivity, WaitStats
 
 PathOf = Callable[[RegionId], tuple[str, ...]]
 
@@ -47,11 +48,11 @@ class Seen(NamedTuple):
     bytes: float
     bytes_kernel: float
     dropped: float  # records
-    routes: tuple[Copies, ...]  # as totals
+    routes: tuple[CopyStats, ...]  # as totals
 
     @property
     def copy(self) -> float:
-        return sum(route.ms for route in self.routes) * 1e6
+        return sum(route.copy_ms for route in self.routes) * 1e6
 
     @property
     def busy_share(self) -> float | None:
@@ -66,7 +67,7 @@ def summed(rows: NDArray[np.float64]) -> Seen:
     sums: list[Any] = rows.sum(axis=0).tolist()
     figures = (sums[WORDS + 3 * index :][:3] for index in range(len(ROUTES)))
     routes = (
-        Copies(*route, count, size, ns / 1e6)
+        CopyStats(*route, count, size, ns / 1e6)
         for route, (count, size, ns) in zip(ROUTES, figures, strict=True)
         if count >= 1
     )
@@ -75,7 +76,7 @@ def summed(rows: NDArray[np.float64]) -> Seen:
 
 def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
     """The tables that speak for a region, by Bound. The first call is left out where there are
-    others. None if it saw no such call, or nothing of a GPU in them."""
+    others. None if it saw no such call, nothing of a GPU in them, or only some untypical ones."""
     if region.activity is None:
         return None
     later, first = np.split(region.activity.tables, 2)
@@ -84,7 +85,11 @@ def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
         rows = first[: Bound.MUTE]
     seen = summed(rows)
     has_gpu = region.count(Series.DEVICE) or seen.busy or seen.blocked
-    return rows if seen.calls >= 1 and has_gpu else None
+    if seen.calls < 1 or not has_gpu or Series.HOST not in region.histograms:
+        return None
+    saw_most = unseen_factor(region) * thresholds.TYPICAL_SHARE <= 1
+    typical_ns = max(1, region.later_mean_ns(Series.HOST))
+    return rows if saw_most or is_alike(seen.host / seen.calls / typical_ns) else None
 
 
 def unseen_factor(region: RegionData) -> float:
@@ -108,29 +113,37 @@ def _activity(seen: Seen, data: ActivityData, path_of: PathOf) -> Activity:
     calls = max(1.0, seen.calls)
     ms = 1 / (calls * 1e6)
     return Activity(
-        calls=round(seen.calls),
+        calls=round(calls),
         launches=seen.launches / calls,
+        launch_calls=seen.launch_calls / calls,
         kernel_ms=seen.kernel * ms,
         copy_ms=seen.copy * ms,
         memset_ms=seen.memset * ms,
         busy_ms=seen.busy * ms,
-        copied_bytes=sum(route.bytes for route in seen.routes) / calls,
+        copied_bytes=sum(route.copied_bytes for route in seen.routes) / calls,
+        launching_ms=seen.launching * ms,
         blocked_ms=seen.blocked * ms,
         wait_ms=seen.wait * ms,
         allocation_ms=seen.allocation * ms,
         loading_ms=seen.loading * ms,
         overhead_ms=seen.overhead * ms,
         copies=tuple(
-            Copies(
-                each.direction, each.memory, each.count / calls, each.bytes / calls, each.ms / calls
+            CopyStats(
+                each.direction,
+                each.memory,
+                each.copies / calls,
+                each.copied_bytes / calls,
+                each.copy_ms / calls,
             )
             for each in seen.routes
         ),
         top_kernels=tuple(
-            Kernel(name, count / calls, ns * ms) for name, (count, ns) in heaviest(data.kernels)
+            KernelStats(name, count / calls, ns * ms)
+            for name, (count, ns) in heaviest(data.ranking(Ranked.KERNELS))
         ),
         waited_for=tuple(
-            Wait(path_of(region), region.key, ns * ms) for region, (_, ns) in heaviest(data.waited)
+            WaitStats(path_of(region), region.key, ns * ms)
+            for region, (_, ns) in heaviest(data.ranking(Ranked.WAITED))
         ),
     )
 

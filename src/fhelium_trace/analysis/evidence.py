@@ -4,13 +4,16 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..data.layout import Calls, Class, Column, Series, Table
+from ..data.layout import Calls, Class, Column, Table
 from ..data.model import RegionData
 from ..runtime import thresholds
 
 
 class Evidence(NamedTuple):
-    """Sums over some calls, in the order of layout.Column. Times are nanoseconds."""
+    """Sums over some calls, in the order of layout.Column. Times are nanoseconds.
+
+    A call that `every` chose with a chance of one in N counts N times, up to `samples`.
+    """
 
     calls: float = 0
     weight: float = 0  # the greater of host and device: what decides between classes
@@ -25,6 +28,13 @@ class Evidence(NamedTuple):
     busy: float = 0  # and the part of it in which the GPU had work
     stalled: float = 0  # time in which the driver held the marker up
     samples: float = 0
+    chosen: float = 0  # the calls that were really timed
+    variance: float = 0  # of `weight`, from which calls happened to be chosen
+
+    @property
+    def least_seen_ns(self) -> float:
+        """Marker time from which a sign counts: a few samples, however much each stands for."""
+        return thresholds.SEEN_WORK_NS * max(1, self.calls / max(1, self.chosen))
 
     @property
     def covered(self) -> float:
@@ -47,7 +57,7 @@ class Evidence(NamedTuple):
     @property
     def mostly_stalled(self) -> bool:
         return self.stalled >= max(
-            thresholds.SEEN_WORK_NS, thresholds.LEAST_COVERAGE * max(self.device, self.covered)
+            self.least_seen_ns, thresholds.LEAST_COVERAGE * max(self.device, self.covered)
         )
 
     def exceeds(self, ns: float, line: float) -> bool | None:
@@ -89,11 +99,16 @@ def by_class(region: RegionData) -> list[Evidence]:
 
 
 def sampling_factor(region: RegionData) -> float:
-    """How many calls each of those in `by_class` stands for, when `every` passed some over."""
+    """The later calls that `every` chose from, over those that the chosen ones stand for.
+
+    Only chance keeps it from 1.
+    """
     if not region.tally(Calls.SAMPLED_OUT):
         return 1.0
-    later = region.count(Series.DEVICE) - pooled(_first_calls(region)).calls
-    return 1 + region.tally(Calls.SAMPLED_OUT) / later if later > 0 else 1.0
+    later = pooled(_classes(region, Table.EVIDENCE))
+    return (
+        (later.chosen + region.tally(Calls.SAMPLED_OUT)) / later.calls if later.calls > 0 else 1.0
+    )
 
 
 def whole(region: RegionData) -> Evidence:

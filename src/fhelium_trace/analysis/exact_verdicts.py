@@ -9,6 +9,14 @@ from .units import duration, percent, significant, size
 from .verdicts import Context, Judgement, resting_on, too_short
 from .words import full_name, kernel_name, printable
 
+_FIXES = {
+    "async": "faster GPU work could shorten later waits by",
+    "backlog": "dropping the wait could free the host for",
+    "transfer-bound": "doing without the copies could save",
+    "launch-bound": "closing the gaps could save",
+    "host-bound": "keeping the GPU busy throughout could save",
+}
+
 
 def _mean(calls: Seen, ns: float) -> str:
     return duration(ns / calls.calls)
@@ -20,6 +28,8 @@ def _many(calls: Seen, count: float, one: str, several: str) -> str:
 
 
 def _kernels(calls: Seen) -> str:
+    if not calls.launches:
+        return "no kernel"
     return f"{_mean(calls, calls.kernel)} in {_many(calls, calls.launches, 'kernel', 'kernels')}"
 
 
@@ -48,7 +58,9 @@ def _backlog(calls: Seen, activity: Activity) -> Judgement:
         name = printable(full_name(most.path, most.key))
         source = f"launched by {name}" if most.path else "launched outside all regions"
         target = name if most.path else target
-        if most.ms < thresholds.TYPICAL_SHARE * sum(each.ms for each in activity.waited_for):
+        if most.wait_ms < thresholds.TYPICAL_SHARE * sum(
+            each.wait_ms for each in activity.waited_for
+        ):
             source += " and others"
     return Judgement(
         "backlog",
@@ -62,13 +74,13 @@ def _backlog(calls: Seen, activity: Activity) -> Judgement:
 
 def _transfer_bound(calls: Seen) -> Judgement:
     moved = [route for route in calls.routes if route.direction != "on_device"]
-    count, total = sum(route.count for route in moved), sum(route.bytes for route in moved)
+    count, total = sum(route.copies for route in moved), sum(route.copied_bytes for route in moved)
     pageable = [route for route in moved if route.memory == "pageable"]
     advice = "Keep the data on the device between calls"
     if total < thresholds.SMALL_COPY_BYTES * count:
         advice += f", or batch the copies: at {size(total / count)} each, their number is the cost."
-    elif pageable and (ms := sum(route.ms for route in pageable)) > 0:
-        amount = sum(route.bytes for route in pageable)
+    elif pageable and (ms := sum(route.copy_ms for route in pageable)) > 0:
+        amount = sum(route.copied_bytes for route in pageable)
         advice += (
             f", or pin the host's side: {size(amount / calls.calls)} goes through pageable memory,"
             f" at {significant(amount / ms / 1e6)} GB/s."
@@ -87,37 +99,47 @@ def _transfer_bound(calls: Seen) -> Judgement:
     )
 
 
-def _launch_bound(calls: Seen) -> Judgement:
+def _launch_bound(calls: Seen, context: Context) -> Judgement:
     launches = _many(calls, calls.launch_calls, "launch", "launches")
-    return Judgement(
-        "launch-bound",
+    reason = (
         f"It takes {_mean(calls, calls.host)} on the host for {launches}, and the GPU idles between"
         f" them: it is busy for {_mean(calls, calls.busy)}. Mode 'exact' itself adds about"
-        f" {_mean(calls, calls.overhead)}.",
-        f"Batch these {launches} into fewer, fuse them with torch.compile, or replay them as a CUDA"
-        " graph.",
-        True,
-        calls.idle,
+        f" {_mean(calls, calls.overhead)}."
     )
+    if calls.host - calls.overhead < context.ratio * calls.busy or calls.idle <= calls.overhead:
+        return Judgement(
+            "undetermined", reason, "See whether the GPU also idles in mode 'sampled'."
+        )
+    advice = (
+        f"Batch these {launches} into fewer, fuse them with torch.compile, or replay them as a CUDA"
+        " graph."
+    )
+    return Judgement("launch-bound", reason, advice, True, calls.idle - calls.overhead)
 
 
 def _host_advice(calls: Seen) -> str:
     """On the greatest known part of the host's time."""
     syncs = _many(calls, calls.waits, "wait", "waits")
-    parts = {
-        f"Loading kernels takes {_mean(calls, calls.loading)}: warm it up first.": calls.loading,
-        f"Allocating takes {_mean(calls, calls.allocation)}: reuse the buffers.": calls.allocation,
-        f"Copies take {_mean(calls, calls.transfer)}: keep the data on the device.": calls.transfer,
-        f"Launching takes {_mean(calls, calls.launching)}: batch the launches.": calls.launching,
-    }
-    rest = calls.host - max(calls.blocked, calls.transfer) - calls.launching
-    overlap = (
-        f"Drop its {syncs} for the GPU so that the two overlap, or speed"
-        if calls.waits
-        else "Speed"
-    )
-    parts[f"CPU work takes {_mean(calls, max(0, rest))}. {overlap} up the CPU code."] = rest
-    return max(parts, key=lambda advice: parts[advice])
+    overlap = f"drop its {syncs} for the GPU, so that the two overlap, or " * bool(calls.waits)
+    parts = [
+        (calls.loading, "Loading kernels takes {}: warm it up first."),
+        (calls.allocation, "Allocating takes {}: reuse the buffers."),
+        (calls.transfer, "Copies take {}: keep the data on the device."),
+        (calls.launching, "Launching takes {}: batch the launches."),
+        (
+            calls.wait - calls.backlog - max(calls.busy, calls.transfer),
+            "For {} it waits while the GPU idles between kernels that are already queued: fuse"
+            " them. Mode 'exact' widens such gaps.",
+        ),
+        (
+            calls.host - max(calls.blocked, calls.transfer) - calls.launching,
+            "CPU work takes {}: " + overlap + "speed up the CPU code.",
+        ),
+    ]
+    ns, advice = max(parts)
+    if ns < thresholds.NAMED_PART_SHARE * calls.idle:
+        return "No one cause stands out: put regions around its parts."
+    return advice.format(_mean(calls, ns))
 
 
 def _host_bound(calls: Seen, declared: bool, context: Context) -> Judgement:
@@ -134,7 +156,11 @@ def _host_bound(calls: Seen, declared: bool, context: Context) -> Judgement:
         return Judgement("host-bound", reason + "launches no GPU work.")
     if not declared and context.children_busy_ns > thresholds.EXPLAINED_SHARE * context.own_busy_ns:
         return Judgement("host-bound", reason + "its GPU work is its children's.")
-    reason += f"keeps the GPU busy for {_mean(calls, calls.busy)}."
+    reason += (
+        f"keeps the GPU busy for {_mean(calls, calls.busy)}."
+        if calls.busy
+        else "launches no GPU work."
+    )
     is_mere_launch = calls.host <= thresholds.LAUNCH_GAP_NS * min(
         calls.launch_calls, thresholds.MANY_LAUNCHES * calls.calls
     )
@@ -147,7 +173,8 @@ def _device_bound(calls: Seen, activity: Activity) -> Judgement:
     advice = "Its host time is a fair measure."
     if activity.top_kernels:
         top = activity.top_kernels[0]
-        advice += f" To speed it up, start with {kernel_name(top.name)} ({duration(top.ms * 1e6)})."
+        name, time = kernel_name(top.name), duration(top.kernel_ms * 1e6)
+        advice += f" To speed it up, start with {name} ({time})."
     return Judgement(
         "device-bound",
         f"The GPU is busy for {percent(calls.busy_share or 0)} of its {_mean(calls, calls.span)}"
@@ -174,7 +201,7 @@ def judge_exactly(
     elif bound == Bound.TRANSFER:
         judgement = _transfer_bound(calls)
     elif bound == Bound.LAUNCH:
-        judgement = _launch_bound(calls)
+        judgement = _launch_bound(calls, context)
     elif bound == Bound.HOST:
         judgement = _host_bound(calls, region.tally(Calls.DECLARED) > 0, context.for_region(region))
     else:
@@ -182,12 +209,17 @@ def judge_exactly(
 
     advice, factor = judgement.advice, unseen_factor(region)
     if judgement.diverges:
-        most = _mean(calls, judgement.at_stake_ns)
-        advice += f" Upper bound: fixing it could save at most {most} a call."
+        is_typical = calls.calls >= thresholds.TYPICAL_SHARE * summed(rows).calls
+        most = _mean(calls, judgement.at_stake_ns) + (
+            " a call" if is_typical else " in such a call"
+        )
+        advice += f" Upper bound: {_FIXES[judgement.verdict]} at most {most}."
+    if judgement.verdict != "async" and calls.weight > 0:  # no more than the region took in all
+        factor = min(factor, max(1, region.histograms[Series.HOST].total_ns / calls.weight))
     candidates = summed(rows).calls + region.count(Series.HOST) - activity.calls
     return judgement._replace(
         reason=judgement.reason + resting_on(calls.calls, candidates),
         advice=advice,
         at_stake_ns=judgement.at_stake_ns * factor,
-        estimated=factor > 1,
+        estimated=unseen_factor(region) > 1,
     )

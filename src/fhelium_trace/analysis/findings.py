@@ -43,11 +43,23 @@ def _gpu_limited(path: Path, busy_share: float, symptoms: Sequence[RegionStats])
     )
 
 
+def _hides_its_copies(region: RegionStats) -> bool:
+    """Kernels alone keep the GPU busy throughout."""
+    seen, line = region.activity, thresholds.SATURATED_SHARE
+    return seen is not None and (region.busy_share or 0) * seen.kernel_ms > line * seen.busy_ms
+
+
 def rank_findings(
     regions: Sequence[RegionStats], busy_shares: Mapping[Path, float]
 ) -> tuple[Finding, ...]:
     """`busy_shares` has the least that each path keeps the GPU busy."""
-    flagged = [region for region in regions if region.diverges]
+    hiding = {region.path for region in regions if _hides_its_copies(region)}
+    flagged = [
+        region
+        for region in regions
+        if region.diverges
+        and not (region.verdict == "transfer-bound" and region.path[:-1] in hiding)
+    ]
     below: dict[Path, list[RegionStats]] = defaultdict(list)
     for region in flagged:
         for depth in range(1, len(region.path)):

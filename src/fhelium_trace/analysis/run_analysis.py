@@ -13,7 +13,7 @@ from .exact_verdicts import judge_exactly
 from .findings import Path, rank_findings
 from .notes import first_call_ns, notes_on
 from .ranks import spread, straggler_finding
-from .stats import Counts, Finding, Rate, RegionStats, RunActivity, summarise
+from .stats import Activity, Counts, Finding, Rate, RegionStats, RunActivity, summarise
 from .verdicts import Context, judge
 
 Keyed = dict[str | None, RegionData]
@@ -107,6 +107,11 @@ class Analysis:
     def _path_of(self, region: RegionId) -> Path:
         return self.shown_paths.get(region) or tuple(label.name for label in region.path)
 
+    def later_activity(self, region: RegionData) -> Activity | None:
+        """Without the first call, where there are others: it loads and tunes."""
+        later = None if region.activity is None else region.activity.without_first_calls()
+        return region_activity(later, self._path_of)
+
     @cached_property
     def activity(self) -> RunActivity | None:
         return run_activity(self._run.activity, self._path_of)
@@ -119,7 +124,9 @@ class Analysis:
         self, path: Path, key: str | None, region: RegionData, context: Context, forced_sync: bool
     ) -> RegionStats:
         activity, first_ns = region_activity(region.activity, self._path_of), first_call_ns(region)
-        judgement = judge_exactly(region, activity, context) or judge(region, context)
+        judgement = judge_exactly(region, self.later_activity(region), context) or judge(
+            region, context
+        )
         seen = None if region.activity is None else summed(region.activity.tables)
         flops = (seen.flops, seen.flops_kernel) if seen else (0, 0)
         moved = (seen.bytes, seen.bytes_kernel) if seen else (0, 0)

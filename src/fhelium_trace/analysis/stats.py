@@ -68,53 +68,55 @@ class RankSpread:
 
 
 @dataclass(frozen=True)
-class Copies:
+class CopyStats:
     """The copies in one direction, from or to one kind of host memory."""
 
     direction: str
     memory: str | None
-    count: float
-    bytes: float
-    ms: float
+    copies: float
+    copied_bytes: float
+    copy_ms: float
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelStats:
     """The launches of one kernel."""
 
     name: str
     launches: float
-    ms: float
+    kernel_ms: float
 
 
 @dataclass(frozen=True)
-class Wait:
+class WaitStats:
     """Time spent waiting for another region's work. An empty path is outside all regions."""
 
     path: tuple[str, ...]
     key: str | None
-    ms: float
+    wait_ms: float
 
 
 @dataclass(frozen=True)
 class Activity:
-    """What mode `exact` saw: means over `calls` calls, or totals if it is of no region."""
+    """What mode `exact` saw: means over `calls` calls. For work in no region, the run is one."""
 
     calls: int
     launches: float
+    launch_calls: float
     kernel_ms: float
     copy_ms: float
     memset_ms: float
     busy_ms: float
     copied_bytes: float
+    launching_ms: float
     blocked_ms: float
     wait_ms: float
     allocation_ms: float
     loading_ms: float
     overhead_ms: float
-    copies: tuple[Copies, ...]
-    top_kernels: tuple[Kernel, ...]
-    waited_for: tuple[Wait, ...]
+    copies: tuple[CopyStats, ...]
+    top_kernels: tuple[KernelStats, ...]
+    waited_for: tuple[WaitStats, ...]
 
 
 @dataclass(frozen=True)

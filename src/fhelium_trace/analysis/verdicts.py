@@ -91,7 +91,7 @@ def resting_on(calls: float, candidates: float) -> str:
 def _too_few_chosen(calls: Evidence) -> Judgement:
     return Judgement(
         "undetermined",
-        f"What {counted(calls.calls, 'device-timed call')} showed may not hold for the others.",
+        f"What {counted(calls.chosen, 'device-timed call')} showed may not hold for the others.",
         "Lower `every`, raise the budget, or run more calls.",
     )
 
@@ -159,12 +159,8 @@ def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
         return Judgement(
             "host-bound", f"Its {host} on the host passes while the GPU runs earlier work."
         )
-    works = (
-        calls.busy >= thresholds.SEEN_WORK_NS and busy >= thresholds.SEEN_WORK_SHARE * calls.host
-    )
-    stalls = (
-        calls.stalled >= thresholds.SEEN_WORK_NS and stalled_share >= thresholds.SEEN_STALL_SHARE
-    )
+    works = calls.busy >= calls.least_seen_ns and busy >= thresholds.SEEN_WORK_SHARE * calls.host
+    stalls = calls.stalled >= calls.least_seen_ns and stalled_share >= thresholds.SEEN_STALL_SHARE
     signs = (works and context.unexplained("busy")) or (stalls and context.unexplained("stalled"))
     if not signs and not declared:
         seen = "its GPU work is its children's" if works or stalls else "no GPU work was seen in it"
@@ -269,8 +265,8 @@ def judge(region: RegionData, context: Context) -> Judgement:
     if shared.weight >= (1 - thresholds.LEAST_EVIDENCE_SHARE) * everything.weight and shared.calls:
         return Judgement(
             "undetermined",
-            f"In {counted(shared.calls, 'call')}, another thread's or task's region was open on the"
-            " same stream, so the device span may hold the other's work.",
+            f"In {counted(shared.chosen, 'call')}, another thread's or task's region was open on"
+            " the same stream, so the device span may hold the other's work.",
             "Give each its own stream, pass device='cpu' to CPU-only regions, or use mode 'exact'.",
         )
 
@@ -287,8 +283,10 @@ def judge(region: RegionData, context: Context) -> Judgement:
     }
     winner = max(groups, key=lambda name: (groups[name].weight, groups[name].calls))
     calls = groups[winner]
-    is_sample = passed_over > (1 - thresholds.TYPICAL_SHARE) * everything.calls
-    if is_sample and not wins_clearly(region, groups.values(), passed_over):
+    is_sample = passed_over > (1 - thresholds.TYPICAL_SHARE) * everything.chosen
+    if is_sample and not wins_clearly(region, groups.values()):
+        if everything.weight < context.gap_ns * everything.calls:
+            return too_short(everything.host / everything.calls, context)
         return _too_few_chosen(everything)
     if winner == "async":
         judgement = _asynchronous(calls)
@@ -303,7 +301,8 @@ def judge(region: RegionData, context: Context) -> Judgement:
 
     others = sum(count for reason, count in region.untimed().items() if reason != "sampled_out")
     return judgement._replace(
-        reason=judgement.reason + resting_on(calls.calls, everything.calls + max(0, others)),
+        reason=judgement.reason
+        + resting_on(calls.calls * factor, everything.calls * factor + max(0, others)),
         at_stake_ns=judgement.at_stake_ns * factor,
         estimated=passed_over > 0,
     )

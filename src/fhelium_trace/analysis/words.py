@@ -3,6 +3,12 @@
 import re
 from collections.abc import Sequence
 
+# Kernels that only run the operation in their template arguments, and the words there to pass over.
+_LAUNCHERS = re.compile(r"(\w*elementwise_kernel\w*|reduce_kernel|Kernel2?|\w*apply_kernel)$")
+_PLUMBING = re.compile(
+    r"gpu_kernel|TensorIterator|TensorList|ReduceOp|[AB]?(Un|Bin)aryFunctor|func_wrapper"
+)
+
 
 def printable(text: str) -> str:
     """The user's text, with nothing left in it that a terminal would act on."""
@@ -15,8 +21,24 @@ def full_name(path: Sequence[str], key: str | None) -> str:
     return " > ".join(path) + ("" if key is None else f" [{key}]")
 
 
+def _outside_brackets(text: str) -> str:
+    depth, kept = 0, ""
+    for character in text:
+        depth += character in "<("
+        kept += character * (depth == 0)
+        depth -= character in ">)"
+    return kept
+
+
 def kernel_name(name: str, width: int = 60) -> str:
-    """Without the return type, namespaces and parameters, and cut short."""
-    bare = re.sub(r"^void |\(anonymous namespace\)::|\b\w+::", "", printable(name))
-    bare = bare.partition("(")[0] or bare
+    """The few words of a C++ name that tell what the kernel does."""
+    name = printable(name).replace("(anonymous namespace)::", "")
+    *spaces, bare = (_outside_brackets(name).split() or [name])[-1].split("::")
+    if "<" not in name and "(" not in name:
+        bare = name
+    elif _LAUNCHERS.match(bare):
+        words = re.findall(r"\b[A-Za-z_]\w{6,}\b(?!::)", name.partition(bare)[2])
+        bare = next((each for each in words if not _PLUMBING.match(each)), bare)
+    elif bare.lower() == "kernel" and spaces:
+        bare = f"{spaces[-1]}::{bare}"
     return bare if len(bare) <= width else bare[: width - 3] + "..."

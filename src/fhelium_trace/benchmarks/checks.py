@@ -85,7 +85,7 @@ def _of_the_function(seen: Observations, median: float) -> Iterator[Entry]:
             host_ms=host,
             median_ms=median,
         )
-    yield from _of_other_streams(seen, median)
+    yield from (_of_other_work if seen.method == "exact" else _of_other_streams)(seen, median)
     allocated, returned = seen.allocated_bytes or 0, seen.result_bytes
     if returned is not None and allocated - returned >= max(_EXTRA_BYTES, _EXTRA_SHARE * returned):
         yield _entry(
@@ -99,17 +99,32 @@ def _of_the_function(seen: Observations, median: float) -> Iterator[Entry]:
         )
 
 
+def _of_other_work(seen: Observations, median: float) -> Iterator[Entry]:
+    copy_ms = statistics.median(each.copy_ms for each in seen.ungated)
+    if copy_ms > _TAIL_SHARE * median or not median:
+        yield _entry(
+            "not-kernels",
+            f"The median of {_ms(median)} is kernel time, and leaves out {_ms(copy_ms)} of copies"
+            " and memsets."
+            if copy_ms
+            else "The function launched no kernel. Are the tensors on a GPU?",
+            "Use method='kernel' to time all that is on the stream.",
+            copy_ms=copy_ms,
+            median_ms=median,
+        )
+
+
 def _of_other_streams(seen: Observations, median: float) -> Iterator[Entry]:
     readings = seen.ungated or seen.gated
     least = _TAIL_MS if len(readings) >= _FEW_SAMPLES else _LONE_TAIL_MS
     missed = statistics.median(each.tail_ms for each in readings) - seen.idle_tail_ms
-    if missed <= max(least, _TAIL_SHARE * median, seen.idle_tail_ms) or seen.method == "exact":
+    if missed <= max(least, _TAIL_SHARE * median, seen.idle_tail_ms):
         missed = 0.0
     if not missed and seen.method == "kernel" and len(seen.ungated) >= _FEW_SAMPLES:
         # A stream that does not wait for the timed one does its work while the gate is shut.
         early = statistics.median(each.device_ms - each.host_ms for each in seen.ungated) - median
         missed = early if early > max(_EARLY_MS, _EARLY_SHARE * median) else 0.0
-    if missed or (median == 0 if seen.method == "exact" else median < _NO_WORK_MS):
+    if missed or median < _NO_WORK_MS:
         yield _entry(
             "other-stream",
             f"The median of {_ms(median)} misses about {_ms(missed)} of work on other streams."

@@ -43,7 +43,7 @@ def bench_cuda(
     """Time `fn()` on torch's current CUDA stream. docs/benchmarking.md describes the result.
 
     method: "events" includes the launching; "kernel" keeps it out; "exact" is CUPTI's time of
-        its kernels and copies, on any stream.
+        its kernels, on any stream.
     cache: "cold" empties L2 before each call, outside the timed span.
     repeat: "auto" stops when the median's 95% interval is within `precision` of it, or after
         `max_seconds`.

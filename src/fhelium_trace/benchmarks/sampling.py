@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..analysis.intervals import median_interval
-from .traced import busy_ms
+from .traced import work_since, work_so_far
 
 if TYPE_CHECKING:
     from .gpu import Gpu
@@ -22,11 +22,12 @@ _LEAST_AUTO_SAMPLES = 20
 
 
 class Reading(NamedTuple):
-    device_ms: float  # between the two events; with method "exact", of the work itself
+    device_ms: float  # between the two events; with method "exact", in kernels
     host_ms: float  # inside the function
     tail_ms: float  # the wait for the whole device after the second event
     held: bool  # the gate was still shut when all had been queued
     compiled: bool
+    copy_ms: float = 0.0  # with method "exact", in copies and memsets
 
 
 @dataclass
@@ -66,7 +67,7 @@ class Sampler:
             if not gate_s:
                 gpu.synchronize()
         is_traced = self.seen.method == "exact" and function is self._function and not gate_s
-        before_ms = busy_ms() if is_traced else 0.0
+        before = work_so_far() if is_traced else None
         if gate_s:
             gpu.hold(gate_s)
         start.record(stream)
@@ -83,8 +84,8 @@ class Sampler:
             self._calls += 1
             self.seen.result_bytes, self.seen.result_type = gpu.describe_result(result)
         host_ms = (returned - entered) * 1e3
-        device_ms = busy_ms() - before_ms if is_traced else start.elapsed_time(end)
-        return Reading(device_ms, host_ms, tail_ms, held, gpu.compilations() > graphs)
+        device_ms, copy_ms = (start.elapsed_time(end), 0) if before is None else work_since(before)
+        return Reading(device_ms, host_ms, tail_ms, held, gpu.compilations() > graphs, copy_ms)
 
     def _read_plainly(self) -> Reading:
         reading = self._read(self._function)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from ..recording import session
-from ..recording.exact import Unavailable
+from ..recording.exact import Totals, Unavailable
 from ..runtime.thresholds import EXIT_WAIT_S
 
 
@@ -19,6 +19,14 @@ def traced_work() -> Iterator[None]:
         ) from None
 
 
-def busy_ms() -> float:
-    """A running total of the time in which the GPU had work. Synchronise first."""
-    return session.current.exact.fold(EXIT_WAIT_S) / 1e6
+def work_so_far() -> Totals:
+    """Synchronise first."""
+    return session.current.exact.fold(EXIT_WAIT_S)
+
+
+def work_since(before: Totals) -> tuple[float, float]:
+    """The ms in kernels, and in copies and memsets."""
+    now = work_so_far()
+    if now.dropped > before.dropped:
+        raise Unavailable("CUPTI lost some of its records")
+    return (now.kernel_ns - before.kernel_ns) / 1e6, (now.other_ns - before.other_ns) / 1e6

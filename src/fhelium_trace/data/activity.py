@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .layout import ACTIVITY_COLUMNS, Bound
+from .layout import ACTIVITY_COLUMNS, Bound, Ranked
 
 Ranking = Mapping[Any, tuple[float, float]]  # a count and nanoseconds for each
 
@@ -21,8 +21,22 @@ def blank_activity_tables() -> NDArray[np.float64]:
 class ActivityData:
     # A region's rows are by Bound, and then again for first calls. A run's are by Account.
     tables: NDArray[np.float64] = field(default_factory=blank_activity_tables)
-    kernels: Ranking = field(default_factory=dict)  # by name
-    waited: Ranking = field(default_factory=dict)  # by RegionId; an empty path is outside them all
+    # By Ranked, and then again for first calls. Kernels are by name, and waits by RegionId, where
+    # an empty path is outside all regions.
+    rankings: tuple[Ranking, ...] = ({},) * (2 * Ranked.COUNT)
+
+    def ranking(self, which: int) -> Ranking:
+        """Of all calls."""
+        parts = self.rankings[which :: Ranked.COUNT]
+        return ranking_of((name, *figures) for part in parts for name, figures in part.items())
+
+    def without_first_calls(self) -> "ActivityData":
+        """Unless there are no others."""
+        if self.tables[: Bound.COUNT, 0].sum() < 1:
+            return self
+        tables = self.tables.copy()
+        tables[Bound.COUNT :] = 0
+        return ActivityData(tables, self.rankings[: Ranked.COUNT] + ({},) * Ranked.COUNT)
 
 
 def ranking_of(entries: Iterable[tuple[Any, float, float]]) -> Ranking:
@@ -34,15 +48,15 @@ def ranking_of(entries: Iterable[tuple[Any, float, float]]) -> Ranking:
 
 
 def _combined(parts: list[tuple[int, ActivityData]]) -> ActivityData:
-    def ranking(which: str) -> Ranking:
+    def ranking(which: int) -> Ranking:
         return ranking_of(
             (name, sign * count, sign * ns)
             for sign, part in parts
-            for name, (count, ns) in getattr(part, which).items()
+            for name, (count, ns) in part.rankings[which].items()
         )
 
     tables = sum((sign * part.tables for sign, part in parts), blank_activity_tables())
-    return ActivityData(np.maximum(0, tables), ranking("kernels"), ranking("waited"))
+    return ActivityData(np.maximum(0, tables), tuple(map(ranking, range(2 * Ranked.COUNT))))
 
 
 def merge_activity(parts: Iterable[ActivityData | None]) -> ActivityData | None:

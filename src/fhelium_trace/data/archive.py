@@ -13,7 +13,7 @@ from . import checks, journal
 from .activity import ActivityData, blank_activity_tables, ranking_of
 from .files import replacing
 from .histogram import Histogram
-from .layout import BUCKETS, GREATEST_NS, WORDS, Table
+from .layout import BUCKETS, GREATEST_NS, WORDS, Ranked, Table
 from .model import Histograms, RegionData, RegionId, RunData
 from .timeline import BUCKET_BITS, Timeline
 
@@ -40,23 +40,28 @@ def _fill(tables: NDArray[np.float64], rows: list[list[float]]) -> NDArray[np.fl
 def _activity_record(activity: ActivityData | None) -> dict[str, Any]:
     if activity is None:
         return {}
-    kernels = [[name, *figures] for name, figures in activity.kernels.items()]
-    waited = [[region._asdict(), *figures] for region, figures in activity.waited.items()]
-    return {"activity": {"tables": _rows(activity.tables), "kernels": kernels, "waited": waited}}
+    rankings = [[[name, *sums] for name, sums in each.items()] for each in activity.rankings]
+    return {"activity": {"tables": _rows(activity.tables), "rankings": rankings}}
+
+
+def _ranked(series: int, name: Any) -> str | RegionId:
+    if series % Ranked.COUNT == Ranked.KERNELS:
+        return str(name)[:LONGEST_NAME]
+    path, key = name
+    return checks.checked_region_id({"path": path, "key": key}) if path else RegionId((), None)
 
 
 def _activity(owner: Mapping[str, Any]) -> ActivityData | None:
     if (record := owner.get("activity")) is None:
         return None
-    activity = ActivityData(
-        _fill(blank_activity_tables(), record["tables"]),
-        ranking_of((str(name)[:LONGEST_NAME], count, ns) for name, count, ns in record["kernels"]),
+    rankings = tuple(
         ranking_of(
-            (checks.checked_region_id(region) if region["path"] else RegionId((), None), count, ns)
-            for region, count, ns in record["waited"]
-        ),
+            (_ranked(series, name), count, ns) for name, count, ns in record["rankings"][series]
+        )
+        for series in range(2 * Ranked.COUNT)
     )
-    return checks.checked_activity(activity)
+    tables = _fill(blank_activity_tables(), record["tables"])
+    return checks.checked_activity(ActivityData(tables, rankings))
 
 
 def _members(run: RunData) -> dict[str, bytes]:

@@ -34,6 +34,7 @@ _DEEPEST_RECORD = 16
 _IS_AMOUNT = blank_tables().astype(bool)
 _IS_AMOUNT[Table.CALLS, [Calls.FLOPS, Calls.BYTES]] = True
 _IS_AMOUNT[Table.RESOLVED, [Resolved.FLOPS, Resolved.BYTES]] = True
+_IS_AMOUNT[Table.EVIDENCE :, Column.VARIANCE] = True
 _LEAST_SUMS = np.where(_IS_AMOUNT, 0, _LEAST_SUM)
 _GREATEST_SUMS = np.where(_IS_AMOUNT, _GREATEST_AMOUNT, _GREATEST_SUM)
 _EVIDENCE_TABLES = slice(Table.EVIDENCE, Table.FIRST_EVIDENCE + Class.COUNT)
@@ -150,7 +151,7 @@ def checked_tables(tables: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def checked_activity(activity: ActivityData) -> ActivityData:
-    rankings = (*activity.kernels.values(), *activity.waited.values())
+    rankings = (each for ranking in activity.rankings for each in ranking.values())
     sums = np.concatenate([np.delete(activity.tables, ACTIVITY_AMOUNTS, 1).ravel(), *rankings])
     amounts = activity.tables[:, ACTIVITY_AMOUNTS]
     in_range = (sums < _GREATEST_SUM) & ((sums >= _LEAST_SUM) | (sums == 0))

@@ -164,7 +164,7 @@ class Column:
     """The columns of an evidence table. analysis/evidence.py says what they mean."""
 
     CALLS, WEIGHT_NS, HOST_NS, DEVICE_NS, QUEUED_NS, HIDDEN_NS, UNREPORTED_NS, TRACKING = range(8)
-    WATCHED_NS, SEEN_NS, BUSY_NS, STALLED_NS, SAMPLES = range(8, 13)
+    WATCHED_NS, SEEN_NS, BUSY_NS, STALLED_NS, SAMPLES, CHOSEN, VARIANCE = range(8, 15)
 
 
 class Bound:
@@ -184,8 +184,11 @@ class Account:
 
 
 class Ranked:
+    """A region's rankings. Its first call has COUNT more."""
+
     KERNELS = 0  # by the number of their name; 0 for those beyond the limit on names
     WAITED = 1  # the regions whose work was waited for, by owner
+    COUNT = 2
 
 
 class Process:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..runtime.demangling import demangled
 from . import checks, layout
-from .activity import ActivityData, blank_activity_tables, ranking_of
+from .activity import ActivityData, Ranking, blank_activity_tables, ranking_of
 from .layout import WORDS, Bound, Kind, Ranked
 from .model import RegionId
 
@@ -39,12 +39,17 @@ def read_activity(
         entries[int(cell["owner"]), int(cell["series"])] += listed.tolist()
     names, regions = _names(cells), {**identities, layout.PROCESS: RegionId((), None)}
 
-    def read(owner: int) -> ActivityData:
-        kernels, waited = entries[owner, Ranked.KERNELS], entries[owner, Ranked.WAITED]
-        return ActivityData(
-            tables[owner],
-            ranking_of((names.get(number, _UNNAMED), count, ns) for number, count, ns in kernels),
-            ranking_of((regions[each], count, ns) for each, count, ns in waited if each in regions),
+    def ranking(owner: int, series: int) -> Ranking:
+        listed = entries[owner, series]
+        if series % Ranked.COUNT == Ranked.KERNELS:
+            return ranking_of((names.get(each, _UNNAMED), count, ns) for each, count, ns in listed)
+        return ranking_of(
+            (regions[each], count, ns) for each, count, ns in listed if each in regions
         )
 
-    return {owner: checks.checked_activity(read(owner)) for owner in tables}
+    return {
+        owner: checks.checked_activity(
+            ActivityData(own, tuple(ranking(owner, each) for each in range(2 * Ranked.COUNT)))
+        )
+        for owner, own in tables.items()
+    }

@@ -74,14 +74,21 @@ class RegionData:
         if series == Series.HOST:
             first = self.tally(Calls.FIRST), self.tally(Calls.FIRST_NS)
             return (0, 0) if self.tally(Calls.WARMUP) else first
+        return self._evidence(Table.FIRST_EVIDENCE, series)
+
+    def _evidence(self, table: int, series: int) -> tuple[float, float]:
         is_ready = series == Series.READY
         classes = Class.UNPLACED if is_ready else Class.COUNT  # the unplaced are the last
-        sums = self.tables[Table.FIRST_EVIDENCE :][:classes].sum(axis=0).tolist()
+        sums = self.tables[table:][:classes].sum(axis=0).tolist()
         return sums[Column.CALLS], sums[Column.DEVICE_NS] + is_ready * sums[Column.QUEUED_NS]
 
     def later_mean_ns(self, series: int) -> float:
         """Without the first calls, where there are others."""
         histogram, (count, ns) = self.histograms[series], self.first_calls(series)
+        if series != Series.HOST and self.tally(Calls.SAMPLED_OUT):
+            stood_for, their_ns = self._evidence(Table.EVIDENCE, series)
+            if stood_for >= 1:
+                return their_ns / stood_for
         if histogram.count <= count:
             return histogram.total_ns / histogram.count
         return max(0, histogram.total_ns - ns) / (histogram.count - count)

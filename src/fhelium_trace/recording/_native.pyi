@@ -82,9 +82,8 @@ class exact:
     @staticmethod
     def is_running() -> bool: ...
     @staticmethod
-    def fold() -> tuple[int, int]:
-        """File what has finished. Returns the time before which all has, and a running total of
-        the time in which the GPU had work."""
+    def fold() -> tuple[int, tuple[float, float, float]]:
+        """File what has finished. Returns the time before which all has, and exact.Totals."""
     @staticmethod
     def lending(function: Callable[..., Any], /) -> Callable[..., Any]:
         """A stand-in, during whose calls the work of autograd's threads is the caller's."""

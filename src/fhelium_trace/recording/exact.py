@@ -6,8 +6,9 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from ..runtime.alerts import warn_once
+from ..runtime.alerts import is_the_programs, warn_once
 from . import backend
 from .streams import is_capturing
 
@@ -23,12 +24,20 @@ class Unavailable(RuntimeError):
     """Its text says why."""
 
 
+class Totals(NamedTuple):
+    """Running sums over anyone's work."""
+
+    kernel_ns: float = 0
+    other_ns: float = 0  # in copies and memsets
+    dropped: float = 0  # records
+
+
 class Exact:
     """CUPTI starts once the program has started CUDA: only then is it known which copy it uses."""
 
-    def __init__(self) -> None:
-        # Guards the fields. It is taken inside the session's lock, never around it.
-        self._lock = threading.RLock()
+    def __init__(self, lock: "threading.RLock") -> None:
+        self._lock = lock  # the session's: a finalizer or a signal handler may ask for either
+        self._capturer: threading.Thread | None = None
         self._library: str | None = None
         self._wanted = self._failed = False
         self.is_on = False  # for regions
@@ -39,7 +48,7 @@ class Exact:
             if wanted != self._wanted:
                 self._wanted, self._failed = wanted, False
                 self._pause(at_once=False)
-                self.start_if_due()
+            self.start_if_due()
 
     def _pause(self, *, at_once: bool) -> None:
         self.is_on = False
@@ -91,22 +100,32 @@ class Exact:
         if code := 39 if is_others else backend.core.exact.start(for_regions):
             raise Unavailable(f"CUPTI is not available: {_ERRORS.get(code, f'error {code}')}")
 
+    def _must_wait(self) -> bool:
+        """Starting CUPTI would break a graph capture, and only its own thread knows of one."""
+        current = threading.current_thread()
+        if self._capturer is None or self._capturer is current or not self._capturer.is_alive():
+            self._capturer = current if is_capturing() else None
+        return self._capturer is not None
+
     def start_if_due(self) -> bool:
-        """False if it is put off because of a graph capture, which starting CUPTI would break."""
+        """False if it is put off until the next call that meets a device."""
         with self._lock:
             if not self._wanted or self.is_on or self._failed or not backend.core.may_use_cuda():
                 return True
             try:
                 if self._prepare():
-                    if is_capturing():
+                    if self._must_wait():
                         backend.core.forget_devices()
                         return False
                     self._start(for_regions=True)
                     self.is_on = self.was_on = True
-                else:
+                    if not self._wanted:  # a signal handler has changed the mode meanwhile
+                        self._pause(at_once=True)
+            except BaseException as error:
+                if is_the_programs(error):
                     backend.core.forget_devices()
-            except Unavailable as reason:
-                self.fall_back(str(reason))
+                    raise
+                self.fall_back(str(error) if isinstance(error, Unavailable) else repr(error))
             return True
 
     def fall_back(self, reason: str) -> None:
@@ -114,18 +133,15 @@ class Exact:
         mode = "sampled" if backend.core.NAME == "native" else "events"
         warn_once(f"exact: {reason}", f"using mode {mode!r} and not 'exact', because {reason}.")
 
-    def fold(self, limit_s: float = 0.0) -> int:
-        """File what has finished, and wait this long for the rest of what has been launched.
-
-        Returns a running total of the time in which the GPU has had work.
-        """
+    def fold(self, limit_s: float = 0.0) -> Totals:
+        """File what has finished, and wait this long for the rest of what has been launched."""
         if self._library is None:
-            return 0
+            return Totals()
         since_ns, deadline = backend.core.now_ns(), time.monotonic() + limit_s
         while True:
-            folded_ns, busy_ns = backend.core.exact.fold()
+            folded_ns, totals = backend.core.exact.fold()
             if folded_ns >= since_ns or time.monotonic() >= deadline:
-                return busy_ns
+                return Totals(*totals)
             time.sleep(_POLL_S)
 
     def close(self) -> None:

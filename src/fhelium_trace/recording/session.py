@@ -62,7 +62,7 @@ class Session:
         # finalizer may enter a region at any point.
         self._lock = threading.RLock()
         self._finding = False
-        self.exact = Exact()
+        self.exact = Exact(self._lock)
         self._recording: Recording | None = None
         self._start = Start()
         self.ended_ns: int | None = None  # set at exit, so that reporting is not part of the run

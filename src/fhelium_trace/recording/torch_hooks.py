@@ -68,17 +68,18 @@ def _look_for_earlier_profiles() -> None:
     """One that is only warming up has no flag of its own, but it does hold CUPTI."""
     global profiler_is_on, profiler_has_run
     if (kind := getattr(sys.modules.get(_PROFILER), "profile", None)) is not None:
-        entered = [each for each in gc.get_referrers(kind) if type(each) is kind and each.entered]
+        profiles = (each for each in gc.get_referrers(kind) if type(each) is kind)
+        entered = [each for each in profiles if getattr(each, "entered", False)]
         profiler_has_run = bool(entered)
-        profiler_is_on = any(each.kineto_results is None for each in entered)
+        profiler_is_on = any(getattr(each, "kineto_results", 0) is None for each in entered)
 
 
 def install(listener: Callable[[bool], None]) -> None:
     """`listener` is told just before the profiler takes CUPTI, and just after it has let go."""
     global _listener
-    is_first, _listener = _listener is None, listener
-    if is_first:
+    if _listener is None:
         import wrapt
 
         _look_for_earlier_profiles()
         wrapt.register_post_import_hook(_hook, "torch.autograd")
+    _listener = listener

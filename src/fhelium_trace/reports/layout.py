@@ -26,6 +26,7 @@ class Screen:
         self._encoding = getattr(file, "encoding", None) or "utf-8"
         self.is_terminal = bool(getattr(file, "isatty", bool)())
         self.width = max(_NARROWEST, min(_WIDEST, self._columns() or _WIDEST))
+        self.is_narrow = self.width < _WIDEST
         has_style = self.is_terminal and not os.environ.get("NO_COLOR")
         self._console = Console(
             file=io.StringIO(),

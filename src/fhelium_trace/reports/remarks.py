@@ -63,20 +63,22 @@ def _on_regions(report: Report) -> Iterator[str]:
 
 
 def _on_exact_mode(run: RunActivity) -> Iterator[str]:
-    yield (
-        f"Mode exact added an estimated {duration(run.overhead_ms * 1e6)} of host time to the"
-        f" launching of {counted(run.launches, 'kernel')}. The times above include it."
-    )
+    if run.launches:
+        yield (
+            f"Mode exact added an estimated {duration(run.overhead_ms * 1e6)} of host time to the"
+            f" launching of {counted(run.launches, 'kernel')}, and widens the gaps between queued"
+            " ones. The times above include that."
+        )
     places = {
         "outside all regions": run.outside,
-        "in calls that it did not look into": run.unclaimed,
+        "in host-only calls, or in calls that began before mode exact": run.unclaimed,
     }
     for place, work in places.items():
         if work.busy_ms:
-            yield (
-                f"GPU work {place}: {duration(work.busy_ms * 1e6)}, in"
-                f" {counted(work.launches, 'kernel')} and {size(work.copied_bytes)} of copies."
-            )
+            parts = [counted(work.launches, "kernel")] * bool(work.launches)
+            parts += [f"{size(work.copied_bytes)} of copies"] * bool(work.copied_bytes)
+            what = " and ".join(parts) or "memsets"
+            yield f"GPU work {place}: {duration(work.busy_ms * 1e6)}, in {what}."
     if run.dropped_records:
         yield (
             f"CUPTI records lost: {run.dropped_records:,}. The calls that may have had them are"

@@ -10,7 +10,7 @@ from ..analysis.words import full_name, kernel_name, printable
 from .view import Report
 
 _MOST_SPREADS = 10
-_KERNEL_WIDTH = 22
+_KERNEL_WIDTH = 26
 
 
 class Row(NamedTuple):
@@ -70,28 +70,36 @@ def region_table(report: Report) -> Table:
     return Table(Row("region", list(figures), "verdict"), rows)
 
 
-def _activity_row(name: str, activity: Activity, *, is_aside: bool = False) -> Row:
+def _activity_row(row: Row, activity: Activity) -> Row:
     kernels, copies, blocked = (
         duration(ms * 1e6) if ms else "0"
         for ms in (activity.kernel_ms, activity.copy_ms, activity.blocked_ms)
     )
     copied = size(activity.copied_bytes) if activity.copied_bytes else "0"
     top = kernel_name(activity.top_kernels[0].name, _KERNEL_WIDTH) if activity.top_kernels else ""
-    figures = [significant(activity.launches), kernels, copies, copied, blocked]
-    return Row(name, figures, top, is_aside=is_aside)
+    return row._replace(
+        figures=[significant(activity.launches), kernels, copies, copied, blocked], remark=top
+    )
 
 
-def _activity_table(report: Report) -> Table:
-    rows = [
-        _activity_row(_name(region), region.activity)
-        for region in report.regions
-        if region.activity and (region.activity.busy_ms or region.activity.blocked_ms)
-    ]
+def _activity_table(report: Report, *, narrow: bool) -> Table:
+    """A region is indented under its parent if that has a row, and else has its whole name."""
+    rows, depths = [], dict[int | None, int]()
+    for index, (region, place) in enumerate(zip(report.regions, report.places, strict=True)):
+        seen = report.analysis.later_activity(report.data(region))
+        if seen and (seen.busy_ms or seen.blocked_ms):
+            depth = depths[index] = depths.get(place.parent, -1) + 1
+            rows.append(
+                _activity_row(Row(place.name if depth else _name(region), [], "", depth), seen)
+            )
     run = report.analysis.activity
     if run and run.outside.busy_ms and not report.view.selects:
-        rows.append(_activity_row("(outside, in all)", run.outside, is_aside=True))
-    headings = ["launches", "kernels", "copies", "copied", "blocked"]
-    return Table(Row("mean call, exact", headings, "top kernel"), rows)
+        rows.append(_activity_row(Row("(outside, in all)", [], is_aside=True), run.outside))
+    heading = Row(
+        "mean later call", ["launches", "kernels", "copies", "copied", "blocked"], "top kernel"
+    )
+    heading, *rows = (row._replace(remark="") if narrow else row for row in (heading, *rows))
+    return Table(heading, rows)
 
 
 def _spread_table(report: Report) -> Table:
@@ -121,6 +129,9 @@ def _each_rank_table(report: Report) -> Table:
     return Table(Row("by rank", ["calls", "total", "mean call", "of median"]), rows)
 
 
-def all_tables(report: Report) -> list[Table]:
+def all_tables(report: Report, *, narrow: bool = False) -> list[Table]:
     ranks = _each_rank_table(report) if report.view.by_rank else _spread_table(report)
-    return [region_table(report), *(each for each in (_activity_table(report), ranks) if each.rows)]
+    return [
+        region_table(report),
+        *(each for each in (_activity_table(report, narrow=narrow), ranks) if each.rows),
+    ]

@@ -45,7 +45,11 @@ def render(report: Report, screen: Screen | None = None) -> str:
         [
             _heading(report, screen),
             _findings(report, screen),
-            *(map(screen.table, all_tables(report)) if report.regions else ()),
+            *(
+                map(screen.table, all_tables(report, narrow=screen.is_narrow))
+                if report.regions
+                else ()
+            ),
             _remarks(report, screen),
             [Text(command, "dim")] if report.sources and report.regions else [],
         ]

@@ -59,6 +59,11 @@ TYPICAL_SHARE = 0.9
 SATURATED_SHARE = 0.9
 # With `every`, a verdict needs a margin of this many standard errors: seven calls that all agree.
 SAMPLING_Z = 2.5
+# Some calls speak for all only if their number, scaled up, or their mean host time is this near
+# the truth. Mode exact alone can make launching take half as long again.
+ALIKE_RATIO = 2.0
+# Advice names a part of the host's time only if it is this much of what could be saved.
+NAMED_PART_SHARE = 0.25
 # Below this size, a copy takes about as long as an empty one.
 SMALL_COPY_BYTES = 64 * 1024
 # What mode exact adds to a launch, as a share of the launching call's time as CUPTI records it, so

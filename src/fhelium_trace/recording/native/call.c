@@ -98,6 +98,7 @@ static Call *new_call(Node *node, Call *parent, bool nested, PyThreadState *thre
     call->nested = nested;
     call->recursive = nested && is_inside_itself(node, parent);
     call->thread = thread->id;
+    call->stands_for = 1;
     return call;
 }
 
@@ -122,14 +123,20 @@ static void take_number(Call *call, const Site *site) {
     call->warmup = number < site->warmup;
 }
 
-/* Whether `every` wants device time for the node's next call. */
-static bool is_chosen(Node *node, const Site *site) {
+/* Whether `every` wants device time for a call that has yet to take its number. */
+static bool choose(Call *call, const Site *site) {
+    Node *node = call->node;
     if (site->every == 1)
         return true;
-    if (site->every)
-        return !node->entries || next_random(&randomness) % site->every == 0;
-    return (next_random(&randomness) >> 11) * 0x1p-53 < budget_chance(&node->pace, now_ns()) ||
-           node->entries - site->warmup < budget.first_calls;
+    double chance = site->every ? 1.0 / site->every : budget_chance(&node->pace, now_ns());
+    bool is_early =
+        site->every ? !node->entries : node->entries - site->warmup < budget.first_calls;
+    if (is_early || chance >= 1)
+        return true;
+    if ((next_random(&randomness) >> 11) * 0x1p-53 >= chance)
+        return false;
+    call->stands_for = 1 / chance;
+    return true;
 }
 
 /* A call that is passed over needs its stream only to tell who shares it. Asking the driver and the
@@ -156,7 +163,7 @@ int call_enter(Region *region, int device) {
         return status;
     }
     Span *span = &call->span;
-    bool chosen = device != DEVICE_HOST && is_chosen(call->node, site);
+    bool chosen = device != DEVICE_HOST && choose(call, site);
     if (chosen || !aim_as_before(call, site, device)) {
         if (aim(call, span, site, device) < 0) {
             Py_DECREF(call);

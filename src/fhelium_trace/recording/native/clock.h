@@ -11,7 +11,7 @@
 extern int64_t (*virtual_clock)(void);
 
 static inline int64_t read_clock(clockid_t clock) {
-    struct timespec time;
+    struct timespec time = {0}; /* for the clock of a thread that has ended */
     clock_gettime(clock, &time);
     return time.tv_sec * SECOND + time.tv_nsec;
 }

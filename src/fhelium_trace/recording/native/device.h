@@ -6,6 +6,7 @@
  * recording thread never waits for the resolver. Devices are never freed, nor events destroyed. */
 #pragma once
 #include <stdatomic.h>
+#include <time.h>
 
 #include "anchor.h"
 #include "marker.h"
@@ -18,7 +19,8 @@ typedef char Padding[64];
 typedef struct Slot {
     CUevent start, end;
     struct Slot *next_free;
-    _Atomic uint64_t ticket; /* unique while `start` belongs to a call, else 0 */
+    _Atomic uint64_t ticket;        /* unique while `start` belongs to a call, else 0 */
+    _Atomic clockid_t thread_clock; /* the processor time of the thread that made that call */
     Exit exit; /* without `figures` if the call was dropped after its start was recorded */
     /* The resolver's own: where the call with ticket `placed` started. */
     uint64_t placed;

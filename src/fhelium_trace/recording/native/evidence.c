@@ -85,19 +85,22 @@ static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Ta
                              : CLASS_UNPLACED;
     double *sums =
         figures_table(figures, (exit->first ? TABLE_FIRST_EVIDENCE : TABLE_EVIDENCE) + class);
-    sums[EVIDENCE_CALLS] += 1;
-    sums[EVIDENCE_WEIGHT_NS] += fmax(host, device);
-    sums[EVIDENCE_HOST_NS] += host;
-    sums[EVIDENCE_DEVICE_NS] += device;
-    sums[EVIDENCE_QUEUED_NS] += queued;
-    sums[EVIDENCE_HIDDEN_NS] += fmin(queued, host);
-    sums[EVIDENCE_UNREPORTED_NS] += fmax(0, fmin(device, ready - host));
-    sums[EVIDENCE_TRACKING] += ready - host <= limits.gap_ns;
+    double many = exit->stands_for, weight = fmax(host, device);
+    sums[EVIDENCE_CHOSEN] += 1;
+    sums[EVIDENCE_VARIANCE] += many * (many - 1) * weight * weight;
+    sums[EVIDENCE_CALLS] += many;
+    sums[EVIDENCE_WEIGHT_NS] += many * weight;
+    sums[EVIDENCE_HOST_NS] += many * host;
+    sums[EVIDENCE_DEVICE_NS] += many * device;
+    sums[EVIDENCE_QUEUED_NS] += many * queued;
+    sums[EVIDENCE_HIDDEN_NS] += many * fmin(queued, host);
+    sums[EVIDENCE_UNREPORTED_NS] += many * fmax(0, fmin(device, ready - host));
+    sums[EVIDENCE_TRACKING] += many * (ready - host <= limits.gap_ns);
     if (exit->watched && placed) {
-        sums[EVIDENCE_WATCHED_NS] += device;
-        sums[EVIDENCE_SEEN_NS] += tally.seen_ns;
-        sums[EVIDENCE_BUSY_NS] += tally.busy_ns;
-        sums[EVIDENCE_STALLED_NS] += tally.stalled_ns;
+        sums[EVIDENCE_WATCHED_NS] += many * device;
+        sums[EVIDENCE_SEEN_NS] += many * tally.seen_ns;
+        sums[EVIDENCE_BUSY_NS] += many * tally.busy_ns;
+        sums[EVIDENCE_STALLED_NS] += many * tally.stalled_ns;
         sums[EVIDENCE_SAMPLES] += tally.samples;
     }
 }

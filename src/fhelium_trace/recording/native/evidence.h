@@ -14,6 +14,7 @@ typedef struct {
     int64_t entered_ns;
     CallRecord call;
     double flops, bytes; /* negative when not given */
+    float stands_for;    /* this many calls: one over the chance with which it was chosen */
     bool first, shared, watched;
     bool mute; /* see is_mute() */
 } Exit;

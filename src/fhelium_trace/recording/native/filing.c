@@ -74,6 +74,7 @@ Exit exit_of(Call *call, const Region *region, int64_t now) {
         .call = record_of(call, now),
         .flops = call->failed ? -1 : region->flops,
         .bytes = call->failed ? -1 : region->bytes,
+        .stands_for = call->stands_for,
         .first = call->first,
         .shared = call->shared,
         .mute = is_mute(call, now),

@@ -66,10 +66,11 @@ struct Call {
     int64_t entered_ns, since_ns, host_ns, children_ns, cost_ns;
     uint64_t scope; /* in mode exact, the number of the call that its work belongs to */
     int running_children;
-    bool has_scope; /* that number is its own */
-    bool nested;    /* its time counts as a child's in `parent` */
-    bool running;   /* open and not suspended */
-    bool abandoned; /* closed while not current, so contexts may still point at it */
+    float stands_for; /* as in an Exit */
+    bool has_scope;   /* that number is its own */
+    bool nested;      /* its time counts as a child's in `parent` */
+    bool running;     /* open and not suspended */
+    bool abandoned;   /* closed while not current, so contexts may still point at it */
     bool overlapped, recursive, warmup, first, shared, failed;
     Span span;
 };

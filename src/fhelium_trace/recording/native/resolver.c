@@ -8,6 +8,7 @@
 
 #include "background.h"
 #include "device.h"
+#include "stillness.h"
 
 /* Turns come about 1,000 times a second, at uneven intervals so that they match no loop. */
 #define SHORTEST_PAUSE_NS (250 * MICROSECOND)
@@ -15,11 +16,10 @@
 /* Waking the thread costs the program a system call, so it lingers before it parks. */
 #define IDLE_TURNS 20
 #define PARKED_WITH_OPEN_CALLS_NS SECOND
-/* See doze(). Waking up and launching nothing takes far less than this share of a core. */
-#define AWAKE_SHARE 0.01
+/* See doze(). Work that follows a sleep goes unseen for a tenth of it at most. */
 #define SLEEP_CHECK_NS (50 * MILLISECOND)
-#define LONGEST_DOZE_NS (500 * MILLISECOND)
-#define DOZE_DIVISOR 4
+#define LONGEST_DOZE_NS (125 * MILLISECOND)
+#define DOZE_DIVISOR 10
 #define STOP_PATIENCE_NS (200 * MILLISECOND)
 
 int64_t (*virtual_clock)(void);
@@ -223,19 +223,6 @@ static void start_afresh(void) {
     pause_for(pause);
 }
 
-/* How long the program has been asleep, as far as its use of the processor shows. */
-static int64_t time_asleep(void) {
-    static int64_t checked_ns, used_ns, since_ns;
-    int64_t now = now_ns();
-    int64_t used = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
-    if (llabs(used - used_ns) > AWAKE_SHARE * (now - checked_ns) ||
-        now - checked_ns > 2 * LONGEST_DOZE_NS)
-        since_ns = now;
-    checked_ns = now;
-    used_ns = used;
-    return now - since_ns;
-}
-
 /* Whether no call waits for the GPU, and the marker has seen no work lately. */
 static bool is_quiet(void) {
     bool quiet = true;
@@ -249,40 +236,34 @@ static bool is_quiet(void) {
     return quiet;
 }
 
-/* A program that sleeps inside a region, with its GPU idle, launches nothing. So the turns grow
- * rare, until a call is entered or left. If it has woken up meanwhile, that time counts as unseen.
- * Returns whether it is still asleep. */
-static bool doze(int64_t asleep_ns) {
-    int64_t ns =
-        asleep_ns / DOZE_DIVISOR < LONGEST_DOZE_NS ? asleep_ns / DOZE_DIVISOR : LONGEST_DOZE_NS;
-    struct timespec deadline = deadline_after(ns);
-    bool rung = true;
+/* A program that sleeps inside a region, with its GPU idle, launches nothing. So there are no turns
+ * until it stirs. The stretch in which it did counts as unseen. Returns whether it slept on. */
+static bool doze(Stillness *stillness) {
+    int64_t ns = (now_ns() - stillness->since_ns) / DOZE_DIVISOR;
+    struct timespec deadline = deadline_after(ns < LONGEST_DOZE_NS ? ns : LONGEST_DOZE_NS);
     parked = true;
-    if (is_quiet())
-        rung = sem_timedwait(&bell, &deadline) == 0;
+    bool slept = is_quiet() && sem_timedwait(&bell, &deadline) != 0 && stillness_lasts(stillness);
     parked = false;
-    bool slept = time_asleep() > 0;
     pthread_mutex_lock(&turn_lock);
     for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
         if (devices[ordinal])
             (slept ? marker_assume_idle : marker_skip)(&devices[ordinal]->marker);
     pthread_mutex_unlock(&turn_lock);
-    return slept && !rung;
+    return slept;
 }
 
-static void doze_while_asleep(void) {
-    static int64_t checked_ns;
-    if (now_ns() - checked_ns < SLEEP_CHECK_NS)
-        return;
-    checked_ns = now_ns();
-    int64_t asleep_ns = is_quiet() ? time_asleep() : 0;
-    while (asleep_ns && !stopping && doze(asleep_ns + now_ns() - checked_ns))
-        resolver_turn();
+static void doze_while_asleep(Stillness *stillness) {
+    if (now_ns() - stillness->checked_ns >= SLEEP_CHECK_NS && stillness_lasts(stillness)) {
+        while (!stopping && doze(stillness))
+            ;
+        stillness->since_ns = now_ns();
+    }
 }
 
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "fhelium_trace");
     start_afresh();
+    Stillness stillness = {0};
     for (int idle = 0; !stopping;) {
         pause_for(resolver_turn());
         idle = what_is_needed() == TURNS ? 0 : idle + 1;
@@ -291,7 +272,7 @@ static void *run(void *unused) {
             park();
             start_afresh();
         } else if (!idle) {
-            doze_while_asleep();
+            doze_while_asleep(&stillness);
         }
     }
     return NULL;

@@ -1,5 +1,6 @@
 #include "span.h"
 
+#include <pthread.h>
 #include <stddef.h>
 
 #include "clock.h"
@@ -119,6 +120,9 @@ static int record_start(Span *span) {
     Slot *slot = span->lane && lane_has_room(span->lane) ? take_slot(device) : NULL;
     if (!slot)
         return driver_failure() ? CALLS_DEVICE_ERROR : CALLS_OVERFLOW;
+    clockid_t clock = 0;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    atomic_store_explicit(&slot->thread_clock, clock, memory_order_relaxed);
     span->slot = slot;
     span->watched = resolver_samples && !span->stream;
     count_open(span, 1);
@@ -193,6 +197,15 @@ void span_release(Span *span, const Exit *exit) {
     }
     span->lane = NULL;
     span->slot = NULL;
+}
+
+bool span_is_capturing(const Span *span) {
+    if (!span->device || driver_failure())
+        return false;
+    bool visited = visit(span->device);
+    bool capturing = !driver_failure() && check_capture(span->stream) == CALLS_CAPTURE;
+    leave(visited);
+    return capturing;
 }
 
 void span_synchronize(const Span *span) {

@@ -42,5 +42,7 @@ void span_end(Span *span);
 /* Leave the stream. With an `exit`, a timed span is queued for the resolver. */
 void span_release(Span *span, const Exit *exit);
 
+bool span_is_capturing(const Span *span);
+
 /* Wait for all work on the span's device, unless its stream is capturing. Needs no GIL. */
 void span_synchronize(const Span *span);

@@ -60,6 +60,7 @@ class Call:
     """Use it with the lock held."""
 
     span: Span
+    stands_for = 1.0
     end_range: Callable[[], object] | None = None
 
     def __init__(self, node: Node, parent: "Call | None", nested: bool, spec: Spec) -> None:
@@ -84,11 +85,17 @@ class Call:
         self.node.figures.add_to(Table.CALLS, column, *amounts)
 
     def _is_chosen(self) -> bool:
-        if self.spec.every != AUTOMATIC:
-            return self.first or not _random.randrange(self.spec.every)
-        chance = budget.spending.chance(self.node.pace, state.now_ns())
-        is_early = self.node.entries - self.spec.warmup <= state.budget.first_calls
-        return is_early or _random.random() < chance
+        if self.spec.every == AUTOMATIC:
+            chance = budget.spending.chance(self.node.pace, state.now_ns())
+            is_early = self.node.entries - self.spec.warmup <= state.budget.first_calls
+        else:
+            chance, is_early = 1 / self.spec.every, self.first
+        if is_early or chance >= 1:
+            return True
+        if _random.random() >= chance:
+            return False
+        self.stands_for = 1 / chance
+        return True
 
     def open(self, aimed: Span) -> None:
         self.span, self.is_open = aimed, True
@@ -203,6 +210,7 @@ class Call:
             record,
             flops,
             bytes_moved,
+            self.stands_for,
             self.first,
             self.shared,
             self.recursive or record.extent_ns > self.host_ns,

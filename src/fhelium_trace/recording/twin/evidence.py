@@ -14,6 +14,7 @@ class Exit(NamedTuple):
     record: CallRecord
     flops: float
     bytes_moved: float
+    stands_for: float
     first: bool
     shared: bool
     mute: bool
@@ -46,19 +47,13 @@ def file_call(call: Exit, device: int, queued_ns: int | None) -> None:
             figures.add_to(Table.RESOLVED, column, work, max(host, ready), device)
     if call.mute:
         return
-    figures.add_to(
-        (Table.FIRST_EVIDENCE if call.first else Table.EVIDENCE)
-        + (Class.SHARED if call.shared else kind),
-        Column.CALLS,
-        1,
-        max(host, device),
-        host,
-        device,
-        queued,
-        min(queued, host),
-        max(0, min(device, ready - host)),
-        ready - host <= state.limits.gap_ns,
-    )
+    table = Table.FIRST_EVIDENCE if call.first else Table.EVIDENCE
+    table += Class.SHARED if call.shared else kind
+    many, weight = call.stands_for, max(host, device)
+    unreported, tracks = max(0, min(device, ready - host)), ready - host <= state.limits.gap_ns
+    sums = (1, weight, host, device, queued, min(queued, host), unreported, tracks)
+    figures.add_to(table, Column.CHOSEN, 1, many * (many - 1) * weight**2)
+    figures.add_to(table, Column.CALLS, *(many * each for each in sums))
 
 
 def file_error(call: Exit) -> None:

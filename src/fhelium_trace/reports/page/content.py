@@ -69,23 +69,28 @@ def _breakdown(activity: Activity) -> dict[str, Any]:
             "copies "
             + each.direction.replace("_", " ")
             + (f", {each.memory}" if each.memory else ""),
-            each.ms,
-            f"{significant(each.count)} × {size(each.bytes / each.count)}",
+            each.copy_ms,
+            f"{significant(each.copies)} × {size(each.copied_bytes / each.copies)}",
             "",
         )
         for each in activity.copies
     ]
     waits = [
         (
-            "for " + (printable(full_name(each.path, each.key)) or "work outside all regions"),
-            each.ms,
+            "… for " + (printable(full_name(each.path, each.key)) or "work outside all regions"),
+            each.wait_ms,
             "",
             "",
         )
         for each in activity.waited_for
     ]
     kernels = [
-        (kernel_name(each.name), each.ms, f"{significant(each.launches)} ×", printable(each.name))
+        (
+            kernel_name(each.name),
+            each.kernel_ms,
+            f"{significant(each.launches)} ×",
+            printable(each.name),
+        )
         for each in activity.top_kernels
     ]
     return {
@@ -96,11 +101,12 @@ def _breakdown(activity: Activity) -> dict[str, Any]:
             ("memsets", activity.memset_ms, "", ""),
         ),
         "On the host": bars(
+            ("launching", activity.launching_ms, f"{significant(activity.launch_calls)} ×", ""),
+            ("… for mode exact", activity.overhead_ms, "estimated", ""),
             ("waiting", activity.wait_ms, "", ""),
             *waits,
             ("allocating", activity.allocation_ms, "", ""),
             ("loading kernels", activity.loading_ms, "", ""),
-            ("mode exact itself", activity.overhead_ms, "estimated", ""),
         ),
         "Top kernels": bars(*kernels),
     }
@@ -108,6 +114,7 @@ def _breakdown(activity: Activity) -> dict[str, Any]:
 
 def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> dict[str, Any]:
     data, clocks = report.data(region), {}
+    seen = report.analysis.later_activity(data)
     for series, name in enumerate(CLOCKS):
         if (figures := getattr(region, name)) is None:
             continue
@@ -125,7 +132,7 @@ def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> di
         "self": None if region.self_ms is None else region.self_ms * 1e6,
         "busy": region.busy_share,
         "busyMark": report.busy_mark(region),
-        "activity": region.activity and _breakdown(region.activity),
+        "activity": seen and _breakdown(seen),
         "stake": region.at_stake_ms * 1e6,
         "verdict": region.verdict,
         "diverges": region.diverges,

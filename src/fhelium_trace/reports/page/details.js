@@ -20,7 +20,7 @@ function breakdown(region) {
     html("span", {}, duration(ns)),
     html("span", { class: "length", style: `width:${(100 * ns) / longest}%` }));
   return html("div", { class: "charts breakdown" }, filled.map(([title, bars]) => html("figure", {},
-    html("figcaption", {}, `${title}, mean of ${WHOLE.format(calls)} calls in mode exact`),
+    html("figcaption", {}, `${title}, mean of ${WHOLE.format(calls)} in mode exact`),
     bars.map(bar(title === "On the host" ? "host" : "device")))));
 }
 

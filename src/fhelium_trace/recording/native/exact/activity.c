@@ -15,7 +15,7 @@ typedef struct {
 
 struct Activity {
     Cell *tables[ACTIVITY_TABLES][ACTIVITY_PARTS];
-    Ranking rankings[RANKING_COUNT];
+    Ranking rankings[2 * RANKING_COUNT];
 };
 
 static Ranked *ranked(Ranking *ranking, int index) {
@@ -52,7 +52,8 @@ static void add_to(Figures *figures, uint64_t generation, int table, const Scope
             Share share = scope->shares[series].entries[index];
             if (series == RANKING_KERNELS)
                 names_publish(share.number, figures->store, generation);
-            Ranked *entry = place_for(figures, series, share.number);
+            Ranked *entry = place_for(figures, series + (table >= BOUND_COUNT ? RANKING_COUNT : 0),
+                                      share.number);
             entry->count += share.count;
             entry->ns += share.ns;
         }

@@ -8,6 +8,7 @@
 bool exact_on;
 static uint64_t calls = OUTSIDE; /* the latest number that was given out */
 static uint64_t first_call;      /* those before it are from before the latest STEP_BEGIN */
+static uint64_t beginnings, in_backward;
 static uint64_t default_streams[MAX_DEVICES];
 
 static uint64_t place_of(const Call *call) {
@@ -24,8 +25,10 @@ static void begin(void) {
     for (Call *call = current; call && place_of(call) != OUTSIDE; call = call->parent)
         elsewhere -= call->running;
     first_call = calls + 1;
+    beginnings++;
     trail_add((Step){.kind = STEP_BEGIN,
                      .call = elsewhere > 0 ? IN_UNSEEN_CALL : OUTSIDE,
+                     .other = in_backward,
                      .figures = store ? &store->process : NULL,
                      .generation = store ? store->generation : 0,
                      .awaits_store = exact_on && !store});
@@ -81,10 +84,9 @@ void exact_resume(Call *call) {
         call->scope = place_around(call);
 }
 
+/* Even a move that changes nothing shows whether the thread has switched tasks. */
 void exact_move(const Call *from, const Call *to) {
-    uint64_t was = place_of(from), is = place_of(to);
-    if (was != is)
-        trail_add((Step){.kind = STEP_MOVE, .call = is, .other = was});
+    trail_add((Step){.kind = STEP_MOVE, .call = place_of(to), .other = place_of(from)});
 }
 
 void exact_close(const Call *call, const Region *region, bool mute) {
@@ -92,7 +94,8 @@ void exact_close(const Call *call, const Region *region, bool mute) {
         exact_move(call, skip_abandoned(call->parent));
     if (!call->has_scope)
         return;
-    bool counts = region && !call->warmup && call->span.untimed != CALLS_CAPTURE;
+    bool counts = region && !call->warmup && call->span.untimed != CALLS_CAPTURE &&
+                  !(call->span.untimed == CALLS_SAMPLED_OUT && span_is_capturing(&call->span));
     trail_add((Step){.kind = STEP_CLOSE,
                      .call = call->scope,
                      .host_ns = counts ? call->host_ns : -1,
@@ -161,11 +164,12 @@ static PyObject *stop(PyObject *module, PyObject *at_once) {
 }
 
 static PyObject *fold_now(PyObject *module, PyObject *unused) {
-    int64_t busy_ns;
+    Totals totals;
     PyThreadState *state = PyEval_SaveThread();
-    int64_t folded_ns = control_fold(&busy_ns);
+    int64_t folded_ns = control_fold(&totals);
     PyEval_RestoreThread(state);
-    return Py_BuildValue("LL", (long long)folded_ns, (long long)busy_ns);
+    return Py_BuildValue("L(ddd)", (long long)folded_ns, totals.kernel_ns, totals.other_ns,
+                         totals.dropped);
 }
 
 static PyObject *is_running(PyObject *module, PyObject *unused) {
@@ -174,12 +178,14 @@ static PyObject *is_running(PyObject *module, PyObject *unused) {
 
 /* In C, so that neither a traceback nor torch.compile meets a frame of ours. */
 static PyObject *call_lending(PyObject *function, PyObject *args, PyObject *keywords) {
-    bool lends = exact_on;
-    if (lends)
+    uint64_t began = beginnings;
+    in_backward++;
+    if (exact_on)
         trail_add((Step){.kind = STEP_LEND});
     PyObject *result = PyObject_Call(function, args, keywords);
-    if (lends && exact_on)
-        trail_add((Step){.kind = STEP_RECALL});
+    in_backward--;
+    if (exact_on)
+        trail_add((Step){.kind = STEP_RECALL, .other = began != beginnings});
     return result;
 }
 

@@ -113,6 +113,7 @@ static void *run(void *unused) {
 static int start(void) {
     if (!was_started)
         sem_init(&fold_bell, 0, 0);
+    fold_forget();
     was_free = !cupti_is_taken();
     int error = trail_prepare() ? cupti_start(inbox_lend, inbox_receive) : OUT_OF_MEMORY;
     if (!was_started) /* registered after CUPTI's own exit handlers, so it runs before them */
@@ -159,11 +160,11 @@ void control_stop(void) {
     leave(mode);
 }
 
-int64_t control_fold(int64_t *busy_ns) {
+int64_t control_fold(Totals *totals) {
     int mode = enter();
     turn();
     int64_t folded_ns = is_running() ? horizon_ns : INT64_MAX;
-    *busy_ns = fold_busy_ns();
+    *totals = fold_totals();
     leave(mode);
     return folded_ns;
 }

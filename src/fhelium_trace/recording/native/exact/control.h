@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "fold.h"
+
 typedef enum {
     TRACE_OFF,
     TRACE_ON,
@@ -22,9 +24,8 @@ void control_drain(void);
 /* Stop now. Calls whose work has not finished leave no figures. */
 void control_stop(void);
 
-/* Fold what has finished. Returns the time before which all has been folded, and sets `busy_ns` as
- * fold_busy_ns() gives it. */
-int64_t control_fold(int64_t *busy_ns);
+/* Fold what has finished. Returns the time before which all has been folded. */
+int64_t control_fold(Totals *totals);
 
 /* Returns whether CUPTI had ever been started. */
 bool control_after_fork_in_child(void);

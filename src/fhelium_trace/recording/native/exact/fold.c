@@ -12,7 +12,7 @@
 
 static Scope accounts[ACCOUNT_COUNT]; /* the process's, since they were last filed */
 static Step beginning;                /* says where they are filed */
-static Intervals busy;
+static Totals totals;
 static int64_t spoiled_until_ns;
 static Thresholds limits;
 
@@ -137,7 +137,8 @@ static const Item *fold_launch(const Item *item, const Item *end) {
         add_launch(&accounts[claim.outside ? ACCOUNT_OUTSIDE : ACCOUNT_UNCLAIMED], &launch);
     for (const Item *work = launch.work; work < launch.past; work++) {
         queues_add(work, claim);
-        intervals_add(&busy, work->start_ns, work->end_ns, launch.floor_ns);
+        *(work->kind == WORK_KERNEL ? &totals.kernel_ns : &totals.other_ns) += length(work);
+        totals.dropped += !work->end_ns;
     }
     return launch.past;
 }
@@ -154,7 +155,7 @@ static void begin(const Step *step) {
     if (!beginning.awaits_store || !step->figures)
         file_accounts();
     beginning = *step;
-    threads_reset(step->call);
+    threads_reset(step->call, step->other);
     scope_close_all();
 }
 
@@ -186,8 +187,8 @@ static void follow(const Step *step) {
         scope_close(scope);
         break;
     default:
-        if (!threads_follow(step)) {
-            threads_reset(IN_UNSEEN_CALL);
+        if (step->kind == STEP_BREAK || !threads_follow(step)) {
+            threads_reset(IN_UNSEEN_CALL, 0);
             scope_close_all();
         }
     }
@@ -208,13 +209,14 @@ void fold(Delivery delivery) {
         item = fold_launch(item, end);
     }
     accounts[ACCOUNT_ALL].sums[ACTIVITY_DROPPED] += delivery.dropped;
+    totals.dropped += delivery.dropped;
     follow_before(delivery.horizon_ns + (delivery.horizon_ns < INT64_MAX));
     if (!beginning.awaits_store)
         file_accounts();
 }
 
-int64_t fold_busy_ns(void) {
-    return busy.total_ns;
+Totals fold_totals(void) {
+    return totals;
 }
 
 void fold_forget(void) {
@@ -223,7 +225,4 @@ void fold_forget(void) {
     begin(&(Step){.call = IN_UNSEEN_CALL});
     queues_reset();
     spoiled_until_ns = 0;
-    int64_t total_ns = busy.total_ns;
-    intervals_free(&busy);
-    busy.total_ns = total_ns;
 }

@@ -5,8 +5,12 @@
 
 void fold(Delivery delivery);
 
-/* The time in which the GPU has had work, from anyone, since CUPTI was first started. */
-int64_t fold_busy_ns(void);
+/* Of anyone's work, since CUPTI was first started. */
+typedef struct {
+    double kernel_ns, other_ns, dropped;
+} Totals;
+
+Totals fold_totals(void);
 
 /* Drop all calls and the rest of the trail. */
 void fold_forget(void);

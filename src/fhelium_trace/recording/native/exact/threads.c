@@ -17,13 +17,14 @@ typedef struct {
 } Thread;
 
 static Thread threads[MOST_THREADS];
-static int count, lenders;
+static int count, lenders, unknown_lenders;
 static bool unseen_at_first;
 
-void threads_reset(uint64_t place) {
+void threads_reset(uint64_t place, int lending) {
     while (count)
         scope_point(&threads[--count].scope, NULL);
     lenders = 0;
+    unknown_lenders = lending;
     unseen_at_first = place != OUTSIDE;
 }
 
@@ -90,6 +91,8 @@ bool threads_follow(const Step *step) {
         return false;
     if (step->kind == STEP_MOVE) {
         move(thread, step);
+    } else if (step->other) {
+        unknown_lenders -= unknown_lenders > 0;
     } else if (!is_autograds(thread)) { /* a checkpoint calls backward() again from there */
         int change = step->kind == STEP_LEND ? 1 : -(thread->lending > 0);
         thread->lending += change;
@@ -115,10 +118,10 @@ static const Thread *lender_of(uint64_t stream) {
             if (is_on_stream(thread, stream) && ++on_stream)
                 same = thread;
         }
-    if (all == 1 || on_stream == 1)
+    if (!unknown_lenders && (all == 1 || on_stream == 1))
         return all == 1 ? any : same;
     for (const Thread *thread = threads; stream && thread < threads + count; thread++)
-        if (thread->lending && (!on_stream || is_on_stream(thread, stream)))
+        if (thread->lending && (unknown_lenders || !on_stream || is_on_stream(thread, stream)))
             spoil_apart_from(innermost(thread), NULL);
     return NULL;
 }
@@ -129,7 +132,7 @@ Claim threads_claim(uint32_t id, uint64_t stream) {
         return (Claim){0};
     Claim claim = {.own = innermost(thread)};
     const Thread *decides = thread;
-    if (lenders && is_autograds(thread) && (decides = lender_of(stream)))
+    if (lenders + unknown_lenders && is_autograds(thread) && (decides = lender_of(stream)))
         claim.lender = innermost(decides);
     claim.outside = !claim.own && !claim.lender && decides && !decides->unseen;
     return claim;

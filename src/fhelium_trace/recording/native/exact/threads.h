@@ -10,8 +10,9 @@ typedef struct {
     bool outside;  /* it is known to belong to no call */
 } Claim;
 
-/* `place` is OUTSIDE or IN_UNSEEN_CALL: where threads are until they move. */
-void threads_reset(uint64_t place);
+/* `place` is OUTSIDE or IN_UNSEEN_CALL: where threads are until they move. `lending` of them,
+ * it is not known which, are in backward() already. */
+void threads_reset(uint64_t place, int lending);
 
 /* Follow a step of STEP_MOVE, STEP_LEND or STEP_RECALL. False if there are too many threads. */
 bool threads_follow(const Step *step);

@@ -13,7 +13,7 @@ enum { STEPS = 1 << 17, BELL_STEPS = STEPS / 8 };
 
 static Step *ring;
 static _Atomic uint64_t head, tail;
-static bool broken; /* the latest step is a STEP_BEGIN that stands for those that found no room */
+static bool broken; /* the latest step is a STEP_BREAK, which stands for those that found no room */
 
 bool trail_prepare(void) {
     return ring || (ring = malloc(STEPS * sizeof *ring));
@@ -25,7 +25,7 @@ void trail_add(Step step) {
     if (broken && (step.kind != STEP_BEGIN || waiting == STEPS))
         return;
     if ((broken = waiting == STEPS - 1))
-        step = (Step){.kind = STEP_BEGIN, .call = IN_UNSEEN_CALL};
+        step = (Step){.kind = STEP_BREAK};
     step.thread = thread ? thread : (thread = syscall(SYS_gettid));
     step.at_ns = now_ns();
     ring[next % STEPS] = step;

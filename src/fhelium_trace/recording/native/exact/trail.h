@@ -10,13 +10,14 @@
 enum { IN_UNSEEN_CALL = 0, OUTSIDE = 1 };
 
 typedef enum {
-    STEP_BEGIN,  /* forget all calls. Threads are at `call` until they move */
+    STEP_BEGIN,  /* forget all calls. Threads are at `call` until they move; `other` are lending */
+    STEP_BREAK,  /* the ring was full: forget all calls */
     STEP_OPEN,   /* `call` is entered, inside `other` */
     STEP_ADOPT,  /* `call`, of a generator, goes on inside `other` */
     STEP_MOVE,   /* the thread goes from `other` to `call` */
     STEP_CLOSE,  /* `call` has ended */
     STEP_LEND,   /* the thread begins to wait for autograd's threads, */
-    STEP_RECALL, /* and ends */
+    STEP_RECALL, /* and ends. `other` if it began before the latest STEP_BEGIN */
 } StepKind;
 
 typedef struct {
