@@ -52,7 +52,7 @@ class Model:
             call.fates = {"device_error"}
         else:
             call.fates = {"device", "pending"}
-        if device != "cpu" and every > 1 and tally["entries"]:
+        if device != "cpu" and every != 1 and tally["entries"]:
             call.fates |= {"sampled_out"}
         tally.update(entries=1, open_calls=1)
         stack.append(call)
