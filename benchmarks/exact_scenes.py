@@ -136,6 +136,7 @@ def check_against_profiler(targets, title, step, rounds=4, repeats=3):
     ft.reset()
     counts, times = Counter(), Counter()
     for _ in range(rounds):
+        step(contextlib.nullcontext)  # the GPU was idle while the last trace was read
         for _ in range(repeats):
             step(ft.timed_region)
         for total, part in zip((counts, times), profiled_kernels(step, repeats), strict=True):

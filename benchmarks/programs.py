@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import copy
 import functools
+import math
 import random
 import statistics
 import sys
@@ -149,15 +150,16 @@ def take_turns(prepare, timers, seconds):
             timer, step = timers[name], steps[name]
             with timer.block():
                 entered = time.perf_counter()
-                step(timer.region)  # the switch has emptied the caches
-                timer.settle()
+                if repeats > 1:  # the switch has emptied the caches, which a short step would feel
+                    step(timer.region)
+                    timer.settle()
                 start = time.perf_counter()
                 for _ in range(repeats):
                     step(timer.region)
                 timer.settle()
                 times[name].append((time.perf_counter() - start) / repeats)
                 spent += (time.perf_counter() - entered) * (name == AUTO)
-        repeats = max(1, round(BLOCK_S / times[BARE][-1]))
+        repeats = math.ceil(BLOCK_S / min(times[BARE]))
         if spent:  # it may use 1% of its own turns, not of the whole run
             ft.configure(budget=0.01 * spent / (time.perf_counter() - began))
     return {name: each[2:] for name, each in times.items()}

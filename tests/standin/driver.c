@@ -363,7 +363,10 @@ void standin_script(int64_t at, int64_t kernel_ns, int64_t copy_until) {
 }
 
 int64_t standin_free_at(Stream *stream) {
-    return stream_of(stream)->free_at;
+    pthread_mutex_lock(&lock);
+    int64_t time = stream_of(stream)->free_at;
+    pthread_mutex_unlock(&lock);
+    return time;
 }
 
 void standin_capture(Stream *stream, int on) {

@@ -16,10 +16,10 @@
 /* Waking the thread costs the program a system call, so it lingers before it parks. */
 #define IDLE_TURNS 20
 #define PARKED_WITH_OPEN_CALLS_NS SECOND
-/* See doze(). Work that follows a sleep goes unseen for a tenth of it at most. */
+/* See doze(). Work that follows a sleep goes unseen for an eighth of it at most. */
 #define SLEEP_CHECK_NS (50 * MILLISECOND)
-#define LONGEST_DOZE_NS (125 * MILLISECOND)
-#define DOZE_DIVISOR 10
+#define LONGEST_DOZE_NS (250 * MILLISECOND)
+#define DOZE_DIVISOR 8
 #define STOP_PATIENCE_NS (200 * MILLISECOND)
 
 int64_t (*virtual_clock)(void);

@@ -5,8 +5,8 @@
 #include "clock.h"
 #include "device.h"
 
-/* The driver's own threads take under a tenth of this share of a core. */
-#define AWAKE_SHARE 0.01
+/* The threads of the driver and of mode exact stay well under this share of a core. */
+#define AWAKE_SHARE 0.05
 
 /* Of the threads that are in timed calls. A launch takes next to nothing, so any use counts. */
 static int64_t callers_time(void) {
