@@ -18,12 +18,12 @@ from targets import Targets, print_machine
 
 import fhelium_trace as ft
 
-LAUNCHES, ROUNDS = 500, 150
+LAUNCHES, ROUNDS = 500, 100
 UNTOUCHED, EXACT, AFTER, PROFILER = CASES = ("untouched", "exact", "after exact", "torch.profiler")
 
 
 def serve(case, pipe):
-    """For each request, the µs of a launch and of a kernel in a graph; then its own estimate."""
+    """For each request, the µs of a launch, of a kernel in a graph, and of stopping, by kernel."""
     scalar, graph = torch.ones(16, device="cuda"), torch.cuda.CUDAGraph()
 
     def launches():
@@ -51,7 +51,8 @@ def serve(case, pipe):
             os.sched_setaffinity(0, {max(cores)})  # of this thread only
             costs = cost_us("launches", launches), cost_us("graph", graph.replay)
             os.sched_setaffinity(0, cores)
-        pipe.send(costs)
+            left = time.perf_counter()
+        pipe.send((*costs, (time.perf_counter() - left) / (4 * LAUNCHES) * 1e6))
     seen = ft.snapshot(wait=True).region("launches").activity
     pipe.send(seen and seen.overhead_ms * 1e3 / LAUNCHES)
 
@@ -78,14 +79,15 @@ def main():
 
     print_machine()
     eager = {}
+    print(f"{'µs':16}{'a launch':>8}{'a graph kernel':>19}{'stopping, each':>19}")
     for case, pairs in blocks.items():
-        eager[case], in_graph = (
+        eager[case], in_graph, stopping = (
             statistics.quantiles(each, n=10)[0] for each in zip(*pairs, strict=True)
         )
-        print(f"{case:16}{eager[case]:6.2f} µs a launch, {in_graph:5.2f} µs a kernel in a graph")
+        print(f"{case:16}{eager[case]:8.2f}{in_graph:19.2f}{stopping:19.2f}")
     added, mean = (
         eager[EXACT] - eager[UNTOUCHED],
-        statistics.mean(each for each, _ in blocks[EXACT]),
+        statistics.mean(each for each, *_ in blocks[EXACT]),
     )
     print(f"It takes {added / eager[EXACT]:.0%} of the time, and estimates {stated / mean:.0%}.\n")
     targets, ratio = Targets(), added / (eager[PROFILER] - eager[UNTOUCHED])

@@ -266,6 +266,17 @@ def test_a_call_is_counted_only_once_its_work_has_finished(exact):
     assert kernel_ms(finished(exact)) == {"x": 200}
 
 
+def test_a_thread_whose_correlation_is_stuck_still_gets_each_launch(exact, monkeypatch):
+    monkeypatch.setattr(exact.driver, "standin_correlation", lambda: 10**9)
+    exact.launch(0.001)
+    for call in range(3000):  # several buffers, with their borders anywhere
+        with ft.timed_region(f"x{call % 2}"):
+            exact.launch(0.001 * (1 + call % 2))
+        if call % 1400 == 0:
+            ft.snapshot()
+    assert kernel_ms(finished(exact)) == {"x0": 0.001, "x1": 0.002}
+
+
 def test_dropped_records_are_counted_and_their_calls_left_out(exact):
     for drops in (0, 3, 0):
         with ft.timed_region("x"):

@@ -125,7 +125,7 @@ static const Item *fold_launch(const Item *item, const Item *end) {
     Launch launch = {has_call ? item : NULL, item + has_call, item + 1,
                      item->start_ns - LOOK_BACK_NS};
     while (has_call && launch.past < end && launch.past->kind >= WORK_KERNEL &&
-           launch.past->correlation == item->correlation)
+           launch.past->correlation == item->correlation && launch.past->at_ns == item->at_ns)
         launch.past++;
     weigh_copies(&launch);
     uint64_t stream = launch.work < launch.past ? launch.work->stream : 0;

@@ -8,9 +8,10 @@
 #include "../layout.h"
 #include "names.h"
 
-/* CUPTI clears a buffer on the launching thread, so a large one is a long pause. This holds about
- * 500 launches. With all of them out, CUPTI drops records and counts them. */
-enum { BUFFER_BYTES = 128 << 10, MOST_BUFFERS = 512, BELL_BUFFERS = 32 };
+/* CUPTI clears a buffer on the launching thread, so a large one is a long pause, and small ones
+ * cost more for each launch. This holds about 2,000. With all of them out, CUPTI drops records and
+ * counts them. */
+enum { BUFFER_BYTES = 512 << 10, MOST_BUFFERS = 256, BELL_BUFFERS = 8 };
 enum { MOST_ITEMS = 1 << 19 };
 /* A host call's record is made as it returns, which can be just after its work has arrived. */
 #define ORPHAN_PATIENCE_NS SECOND
@@ -20,12 +21,14 @@ typedef struct {
     uint8_t *bytes;
     size_t used;
     int64_t lent_ns;
+    uint64_t number; /* counts the loans */
 } Buffer;
 
 /* Guards the buffers' fields. CUPTI's callbacks take it, so it is never held across a CUPTI call.
  */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Buffer buffers[MOST_BUFFERS];
+static uint64_t loans;
 static int back;
 
 static Item *items;
@@ -42,6 +45,7 @@ void inbox_lend(uint8_t **bytes, size_t *size, size_t *most_records) {
         (buffer->bytes || (buffer->bytes = malloc(BUFFER_BYTES)))) {
         buffer->state = OUT;
         buffer->lent_ns = now_ns();
+        buffer->number = ++loans;
         *bytes = buffer->bytes;
         *size = BUFFER_BYTES;
     }
@@ -153,6 +157,7 @@ static bool append(Item item) {
 static void read_buffer(const Buffer *buffer, Delivery *delivery) {
     for (void *record = NULL; cupti.next_record(buffer->bytes, buffer->used, &record) == 0;) {
         Item item = read_record(record);
+        item.order = buffer->number * BUFFER_BYTES + ((uint8_t *)record - buffer->bytes);
         if (item.kind == ROLE_CANARY)
             delivery->canary = true;
         else if (item.kind != ROLE_NONE)
@@ -186,27 +191,44 @@ static void read_buffers(Delivery *delivery) {
 
 static int by_correlation(const void *left, const void *right) {
     const Item *a = left, *b = right;
-    return ORDER(a->correlation, b->correlation)
+    return ORDER(a->correlation, b->correlation) ?: ORDER(a->order, b->order);
+}
+
+static int by_time(const void *left, const void *right) {
+    const Item *a = left, *b = right;
+    return ORDER(a->at_ns, b->at_ns)
+               ?: ORDER(a->correlation, b->correlation)
                ?: ORDER(a->kind >= WORK_KERNEL, b->kind >= WORK_KERNEL)
                ?: ORDER(a->start_ns, b->start_ns);
 }
 
-static int by_time(const void *left, const void *right) {
-    return ORDER(((const Item *)left)->at_ns, ((const Item *)right)->at_ns)
-               ?: by_correlation(left, right);
+/* Items of one correlation, in order. Usually they have one host call. But a thread that was inside
+ * a call when CUPTI stopped can keep that call's correlation for good. Its work then belongs to the
+ * next call, because a call's record is made as it returns. */
+static void join_alike(Item *first, Item *past) {
+    const Item *call = NULL;
+    int calls = 0;
+    for (Item *item = first; item < past; item++)
+        if (item->kind < WORK_KERNEL)
+            call = calls++ ? NULL : item;
+    while (past-- > first)
+        if (past->kind < WORK_KERNEL) {
+            call = past;
+        } else if (call) {
+            past->at_ns = call->at_ns;
+            past->thread = call->thread;
+        }
 }
 
 /* Give all work the thread and the time of its host call. */
 static void join(void) {
     qsort(items, count, sizeof *items, by_correlation);
-    const Item *call = NULL;
-    for (Item *item = items; item < items + count; item++)
-        if (item->kind < WORK_KERNEL) {
-            call = item;
-        } else if (call && call->correlation && call->correlation == item->correlation) {
-            item->at_ns = call->at_ns;
-            item->thread = call->thread;
-        }
+    for (size_t first = 0, past; first < count; first = past) {
+        for (past = first; past < count && items[past].correlation == items[first].correlation;)
+            past++;
+        if (items[first].correlation)
+            join_alike(items + first, items + past);
+    }
     qsort(items, count, sizeof *items, by_time);
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     int64_t at_ns;            /* when the host call returned; for work, the call that launched it */
     uint64_t stream;          /* of work: see stream_key */
     uint64_t detail;          /* a kernel's name by number, or a copy's bytes */
+    uint64_t order;           /* in which CUPTI made the records */
     uint32_t correlation;     /* shared by a host call and its work; 0 if it launches none */
     uint32_t thread;          /* 0 for work whose host call is not known */
     uint8_t kind, route;
