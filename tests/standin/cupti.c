@@ -153,7 +153,8 @@ int cuptiActivityRegisterCallbacks(BufferRequest request, BufferReturn complete)
 int cuptiActivityEnable(int kind) {
     if (state.refuses && kind == RECORD_RUNTIME)
         return 35;
-    LOCKED(state.kinds[kind] = true; memset(state.muted, 0, sizeof state.muted));
+    LOCKED(state.kinds[kind] = true;
+           memset(state.muted, 0, kind == RECORD_RUNTIME ? sizeof state.muted : 0));
     return 0;
 }
 

@@ -86,15 +86,13 @@ def run(arguments: argparse.Namespace) -> int:
     configure(output=False, report=False)
     costs = {"off": _cost_ns("off", None), "host only": _cost_ns("events", "cpu")}
     modes = ["events", "sampled"] if backend.core.NAME == "native" else ["events"]
-    if gpu_problem is None and backend.core.NAME == "native":
+    if gpu_problem is None:
         costs.update((mode, _cost_ns(mode, None)) for mode in modes)
         try:
             with session.current.exact.borrowed():
                 modes.append("exact")
         except Unavailable as reason:
             problems.append((f"Mode exact cannot run, because {reason}", "The other modes can."))
-    if gpu_problem is None:
-        costs.update((mode, _cost_ns(mode, None)) for mode in modes if mode not in costs)
     print(*provenance(snapshot().to_dict()["processes"])[2:], sep="\n")
     reset()
     print(f"\nRecorder: {backend.core.NAME}")

@@ -11,8 +11,6 @@
 /* One call in this many also times the recorder itself. A prime, so that it fits no loop. */
 #define COST_PERIOD 31
 
-static uint64_t randomness = 0x2545f4914f6cdd1d;
-
 static bool is_live(const Call *call) {
     return call->node->store == recorder.store;
 }
@@ -69,19 +67,6 @@ static void halt(Call *call, int64_t now) {
     }
 }
 
-/* Choose the device and the stream. Returns -1 for an interrupt. */
-static int aim(Call *call, Span *span, const Site *site, int device) {
-    span_aim(span, device, site->stream);
-    span->stream = site->stream;
-    if (hooks_tell_news(span->device) < 0)
-        return -1;
-    if (!span->device || site->has_stream)
-        return 0;
-    int status = streams_current(span->device->ordinal, &span->stream, &call->stream_owner);
-    span->tentative &= !span->stream; /* a thread that has chosen a stream does use CUDA */
-    return status;
-}
-
 static void synchronize(const Span *span) {
     PyThreadState *state = PyEval_SaveThread();
     span_synchronize(span);
@@ -123,33 +108,6 @@ static void take_number(Call *call, const Site *site) {
     call->warmup = number < site->warmup;
 }
 
-/* Whether `every` wants device time for a call that has yet to take its number. */
-static bool choose(Call *call, const Site *site) {
-    Node *node = call->node;
-    if (site->every == 1)
-        return true;
-    double chance = site->every ? 1.0 / site->every : budget_chance(&node->pace, now_ns());
-    bool is_early =
-        site->every ? !node->entries : node->entries - site->warmup < budget.first_calls;
-    if (is_early || chance >= 1)
-        return true;
-    if ((next_random(&randomness) >> 11) * 0x1p-53 >= chance)
-        return false;
-    call->stands_for = 1 / chance;
-    return true;
-}
-
-/* A call that is passed over needs its stream only to tell who shares it. Asking the driver and the
- * libraries is most of its cost, so it is taken to be where this thread's previous one was. */
-static bool aim_as_before(Call *call, const Site *site, int device) {
-    const Node *node = call->node;
-    if (!node->device || node->thread != call->thread || device != DEVICE_CURRENT ||
-        site->has_stream || site->sync || exact_on || driver_failure())
-        return false;
-    call->span = (Span){.device = node->device};
-    return true;
-}
-
 int call_enter(Region *region, int device) {
     static unsigned until_cost = 1;
     Site *site = region->site;
@@ -163,14 +121,10 @@ int call_enter(Region *region, int device) {
         return status;
     }
     Span *span = &call->span;
-    bool chosen = device != DEVICE_HOST && choose(call, site);
-    if (chosen || !aim_as_before(call, site, device)) {
-        if (aim(call, span, site, device) < 0) {
-            Py_DECREF(call);
-            return -1;
-        }
-        call->node->device = span->is_current && !span->stream ? span->device : NULL;
-        call->node->thread = call->thread;
+    bool chosen;
+    if (aim_at_entry(call, site, device, &chosen) < 0) {
+        Py_DECREF(call);
+        return -1;
     }
     if (site->sync && span->device) {
         int64_t before = now_ns();

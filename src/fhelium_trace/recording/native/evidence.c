@@ -107,14 +107,14 @@ static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Ta
 
 void evidence_file(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally) {
     evidence_lock();
-    if (exit->generation == generation)
+    if (evidence_is_current(exit->generation))
         file_call(exit, device_ns, queued_ns, tally);
     evidence_unlock();
 }
 
 void evidence_file_error(const Exit *exit) {
     evidence_lock();
-    if (exit->generation == generation)
+    if (evidence_is_current(exit->generation))
         figures_table(exit->figures, TABLE_RESOLVED)[RESOLVED_DEVICE_ERROR] += 1;
     evidence_unlock();
 }

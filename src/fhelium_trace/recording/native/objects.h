@@ -121,6 +121,11 @@ PyObject *region_new(Site *site, PyObject *key, double flops, double bytes);
 PyObject *region_enter(Region *region, PyObject *const *args, Py_ssize_t count);
 PyObject *region_exit(Region *region, PyObject *const *args, Py_ssize_t count);
 
+/* aim.c. Both choose the device and the stream, and return -1 for an interrupt. The second also
+ * says whether `every` has chosen the call. */
+int aim(Call *call, Span *span, const Site *site, int device);
+int aim_at_entry(Call *call, const Site *site, int device, bool *chosen);
+
 /* express.c */
 PyObject *express(PyObject *module, PyObject *wrapper);
 

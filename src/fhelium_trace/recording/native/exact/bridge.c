@@ -128,7 +128,7 @@ static PyObject *load(PyObject *module, PyObject *path) {
 static PyObject *other_client(PyObject *module, PyObject *unused) {
     uint64_t theirs = 0;
     PyThreadState *state = PyEval_SaveThread();
-    bool taken = control_state != TRACE_ON && control_state != TRACE_DRAINING && cupti_is_taken();
+    bool taken = !control_is_running() && cupti_is_taken();
     bool has_clock = taken && cupti.timestamp(&theirs) == RESULT_OK &&
                      llabs((int64_t)theirs - read_clock(CLOCK_REALTIME)) > 3600 * SECOND;
     PyEval_RestoreThread(state);
@@ -173,7 +173,7 @@ static PyObject *fold_now(PyObject *module, PyObject *unused) {
 }
 
 static PyObject *is_running(PyObject *module, PyObject *unused) {
-    return PyBool_FromLong(control_state == TRACE_ON || control_state == TRACE_DRAINING);
+    return PyBool_FromLong(control_is_running());
 }
 
 /* In C, so that neither a traceback nor torch.compile meets a frame of ours. */

@@ -47,7 +47,7 @@ static bool is_lost(const Delivery *delivery, bool forced) {
 }
 
 static void turn(void) {
-    if (control_state != TRACE_ON && control_state != TRACE_DRAINING)
+    if (!control_is_running())
         return;
     int version;
     cuda.version(&version);
@@ -87,20 +87,16 @@ static void leave(int mode) {
     pthread_mutex_unlock(&lock);
 }
 
-static bool is_running(void) {
-    return control_state == TRACE_ON || control_state == TRACE_DRAINING;
-}
-
 /* It lives as long as the process, and sleeps while CUPTI is off. */
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "fhelium_exact");
     for (int64_t pause = BUSY_PAUSE_NS;;) {
         struct timespec deadline = deadline_after(pause);
-        if (is_running())
+        if (control_is_running())
             sem_timedwait(&fold_bell, &deadline);
         else
             sem_wait(&fold_bell);
-        if (is_running()) {
+        if (control_is_running()) {
             int mode = enter();
             turn();
             pause = pause_ns;
@@ -129,7 +125,7 @@ static int start(void) {
 }
 
 int control_start(void) {
-    int mode = enter(), error = is_running() ? 0 : start();
+    int mode = enter(), error = control_is_running() ? 0 : start();
     if (!error) {
         control_state = TRACE_ON;
         sem_post(&fold_bell);
@@ -154,7 +150,7 @@ void control_stop(void) {
         return;
     int mode = enter();
     turn(); /* so as not to stop another client's recording */
-    if (is_running())
+    if (control_is_running())
         finish(TRACE_OFF);
     control_state = TRACE_OFF;
     leave(mode);
@@ -163,7 +159,7 @@ void control_stop(void) {
 int64_t control_fold(Totals *totals) {
     int mode = enter();
     turn();
-    int64_t folded_ns = is_running() ? horizon_ns : INT64_MAX;
+    int64_t folded_ns = control_is_running() ? horizon_ns : INT64_MAX;
     *totals = fold_totals();
     leave(mode);
     return folded_ns;
@@ -172,7 +168,7 @@ int64_t control_fold(Totals *totals) {
 bool control_after_fork_in_child(void) {
     pthread_mutex_init(&lock, NULL);
     inbox_after_fork_in_child();
-    bool was_running = is_running() || has_thread;
+    bool was_running = control_is_running() || has_thread;
     control_state = TRACE_OFF;
     has_thread = false;
     return was_running;

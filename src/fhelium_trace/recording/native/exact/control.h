@@ -16,6 +16,10 @@ typedef enum {
 
 extern _Atomic TraceState control_state;
 
+static inline bool control_is_running(void) {
+    return control_state == TRACE_ON || control_state == TRACE_DRAINING;
+}
+
 /* Returns 0 or CUPTI's error. */
 int control_start(void);
 

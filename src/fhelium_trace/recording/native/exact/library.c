@@ -15,9 +15,8 @@ Cupti cupti;
 static uint8_t roles[3][MOST_FUNCTIONS]; /* by domain and function */
 static int former_thread_ids;
 
-static const int kinds[] = {RECORD_KERNEL,   RECORD_COPY,           RECORD_MEMSET,
-                            RECORD_DRIVER,   RECORD_RUNTIME,        RECORD_PEER_COPY,
-                            RECORD_OVERHEAD, RECORD_INTERNAL_LAUNCH};
+static const int call_kinds[] = {RECORD_DRIVER, RECORD_RUNTIME, RECORD_OVERHEAD};
+static const int work_kinds[] = {RECORD_KERNEL, RECORD_COPY, RECORD_MEMSET, RECORD_PEER_COPY};
 
 /* Functions are told by their names, because each CUDA version adds some. The first match wins. */
 static const struct {
@@ -121,29 +120,41 @@ static void choose_functions(int domain) {
             cupti.enable_function[domain](function, 0);
 }
 
+static int enable(const int *kinds, size_t count) {
+    int error = 0;
+    while (count-- && !error)
+        error = cupti.enable(*kinds++);
+    return error;
+}
+
+static void disable(const int *kinds, size_t count) {
+    while (count--)
+        cupti.disable(*kinds++);
+}
+
+/* Calls are recorded from before work is, and until after, so that all work has its call. */
 int cupti_start(BufferRequest request, BufferReturn complete) {
     cupti.flush(FLUSH_FORCED); /* an earlier client's buffer must not take our records */
     int error = cupti.get_thread_ids(&former_thread_ids);
     if (error || (error = cupti.set_buffers(request, complete)))
         return error;
-    if (!(error = cupti.set_thread_ids(THREAD_ID_SYSTEM)))
-        error = cupti.set_clock(our_clock);
-    for (size_t index = 0; index < COUNT(kinds) && !error; index++) {
-        int result = cupti.enable(kinds[index]);
-        error = kinds[index] == RECORD_INTERNAL_LAUNCH ? 0 : result;
+    error = cupti.set_thread_ids(THREAD_ID_SYSTEM)
+                ?: cupti.set_clock(our_clock) ?: enable(call_kinds, COUNT(call_kinds));
+    if (!error) {
+        cupti.enable(RECORD_INTERNAL_LAUNCH); /* which is rare enough to do without */
+        choose_functions(DOMAIN_DRIVER);
+        choose_functions(DOMAIN_RUNTIME);
+        error = enable(work_kinds, COUNT(work_kinds));
     }
-    if (error) {
+    if (error)
         cupti_stop();
-        return error;
-    }
-    choose_functions(DOMAIN_DRIVER);
-    choose_functions(DOMAIN_RUNTIME);
-    return 0;
+    return error;
 }
 
 void cupti_stop(void) {
-    for (size_t index = 0; index < COUNT(kinds); index++)
-        cupti.disable(kinds[index]);
+    disable(work_kinds, COUNT(work_kinds));
+    disable(call_kinds, COUNT(call_kinds));
+    cupti.disable(RECORD_INTERNAL_LAUNCH);
     cupti.flush(FLUSH_FORCED);
     cupti.set_clock(default_clock);
     cupti.set_thread_ids(former_thread_ids);
