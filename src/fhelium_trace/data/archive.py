@@ -31,9 +31,10 @@ def _rows(tables: NDArray[np.float64]) -> list[list[float]]:
 
 
 def _fill(tables: NDArray[np.float64], rows: list[list[float]]) -> NDArray[np.float64]:
-    for table, row in zip(tables, rows, strict=False):
+    count, width = tables.shape
+    for table, row in enumerate(rows[:count]):
         if row:
-            table[: len(row)] = row[: len(table)]
+            tables[table, : len(row)] = row[:width]
     return tables
 
 

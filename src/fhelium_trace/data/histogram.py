@@ -30,7 +30,8 @@ def run_starts(values: Integers) -> Integers:
 
 def combine_sparse(places: Integers, counts: Integers) -> tuple[Integers, Integers]:
     """Like `combine`, for places that lie far apart, and without sums that are not above zero."""
-    order = places.argsort(kind="stable")
+    is_narrow = places.max(initial=0) <= 0xFFFF  # then sorting is by radix, and far quicker
+    order = (places.astype(np.uint16) if is_narrow else places).argsort(kind="stable")
     starts = run_starts(places := places[order])
     sums = np.add.reduceat(counts[order], starts) if len(starts) else counts
     return places[starts][sums > 0], sums[sums > 0]
