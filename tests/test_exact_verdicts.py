@@ -116,6 +116,7 @@ def test_a_scene_gets_its_verdict(exact, name):
     region = play(exact, inside, earlier_ms).named("scene")
     assert region.verdict + "!" * region.diverges == verdict, region.reason
     assert words in f"{region.reason} {region.advice}".replace("step > ", "")
+    assert "That rests on" not in region.reason
     assert ("Upper bound: " in region.advice) == region.diverges == (region.at_stake_ms > 0)
 
 

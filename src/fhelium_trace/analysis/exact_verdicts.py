@@ -216,7 +216,7 @@ def judge_exactly(
         advice += f" Upper bound: {_FIXES[judgement.verdict]} at most {most}."
     if judgement.verdict != "async" and calls.weight > 0:  # no more than the region took in all
         factor = min(factor, max(1, region.histograms[Series.HOST].total_ns / calls.weight))
-    candidates = summed(rows).calls + region.count(Series.HOST) - activity.calls
+    candidates = summed(rows).calls + region.count(Series.HOST) * (1 - 1 / unseen_factor(region))
     return judgement._replace(
         reason=judgement.reason + resting_on(calls.calls, candidates),
         advice=advice,

@@ -2,6 +2,7 @@
 #include "trail.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,7 +17,9 @@ static _Atomic uint64_t head, tail;
 static bool broken; /* the latest step is a STEP_BREAK, which stands for those that found no room */
 
 bool trail_prepare(void) {
-    return ring || (ring = malloc(STEPS * sizeof *ring));
+    if (!ring && (ring = malloc(STEPS * sizeof *ring)))
+        memset(ring, 0xff, STEPS * sizeof *ring); /* its pages are taken now, not inside calls */
+    return ring;
 }
 
 void trail_add(Step step) {
