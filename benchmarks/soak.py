@@ -1,7 +1,6 @@
 """Minutes of threads, mode changes and snapshots on a real GPU: flat memory and exact counts."""
 
 import argparse
-import itertools
 import sys
 import threading
 import time
@@ -13,6 +12,7 @@ from targets import Targets, print_machine
 import fhelium_trace as ft
 
 THREADS, LAUNCHES = 4, 10
+MODES = ("sampled", "exact", "events")
 
 
 def work(number, stopping, steps):
@@ -30,21 +30,18 @@ def work(number, stopping, steps):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=300, help="(default: 300)")
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--turn", type=float, default=20, help="seconds in a mode (default: 20)")
+    arguments = parser.parse_args()
     Spinner()
     ft.configure(report=False)
     stopping, steps, sizes = threading.Event(), [0] * THREADS, []
     threads = [threading.Thread(target=work, args=(n, stopping, steps)) for n in range(THREADS)]
     for thread in threads:
         thread.start()
-    modes, until, broken = (
-        itertools.cycle(["sampled", "exact", "events"]),
-        time.monotonic() + seconds,
-        0,
-    )
-    while time.monotonic() < until:
-        ft.configure(mode=next(modes))
-        time.sleep(1)
+    began, broken = time.monotonic(), 0
+    while (age := time.monotonic() - began) < arguments.seconds:
+        ft.configure(mode=MODES[int(age / arguments.turn) % len(MODES)])
+        time.sleep(min(1, arguments.turn))
         for region in ft.snapshot().regions:
             timed = region.device.count if region.device else 0
             broken += region.calls != timed + sum(max(0, n) for n in region.untimed.values())

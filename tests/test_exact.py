@@ -277,6 +277,27 @@ def test_a_thread_whose_correlation_is_stuck_still_gets_each_launch(exact, monke
     assert kernel_ms(finished(exact)) == {"x0": 0.001, "x1": 0.002}
 
 
+def test_calls_that_have_lost_their_start_still_place_work_but_time_no_wait(exact, monkeypatch):
+    record = exact.driver.standin_call
+    monkeypatch.setattr(exact.driver, "standin_call", lambda name, _, *rest: record(name, 0, *rest))
+    with ft.timed_region("launch"):
+        exact.launch(5)
+    with ft.timed_region("wait"):
+        exact.synchronize()
+    snapshot = ft.snapshot(wait=True)
+    assert kernel_ms(snapshot) == {"launch": 5, "wait": None}
+    assert (snapshot.region("wait").verdict, snapshot.activity.dropped_records) == ("backlog", 1)
+
+
+def test_kernels_without_their_calls_do_not_make_regions_seem_empty(exact, monkeypatch):
+    monkeypatch.setattr(exact.driver, "standin_call", lambda *ignored: None)
+    for _ in range(100):
+        with ft.timed_region("x"):
+            exact.launch(1)
+            exact.synchronize()
+    assert kernel_ms(finished(exact)) == {"x": None}
+
+
 def test_dropped_records_are_counted_and_their_calls_left_out(exact):
     for drops in (0, 3, 0):
         with ft.timed_region("x"):

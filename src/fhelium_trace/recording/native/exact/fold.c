@@ -82,6 +82,8 @@ static void add_host_call(Scope *scope, const Launch *launch) {
     double *sums = scope->sums;
     bool allocates = call->kind == ROLE_ALLOCATE || call->kind == ROLE_FREE;
     if (launch->blocks || allocates || call->kind == ROLE_LOAD) {
+        scope->spoiled |= call->untimed;
+        sums[ACTIVITY_DROPPED] += call->untimed;
         intervals_add(&scope->blocked, call->start_ns, call->end_ns, launch->floor_ns);
         scope->launched_ns = 0;
     } else if (launch->work < launch->past) {
@@ -201,7 +203,7 @@ static void follow_before(int64_t time_ns) {
 
 void fold(Delivery delivery) {
     limits = evidence_thresholds();
-    if (delivery.dropped ||
+    if (delivery.dropped || delivery.has_orphans ||
         (delivery.complete && !delivery.canary && delivery.horizon_ns < INT64_MAX))
         spoiled_until_ns = now_ns(); /* records are missing, and nobody knows whose */
     for (const Item *item = delivery.items, *end = item + delivery.count; item < end;) {

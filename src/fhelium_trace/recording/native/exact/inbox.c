@@ -15,6 +15,12 @@ enum { BUFFER_BYTES = 512 << 10, MOST_BUFFERS = 256, BELL_BUFFERS = 8 };
 enum { MOST_ITEMS = 1 << 19 };
 /* A host call's record is made as it returns, which can be just after its work has arrived. */
 #define ORPHAN_PATIENCE_NS SECOND
+/* Starting and stopping leave a few kernels without a call. More, this late, and calls are missing.
+ */
+#define ORPHAN_DOUBT_NS (30 * MILLISECOND)
+enum { MANY_ORPHANS = 16 };
+/* Freed at each stop, they would scatter over the threads' heaps and never be given back. */
+enum { KEPT_BUFFERS = 16 };
 
 typedef struct {
     enum { SPARE, OUT, BACK } state;
@@ -91,10 +97,12 @@ static Item work(int kind, int64_t start, int64_t end, uint64_t stream, uint32_t
                   .correlation = correlation};
 }
 
+/* A thread that was inside a call when CUPTI stopped can lose the starts of all its later ones. */
 static Item host_call(Role role, int64_t start, int64_t end, uint32_t thread,
                       uint32_t correlation) {
-    return (Item){.kind = start > 0 && end >= start ? role : ROLE_NONE,
-                  .start_ns = start,
+    return (Item){.kind = end > 0 && end >= start ? role : ROLE_NONE,
+                  .untimed = start <= 0,
+                  .start_ns = start > 0 ? start : end,
                   .end_ns = end,
                   .at_ns = end,
                   .thread = thread,
@@ -232,6 +240,14 @@ static void join(void) {
     qsort(items, count, sizeof *items, by_time);
 }
 
+static bool has_orphans(int64_t horizon_ns) {
+    int orphans = 0;
+    for (const Item *item = items; item < items + count; item++)
+        orphans += item->kind == WORK_KERNEL && !item->thread && item->end_ns &&
+                   item->end_ns < horizon_ns - ORPHAN_DOUBT_NS;
+    return orphans >= MANY_ORPHANS;
+}
+
 Delivery inbox_take(int64_t flushed_ns) {
     if (taken)
         memmove(items, items + taken, (count -= taken) * sizeof *items);
@@ -244,6 +260,7 @@ Delivery inbox_take(int64_t flushed_ns) {
         join();
     for (taken = 0; taken < count && items[taken].at_ns <= delivery.horizon_ns;)
         taken++;
+    delivery.has_orphans = has_orphans(delivery.horizon_ns);
     delivery.items = items;
     delivery.count = taken;
     return delivery;
@@ -252,9 +269,10 @@ Delivery inbox_take(int64_t flushed_ns) {
 void inbox_clear(void) {
     pthread_mutex_lock(&lock);
     for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++) {
-        if (buffer->state != OUT)
+        bool kept = buffer->state != OUT && buffer < buffers + KEPT_BUFFERS;
+        if (!kept && buffer->state != OUT)
             free(buffer->bytes);
-        *buffer = (Buffer){0};
+        *buffer = (Buffer){.bytes = kept ? buffer->bytes : NULL};
     }
     back = 0;
     pthread_mutex_unlock(&lock);

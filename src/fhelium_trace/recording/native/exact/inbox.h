@@ -22,6 +22,7 @@ typedef struct {
     uint32_t correlation;     /* shared by a host call and its work; 0 if it launches none */
     uint32_t thread;          /* 0 for work whose host call is not known */
     uint8_t kind, route;
+    bool untimed; /* a host call whose start is not known, and is given as its end */
 } Item;
 
 typedef struct {
@@ -29,6 +30,7 @@ typedef struct {
     size_t count;
     int64_t horizon_ns;
     uint64_t dropped; /* records lost since the last take */
+    bool has_orphans; /* many kernels have come without their host calls */
     bool canary;      /* one has come back */
     bool complete;    /* no buffer is out */
 } Delivery;
@@ -46,6 +48,6 @@ void inbox_receive(void *context, uint32_t stream, uint8_t *buffer, size_t size,
 /* The items before the horizon, which is at most `flushed_ns`: when CUPTI was last flushed. */
 Delivery inbox_take(int64_t flushed_ns);
 
-/* Free all memory but the buffers that are out, which their holder may free or keep. */
+/* Forget all items and buffers. Those that are out are their holder's to free or keep. */
 void inbox_clear(void);
 void inbox_after_fork_in_child(void);
