@@ -29,12 +29,15 @@ def run_starts(values: Integers) -> Integers:
 
 
 def combine_sparse(places: Integers, counts: Integers) -> tuple[Integers, Integers]:
-    """Like `combine`, for places that lie far apart, and without sums that are not above zero."""
-    is_narrow = places.max(initial=0) <= 0xFFFF  # then sorting is by radix, and far quicker
-    order = (places.astype(np.uint16) if is_narrow else places).argsort(kind="stable")
-    starts = run_starts(places := places[order])
-    sums = np.add.reduceat(counts[order], starts) if len(starts) else counts
-    return places[starts][sums > 0], sums[sums > 0]
+    """Like `combine`, for places that may lie far apart, and without sums that are not above zero."""
+    if places.max(initial=0) <= 0xFFFF:  # as in merging, where it is far quicker
+        buckets, sums = combine(places.astype(np.uint16), counts)
+        places = buckets.astype(np.int64)
+    else:
+        order = places.argsort(kind="stable")
+        starts = run_starts(places := places[order])
+        places, sums = places[starts], np.add.reduceat(counts[order], starts)
+    return places[sums > 0], sums[sums > 0]
 
 
 def bucket_ranges_ns(buckets: Integers) -> tuple[Integers, Integers]:
