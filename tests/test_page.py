@@ -53,7 +53,7 @@ def button(page, name):
 
 def test_a_real_run_sorts_folds_and_filters_by_keyboard(show):
     page = show(ft.load(REAL_RUN))
-    assert names(page) == ["step", "assemble", "gram", "invert", "corner", "solve"]
+    assert names(page) == ["step", "assemble", "gram", "corner", "invert", "solve"]
     button(page, "device p50").press("Enter")
     assert names(page) == ["step", "assemble", "gram", "invert", "solve", "corner"]
     page.keyboard.press("Space")
@@ -136,3 +136,13 @@ def test_a_long_table_grows_as_it_is_read_and_sorts_as_a_whole(show, machine):
 def test_an_empty_snapshot_is_a_sentence(show):
     page = show(ft.merge())
     assert "Nothing was recorded." in page.inner_text("header") and page.inner_text("main") == ""
+
+
+def test_an_exact_region_opens_with_its_breakdown(show):
+    page = show(ft.load(REAL_RUN.with_stem("gemm_offload_exact")))
+    page.locator("#tree").get_by_role("button", name="gram", exact=True).click()
+    parts = page.locator(".breakdown .part").all_inner_texts()
+    assert ["copies to device, pageable", "1 × 33.6 MB"] in [
+        each.splitlines()[:2] for each in parts
+    ]
+    assert "~" not in page.locator("#tree").inner_text()

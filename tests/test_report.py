@@ -35,6 +35,11 @@ def test_the_readme_shows_the_report_of_the_saved_real_run():
     assert "\n".join(shown) in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
+def test_the_page_on_mode_exact_shows_the_report_of_its_real_run():
+    _, *shown, _ = text(ft.load(REAL_RUN.with_stem("gemm_offload_exact"))).split("\n\n")
+    assert "\n\n".join(shown) in (ROOT / "docs" / "exact-mode.md").read_text(encoding="utf-8")
+
+
 def test_names_stay_text_and_the_table_fits_100_columns(gpu):
     names = ["[bold]x[/bold]", "a\x1b[2Jb\nc\udc80", "矩阵" * 60 + "end", ":smile:"]
     for name in names:
@@ -118,7 +123,7 @@ def table_names(report):
 @pytest.mark.parametrize(
     ("flags", "names", "findings"),
     [
-        (["--flagged"], ["step > gram", "step > invert", "step > corner"], 3),
+        (["--flagged"], ["step > gram", "step > corner", "step > invert"], 3),
         (["--filter", "INV"], ["step > invert"], 1),
         (["--filter", "step/*e?t"], ["step > invert"], 1),
         (["--flagged", "--sort", "device"], ["step > gram", "step > invert", "step > corner"], 3),

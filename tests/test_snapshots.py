@@ -236,9 +236,10 @@ def test_a_bad_store_in_a_run_is_named_and_the_others_are_read(machine, capsys):
     assert calls(ft.load()) == {"x": 1} and "torn.store" in capsys.readouterr().err
 
 
-def test_a_version_1_file_from_a_real_gpu_opens_whole():
-    expected = json.loads((SAVED / "gemm_offload.json").read_text(encoding="utf-8"))
-    found = ft.load(SAVED / "gemm_offload.ftrace").to_dict()
+@pytest.mark.parametrize("run", ["gemm_offload", "gemm_offload_exact"])
+def test_a_version_1_file_from_a_real_gpu_opens_whole(run):
+    expected = json.loads((SAVED / f"{run}.json").read_text(encoding="utf-8"))
+    found = ft.load(SAVED / f"{run}.ftrace").to_dict()
     assert found["processes"] == expected["processes"]
     for region, saved in zip(found["regions"], expected["regions"], strict=True):
         assert {name: region[name] for name in saved} == saved

@@ -29,7 +29,7 @@ def run_starts(values: Integers) -> Integers:
 
 
 def combine_sparse(places: Integers, counts: Integers) -> tuple[Integers, Integers]:
-    """Like `combine`, for places that may lie far apart, and without sums that are not above zero."""
+    """Like `combine`, for places that may lie far apart. It keeps only sums above zero."""
     if places.max(initial=0) <= 0xFFFF:  # as in merging, where it is far quicker
         buckets, sums = combine(places.astype(np.uint16), counts)
         places = buckets.astype(np.int64)

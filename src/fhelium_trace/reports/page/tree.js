@@ -15,20 +15,20 @@ function isEstimate({ clocks: { host, device } }) {
 
 const COLUMNS = [
   { name: "region", value: (region) => region.name.toLowerCase(), ascends: true },
-  { name: "calls", width: 6.5, value: (region) => region.calls, text: WHOLE.format },
+  { name: "calls", width: 6, value: (region) => region.calls, text: WHOLE.format },
   { name: "share", width: 4.4, value: (region) => region.share, text: percent },
   { name: "self", width: 3.8, value: (region) => shareOfRun(region.self), text: percent },
-  { name: "host total", width: 9.5, value: figure("host", TOTAL), text: duration, bar: "host" },
+  { name: "host total", width: 8, value: figure("host", TOTAL), text: duration, bar: "host" },
   {
-    name: "device total", width: 9.5, value: deviceTotal, bar: "device",
+    name: "device total", width: 8, value: deviceTotal, bar: "device",
     text: (ns, region) => (isEstimate(region) ? "≈" : "") + duration(ns),
   },
   {
-    name: "GPU busy", width: 9.5, value: (region) => region.busy, bar: "busy",
+    name: "GPU busy", width: 8, value: (region) => region.busy, bar: "busy",
     text: (share, region) => (share == null ? "-" : `${region.busyMark}${Math.round(share * 100)}%`),
   },
-  { name: "host p50", width: 6, value: figure("host", P50), text: duration },
-  { name: "device p50", width: 7, value: figure("device", P50), text: duration },
+  { name: "host p50", width: 5.6, value: figure("host", P50), text: duration },
+  { name: "device p50", width: 6.6, value: figure("device", P50), text: duration },
   { name: "verdict", width: 9, value: (region) => region.stake, isWords: true },
 ];
 const ROWS_AT_ONCE = 100; // more are added as the end of the table comes into view
