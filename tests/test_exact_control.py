@@ -3,6 +3,7 @@
 import importlib.metadata
 import re
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -174,12 +175,16 @@ def test_the_twin_says_that_it_cannot(gpu):
 
 
 @native_only
-def test_without_a_driver_the_variable_gives_one_warning(python):
+def test_without_a_driver_there_is_one_warning(python, tmp_path):
     if driver.api_version():
         pytest.skip("needs a machine without an NVIDIA driver")
     result = python("with ft.timed_region('x'): pass", FHELIUM_TRACE_MODE="exact")
     assert result.stderr.count("because there is no NVIDIA driver") == 1
     assert "mode sampled" in result.stderr
+    (tmp_path / "plain.py").write_text("def f(): pass\nf()\n")
+    command = [sys.executable, "-m", "fhelium_trace", "run", "--mode=exact", tmp_path / "plain.py"]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert said.count("because there is no NVIDIA driver") == 1
 
 
 @native_only

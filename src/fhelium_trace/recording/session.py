@@ -72,6 +72,10 @@ class Session:
         return self.is_root and not self.is_guest
 
     @property
+    def _wants_exact(self) -> bool:
+        return self.settings.mode == "exact" and not self.is_supervisor
+
+    @property
     def has_own_output(self) -> bool:
         """Whether the program chose another directory than the one that it was handed."""
         handed = self._above and self._above.settings.directory()
@@ -85,7 +89,7 @@ class Session:
             thresholds.for_classing(self.settings.ratio, self.settings.gap_ms),
             thresholds.for_budget(self.settings.budget),
         )
-        self.exact.want(self.settings.mode == "exact" and not self.is_supervisor)
+        self.exact.want(self._wants_exact)
         if self._keeps_folder:
             output = self.settings.directory()
             self.folder = os.path.join(output or self._unsaved, self.run + directory.LIVE_SUFFIX)
@@ -199,7 +203,7 @@ class Session:
         """In the child: it joins the parent's run, with a recording of its own."""
         self.is_root = self.is_guest = False
         self._begin()
-        self.exact.want(self.settings.mode == "exact")
+        self.exact.want(self._wants_exact)
 
     def child_stores(self) -> list[str]:
         own = self._recording.file if self._recording else None
