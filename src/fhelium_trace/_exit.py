@@ -7,6 +7,10 @@ from .recording import backend, session
 from .runtime.alerts import warn_once
 from .runtime.thresholds import EXIT_WAIT_S
 
+# Saving gives up the GIL thousands of times, mostly in imports. Beside a busy daemon thread, getting
+# it back at Python's usual pace would hold the exit up for minutes.
+_SWITCH_INTERVAL_S = 2e-5
+
 
 def _died_of_ctrl_c() -> bool:
     traceback = getattr(sys, "last_traceback", None)
@@ -39,6 +43,8 @@ def _end() -> None:
     """Nothing that goes wrong here may change how the program ends."""
     current = session.current
     current.ended_ns = backend.core.now_ns()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(min(interval, _SWITCH_INTERVAL_S))
     try:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends the wait, not the report
             current.wait(EXIT_WAIT_S)
@@ -63,5 +69,6 @@ def _end() -> None:
     except Exception as error:
         warn_once("exit", f"the run could not be saved or reported: {error!r}")
     finally:
+        sys.setswitchinterval(interval)
         backend.core.stop()
         _keep_ctrl_c_status()
