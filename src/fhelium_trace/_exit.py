@@ -7,8 +7,8 @@ from .recording import backend, session
 from .runtime.alerts import warn_once
 from .runtime.thresholds import EXIT_WAIT_S
 
-# Saving gives up the GIL thousands of times, mostly in imports. Beside a busy daemon thread, getting
-# it back at Python's usual pace would hold the exit up for minutes.
+# Saving gives up the GIL thousands of times, mostly in imports. Beside a busy daemon thread,
+# getting it back at Python's usual pace would hold the exit up for minutes.
 _SWITCH_INTERVAL_S = 2e-5
 
 
