@@ -75,10 +75,11 @@ static void turn(void) {
 }
 
 /* In any other capture mode, CUPTI's own calls on this thread might break another's capture. */
-static int enter(void) {
+static int enter(bool starting) {
     int mode = CAPTURE_MODE_RELAXED;
     pthread_mutex_lock(&lock);
-    return cuda.loaded && cuda.exchange_capture_mode(&mode) == CUDA_SUCCESS ? mode : -1;
+    bool uses_driver = (starting || control_is_running()) && cuda.loaded;
+    return uses_driver && cuda.exchange_capture_mode(&mode) == CUDA_SUCCESS ? mode : -1;
 }
 
 static void leave(int mode) {
@@ -97,7 +98,7 @@ static void *run(void *unused) {
         else
             sem_wait(&fold_bell);
         if (control_is_running()) {
-            int mode = enter();
+            int mode = enter(false);
             turn();
             pause = pause_ns;
             leave(mode);
@@ -125,7 +126,7 @@ static int start(void) {
 }
 
 int control_start(void) {
-    int mode = enter(), error = control_is_running() ? 0 : start();
+    int mode = enter(true), error = control_is_running() ? 0 : start();
     if (!error) {
         control_state = TRACE_ON;
         sem_post(&fold_bell);
@@ -135,7 +136,7 @@ int control_start(void) {
 }
 
 void control_drain(void) {
-    int mode = enter();
+    int mode = enter(false);
     if (control_state == TRACE_ON) {
         control_state = TRACE_DRAINING;
         drain_until_ns = now_ns();
@@ -148,7 +149,7 @@ void control_drain(void) {
 void control_stop(void) {
     if (control_state == TRACE_OFF)
         return;
-    int mode = enter();
+    int mode = enter(false);
     turn(); /* so as not to stop another client's recording */
     if (control_is_running())
         finish(TRACE_OFF);
@@ -157,7 +158,7 @@ void control_stop(void) {
 }
 
 int64_t control_fold(Totals *totals) {
-    int mode = enter();
+    int mode = enter(false);
     turn();
     int64_t folded_ns = control_is_running() ? horizon_ns : INT64_MAX;
     *totals = fold_totals();
