@@ -44,6 +44,13 @@ def with_value(members, place, value):
     return zipped({**members, "manifest.json": text})
 
 
+def with_sum(members, table, column, value):
+    tables = next(iter(ft.snapshot()._run.regions.values())).tables.copy()
+    tables[table, column] = value
+    members = {**members, "tables.f64": tables.tobytes()}
+    return with_value(members, (*REGION, "tables"), [tables.shape[1]] * len(tables))
+
+
 def with_word(kind, series, word, value):
     """This process's store, with one word changed in a cell of its first region."""
     cells = list(map(bytearray, cells_of(session.current._recording.store.read())))
@@ -65,9 +72,7 @@ def with_word(kind, series, word, value):
         ((*PROCESS, "started"), "9999-01-01T00:00:00+00:00", "impossible settings or times"),
         ((*PROCESS, "wall_ms"), 5e-324, "impossible settings or times"),
         (("processes",), [], "no process"),
-        ((*REGION, "tables", Table.CALLS, Calls.FIRST_NS), 1e99, "sums are out of range"),
-        ((*REGION, "tables", GIVEN, Column.CALLS), 5e-324, "sums are out of range"),
-        ((*REGION, "tables", GIVEN, Column.HOST_NS), -1, "sums are out of range"),
+        ((*REGION, "tables", Table.CALLS), 0, "sums are damaged"),
         ((*REGION, "ranks"), [[0, 1, INFINITE, 0, 0]], "rank's sums"),
         (("version",), "\n" * 10_000, r"format version '(\\n){1,99}\\?\.\.\.$"),
     ],
@@ -76,6 +81,20 @@ def with_word(kind, series, word, value):
 def test_a_value_that_no_report_could_show_is_refused(members, load, place, value, cause):
     with pytest.raises(ValueError, match=f"bad: .*{cause}"):
         load(with_value(members, place, value))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        (Table.CALLS, Calls.FIRST_NS, 1e99),
+        (Table.CALLS, Calls.FIRST_NS, np.nan),
+        (GIVEN, Column.CALLS, 5e-324),
+        (GIVEN, Column.HOST_NS, -1),
+    ],
+)
+def test_a_sum_that_no_report_could_show_is_refused(members, load, change):
+    with pytest.raises(ValueError, match=r"bad: .*sums are out of range"):
+        load(with_sum(members, *change))
 
 
 def test_a_field_of_a_later_release_is_kept(members, load):
@@ -111,15 +130,13 @@ def test_a_maximum_beyond_any_duration_is_refused(members, load, ns):
 
 
 def test_a_file_that_asks_for_too_much_memory_is_named(members, load):
-    content = with_value(members, ("regions",), [0] * 10**6)
+    content = with_value(members, ("regions",), [{"tables": [0] * Table.COUNT}] * 200_000)
     with little_memory(), pytest.raises(ValueError, match=r"bad: .*too large for the memory"):
         load(content)
 
 
 def test_sums_that_were_read_ahead_of_their_call_give_no_evidence(members, load):
-    sums = [0] * Column.WATCHED_NS
-    sums[Column.WEIGHT_NS] = 1e9
-    snapshot = load(with_value(members, (*REGION, "tables", Table.EVIDENCE + Class.BACKLOG), sums))
+    snapshot = load(with_sum(members, Table.EVIDENCE + Class.BACKLOG, Column.WEIGHT_NS, 1e9))
     assert snapshot.region("x") == load(zipped(members)).region("x")
 
 

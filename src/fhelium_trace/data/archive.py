@@ -38,6 +38,17 @@ def _fill(tables: NDArray[np.float64], rows: list[list[float]]) -> NDArray[np.fl
     return tables
 
 
+def _region_tables(records: list[dict[str, Any]], content: bytes) -> NDArray[np.float64]:
+    """Those of all regions. As JSON, they would be a fifth of the cost of loading."""
+    lengths = np.array([record["tables"] for record in records], np.int64)
+    is_given = np.arange(WORDS) < lengths.reshape(len(records), Table.COUNT, 1)
+    tables, sums = np.zeros(is_given.shape), np.frombuffer(content, "<f8")
+    if len(sums) != np.count_nonzero(is_given):
+        raise ValueError("a region's sums are damaged")
+    tables[is_given] = sums
+    return checks.checked_tables(tables)
+
+
 def _activity_record(activity: ActivityData | None) -> dict[str, Any]:
     if activity is None:
         return {}
@@ -66,7 +77,12 @@ def _activity(owner: Mapping[str, Any]) -> ActivityData | None:
 
 
 def _members(run: RunData) -> dict[str, bytes]:
-    buckets, counts, windows = bytearray(), bytearray(), bytearray()
+    buckets, counts, windows, sums = bytearray(), bytearray(), bytearray(), list[float]()
+
+    def describe_tables(tables: NDArray[np.float64]) -> list[int]:
+        rows = _rows(tables)
+        sums.extend(value for row in rows for value in row)
+        return [len(row) for row in rows]
 
     def describe_timelines(timelines: Mapping[int, Timeline]) -> list[list[int]]:
         records = []
@@ -105,10 +121,10 @@ def _members(run: RunData) -> dict[str, bytes]:
             {
                 "path": identity.path,
                 "key": identity.key,
-                "tables": _rows(region.tables),
+                "tables": describe_tables(region.tables),
                 "histograms": describe(region.histograms),
                 "timelines": describe_timelines(region.timelines),
-                "ranks": [[rank, *sums] for rank, sums in region.by_rank.items()],
+                "ranks": [[rank, *own] for rank, own in region.by_rank.items()],
                 **_activity_record(region.activity),
             }
             for identity, region in run.regions.items()
@@ -118,6 +134,7 @@ def _members(run: RunData) -> dict[str, bytes]:
     name = next(n for n, kind in _COUNTS.items() if wide.max(initial=0) <= np.iinfo(kind).max)
     return {
         "manifest.json": json.dumps(manifest, allow_nan=False).encode(),
+        "tables.f64": np.array(sums, "<f8").tobytes(),
         "buckets.u16": bytes(buckets),
         name: wide.astype(_COUNTS[name]).tobytes(),
         "windows.bin": bytes(windows),
@@ -162,10 +179,11 @@ class _Arrays:
         self._starts, self._window_starts = [0], [0]
 
     def _next(self, starts: list[int], size: int, available: int) -> slice:
-        if not 0 < size <= available - starts[-1]:
+        start = starts[-1]
+        if not 0 < size <= available - start:
             raise ValueError("a histogram is damaged")
-        starts.append(starts[-1] + size)
-        return slice(starts[-2], starts[-1])
+        starts.append(start + size)
+        return slice(start, start + size)
 
     def histograms(self, records: list[dict[str, Any]]) -> Histograms:
         histograms = {}
@@ -188,7 +206,7 @@ class _Arrays:
         for series, windows, cells in records:
             heads = self._next(self._window_starts, int(windows), len(self._keys))
             part = self._next(self._starts, int(cells), len(self._buckets))
-            if int(self._buckets[part.stop - 1]) >> BUCKET_BITS != windows - 1:
+            if self._buckets.item(part.stop - 1) >> BUCKET_BITS != windows - 1:
                 raise ValueError("a time window is damaged")
             timelines[int(series)] = Timeline(
                 self._keys[heads], self._totals_ns[heads], self._buckets[part], self._counts[part]
@@ -213,7 +231,6 @@ def _ascend(values: NDArray[Any], starts: list[int]) -> bool:
 
 
 def _region(record: dict[str, Any], tables: NDArray[np.float64], arrays: _Arrays) -> RegionData:
-    _fill(tables, record["tables"])
     ranks = {int(r): (+a, +b, +c, +d) for r, a, b, c, d in record.get("ranks", ())}
     histograms = arrays.histograms(record["histograms"])
     timelines = arrays.timelines(record.get("timelines", ()))
@@ -226,15 +243,14 @@ def read_archive(file: BinaryIO) -> RunData:
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise ValueError("it is some other program's archive")
         checks.require_version(manifest["version"], VERSION)
+        tables = _region_tables(manifest["regions"], _member(archive, "tables.f64"))
         arrays = _Arrays(archive)
         calls = np.frombuffer(_member(archive, "calls.bin", optional=True), journal.CALL)
     costs = arrays.histograms(manifest["costs"])
-    tables = np.zeros((len(manifest["regions"]), Table.COUNT, WORDS))
     regions = {
         checks.checked_region_id(record): _region(record, own, arrays)
         for record, own in zip(manifest["regions"], tables, strict=True)
     }
-    checks.checked_tables(tables)
     arrays.check()
     processes = tuple(checks.checked_process(process) for process in manifest["processes"])
     return RunData(processes, regions, costs, journal.possible(calls), _activity(manifest))

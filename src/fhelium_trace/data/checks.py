@@ -1,5 +1,6 @@
 """What both file readers require of what they read. A failure is a ValueError or a TypeError."""
 
+import functools
 import json
 from collections.abc import Mapping
 from datetime import datetime
@@ -123,7 +124,12 @@ def checked_process(record: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def checked_region_id(record: Mapping[str, Any]) -> RegionId:
-    identity = RegionId(tuple(Label(*label) for label in record["path"]), record["key"])
+    return _region_id(tuple(map(tuple, record["path"])), record["key"])
+
+
+@functools.lru_cache(1024)  # each rank's file names the same regions
+def _region_id(path: tuple[tuple[str, ...], ...], key: str | None) -> RegionId:
+    identity = RegionId(tuple(Label(*label) for label in path), key)
     words = [word for label in identity.path for word in label]
     if not (
         0 < len(identity.path) <= GREATEST_DEPTH
