@@ -34,7 +34,10 @@ class Evidence(NamedTuple):
     @property
     def least_seen_ns(self) -> float:
         """Marker time from which a sign counts: a few samples, however much each stands for."""
-        return thresholds.SEEN_WORK_NS * max(1, self.calls / max(1, self.chosen))
+        least, most = (ns * max(1, self.calls / max(1, self.chosen)) for ns in thresholds.SAMPLE_NS)
+        return thresholds.SEEN_WORK_SAMPLES * min(
+            most, max(least, self.seen / max(1, self.samples))
+        )
 
     @property
     def covered(self) -> float:

@@ -45,8 +45,10 @@ AMPLE_SAMPLES = 30
 CONFIDENCE_Z = 1.96
 # An idle GPU reads as busy in under 1% of samples, so GPU work counts as seen from this share on,
 SEEN_WORK_SHARE = 0.02
-# and from this much in all, which is about three samples.
-SEEN_WORK_NS = 3e6
+# and from this many samples' worth in all.
+SEEN_WORK_SAMPLES = 3
+# A sample stands for about the first time while a region is watched closely, and later the second.
+SAMPLE_NS = (1e6, 8e6)
 # Stalls are a sign of copies from this share on. Allocations stall the marker too, but briefly.
 SEEN_STALL_SHARE = 0.1
 # Children explain a sign of an offload, or a finding, when they hold this much of it.

@@ -1,8 +1,11 @@
-/* Whether a call is timed on a device, and on which stream. */
+/* Whether a call is timed on a device, on which stream, and how closely it is watched. */
 #include "objects.h"
 
 #include "clock.h"
 #include "exact/bridge.h"
+
+/* A region's first 2,000 samples put its busy share within 0.02. So do those of one long call. */
+#define CLOSE_WATCH_NS (2 * SECOND)
 
 static uint64_t randomness = 0x2545f4914f6cdd1d;
 
@@ -55,4 +58,12 @@ int aim_at_entry(Call *call, const Site *site, int device, bool *chosen) {
     call->node->device = span->is_current && !span->stream ? span->device : NULL;
     call->node->thread = call->thread;
     return 0;
+}
+
+int64_t aim_close_watch(const Call *call) {
+    Node *node = call->node;
+    if (!node->first_timed_ns)
+        node->first_timed_ns = call->entered_ns;
+    bool is_new = call->entered_ns - node->first_timed_ns < CLOSE_WATCH_NS;
+    return is_new || !evidence_is_ample(&node->figures) ? call->entered_ns + CLOSE_WATCH_NS : 0;
 }

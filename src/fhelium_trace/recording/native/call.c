@@ -156,7 +156,8 @@ int call_enter(Region *region, int device) {
         exact_open(call, device == DEVICE_HOST);
     call->entered_ns = now_ns();
     run(call, call->entered_ns);
-    span_announce(span);
+    if (span->slot)
+        span_announce(span, aim_close_watch(call));
     if (began && !call->first && !site->sync)
         call->cost_ns = call->entered_ns - began + 1;
     return 0;

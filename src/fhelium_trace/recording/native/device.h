@@ -49,6 +49,10 @@ typedef struct {
     /* Written by the recording side. */
     atomic_int open[2]; /* timed calls on the default stream, and on others */
     atomic_int created; /* slots that have events */
+    /* The marker watches closely until that time, for the sake of open calls, and until the default
+     * stream's lane is resolved up to that place. */
+    _Atomic int64_t close_watch_ns;
+    _Atomic uint64_t close_watch_tail;
     Slot *free;
     Padding apart;
     /* Written by the resolver. */

@@ -4,7 +4,7 @@
 
 /* What the marker saw, as running sums. */
 typedef struct {
-    int64_t seen_ns, busy_ns, stalled_ns, samples;
+    int64_t seen_ns, busy_ns, stalled_ns, samples, long_stalls;
 } Tally;
 
 /* What the host knows of a call when it exits. */
@@ -27,6 +27,9 @@ typedef struct {
 /* `queued_ns` is negative when the call could not be placed on the host's clock. */
 void evidence_file(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally);
 void evidence_file_error(const Exit *exit);
+
+/* Whether the marker has told enough of this region to look less often. Needs no lock. */
+bool evidence_is_ample(const Figures *figures);
 
 void evidence_set_thresholds(Thresholds thresholds);
 Thresholds evidence_thresholds(void);

@@ -4,6 +4,8 @@
  * epoch tables, its Side and its Latest) is written with the GIL. The device side (all the rest) is
  * written with the lock of evidence.h. Whoever holds both sees a consistent store. */
 #pragma once
+#include <stdatomic.h>
+
 #include "journal.h"
 #include "timeline.h"
 
@@ -19,6 +21,7 @@ typedef struct {
 typedef struct {
     Store *store; /* borrowed: whoever owns the Figures keeps the store alive */
     uint32_t owner;
+    atomic_int samples; /* see evidence_is_ample() */
     Cell *tables[TABLE_COUNT];
     Histogram *histograms[SERIES_COUNT];
     Latest *latest;     /* borrowed like the store: the process's two */

@@ -15,6 +15,7 @@
 #define CHASED_STALL_NS (500 * MICROSECOND)
 #define CHASE_NS (250 * MICROSECOND)
 #define CHASED_STALLS 4
+#define WARY_NS (2 * SECOND)
 
 typedef enum { IDLE, BUSY, STALLED, FAILED } Answer;
 
@@ -26,6 +27,7 @@ static void remember(Marker *marker, int64_t from_ns, int64_t at_ns, Tally added
     total.busy_ns += added.busy_ns;
     total.stalled_ns += added.stalled_ns;
     total.samples += added.samples;
+    total.long_stalls += added.long_stalls;
     marker->history[marker->count++ % MARKER_HISTORY] = (MarkerEntry){from_ns, at_ns, total};
 }
 
@@ -54,7 +56,9 @@ static Answer ask(Marker *marker, int64_t look_ns, int64_t *asked_ns, int64_t *a
 }
 
 static void remember_stall(Marker *marker, int64_t from_ns, int64_t to_ns) {
-    remember(marker, from_ns, to_ns, (Tally){.stalled_ns = to_ns - from_ns});
+    int64_t ns = to_ns - from_ns;
+    remember(marker, from_ns, to_ns,
+             (Tally){.stalled_ns = ns, .long_stalls = ns >= CHASED_STALL_NS});
 }
 
 /* A copy back to pageable memory also stalls us while it merely waits for kernels, which would hide
@@ -75,7 +79,7 @@ static void chase(Marker *marker, int64_t look_ns) {
     }
 }
 
-void marker_sample(Marker *marker, int64_t round_trip_ns) {
+void marker_sample(Marker *marker, int64_t round_trip_ns, int turns) {
     if (!marker->stream && !(driver_ok(cuda.event_create(&marker->event, EVENT_NO_TIMING)) &&
                              driver_ok(cuda.stream_create(&marker->stream, STREAM_BLOCKING))))
         return;
@@ -85,14 +89,17 @@ void marker_sample(Marker *marker, int64_t round_trip_ns) {
     int64_t weight = asked - marker->previous_ns;
     if (weight > GREATEST_WEIGHT_NS)
         weight = GREATEST_WEIGHT_NS;
+    weight *= turns;
     marker->previous_ns = answer == STALLED ? answered : asked;
     if (answer != IDLE)
         marker->active_ns = answered;
     if (answer == STALLED) {
         remember(marker, asked, asked, (Tally){.stalled_ns = weight});
         remember_stall(marker, asked, answered);
-        if (answered - asked >= CHASED_STALL_NS)
+        if (answered - asked >= CHASED_STALL_NS) {
+            marker->wary_ns = answered + WARY_NS;
             chase(marker, look_ns);
+        }
     } else if (answer != FAILED) {
         Tally sample = {.seen_ns = weight, .busy_ns = answer == BUSY ? weight : 0, .samples = 1};
         remember(marker, answered, answered, sample);

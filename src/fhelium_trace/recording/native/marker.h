@@ -18,13 +18,14 @@ typedef struct {
     bool in_flight;
     int64_t previous_ns; /* when the previous turn ended */
     int64_t active_ns;   /* when it last saw anything but an idle stream */
+    int64_t wary_ns;     /* until when long stalls are likely, as it has met one */
     uint64_t count;
     MarkerEntry history[MARKER_HISTORY];
 } Marker;
 
-/* Take one sample, which stands for the time since the previous turn. `round_trip_ns` is how soon
- * an idle stream answers. */
-void marker_sample(Marker *marker, int64_t round_trip_ns);
+/* Take one sample, which stands for the time since the previous turn, `turns` times over.
+ * `round_trip_ns` is how soon an idle stream answers. */
+void marker_sample(Marker *marker, int64_t round_trip_ns, int turns);
 
 /* A turn on which there is nothing to watch. */
 void marker_skip(Marker *marker);

@@ -23,7 +23,7 @@ typedef struct {
     PyObject *children; /* dict: a Region's ident -> Node. Nodes of one path share it */
     PyObject *place;    /* the tree's own record */
     Figures figures;
-    int64_t entries, exits;
+    int64_t entries, exits, first_timed_ns;
     Pace pace;
     /* Where its latest call was, if that was on a default stream. See aim_as_before(). */
     Device *device;
@@ -125,6 +125,9 @@ PyObject *region_exit(Region *region, PyObject *const *args, Py_ssize_t count);
  * says whether `every` has chosen the call. */
 int aim(Call *call, Span *span, const Site *site, int device);
 int aim_at_entry(Call *call, const Site *site, int device, bool *chosen);
+
+/* aim.c. Until when a call that has just been entered wants the marker's every sample, or 0. */
+int64_t aim_close_watch(const Call *call);
 
 /* express.c */
 PyObject *express(PyObject *module, PyObject *wrapper);

@@ -13,6 +13,10 @@
 /* Turns come about 1,000 times a second, at uneven intervals so that they match no loop. */
 #define SHORTEST_PAUSE_NS (250 * MICROSECOND)
 #define PAUSE_SPREAD_NS (1400 * MICROSECOND)
+/* A sample holds the driver's lock. A launch that meets it goes to sleep, for tens of microseconds,
+ * which takes a launching thread up to 4% of its time. So unless a call wants close watch, only one
+ * turn in this many takes a sample. */
+#define THINNING 8
 /* Waking the thread costs the program a system call, so it lingers before it parks. */
 #define IDLE_TURNS 20
 #define PARKED_WITH_OPEN_CALLS_NS SECOND
@@ -81,6 +85,7 @@ static bool resolve(Device *device, Slot *slot) {
             tally.busy_ns -= slot->started_tally.busy_ns;
             tally.stalled_ns -= slot->started_tally.stalled_ns;
             tally.samples -= slot->started_tally.samples;
+            tally.long_stalls -= slot->started_tally.long_stalls;
         }
     } else if (anchor_is_coming(&device->anchor)) {
         return false;
@@ -119,9 +124,20 @@ static bool is_watched(Device *device) {
            (device->open[0] || lane_is_pending(device->lanes[0]));
 }
 
+/* How many turns this one's sample stands for, or 0 if it takes none. */
+static int turns_to_sample(Device *device) {
+    if (!is_watched(device))
+        return 0;
+    int64_t now = now_ns();
+    if (now < device->close_watch_ns || device->lanes[0]->head < device->close_watch_tail ||
+        now < device->marker.wary_ns)
+        return 1;
+    return next_random(&jitter) % THINNING ? 0 : THINNING;
+}
+
 static void serve(Device *device, bool sample) {
-    bool watched = sample && is_watched(device);
-    if (sample && !watched)
+    int turns = sample ? turns_to_sample(device) : 0;
+    if (sample && !turns)
         marker_skip(&device->marker);
     if (!has_open_calls(device) && !is_pending(device))
         return;
@@ -132,8 +148,8 @@ static void serve(Device *device, bool sample) {
         return;
     }
     bool relaxed = driver_ok(cuda.exchange_capture_mode(&mode));
-    if (relaxed && watched)
-        marker_sample(&device->marker, device->anchor.round_trip_ns);
+    if (relaxed && turns)
+        marker_sample(&device->marker, device->anchor.round_trip_ns, turns);
     if (!driver_failure() && anchor_renew(&device->anchor))
         place_long_calls(device);
     resolve_lanes(device);

@@ -149,10 +149,22 @@ void span_begin(Span *span, CUstream stream, bool wanted) {
     leave(visited);
 }
 
-void span_announce(Span *span) {
+void span_announce(Span *span, int64_t close_watch_ns) {
     static uint64_t tickets;
-    if (span->untimed == TIMED)
-        atomic_store_explicit(&span->slot->ticket, ++tickets, memory_order_release);
+    if (span->untimed != TIMED)
+        return;
+    atomic_store_explicit(&span->slot->ticket, ++tickets, memory_order_release);
+    if (span->watched && (span->close_watch_ns = close_watch_ns))
+        atomic_store_explicit(&span->device->close_watch_ns, close_watch_ns, memory_order_relaxed);
+}
+
+/* The call is now queued, and no longer among its lane's open ones. */
+static void hand_over_close_watch(const Span *span) {
+    int64_t until_ns = 0;
+    for (const Span *open = span->lane->open; open && !until_ns; open = open->older)
+        until_ns = open->close_watch_ns;
+    atomic_store_explicit(&span->device->close_watch_tail, span->lane->tail, memory_order_relaxed);
+    atomic_store_explicit(&span->device->close_watch_ns, until_ns, memory_order_release);
 }
 
 void span_end(Span *span) {
@@ -189,6 +201,8 @@ void span_release(Span *span, const Exit *exit) {
             span->slot->exit.call.gpu = span->device->ordinal;
             span->slot->exit.call.stream = (uintptr_t)span->stream;
             lane_append(lane, span->slot);
+            if (span->close_watch_ns)
+                hand_over_close_watch(span);
             resolver_wake();
         } else {
             device_put_slot(span->device, span->slot);

@@ -15,9 +15,10 @@ typedef struct Span {
     Lane *lane; /* set while the span is in that lane's list of open calls */
     struct Span *newer, *older;
     Slot *slot;
-    bool is_current; /* its context was the current one at entry */
-    bool tentative;  /* its thread had not used CUDA at entry */
-    bool watched;    /* the marker was running for it at entry */
+    int64_t close_watch_ns; /* until when it wants the marker's every sample, or 0 */
+    bool is_current;        /* its context was the current one at entry */
+    bool tentative;         /* its thread had not used CUDA at entry */
+    bool watched;           /* the marker was running for it at entry */
 } Span;
 
 /* Things to tell the user, as bits. The module collects them. */
@@ -33,8 +34,8 @@ void span_aim(Span *span, int ordinal, CUstream stream);
 /* Join `stream` and, if `wanted`, record the start event. */
 void span_begin(Span *span, CUstream stream, bool wanted);
 
-/* Publish the start event, once the entry time has been read. */
-void span_announce(Span *span);
+/* Publish the start event, once the entry time has been read, and set `close_watch_ns`. */
+void span_announce(Span *span, int64_t close_watch_ns);
 
 /* Record the end event, if the span is still being timed. */
 void span_end(Span *span);

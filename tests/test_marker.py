@@ -1,0 +1,81 @@
+"""How often the marker looks: closely while a region is little known, and seldom after that."""
+
+import pytest
+
+import fhelium_trace as ft
+from fhelium_trace.analysis import evidence
+
+pytestmark = pytest.mark.parametrize("recorder", ["native"])
+
+
+def loop(gpu, seconds, name="x", gpu_ms=2, cpu_ms=3):
+    for _ in range(round(seconds * 1e3 / (gpu_ms + cpu_ms))):
+        with ft.timed_region(name):
+            gpu.launch(gpu_ms)
+            gpu.synchronize()
+            gpu.cpu(cpu_ms)
+
+
+def during(gpu, work):
+    before = ft.snapshot()
+    work()
+    gpu.cpu(3)
+    return ft.snapshot().since(before)
+
+
+def samples(snapshot, name):
+    (region,) = (r for at, r in snapshot._run.regions.items() if at.path[-1].name == name)
+    return evidence.whole(region).samples
+
+
+def test_a_known_region_gets_an_eighth_of_the_samples_and_the_same_share(gpu):
+    with ft.timed_region("main"):
+        first, later = during(gpu, lambda: loop(gpu, 2)), during(gpu, lambda: loop(gpu, 8))
+    assert samples(first, "x") == pytest.approx(2100, rel=0.1)
+    assert samples(later, "x") == pytest.approx(1050, rel=0.15)
+    assert later.named("x").busy_share == pytest.approx(0.4, abs=0.04)
+    assert ft.snapshot(wait=True).region("main").busy_share == pytest.approx(0.4, abs=0.04)
+
+
+def test_closely_and_loosely_watched_stretches_weigh_by_their_time(gpu):
+    with ft.timed_region("x"):
+        gpu.launch(2000)
+        gpu.synchronize()
+        gpu.cpu(6000)
+    gpu.cpu(3)
+    assert ft.snapshot().region("x").busy_share == pytest.approx(0.25, abs=0.03)
+
+
+def test_a_short_rare_region_is_watched_closely_until_it_has_its_samples(gpu):
+    for _ in range(40):
+        loop(gpu, 0.2)
+        loop(gpu, 0.002, "rare", gpu_ms=1, cpu_ms=1)
+    gpu.cpu(3)
+    assert samples(ft.snapshot(), "rare") == pytest.approx(84, rel=0.2)
+    assert samples(ft.snapshot(), "x") < 3500
+
+
+def test_a_new_regions_work_is_watched_closely_after_it_has_returned(gpu):
+    with ft.timed_region("main"):
+        loop(gpu, 3)
+        with ft.timed_region("new"):
+            gpu.launch(200)
+        gpu.synchronize()
+    gpu.cpu(3)
+    assert samples(ft.snapshot(), "new") == pytest.approx(210, rel=0.15)
+
+
+@pytest.mark.parametrize(("calls", "offloads", "pause_ms"), [(20, 1, 2500), (1, 300, 0)])
+def test_kernels_between_long_copies_stay_visible(gpu, calls, offloads, pause_ms):
+    for _ in range(calls):
+        with ft.timed_region("x"):
+            for _ in range(offloads):
+                gpu.offload(upload_ms=3, kernel_ms=20, download_ms=1)
+        gpu.cpu(pause_ms + 3)
+    assert ft.snapshot().region("x").busy_share > 0.75
+
+
+@pytest.mark.parametrize("sample_ns", [1e6, 8e6])
+def test_one_stray_sample_is_no_sign_of_gpu_work(recorder, sample_ns):
+    calls = evidence.Evidence(calls=10, chosen=10, samples=20, seen=20 * sample_ns)
+    assert 2 * sample_ns < calls.least_seen_ns <= 3 * sample_ns
