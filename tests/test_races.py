@@ -3,6 +3,7 @@
 The counts are checked in every run. `make sanitize` also has ThreadSanitizer watch the same runs.
 """
 
+import ctypes
 import itertools
 import random
 import sys
@@ -142,3 +143,20 @@ def test_a_host_that_launches_and_sleeps_does_not_make_the_gpu_seem_idle(real_ti
     snapshot = ft.snapshot(wait=True)
     assert snapshot.region("asleep").verdict == "host-bound"
     assert snapshot.region("launching").verdict == "device-bound"
+
+
+def test_the_clock_that_cupti_is_given_agrees_with_the_hosts(real_time_gpu):
+    def read_it():
+        reading, previous = ctypes.c_uint64(), 0
+        for step in range(20_000):
+            before = time.monotonic_ns()
+            real_time_gpu.driver.cuptiGetTimestamp(ctypes.byref(reading))
+            assert max(previous, before - 1000) <= reading.value <= time.monotonic_ns() + 1000
+            previous = reading.value
+            if step % 2000 == 0:
+                time.sleep(0.003)
+
+    ft.configure(mode="exact")
+    with ThreadPoolExecutor(2) as pool:
+        for reader in [pool.submit(read_it) for _ in range(2)]:
+            reader.result()

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "../clock.h"
+#include "quick_clock.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
@@ -103,10 +104,6 @@ bool cupti_is_taken(void) {
     return result == RESULT_TAKEN;
 }
 
-static uint64_t our_clock(void) {
-    return now_ns();
-}
-
 static uint64_t default_clock(void) {
     return read_clock(CLOCK_REALTIME);
 }
@@ -139,7 +136,7 @@ int cupti_start(BufferRequest request, BufferReturn complete) {
     if (error || (error = cupti.set_buffers(request, complete)))
         return error;
     error = cupti.set_thread_ids(THREAD_ID_SYSTEM)
-                ?: cupti.set_clock(our_clock) ?: enable(call_kinds, COUNT(call_kinds));
+                ?: cupti.set_clock(quick_now_ns) ?: enable(call_kinds, COUNT(call_kinds));
     if (!error) {
         cupti.enable(RECORD_INTERNAL_LAUNCH); /* which is rare enough to do without */
         choose_functions(DOMAIN_DRIVER);
