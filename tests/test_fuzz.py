@@ -84,10 +84,10 @@ def corpus(traced, tmp_path, monkeypatch):
     for program in recordings(traced):
         ft.reset()
         ft.timed_region("first").__enter__()
-        history = [session.current._recording.store.read()]
+        history = [bytes(session.current._recording.store.read())]
         for _ in range(3):
             program()
-            history.append(session.current._recording.store.read())
+            history.append(bytes(session.current._recording.store.read()))
         corpus.histories.append(history)
         ranks = [ft.Snapshot(_as_rank(ft.snapshot()._run, rank)) for rank in range(2)]
         ft.merge(*ranks).save(saved)

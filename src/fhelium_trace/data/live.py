@@ -8,6 +8,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
+from mmap import mmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -147,7 +148,7 @@ def _times(table: NDArray[np.float64], age_ns: int) -> dict[str, float]:
 
 
 def read_store(
-    content: bytes, *, age_ns: int | None = None, process: dict[str, Any] | None = None
+    content: bytes | mmap, *, age_ns: int | None = None, process: dict[str, Any] | None = None
 ) -> RunData:
     """The store's own process passes its `age_ns` and a fresher `process` record.
 

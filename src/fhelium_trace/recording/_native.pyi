@@ -1,6 +1,7 @@
 """The native recorder, built from native/*.c. The package `twin` has the same names."""
 
 from collections.abc import Awaitable, Callable
+from mmap import mmap
 from typing import Any
 
 from typing_extensions import Self
@@ -19,7 +20,7 @@ class Store:
     def add_text(self, owner: int, text: bytes, /) -> None: ...
     def attach(self, path: str | None, /) -> None:
         """Move into the existing, empty file at `path`, or back into memory."""
-    def read(self) -> bytes:
+    def read(self) -> mmap:
         """A copy of the cells in which each region is consistent. Others record meanwhile."""
     def error(self) -> int:
         """The errno that made the store go on in memory when it had to grow, or 0."""

@@ -5,8 +5,15 @@
  * the names and the wall time that the regions refer to. */
 #include "objects.h"
 
-/* About a tenth of a millisecond of copying. */
-enum { SLICE_CELLS = 2048 };
+#include <sys/mman.h>
+
+#include "clock.h"
+
+/* About a third of a millisecond of copying. */
+enum { SLICE_CELLS = 4096 };
+/* If the GIL were taken back at once, a waiting thread would wake too late, and would also never
+ * wait long enough to ask for it. */
+#define HAND_OVER_NS (50 * MICROSECOND)
 
 /* Each owner's cells as a list through `before`, newest first. Index 0 is the header, and ends it.
  */
@@ -51,10 +58,34 @@ static bool copy_slices(Index *index, Store *store, Cell *copy) {
             copied += copy_owner(index, store, --left, copy);
         copy[0] = *cell_at(store->chunks, 0);
         evidence_unlock();
-        if (left)
-            PyEval_RestoreThread(PyEval_SaveThread());
+        if (left) {
+            PyThreadState *state = PyEval_SaveThread();
+            nanosleep(&(struct timespec){0, HAND_OVER_NS}, NULL);
+            PyEval_RestoreThread(state);
+        }
     }
     return fits;
+}
+
+/* Zeros, already paged in. Unlike bytes, a map is also freed without the GIL. */
+static PyObject *new_copy(size_t cells, Cell **start) {
+    PyObject *module = PyImport_ImportModule("mmap");
+    PyObject *map = module ? PyObject_CallMethod(module, "mmap", "ini", -1,
+                                                 (Py_ssize_t)(cells * CELL_BYTES), MAP_PRIVATE)
+                           : NULL;
+    Py_XDECREF(module);
+    Py_buffer view;
+    if (!map || PyObject_GetBuffer(map, &view, PyBUF_WRITABLE) < 0) {
+        Py_XDECREF(map);
+        return NULL;
+    }
+    *start = view.buf;
+    PyBuffer_Release(&view);
+    PyThreadState *state = cells > SLICE_CELLS ? PyEval_SaveThread() : NULL;
+    memset(*start, 0, cells * CELL_BYTES);
+    if (state)
+        PyEval_RestoreThread(state);
+    return map;
 }
 
 PyObject *store_read(StoreObject *store, PyObject *unused) {
@@ -62,21 +93,15 @@ PyObject *store_read(StoreObject *store, PyObject *unused) {
         size_t used = store_used(&store->cells);
         Index index = {.owners = store->regions + 1, .indexed = 1, .capacity = used + slack};
         index.newest = calloc(index.owners + index.capacity, sizeof *index.newest);
-        PyObject *bytes = index.newest
-                              ? PyBytes_FromStringAndSize(NULL, index.capacity * CELL_BYTES)
-                              : PyErr_NoMemory();
-        bool fits = false;
-        if (bytes) {
-            index.before = index.newest + index.owners;
-            PyThreadState *state = used > SLICE_CELLS ? PyEval_SaveThread() : NULL;
-            memset(PyBytes_AS_STRING(bytes), 0, index.capacity * CELL_BYTES);
-            if (state)
-                PyEval_RestoreThread(state);
-            fits = copy_slices(&index, &store->cells, (Cell *)PyBytes_AS_STRING(bytes));
-        }
+        if (!index.newest)
+            return PyErr_NoMemory();
+        index.before = index.newest + index.owners;
+        Cell *cells;
+        PyObject *copy = new_copy(index.capacity, &cells);
+        bool fits = copy && copy_slices(&index, &store->cells, cells);
         free(index.newest);
-        if (fits || !bytes)
-            return bytes;
-        Py_DECREF(bytes);
+        if (fits || !copy)
+            return copy;
+        Py_DECREF(copy);
     }
 }
