@@ -6,15 +6,11 @@ The host-only rows run first, before CUDA is started. The others need CuPy and a
 
 import argparse
 import contextlib
-import importlib
 import statistics
-import subprocess
 import sys
-import sysconfig
-import tempfile
 import time
-from pathlib import Path
 
+import c_peers
 import codetiming
 import torch
 import torch._dynamo  # most torch programs load it, and it makes a decorator's check dearer
@@ -147,20 +143,11 @@ def synchronizing(calls):
         time.perf_counter() - start
 
 
-def build_peers():
-    with tempfile.TemporaryDirectory() as folder:
-        source, include = Path(__file__).with_name("peers.c"), sysconfig.get_path("include")
-        command = ["cc", "-O2", "-shared", "-fPIC", f"-I{include}", source, "-ldl"]
-        subprocess.run([*command, "-o", f"{folder}/peers.so"], check=True)
-        sys.path.insert(0, folder)
-        return importlib.import_module("peers")
-
-
 def gpu_timers():
     import cupy
 
     torch.zeros(1, device="cuda")
-    peers = build_peers()
+    peers = c_peers.build()
     return {
         FLOOR: peers.bare_records,
         "C context manager, pooled events": reusing(peers.Timer()),

@@ -1,4 +1,4 @@
-/* The two C peers of overhead.py: bare event records, and the least that a C timer can do. */
+/* The two C peers: bare event records, and the least that a C timer can do. */
 #include <Python.h>
 #include <dlfcn.h>
 

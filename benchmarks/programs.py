@@ -1,12 +1,13 @@
 """What timing adds to real programs on a real GPU, beside the other ways to time them.
 
 All timers take turns in short blocks, in a random order, and each block is set against the bare one
-of its round. CUPTI slows a process for good, so its two users come last, in rounds of their own.
+of its round. The default mode comes first on its own, while its regions are new and closely
+watched. It then runs on, so that the other figures are those of a program that has been going for a
+while. CUPTI slows a process for good, so its two users come last, in rounds of their own.
 """
 
 import argparse
 import contextlib
-import copy
 import functools
 import math
 import random
@@ -14,6 +15,7 @@ import statistics
 import sys
 import time
 
+import c_peers
 import torch
 import workloads
 from targets import Targets, print_machine
@@ -30,13 +32,14 @@ LIMITS = {
     (SOLVER, DEFAULT): 0.01,
 }
 BLOCK_S = 0.008
+RUN_ON_S = {RESNET: 20}  # its shortest leaves take that long to get their samples
 
 
 class Bare:
     region = staticmethod(contextlib.nullcontext)
 
-    def time_module(self, name, module):
-        pass
+    def timing(self, name, module):
+        return contextlib.nullcontext()
 
     def block(self):
         ft.configure(mode="off")
@@ -46,14 +49,44 @@ class Bare:
         """Work that the timer has put off, and is charged for."""
 
 
-class Ours(Bare):
+class Wrapping(Bare):
+    """A timer that has `wrap`, and gives each module a `forward` of its own."""
+
+    @contextlib.contextmanager
+    def timing(self, name, module):
+        if (self, name) not in (made := vars(module).setdefault("wrappers", {})):
+            made[self, name] = self.wrap(name, module.forward)
+        module.forward = made[self, name]
+        yield
+        del module.forward
+
+
+class InC(Wrapping):
+    """The least that any timer of events can do: no clock, no histogram and no thread."""
+
+    def __init__(self):
+        self._timer = c_peers.build().Timer()
+
+    def region(self, name):
+        return self._timer
+
+    def wrap(self, name, forward):
+        timer = self._timer
+
+        def timed(*args, **kwargs):
+            with timer:
+                return forward(*args, **kwargs)
+
+        return timed
+
+
+class Ours(Wrapping):
     def __init__(self, mode, **options):
         self._mode, self._options = mode, options
         self.region = functools.partial(ft.timed_region, **options) if options else ft.timed_region
 
-    def time_module(self, name, module):
-        name += " auto" * bool(self._options)
-        module.forward = ft.timed(name, **self._options)(module.forward)
+    def wrap(self, name, forward):
+        return ft.timed(name + " auto" * bool(self._options), **self._options)(forward)
 
     def block(self):
         ft.configure(mode=self._mode)
@@ -69,9 +102,10 @@ class ByHand(Bare):
         yield
         self.end()
 
-    def time_module(self, name, module):
-        module.register_forward_pre_hook(self.begin)
-        module.register_forward_hook(self.end)
+    @contextlib.contextmanager
+    def timing(self, name, module):
+        with module.register_forward_pre_hook(self.begin), module.register_forward_hook(self.end):
+            yield
 
 
 class Events(ByHand):
@@ -110,52 +144,61 @@ class Profiler(Bare):
         return torch.profiler.profile()
 
 
-def with_modules(model, is_timed, make_step):
-    def prepare(timer):
-        own = copy.deepcopy(model)
-        for name, module in own.named_modules():
-            if is_timed(module):
-                timer.time_module(name, module)
-        return make_step(own)
+class Program:
+    """All timers get the same model: copies of one differ in speed by a few percent."""
 
-    return prepare
+    def __init__(self, step, model=None, is_timed=None):
+        self.step = step
+        self._modules = (
+            [each for each in model.named_modules() if is_timed(each[1])] if model else []
+        )
+
+    @contextlib.contextmanager
+    def timed_by(self, timer):
+        with contextlib.ExitStack() as stack:
+            for name, module in self._modules:
+                stack.enter_context(timer.timing(name, module))
+            stack.enter_context(timer.block())
+            yield functools.partial(self.step, timer.region)
 
 
 def make_programs():
-    """For each, a function from a timer to a step."""
-    training, solver = workloads.training_step(), workloads.solver_step()
+    resnet, gpt2 = workloads.resnet(), workloads.gpt2()
     return {
-        RESNET: with_modules(
-            workloads.resnet(), lambda module: not [*module.children()], workloads.inference_step
+        RESNET: Program(
+            workloads.inference_step(resnet), resnet, lambda module: not [*module.children()]
         ),
-        "GPT-2 decoding": with_modules(
-            workloads.gpt2(),
-            lambda module: type(module).__name__ == "GPT2Block",
-            workloads.decoding_step,
+        "GPT-2 decoding": Program(
+            workloads.decoding_step(gpt2), gpt2, lambda module: type(module).__name__ == "GPT2Block"
         ),
-        TRAINING: lambda timer: training,
-        SOLVER: lambda timer: solver,
+        TRAINING: Program(workloads.training_step()),
+        SOLVER: Program(workloads.solver_step()),
     }
 
 
-def take_turns(prepare, timers, seconds):
+def run_on(program, timer, seconds):
+    with program.timed_by(timer) as step:
+        until = time.perf_counter() + seconds
+        while time.perf_counter() < until:
+            step()
+
+
+def take_turns(program, timers, seconds):
     """Each timer's seconds a step, round by round."""
-    steps = {name: prepare(timer) for name, timer in timers.items()}
     times, shuffle = {name: [] for name in timers}, random.Random(0).shuffle
     order, repeats, spent, began = list(timers), 1, 0.0, time.perf_counter()
-    ft.reset()
     while len(times[BARE]) < 8 or time.perf_counter() - began < seconds:
         shuffle(order)
         for name in order:
-            timer, step = timers[name], steps[name]
-            with timer.block():
+            timer = timers[name]
+            with program.timed_by(timer) as step:
                 entered = time.perf_counter()
                 if repeats > 1:  # the switch has emptied the caches, which a short step would feel
-                    step(timer.region)
+                    step()
                     timer.settle()
                 start = time.perf_counter()
                 for _ in range(repeats):
-                    step(timer.region)
+                    step()
                 timer.settle()
                 times[name].append((time.perf_counter() - start) / repeats)
                 spent += (time.perf_counter() - entered) * (name == AUTO)
@@ -197,14 +240,21 @@ def main():
         "events": Ours("events"),
         DEFAULT: Ours("sampled"),
         AUTO: Ours("sampled", every="auto"),
+        "pooled events in C": InC(),
         "event hooks": Events(),
         "sync timer": Synchronizing(),
     }
     on_cupti = {BARE: Bare(), "exact": Ours("exact"), "torch.profiler": Profiler()}
-    for group, share in ((timers, 0.8), (on_cupti, 0.2)):
-        for title, prepare in programs.items():
-            show(title, take_turns(prepare, group, share * seconds), targets)
-    ft.reset()
+    at_first = {BARE: Bare(), "sampled, at first": timers[DEFAULT]}
+    for title, program in programs.items():
+        run_on(program, Bare(), 0.2)
+        show(title, take_turns(program, at_first, 2), targets)
+        run_on(program, timers[DEFAULT], RUN_ON_S.get(title, 1))
+        show(title, take_turns(program, timers, 0.85 * seconds), targets)
+        ft.reset()
+    for title, program in programs.items():
+        show(title, take_turns(program, on_cupti, 0.15 * seconds), targets)
+        ft.reset()
     return targets.status
 
 
