@@ -162,9 +162,19 @@ def traced(gpu, standin_library, monkeypatch):
     return Traced(gpu)
 
 
+@pytest.fixture(params=["listener", "records"])
+def calls_from(request):
+    """Where mode `exact` gets the host's calls. Parametrize it to choose one."""
+    return request.param
+
+
 @pytest.fixture
-def exact(traced):
+def exact(traced, calls_from, monkeypatch):
     """The same, in mode `exact`."""
+    if calls_from == "records":
+        traced.leave_subscribed()
+        torch_hooks.install(lambda is_on: None)
+        monkeypatch.setattr(torch_hooks, "profiler_has_run", True)
     ft.configure(mode="exact")
     return traced
 

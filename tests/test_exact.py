@@ -266,7 +266,7 @@ def test_a_call_is_counted_only_once_its_work_has_finished(exact):
     assert kernel_ms(finished(exact)) == {"x": 200}
 
 
-def test_a_thread_whose_correlation_is_stuck_still_gets_each_launch(exact, monkeypatch):
+def test_a_thread_whose_correlation_is_stuck_gets_each_launch_or_none(exact, monkeypatch):
     monkeypatch.setattr(exact.driver, "standin_correlation", lambda: 10**9)
     exact.launch(0.001)
     for call in range(3000):  # several buffers, with their borders anywhere
@@ -277,6 +277,7 @@ def test_a_thread_whose_correlation_is_stuck_still_gets_each_launch(exact, monke
     assert kernel_ms(finished(exact)) == {"x0": 0.001, "x1": 0.002}
 
 
+@pytest.mark.parametrize("calls_from", ["records"])
 def test_calls_that_have_lost_their_start_still_place_work_but_time_no_wait(exact, monkeypatch):
     record = exact.driver.standin_call
     monkeypatch.setattr(exact.driver, "standin_call", lambda name, _, *rest: record(name, 0, *rest))

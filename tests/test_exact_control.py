@@ -92,11 +92,11 @@ def test_it_starts_when_the_program_has_started_cuda_and_not_in_a_capture(
 
 
 @native_only
-def test_it_gives_way_to_torchs_profiler_and_resumes(exact):
+def test_it_gives_way_to_torchs_profiler_and_resumes(exact, calls_from):
     call(exact, 1)
     with ft.timed_region("around"), torch.profiler.profile():
         assert not exact.is_recording
-        exact.driver.standin_other_client(True)
+        assert exact.driver.standin_other_client(calls_from == "listener") == 0
         call(exact, 50)
     call(exact, 3)
     assert (seen(), seen("around")) == ((2, 2), None)
@@ -188,16 +188,24 @@ def test_without_a_driver_there_is_one_warning(python, tmp_path):
 
 
 @native_only
-@pytest.mark.parametrize("subscribes", [True, False])
-def test_a_client_that_takes_over_later_is_left_alone_and_no_call_seems_empty(exact, subscribes):
+@pytest.mark.parametrize("calls_from", ["listener"])
+def test_a_client_that_asks_is_refused_only_while_the_mode_is_on(exact):
+    assert exact.driver.standin_other_client(True) != 0
+    call(exact)
+    ft.configure(mode="sampled")
+    assert seen() == (1, 1) and exact.driver.standin_other_client(True) == 0
+
+
+@native_only
+def test_a_client_that_takes_over_unasked_is_left_alone_and_no_call_seems_empty(exact):
     call(exact)
     assert seen() == (1, 1)
-    exact.driver.standin_other_client(subscribes)
+    exact.driver.standin_other_client(False)
     with pytest.warns(RuntimeWarning, match="another profiler has taken CUPTI over"):
         for _ in range(3):
             call(exact)
             ft.snapshot()
-            exact.jump(0 if subscribes else 20_000)  # one that does not is noticed late
+            exact.jump(20_000)
     ft.configure(mode="sampled")
     assert seen() == (1, 1) and exact.is_recording
 

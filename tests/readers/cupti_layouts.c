@@ -44,6 +44,12 @@ FIELD(ApiRecord, function, CUpti_ActivityAPI, cbid);
 FIELD(ApiRecord, thread, CUpti_ActivityAPI, threadId);
 FIELD(ApiRecord, correlation, CUpti_ActivityAPI, correlationId);
 
+FIELD(CallbackData, site, CUpti_CallbackData, callbackSite);
+FIELD(CallbackData, correlation, CUpti_CallbackData, correlationId);
+
+SAME(SITE_ENTRY, CUPTI_API_ENTER);
+SAME(SITE_EXIT, CUPTI_API_EXIT);
+SAME(RECORD_DEVICE, CUPTI_ACTIVITY_KIND_DEVICE);
 SAME(RESULT_TAKEN, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
 SAME(DOMAIN_DRIVER, CUPTI_CB_DOMAIN_DRIVER_API);
 SAME(DOMAIN_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API);

@@ -17,7 +17,7 @@ int64_t standin_now(void);
 
 static const char *const functions[] = {
     NULL,
-    "cuDriverGetVersion",
+    "cuLaunchKernel",
     "cudaLaunchKernel_v7000",
     "cudaGraphLaunch_v10000",
     "cudaMemcpyAsync_v3020",
@@ -39,7 +39,8 @@ typedef struct {
 static struct {
     BufferRequest request;
     BufferReturn complete;
-    bool kinds[64], muted[FUNCTIONS], subscribed, refuses;
+    bool kinds[64], muted[FUNCTIONS], called_back[FUNCTIONS], subscribed, refuses;
+    Callback callback;
     uint64_t (*clock)(void);
     int thread_ids, count;
     uint32_t correlation;
@@ -113,13 +114,19 @@ int cuptiGetVersion(uint32_t *version) {
     return 0;
 }
 
-int cuptiSubscribe(void **subscriber, void *callback, void *data) {
-    LOCKED(bool taken = state.subscribed; state.subscribed = true);
+int cuptiSubscribe(void **subscriber, Callback callback, void *data) {
+    LOCKED(bool taken = state.subscribed; state.subscribed = true;
+           if (!taken) state.callback = callback);
     return taken ? RESULT_TAKEN : 0;
 }
 
 int cuptiUnsubscribe(void *subscriber) {
-    LOCKED(state.subscribed = false);
+    LOCKED(state.subscribed = false; memset(state.called_back, 0, sizeof state.called_back));
+    return 0;
+}
+
+int cuptiEnableCallback(uint32_t on, void *subscriber, int domain, uint32_t function) {
+    LOCKED(state.called_back[function] = on);
     return 0;
 }
 
@@ -151,10 +158,15 @@ int cuptiActivityRegisterCallbacks(BufferRequest request, BufferReturn complete)
 }
 
 int cuptiActivityEnable(int kind) {
-    if (state.refuses && kind == RECORD_RUNTIME)
+    if (state.refuses && kind == RECORD_KERNEL)
         return 35;
     LOCKED(state.kinds[kind] = true;
            memset(state.muted, 0, kind == RECORD_RUNTIME ? sizeof state.muted : 0));
+    return 0;
+}
+
+int cuptiActivityEnableAndDump(uint32_t kind) {
+    LOCKED(state.kinds[kind] = true; add(&kind, sizeof kind, 0));
     return 0;
 }
 
@@ -200,18 +212,31 @@ uint32_t standin_correlation(void) {
     return next;
 }
 
-uint32_t standin_call(const char *name, int64_t start, int64_t end, uint32_t correlation) {
+static uint32_t function_named(const char *name) {
     uint32_t function = 1;
     while (strncmp(functions[function], name, strlen(name)))
         function++;
+    return function;
+}
+
+void standin_call_back(const char *name, uint32_t site, uint32_t correlation) {
+    uint32_t function = function_named(name);
+    LOCKED(Callback callback = state.called_back[function] ? state.callback : NULL);
+    if (callback)
+        callback(NULL, domain_of(function), function,
+                 &(CallbackData){site, .correlation = correlation});
+}
+
+void standin_call(const char *name, int64_t start, int64_t end, uint32_t correlation) {
+    standin_call_back(name, SITE_EXIT, correlation);
+    uint32_t function = function_named(name);
     ApiRecord record = {domain_of(function) == DOMAIN_DRIVER ? RECORD_DRIVER : RECORD_RUNTIME,
-                        function, start, end, .correlation = correlation ?: standin_correlation()};
+                        function, start, end, .correlation = correlation};
     pthread_mutex_lock(&lock);
     record.thread = state.thread_ids == THREAD_ID_SYSTEM ? gettid() : (uint32_t)pthread_self();
     if (!state.muted[function])
         add(&record, sizeof record, 0);
     pthread_mutex_unlock(&lock);
-    return record.correlation;
 }
 
 /* `name` must live for good, as CUPTI's do. */
@@ -264,11 +289,13 @@ static void lend(uint8_t **bytes, size_t *size, size_t *most) {
 static void receive(void *context, uint32_t stream, uint8_t *bytes, size_t size, size_t used) {
 }
 
-/* Another profiler begins to record kernels. */
-void standin_other_client(int subscribes) {
-    LOCKED(state.subscribed |= subscribes);
+/* Another profiler begins to record kernels, unless it asks for the subscription and is refused. */
+int standin_other_client(int subscribes) {
+    void *subscriber;
+    if (subscribes && cuptiSubscribe(&subscriber, NULL, NULL))
+        return RESULT_TAKEN;
     cuptiActivityRegisterCallbacks(lend, receive);
-    cuptiActivityEnable(RECORD_KERNEL);
+    return cuptiActivityEnable(RECORD_KERNEL);
 }
 
 /* As bits. */

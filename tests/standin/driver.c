@@ -130,11 +130,8 @@ int cuInit(unsigned flags) {
 }
 
 void cupti_reset(void);
-uint32_t standin_call(const char *function, int64_t start, int64_t end, uint32_t correlation);
 
 int cuDriverGetVersion(int *version) {
-    int64_t now = standin_now();
-    standin_call(__func__, now, now, 0);
     *version = 12040;
     return 0;
 }

@@ -34,6 +34,7 @@ class Traced:
     @contextmanager
     def calling(self, function):
         start, correlation = self.now(), self.driver.standin_correlation()
+        self.driver.standin_call_back(function.encode(), 0, correlation)
         yield correlation
         self.driver.standin_call(function.encode(), start, self.now(), correlation)
 
@@ -51,6 +52,8 @@ class Traced:
                 self.driver.standin_kernel(_lasting(name), *self._queue(ms, stream), correlation)
             if self._core:
                 self.jump(0.01)
+            for site in (0, 1) if function == "cudaLaunchKernel" else ():
+                self.driver.standin_call_back(b"cuLaunchKernel", site, correlation)
 
     def copy(self, ms, size, direction, *, pinned=False, stream=None):
         function = "cudaMemsetAsync" if direction == "memset" else "cudaMemcpyAsync"
@@ -68,6 +71,10 @@ class Traced:
     def spend(self, function, ms):
         with self.calling(function):
             self.cpu(ms)
+
+    def leave_subscribed(self):
+        """As torch's profiler does."""
+        assert self.driver.cuptiSubscribe(None, None, None) == 0
 
     @property
     def is_recording(self):

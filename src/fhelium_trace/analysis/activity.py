@@ -34,8 +34,8 @@ class Seen(NamedTuple):
     other_stream: float  # work on streams that the events are not on
     transfer: float  # copies to, from or between devices, on the clock that read more
     launch_calls: float  # host calls that queued work and did not block,
-    launch_call: float  # their own time,
-    launching: float  # and that with the short gaps between them
+    overhead: float  # an estimate of what this mode added to them,
+    launching: float  # and their time, with the short gaps between them
     blocked: float  # the union of the waits, allocations and loading
     waits: float
     wait: float
@@ -57,10 +57,6 @@ class Seen(NamedTuple):
     @property
     def busy_share(self) -> float | None:
         return min(1.0, max(0.0, self.busy / self.span)) if self.span > 0 else None
-
-    @property
-    def overhead(self) -> float:
-        return thresholds.EXACT_COST_SHARE * self.launch_call
 
 
 def summed(rows: NDArray[np.float64]) -> Seen:

@@ -68,9 +68,6 @@ ALIKE_RATIO = 2.0
 NAMED_PART_SHARE = 0.25
 # Below this size, a copy takes about as long as an empty one.
 SMALL_COPY_BYTES = 64 * 1024
-# What mode exact adds to a launch, as a share of the launching call's time as CUPTI records it, so
-# that the estimate follows the host's speed. benchmarks/exact_costs.py measures it.
-EXACT_COST_SHARE = 0.7
 # A rank this much slower than the median one is beyond the spread of healthy machines,
 STRAGGLER_RATIO = 1.25
 # and is worth naming if that costs this share of the run.

@@ -23,7 +23,7 @@ sem_t fold_bell;
 /* Held for a whole turn, CUPTI calls included. It guards all of this folder that does not say
  * otherwise. The lock of evidence.h is taken inside it, and the GIL never. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool was_started, was_free, has_thread;
+static bool was_started, has_thread;
 static int64_t horizon_ns, drain_until_ns, pause_ns;
 static int silent_turns;
 
@@ -32,25 +32,25 @@ static void finish(TraceState state) {
         cupti_stop();
         fold(inbox_take(INT64_MAX));
     }
+    cupti_release();
     fold_forget();
     inbox_clear();
     control_state = state;
 }
 
 /* Nothing tells us when another client registers its own buffers, and then calls would seem to
- * launch nothing. So each turn makes one recorded call, the canary, and expects its record. It may
+ * launch nothing. So each turn has CUPTI make one record, the canary, and expects it. It may
  * be late, behind unfinished work in the same buffer. */
 static bool is_lost(const Delivery *delivery, bool forced) {
     silent_turns = delivery->canary ? 0 : silent_turns + 1;
-    return silent_turns && ((forced && !delivery->complete) || (was_free && cupti_is_taken()) ||
+    return silent_turns && ((forced && !delivery->complete) ||
                             (delivery->complete && !delivery->dropped && silent_turns > 1));
 }
 
 static void turn(void) {
     if (!control_is_running())
         return;
-    int version;
-    cuda.version(&version);
+    cupti_send_canary();
     int64_t now = now_ns();
     bool forced = now - horizon_ns > LONGEST_LAG_NS + IDLE_PAUSE_NS || driver_failure();
     cupti.flush(0);
@@ -58,14 +58,17 @@ static void turn(void) {
     if ((forced &= !delivery.complete)) {
         fold(delivery);
         cupti.flush(FLUSH_FORCED);
-        bool canary = delivery.canary;
+        Delivery first = delivery;
         delivery = inbox_take(now);
-        delivery.canary |= canary;
+        delivery.canary |= first.canary;
+        delivery.is_stuck |= first.is_stuck;
     }
     if (is_lost(&delivery, forced)) {
         finish(TRACE_LOST);
         return;
     }
+    if (delivery.is_stuck)
+        cupti_record_calls();
     bool idle = !delivery.count && delivery.complete && !trail_peek();
     pause_ns = !idle ? BUSY_PAUSE_NS : 2 * pause_ns < IDLE_PAUSE_NS ? 2 * pause_ns : IDLE_PAUSE_NS;
     fold(delivery);
@@ -111,7 +114,6 @@ static int start(void) {
     if (!was_started)
         sem_init(&fold_bell, 0, 0);
     fold_forget();
-    was_free = !cupti_is_taken();
     int error = trail_prepare() ? cupti_start(inbox_lend, inbox_receive) : OUT_OF_MEMORY;
     if (!was_started) /* registered after CUPTI's own exit handlers, so it runs before them */
         atexit(control_stop);

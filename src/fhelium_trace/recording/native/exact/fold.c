@@ -10,6 +10,11 @@
 /* A launch that takes longer was loading its kernel, or waiting. */
 #define LONGEST_LAUNCH_NS (40 * MICROSECOND)
 
+/* What this mode adds to a launch, as a share of the launching call's recorded time, so that the
+ * estimate follows the host's speed. benchmarks/exact_costs.py measures both. */
+#define HEARD_COST_SHARE 0.45
+#define RECORDED_COST_SHARE 0.7
+
 static Scope accounts[ACCOUNT_COUNT]; /* the process's, since they were last filed */
 static Step beginning;                /* says where they are filed */
 static Totals totals;
@@ -90,7 +95,8 @@ static void add_host_call(Scope *scope, const Launch *launch) {
         int64_t own_ns = earlier(length(call), LONGEST_LAUNCH_NS);
         int64_t since_ns = later(0, call->end_ns - scope->launched_ns); /* threads overlap */
         sums[ACTIVITY_LAUNCH_CALLS] += 1;
-        sums[ACTIVITY_LAUNCH_CALL_NS] += own_ns;
+        sums[ACTIVITY_OVERHEAD_NS] +=
+            own_ns * (call->heard ? HEARD_COST_SHARE : RECORDED_COST_SHARE);
         sums[ACTIVITY_LAUNCHING_NS] += since_ns <= limits.launch_gap_ns ? since_ns : own_ns;
         scope->launched_ns = call->end_ns;
     }
@@ -203,7 +209,7 @@ static void follow_before(int64_t time_ns) {
 
 void fold(Delivery delivery) {
     limits = evidence_thresholds();
-    if (delivery.dropped || delivery.has_orphans ||
+    if (delivery.dropped || delivery.has_orphans || delivery.is_stuck ||
         (delivery.complete && !delivery.canary && delivery.horizon_ns < INT64_MAX))
         spoiled_until_ns = now_ns(); /* records are missing, and nobody knows whose */
     for (const Item *item = delivery.items, *end = item + delivery.count; item < end;) {

@@ -6,6 +6,7 @@
 
 #include "../clock.h"
 #include "../layout.h"
+#include "listener.h"
 #include "names.h"
 
 /* CUPTI clears a buffer on the launching thread, so a large one is a long pause, and small ones
@@ -39,6 +40,7 @@ static int back;
 
 static Item *items;
 static size_t count, capacity, taken;
+static int64_t stuck_ns; /* when the listener last met a stuck thread, while that still matters */
 
 void inbox_lend(uint8_t **bytes, size_t *size, size_t *most_records) {
     *bytes = NULL;
@@ -143,6 +145,8 @@ static Item read_record(const void *record) {
     case RECORD_RUNTIME:
     case RECORD_INTERNAL_LAUNCH:
         return host_call(cupti_role(call), call->start, call->end, call->thread, call->correlation);
+    case RECORD_DEVICE:
+        return (Item){.kind = ROLE_CANARY};
     case RECORD_OVERHEAD:
         return read_overhead(record);
     }
@@ -192,6 +196,20 @@ static void read_buffers(Delivery *delivery) {
         pthread_mutex_lock(&lock);
         arrived[index]->state = SPARE;
         pthread_mutex_unlock(&lock);
+    }
+}
+
+static void read_listener(Delivery *delivery) {
+    Heard heard = listener_take();
+    delivery->dropped += heard.dropped;
+    if (heard.is_stuck)
+        stuck_ns = now_ns();
+    delivery->is_stuck = stuck_ns;
+    for (const ApiRecord *call = heard.calls; call < heard.calls + heard.count; call++) {
+        Item item =
+            host_call(cupti_role(call), call->start, call->end, call->thread, call->correlation);
+        item.heard = true;
+        delivery->dropped += !append(item);
     }
 }
 
@@ -248,12 +266,22 @@ static bool has_orphans(int64_t horizon_ns) {
     return orphans >= MANY_ORPHANS;
 }
 
+/* The listener's calls have no order among the records, so a stuck thread's work finds none of
+ * them, and may yet be joined to a later call. */
+static bool all_work_is_joined(void) {
+    for (const Item *item = items; item < items + count; item++)
+        if (item->kind >= WORK_KERNEL && !item->thread)
+            return false;
+    return true;
+}
+
 Delivery inbox_take(int64_t flushed_ns) {
     if (taken)
         memmove(items, items + taken, (count -= taken) * sizeof *items);
     size_t dropped = 0, waiting = count;
     Delivery delivery = {.horizon_ns = flushed_ns, .complete = true};
     read_buffers(&delivery);
+    read_listener(&delivery);
     if (cupti.dropped(NULL, 0, &dropped) == RESULT_OK)
         delivery.dropped += dropped;
     if (count > waiting)
@@ -261,6 +289,8 @@ Delivery inbox_take(int64_t flushed_ns) {
     for (taken = 0; taken < count && items[taken].at_ns <= delivery.horizon_ns;)
         taken++;
     delivery.has_orphans = has_orphans(delivery.horizon_ns);
+    if (stuck_ns && delivery.horizon_ns > stuck_ns && all_work_is_joined())
+        stuck_ns = 0;
     delivery.items = items;
     delivery.count = taken;
     return delivery;
@@ -278,9 +308,10 @@ void inbox_clear(void) {
     pthread_mutex_unlock(&lock);
     free(items);
     items = NULL;
-    count = capacity = taken = 0;
+    count = capacity = taken = stuck_ns = 0;
 }
 
 void inbox_after_fork_in_child(void) {
     pthread_mutex_init(&lock, NULL);
+    listener_after_fork_in_child();
 }

@@ -22,6 +22,7 @@ typedef struct {
     uint32_t correlation;     /* shared by a host call and its work; 0 if it launches none */
     uint32_t thread;          /* 0 for work whose host call is not known */
     uint8_t kind, route;
+    bool heard;   /* a host call that came from the listener */
     bool untimed; /* a host call whose start is not known, and is given as its end */
 } Item;
 
@@ -31,6 +32,7 @@ typedef struct {
     int64_t horizon_ns;
     uint64_t dropped; /* records lost since the last take */
     bool has_orphans; /* many kernels have come without their host calls */
+    bool is_stuck;    /* the listener has met a stuck thread, whose work may be misplaced */
     bool canary;      /* one has come back */
     bool complete;    /* no buffer is out */
 } Delivery;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "../clock.h"
+#include "listener.h"
 #include "quick_clock.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -15,9 +16,12 @@ enum { OLDEST_VERSION = 18, FIRST_UNKNOWN_VERSION = 140000 };
 Cupti cupti;
 static uint8_t roles[3][MOST_FUNCTIONS]; /* by domain and function */
 static int former_thread_ids;
+static void *subscriber;
+static bool is_subscribed, shuns_listener;
 
-static const int call_kinds[] = {RECORD_DRIVER, RECORD_RUNTIME, RECORD_OVERHEAD};
-static const int work_kinds[] = {RECORD_KERNEL, RECORD_COPY, RECORD_MEMSET, RECORD_PEER_COPY};
+static const int call_kinds[] = {RECORD_DRIVER, RECORD_RUNTIME};
+static const int work_kinds[] = {RECORD_OVERHEAD, RECORD_KERNEL, RECORD_COPY, RECORD_MEMSET,
+                                 RECORD_PEER_COPY};
 
 /* Functions are told by their names, because each CUDA version adds some. The first match wins. */
 static const struct {
@@ -49,8 +53,6 @@ static const struct {
 };
 
 static Role role_of(const char *name) {
-    if (!strcmp(name, "cuDriverGetVersion"))
-        return ROLE_CANARY;
     for (size_t index = 0; index < COUNT(words); index++)
         if (strstr(name, words[index].word))
             return words[index].role == ROLE_COPY && strstr(name, "Async") ? ROLE_ASYNC_COPY
@@ -66,6 +68,7 @@ Role cupti_role(const ApiRecord *record) {
 }
 
 const char *cupti_load(const char *path) {
+    shuns_listener = false;
     void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     if (!handle)
         return dlerror();
@@ -79,6 +82,8 @@ const char *cupti_load(const char *path) {
                  FIND(set_thread_ids, "cuptiSetThreadIdType") &&
                  FIND(set_buffers, "cuptiActivityRegisterCallbacks") &&
                  FIND(enable, "cuptiActivityEnable") && FIND(disable, "cuptiActivityDisable") &&
+                 FIND(enable_and_dump, "cuptiActivityEnableAndDump") &&
+                 FIND(enable_callback, "cuptiEnableCallback") &&
                  FIND(function_name, "cuptiGetCallbackName") &&
                  FIND(flush, "cuptiActivityFlushAll") &&
                  FIND(next_record, "cuptiActivityGetNextRecord") &&
@@ -92,15 +97,11 @@ const char *cupti_load(const char *path) {
     return NULL;
 }
 
-static void ignore(void) {
-}
-
-/* The subscription is not kept: torch's profiler needs it, and never gives it back. */
 bool cupti_is_taken(void) {
-    void *subscriber;
-    int result = cupti.subscribe(&subscriber, ignore, NULL);
+    void *trial;
+    int result = cupti.subscribe(&trial, listener_hear, NULL);
     if (result == RESULT_OK)
-        cupti.unsubscribe(subscriber);
+        cupti.unsubscribe(trial);
     return result == RESULT_TAKEN;
 }
 
@@ -108,13 +109,17 @@ static uint64_t default_clock(void) {
     return read_clock(CLOCK_REALTIME);
 }
 
-/* Enabling single functions gives no records. Enabling all, and then disabling the rest, does. */
-static void choose_functions(int domain) {
+static void choose_functions(int domain, bool for_listener) {
     const char *name;
-    for (uint32_t function = 1; function < MOST_FUNCTIONS; function++)
-        if (cupti.function_name(domain, function, &name) == RESULT_OK && name &&
-            !(roles[domain][function] = role_of(name)) && cupti.enable_function[domain])
+    for (uint32_t function = 1; function < MOST_FUNCTIONS; function++) {
+        if (cupti.function_name(domain, function, &name) != RESULT_OK || !name)
+            continue;
+        Role role = roles[domain][function] = role_of(name);
+        if (for_listener && role)
+            cupti.enable_callback(1, subscriber, domain, function);
+        else if (!for_listener && !role && cupti.enable_function[domain])
             cupti.enable_function[domain](function, 0);
+    }
 }
 
 static int enable(const int *kinds, size_t count) {
@@ -129,18 +134,46 @@ static void disable(const int *kinds, size_t count) {
         cupti.disable(*kinds++);
 }
 
+/* Enabling single functions gives no records. Enabling all, and then disabling the rest, does. */
+static int follow_calls(bool by_listener) {
+    int error = by_listener ? 0 : enable(call_kinds, COUNT(call_kinds));
+    if (!error) {
+        choose_functions(DOMAIN_DRIVER, by_listener);
+        choose_functions(DOMAIN_RUNTIME, by_listener);
+    }
+    return error;
+}
+
+void cupti_record_calls(void) {
+    if (!shuns_listener && follow_calls(false) == RESULT_OK) {
+        shuns_listener = true;
+        listener_end();
+    }
+}
+
+void cupti_send_canary(void) {
+    cupti.enable_and_dump(RECORD_DEVICE);
+    cupti.disable(RECORD_DEVICE);
+}
+
+void cupti_release(void) {
+    listener_end();
+    if (is_subscribed)
+        cupti.unsubscribe(subscriber);
+    is_subscribed = false;
+}
+
 /* Calls are recorded from before work is, and until after, so that all work has its call. */
 int cupti_start(BufferRequest request, BufferReturn complete) {
     cupti.flush(FLUSH_FORCED); /* an earlier client's buffer must not take our records */
     int error = cupti.get_thread_ids(&former_thread_ids);
     if (error || (error = cupti.set_buffers(request, complete)))
         return error;
+    is_subscribed = cupti.subscribe(&subscriber, listener_hear, NULL) == RESULT_OK;
     error = cupti.set_thread_ids(THREAD_ID_SYSTEM)
-                ?: cupti.set_clock(quick_now_ns) ?: enable(call_kinds, COUNT(call_kinds));
+                ?: cupti.set_clock(quick_now_ns) ?: follow_calls(is_subscribed && !shuns_listener && listener_begin());
     if (!error) {
         cupti.enable(RECORD_INTERNAL_LAUNCH); /* which is rare enough to do without */
-        choose_functions(DOMAIN_DRIVER);
-        choose_functions(DOMAIN_RUNTIME);
         error = enable(work_kinds, COUNT(work_kinds));
     }
     if (error)
@@ -155,4 +188,5 @@ void cupti_stop(void) {
     cupti.flush(FLUSH_FORCED);
     cupti.set_clock(default_clock);
     cupti.set_thread_ids(former_thread_ids);
+    cupti_release();
 }

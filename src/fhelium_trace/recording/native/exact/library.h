@@ -9,12 +9,14 @@
 
 enum { RESULT_OK = 0, RESULT_TAKEN = 39 };
 enum { DOMAIN_DRIVER = 1, DOMAIN_RUNTIME = 2 };
+enum { SITE_ENTRY = 0, SITE_EXIT = 1 };
 enum { THREAD_ID_SYSTEM = 1, FLUSH_FORCED = 1, OBJECT_THREAD = 2 };
 enum {
     RECORD_COPY = 1,
     RECORD_MEMSET = 2,
     RECORD_DRIVER = 4,
     RECORD_RUNTIME = 5,
+    RECORD_DEVICE = 8,
     RECORD_KERNEL = 10,
     RECORD_OVERHEAD = 17,
     RECORD_PEER_COPY = 22,
@@ -56,6 +58,12 @@ typedef struct {
     uint64_t start, end;
 } OverheadRecord;
 
+typedef struct {
+    uint32_t site;
+    const void *skipped[7];
+    uint32_t correlation;
+} CallbackData;
+
 /* What a CUDA function is to us. CUPTI is asked to record only those that have a role. */
 typedef enum {
     ROLE_NONE,
@@ -67,16 +75,19 @@ typedef enum {
     ROLE_ALLOCATE,
     ROLE_FREE, /* which may also wait for the device */
     ROLE_LOAD,
-    ROLE_CANARY, /* see control.c */
+    ROLE_CANARY, /* no function: see control.c */
 } Role;
 
 typedef void (*BufferRequest)(uint8_t **buffer, size_t *size, size_t *most_records);
 typedef void (*BufferReturn)(void *context, uint32_t stream, uint8_t *buffer, size_t size,
                              size_t used);
 
+typedef void (*Callback)(void *data, int domain, uint32_t function, const CallbackData *);
+
 typedef struct {
     int (*version)(uint32_t *);
-    int (*subscribe)(void **, void (*)(void), void *);
+    int (*subscribe)(void **, Callback, void *);
+    int (*enable_callback)(uint32_t, void *, int, uint32_t);
     int (*unsubscribe)(void *);
     int (*timestamp)(uint64_t *);
     int (*set_clock)(uint64_t (*)(void));
@@ -84,6 +95,7 @@ typedef struct {
     int (*set_thread_ids)(int);
     int (*set_buffers)(BufferRequest, BufferReturn);
     int (*enable)(int);
+    int (*enable_and_dump)(int);
     int (*disable)(int);
     int (*enable_function[3])(uint32_t, uint8_t); /* by domain; NULL before CUDA 12.5 */
     int (*function_name)(int, uint32_t, const char **);
@@ -102,8 +114,18 @@ const char *cupti_load(const char *path);
 /* Whether some client has subscribed, as profilers do to keep each other out. */
 bool cupti_is_taken(void);
 
-/* Start recording into these buffers, on our clock. Returns 0 or CUPTI's error. */
+/* Start recording into these buffers, on our clock. Returns 0 or CUPTI's error. The host's calls go
+ * to the listener, unless torch's profiler has the subscription, which it never gives back. */
 int cupti_start(BufferRequest request, BufferReturn complete);
+
+/* Have CUPTI record the host's calls in the listener's place, now and after any later start. */
+void cupti_record_calls(void);
+
+/* Make one record of kind RECORD_DEVICE for each GPU. */
+void cupti_send_canary(void);
+
+/* Give up the subscription, and nothing else. */
+void cupti_release(void);
 
 /* Stop, hand back all buffers, and leave CUPTI as the next client expects it. It is never
  * finalised: that breaks the graphs that exist. */
