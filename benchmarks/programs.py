@@ -32,7 +32,6 @@ LIMITS = {
     (SOLVER, DEFAULT): 0.01,
 }
 BLOCK_S = 0.008
-RUN_ON_S = {RESNET: 20}  # its shortest leaves take that long to get their samples
 
 
 class Bare:
@@ -249,7 +248,7 @@ def main():
     for title, program in programs.items():
         run_on(program, Bare(), 0.2)
         show(title, take_turns(program, at_first, 2), targets)
-        run_on(program, timers[DEFAULT], RUN_ON_S.get(title, 1))
+        run_on(program, timers[DEFAULT], 3)
         show(title, take_turns(program, timers, 0.85 * seconds), targets)
         ft.reset()
     for title, program in programs.items():

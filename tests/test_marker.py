@@ -46,6 +46,18 @@ def test_closely_and_loosely_watched_stretches_weigh_by_their_time(gpu):
     assert ft.snapshot().region("x").busy_share == pytest.approx(0.25, abs=0.03)
 
 
+def test_a_slow_first_call_does_not_end_the_close_watch(gpu):
+    loop(gpu, 2.5, cpu_ms=2498)
+    gpu.cpu(3)
+    assert samples(during(gpu, lambda: loop(gpu, 0.1)), "x") == pytest.approx(105, rel=0.15)
+
+
+def test_the_advice_to_run_for_longer_allows_for_thinning(gpu):
+    loop(gpu, 3)
+    region = during(gpu, lambda: loop(gpu, 0.06, gpu_ms=2.5, cpu_ms=2.5)).region("x")
+    assert region.verdict == "undetermined" and "half a second" in region.advice
+
+
 def test_a_short_rare_region_is_watched_closely_until_it_has_its_samples(gpu):
     for _ in range(40):
         loop(gpu, 0.2)

@@ -32,12 +32,15 @@ class Evidence(NamedTuple):
     variance: float = 0  # of `weight`, from which calls happened to be chosen
 
     @property
-    def least_seen_ns(self) -> float:
-        """Marker time from which a sign counts: a few samples, however much each stands for."""
+    def sample_ns(self) -> float:
+        """The time that one sample stands for."""
         least, most = (ns * max(1, self.calls / max(1, self.chosen)) for ns in thresholds.SAMPLE_NS)
-        return thresholds.SEEN_WORK_SAMPLES * min(
-            most, max(least, self.seen / max(1, self.samples))
-        )
+        return min(most, max(least, self.seen / max(1, self.samples)))
+
+    @property
+    def least_seen_ns(self) -> float:
+        """Marker time from which a sign counts."""
+        return thresholds.SEEN_WORK_SAMPLES * self.sample_ns
 
     @property
     def covered(self) -> float:

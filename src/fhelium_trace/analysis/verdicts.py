@@ -200,7 +200,9 @@ def _unknown_busy_share(calls: Evidence, context: Context) -> Judgement:
         advice = "Run in mode 'exact'."
     elif calls.samples < thresholds.AMPLE_SAMPLES:
         cause = f"{counted(calls.samples, 'sample')} cannot tell whether the GPU was working"
-        advice = "Run it for longer: about 50 ms of calls in all will settle it."
+        is_thinned = calls.sample_ns > 2 * thresholds.SAMPLE_NS[0]
+        needed = "half a second" if is_thinned else "50 ms"
+        advice = f"Run it for longer: about {needed} of calls in all will settle it."
     else:
         cause = f"the sampler ran for only {percent(calls.covered / calls.device)} of that time"
         advice = "Leave a CPU core free for the sampler's thread."

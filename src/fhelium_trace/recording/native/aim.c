@@ -4,7 +4,7 @@
 #include "clock.h"
 #include "exact/bridge.h"
 
-/* A region's first 2,000 samples put its busy share within 0.02. So do those of one long call. */
+/* One call has ample samples of its own after this long. */
 #define CLOSE_WATCH_NS (2 * SECOND)
 
 static uint64_t randomness = 0x2545f4914f6cdd1d;
@@ -61,9 +61,5 @@ int aim_at_entry(Call *call, const Site *site, int device, bool *chosen) {
 }
 
 int64_t aim_close_watch(const Call *call) {
-    Node *node = call->node;
-    if (!node->first_timed_ns)
-        node->first_timed_ns = call->entered_ns;
-    bool is_new = call->entered_ns - node->first_timed_ns < CLOSE_WATCH_NS;
-    return is_new || !evidence_is_ample(&node->figures) ? call->entered_ns + CLOSE_WATCH_NS : 0;
+    return evidence_is_ample(&call->node->figures) ? 0 : call->entered_ns + CLOSE_WATCH_NS;
 }

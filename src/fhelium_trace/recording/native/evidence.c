@@ -3,8 +3,9 @@
 #include <math.h>
 #include <pthread.h>
 
-/* Later samples weigh more. After this many, the mix is never worse than 44 of equal weight. */
-enum { AMPLE_SAMPLES = 100 };
+/* Later samples weigh more. After this many, the mix is never worse than 890 of equal weight, which
+ * put a busy share within 0.03. */
+enum { AMPLE_SAMPLES = 2000 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* also guards the two below */
 static uint64_t generation;
@@ -66,11 +67,12 @@ bool evidence_is_ample(const Figures *figures) {
     return atomic_load_explicit(&figures->samples, memory_order_relaxed) >= AMPLE_SAMPLES;
 }
 
-/* The marker finds the kernels between two long copies only if it meets the first. */
-static void count_samples(Figures *figures, Tally tally) {
+/* Verdicts leave the first call out. And the marker finds the kernels between two long copies only
+ * if it meets the first of them. */
+static void count_samples(Figures *figures, bool first, Tally tally) {
     if (tally.long_stalls)
         figures->samples = 0;
-    else if (tally.samples && !evidence_is_ample(figures))
+    else if (tally.samples && !first && !evidence_is_ample(figures))
         figures->samples += tally.samples;
 }
 
@@ -92,7 +94,7 @@ static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Ta
         add_work(resolved + RESOLVED_FLOPS, exit->flops, fmax(host, ready), device);
         add_work(resolved + RESOLVED_BYTES, exit->bytes, fmax(host, ready), device);
     }
-    count_samples(figures, tally);
+    count_samples(figures, exit->first, tally);
     if (exit->mute)
         return;
 
