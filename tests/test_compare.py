@@ -286,3 +286,17 @@ def test_one_run_is_held_against_the_noise_of_several(run):
     for slowdown, fails in ((1.06, False), (1.5, True)):
         new = run("new", x=5 * slowdown, calls=100)
         assert ft.compare("base", new, fail_above=0.02).failed == fails
+
+
+def test_fail_above_is_a_share_or_a_percentage(run):
+    side = run("base", solve=1)
+    limits = [ft.compare(side, side, fail_above=each).fail_above for each in (0.05, "5%", "150%")]
+    assert limits == [0.05, 0.05, 1.5]
+    with pytest.raises(ValueError, match=r"such as 0\.05 or '5%', not 5"):
+        ft.compare(side, side, fail_above=5)
+
+
+@pytest.mark.parametrize("words", ["--vers", "report --form csv", "compare a b --fail 5%"])
+def test_flags_cannot_be_abbreviated(python, words):
+    source = f"from fhelium_trace.cli import main; exit(main({words.split()}))"
+    assert "usage:" in python(source, status=2).stderr

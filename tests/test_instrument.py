@@ -258,3 +258,35 @@ def test_a_graph_module_saves_and_follows_its_graph(machine):
         graph.recompile()
         assert model(x) == 1
     assert calls() == {"0": 2}
+
+
+def test_our_own_calls_of_a_patched_function_are_not_the_programs(python):
+    result = python("""
+        import io, json, numpy
+        ft.instrument("json:dumps", "numpy:zeros", "numpy:concatenate")
+        json.dumps(numpy.zeros(1).tolist())
+        ft.configure(mode="events")
+        for _ in range(2):
+            seen = ft.merge(ft.load(ft.dump())).since(ft.merge())
+            ft.report(seen, file=io.StringIO())
+            seen.to_dict(), seen.render("html"), str(ft.compare(seen, ft.snapshot()))
+    """)
+    assert {each.path: each.calls for each in ft.load().regions} == {("dumps",): 1, ("zeros",): 1}
+    assert "Warning" not in result.stderr
+
+
+def test_the_programs_own_region_counts_in_the_middle_of_our_work(machine):
+    class Log:
+        @ft.timed("write")
+        def write(self, text):
+            pass
+
+    with ft.timed_region("x"):
+        pass
+    ft.report(file=Log())
+    assert ft.snapshot().region("write").calls == 1
+
+
+def test_the_handle_offers_undo_and_nothing_else(machine):
+    with ft.instrument("math:cos") as handle:
+        assert [name for name in dir(handle) if not name.startswith("_")] == ["undo"]

@@ -39,6 +39,7 @@ def test_every_public_name_exists_and_is_documented():
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
     for name in ft.__all__:
         assert getattr(ft, name).__doc__ and re.search(rf"`{name}\b", manual), name
+        assert name in dir(ft)
 
 
 def test_the_twin_has_the_native_recorders_names():

@@ -91,5 +91,8 @@ else:
         module = _HOMES.get(name, ".analysis.stats")
         return getattr(_importlib.import_module(module, __name__), name)
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 _atexit.register(_finish)

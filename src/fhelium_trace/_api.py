@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO, TypedDict
 
 from .recording import session
+from .recording.own_work import own_work
 from .runtime.settings import flag
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class _Changes(TypedDict, total=False):
     budget: float | str
 
 
+@own_work
 def configure(**settings: "Unpack[_Changes]") -> None:
     """Change the settings that are passed, and no others. They win over FHELIUM_TRACE_* variables.
 
@@ -41,6 +43,7 @@ def configure(**settings: "Unpack[_Changes]") -> None:
     session.current.configure(settings)
 
 
+@own_work
 def snapshot(*, wait: bool = False) -> "Snapshot":
     """Copy what this process has recorded. `wait=True` first lets pending GPU work finish."""
     from ._snapshot import Snapshot
@@ -50,6 +53,7 @@ def snapshot(*, wait: bool = False) -> "Snapshot":
     return Snapshot(session.current.read())
 
 
+@own_work
 def report(
     snapshot: "Snapshot | None" = None, *, file: TextIO | None = None, **view: "Unpack[ViewOptions]"
 ) -> None:
@@ -65,6 +69,7 @@ def report(
     write_text(shown, sys.stderr if file is None else file, view)
 
 
+@own_work
 def dump(path: "PathLike | None" = None) -> Path:
     """Save a snapshot now, after at most 5 s for pending GPU work, and return the file's path.
 
@@ -75,11 +80,13 @@ def dump(path: "PathLike | None" = None) -> Path:
     return Path(save_now(None if path is None else os.path.expanduser(os.fsdecode(path))))
 
 
+@own_work
 def reset() -> None:
     """Forget all that was recorded, open and pending calls included."""
     session.current.reset()
 
 
+@own_work
 def load(*paths: "PathLike", all_runs: bool = False) -> "Snapshot":
     """Read and merge snapshot files, and the newest run of each directory, or `all_runs`.
 
@@ -90,6 +97,7 @@ def load(*paths: "PathLike", all_runs: bool = False) -> "Snapshot":
     return read_paths(paths, warn=True, every_run=flag("all_runs", all_runs))
 
 
+@own_work
 def merge(*snapshots: "Snapshot") -> "Snapshot":
     """One snapshot with the calls of all."""
     from ._snapshot import merge_snapshots
@@ -97,6 +105,7 @@ def merge(*snapshots: "Snapshot") -> "Snapshot":
     return merge_snapshots(snapshots)
 
 
+@own_work
 def gather(group: Any = None) -> "Snapshot | None":
     """Merge the ranks of a torch.distributed group. All must call it; its first gets the result."""
     from ._gathering import gather_snapshots

@@ -6,6 +6,7 @@ from typing import Any
 from ._saving import collect
 from ._snapshot import Snapshot, report_of
 from .data.loading import Loader
+from .recording.own_work import own_work
 from .reports import prometheus
 
 
@@ -22,6 +23,8 @@ class PrometheusCollector:
         prometheus.client()
         self._source = (lambda: Snapshot(collect(Loader()))) if source is None else source
 
+    @own_work
     def collect(self) -> Iterator[Any]:
         source = self._source
-        return prometheus.families(report_of(source if isinstance(source, Snapshot) else source()))
+        report = report_of(source if isinstance(source, Snapshot) else source())
+        return iter(list(prometheus.families(report)))

@@ -11,7 +11,8 @@ from .analysis.samples import RunSample, sample_of
 from .analysis.stats import plain
 from .data.loading import Loader
 from .data.model import RunData, readings
-from .runtime.settings import number
+from .recording.own_work import own_work
+from .runtime.settings import as_share, number
 
 Runs = Snapshot | PathLike | Iterable[Snapshot | PathLike]
 
@@ -19,10 +20,12 @@ Runs = Snapshot | PathLike | Iterable[Snapshot | PathLike]
 class Comparison(Outcome):
     """What `compare` found. It prints as the command's report."""
 
+    @own_work
     def to_dict(self) -> dict[str, Any]:
         """Plain, strict JSON data."""
         return dict(plain(self))
 
+    @own_work
     def __str__(self) -> str:
         from .reports.comparison import render
 
@@ -71,24 +74,35 @@ def comparison_of(
     return Comparison(**{**values, "warnings": (*loader.remarks, *outcome.warnings)})
 
 
+def _limit(given: float | str) -> float:
+    """A bare 5 is far more likely to mean 5% than 500%."""
+    share = number("fail_above", as_share(given))
+    if share >= 1 and "%" not in str(given):
+        raise ValueError(
+            f"fail_above is a share or a percentage, such as 0.05 or '5%', not {given!r}"
+        )
+    return share
+
+
+@own_work
 def compare(
     base: Runs,
     new: Runs,
     *,
     pairs: Mapping[str, str] | None = None,
-    fail_above: float | None = None,
+    fail_above: float | str | None = None,
 ) -> Comparison:
     """Did the change pay? Each side is a snapshot, a file, a directory of runs, or several.
 
-    `pairs` maps a region's name in `base` to its name in `new`. With `fail_above=0.05`,
-    `failed` says whether any slowdown is shown to be above 5%.
+    `pairs` maps a region's name in `base` to its name in `new`. With `fail_above=0.05`
+    or `"5%"`, `failed` says whether any slowdown is shown to be above 5%.
     """
     pairs = {} if pairs is None else pairs
     if not isinstance(pairs, Mapping) or not all(
         isinstance(name, str) for pair in pairs.items() for name in pair
     ):
         raise TypeError("pairs must map names to names, as in {'matvec_cpu': 'matvec_gpu'}")
-    limit = None if fail_above is None else number("fail_above", fail_above)
+    limit = None if fail_above is None else _limit(fail_above)
     loader = Loader()
     sides = read_side("base", base, loader), read_side("new", new, loader)
     return comparison_of(*sides, loader, pairs, limit)

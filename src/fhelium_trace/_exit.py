@@ -4,6 +4,7 @@ import contextlib
 import sys
 
 from .recording import backend, session
+from .recording.own_work import own_work
 from .runtime.alerts import warn_once
 from .runtime.thresholds import EXIT_WAIT_S
 
@@ -39,6 +40,7 @@ def finish() -> None:
         _end()
 
 
+@own_work
 def _end() -> None:
     """Nothing that goes wrong here may change how the program ends."""
     current = session.current

@@ -13,6 +13,7 @@ from .data.files import replacing
 from .data.loading import Loader, is_saved_run
 from .data.model import RunData, merge_runs, run_since
 from .recording import session
+from .recording.own_work import own_work
 from .reports import formats, notebook, records
 from .reports.view import Report, ViewOptions, checked_view
 from .runtime.alerts import suggestion, warn_once
@@ -40,20 +41,24 @@ class Snapshot:
         return Analysis(self._run)
 
     @property
+    @own_work
     def regions(self) -> tuple[RegionStats, ...]:
         """Every region: parents before their children, siblings by the time that they take."""
         return self._analysis.regions
 
     @property
+    @own_work
     def findings(self) -> tuple[Finding, ...]:
         """What is worth acting on, by the time at stake."""
         return self._analysis.findings
 
     @property
+    @own_work
     def activity(self) -> RunActivity | None:
         """What mode `exact` saw of the whole run, and outside all regions."""
         return self._analysis.activity
 
+    @own_work
     def region(self, *path: str, key: object = None) -> RegionStats:
         """The region with this path from the root, and this key. KeyError if there is none."""
         if not path or not all(isinstance(name, str) for name in path):
@@ -70,6 +75,7 @@ class Snapshot:
             )
         return self._analysis.region(path, wanted)
 
+    @own_work
     def named(self, name: str) -> RegionStats:
         """All regions of this name as one, whatever their parents and keys."""
         if not any(path[-1] == name for path in self._analysis.tree):
@@ -81,6 +87,7 @@ class Snapshot:
         longer = [each for each in names if each.endswith(f".{name}")]
         return f" Did you mean {longer[0]!r}?" if longer else suggestion(name, names)
 
+    @own_work
     def since(self, earlier: "Snapshot") -> "Snapshot":
         """What happened after `earlier`, a snapshot of the same processes."""
         try:
@@ -88,10 +95,12 @@ class Snapshot:
         except ValueError as error:
             raise ValueError(f"since needs an earlier snapshot of this run, but {error}") from None
 
+    @own_work
     def to_dict(self) -> dict[str, Any]:
         """Plain, strict JSON data."""
         return records.as_dict(report_of(self))
 
+    @own_work
     def render(self, format: str = "text", **view: "Unpack[ViewOptions]") -> str:
         """The report as text, html, markdown, json, csv, hlog, perfetto or prometheus.
 
@@ -99,6 +108,7 @@ class Snapshot:
         """
         return formats.render(report_of(self, view), format)
 
+    @own_work
     def export(
         self,
         path: PathLike,
@@ -121,18 +131,21 @@ class Snapshot:
             output.write(content)
         return Path(file)
 
+    @own_work
     def save(self, path: PathLike) -> None:
         """Write a snapshot file that `load` reads. It replaces `path` in one step."""
         file = os.path.expanduser(os.fsdecode(path))
         os.makedirs(os.path.dirname(file) or ".", exist_ok=True)
         write_archive(self._run, file)
 
+    @own_work
     def _repr_html_(self) -> str:
         return notebook.render(report_of(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self._run, self._sources, self._remarks)
 
+    @own_work
     def __repr__(self) -> str:
         regions = sum(map(len, self._analysis.tree.values()))
         return f"<Snapshot regions={regions} processes={len(self._run.processes)}>"

@@ -16,7 +16,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     from . import run
 
     parser = argparse.ArgumentParser(
-        prog="fhelium-trace", description="Trace mixed CPU/GPU programs, and read the saved runs."
+        prog="fhelium-trace",
+        description="Trace mixed CPU/GPU programs, and read the saved runs.",
+        allow_abbrev=False,
     )
     parser.add_argument(
         "--version", action="version", version=f"%(prog)s {VERSION} ({backend.core.NAME} recorder)"

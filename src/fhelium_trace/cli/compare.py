@@ -18,7 +18,7 @@ _PERCENTAGE = re.compile(r"\s*\+?(\d{1,9}(?:[.,]\d*)?|[.,]\d+)\s*%\s*", re.ASCII
 
 def add_to(commands: Any) -> None:
     text = "compare two versions' runs; exit with 1 on a slowdown above --fail-above"
-    parser = commands.add_parser("compare", help=text, description=text)
+    parser = commands.add_parser("compare", help=text, description=text, allow_abbrev=False)
     add = parser.add_argument
     for side in ("base", "new"):
         add(side, metavar=side.upper(), help="a snapshot file, or a directory of runs")

@@ -13,7 +13,7 @@ from .watch import watch
 
 def add_to(commands: Any) -> None:
     text = "print or export a saved run"
-    parser = commands.add_parser("report", help=text, description=text)
+    parser = commands.add_parser("report", help=text, description=text, allow_abbrev=False)
     add = parser.add_argument
     add(
         "paths",

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ..recording import family
-from ..recording.instrumenting import Instrumentation
+from ..recording.instrumenting import Patcher
 from ..recording.main_module import watch_main
 from ..recording.targets import MAIN, Target, parse_target
 from ..runtime.alerts import warn_once
@@ -76,24 +76,24 @@ def _is_installed(script: types.ModuleType) -> bool:
 def begin(loaded_before: Collection[str]) -> None:
     """With no targets, it is the script's own functions; but a launcher's are not the user's."""
     names, has_launcher = json.loads(os.environ.get(VARIABLE, "[[], true]"))
-    script, handle = _find_script(), Instrumentation({})
+    script, patcher = _find_script(), Patcher({})
     _make_way(script, loaded_before)
     recursion.make_room()
     targets = [parse_target(name) for name in names or [f"{MAIN}:*"]]
     in_script = [found for target in targets if (found := _as_the_scripts(target, script))]
     for target in (each for each in targets if each.parts[0] != MAIN):
         try:
-            handle.add(target)
+            patcher.add(target)
         except (AttributeError, TypeError) as error:
             warn_once(target.text, f"{target.text} is not timed: {error}")
 
     def look(module: types.ModuleType) -> None:
         if names or not (has_launcher and _is_installed(module)):
             for target in in_script:
-                handle.try_later(target, module, quietly=True)
+                patcher.try_later(target, module, quietly=True)
 
     if names:
         for target in in_script:
-            handle.expect(target)
+            patcher.expect(target)
     if in_script and "multiprocessing.resource_tracker" not in " ".join(sys.orig_argv):
         watch_main(look)

@@ -41,6 +41,8 @@ def _fill(tables: NDArray[np.float64], rows: list[list[float]]) -> NDArray[np.fl
 def _region_tables(records: list[dict[str, Any]], content: bytes) -> NDArray[np.float64]:
     """Those of all regions. As JSON, they would be a fifth of the cost of loading."""
     lengths = np.array([record["tables"] for record in records], np.int64)
+    if lengths.size != len(records) * Table.COUNT or ((lengths < 0) | (lengths > WORDS)).any():
+        raise ValueError("a region's sums are damaged")
     is_given = np.arange(WORDS) < lengths.reshape(len(records), Table.COUNT, 1)
     tables, sums = np.zeros(is_given.shape), np.frombuffer(content, "<f8")
     if len(sums) != np.count_nonzero(is_given):

@@ -106,6 +106,10 @@ def now_ns() -> int: ...
 def may_use_cuda() -> bool:
     """False in a child forked from a process that was timing a GPU."""
 
+def is_aside() -> bool: ...
+def step_aside(aside: bool, /) -> None:
+    """Meanwhile, each call of this thread asks the session for its node."""
+
 def use(store: Store | None, /) -> None:
     """Record into `store` from now on. Open and pending calls of the previous one are dropped."""
 

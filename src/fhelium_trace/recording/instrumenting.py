@@ -13,7 +13,7 @@ import wrapt
 
 from ..runtime.alerts import pass_on_if_the_programs, suggestion, warn_once
 from ..runtime.settings import whole
-from . import models, session
+from . import models, own_work, session
 from .decorators import Decorator, is_module, is_timed, public_methods
 from .options import Options
 from .patches import Patch, patch
@@ -48,8 +48,8 @@ def _bound(function: Callable[..., Any], owner: Any, replaced: Any) -> Any:
     return types.MethodType(function, owner)
 
 
-class Instrumentation:
-    """What `instrument` has patched, or will patch. `undo()`, or leaving a `with`, restores it."""
+class Patcher:
+    """Patches targets, now or later, and restores them."""
 
     def __init__(self, options: Any) -> None:
         self._active = True
@@ -65,13 +65,8 @@ class Instrumentation:
         self._patches.clear()
         session.current.forget_targets(target.text for target in self._waiting)
 
-    def __enter__(self) -> "Instrumentation":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.undo()
-
     def _patch(self, owner: Any, attribute: str, name: str, module: str) -> None:
+        own_work.patched.add((name, module))
         is_forward = is_module(owner) and attribute == "forward"
 
         def make_timed(original: Any) -> Any:
@@ -178,6 +173,22 @@ class Instrumentation:
                 self._patch(module, "forward", name, "")
 
 
+class Instrumentation:
+    """What `instrument` has patched, or will patch. `undo()`, or leaving a `with`, restores it."""
+
+    def __init__(self, _patcher: Patcher) -> None:
+        self._patcher = _patcher
+
+    def undo(self) -> None:
+        self._patcher.undo()
+
+    def __enter__(self) -> "Instrumentation":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.undo()
+
+
 def instrument(
     *targets: Any, depth: int | None = None, **options: "Unpack[Options]"
 ) -> Instrumentation:
@@ -193,14 +204,14 @@ def instrument(
         )
     depth = None if depth is None else whole("depth", depth, 1)
     parsed = [parse_target(each) if isinstance(each, str) else each for each in targets]
-    handle = Instrumentation(options)
+    patcher = Patcher(options)
     try:
         for target in parsed:
             if isinstance(target, Target):
-                handle.add(target)
+                patcher.add(target)
             else:
-                handle.add_model(target, depth)
+                patcher.add_model(target, depth)
     except BaseException:
-        handle.undo()
+        patcher.undo()
         raise
-    return handle
+    return Instrumentation(patcher)

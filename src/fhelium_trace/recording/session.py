@@ -14,6 +14,7 @@ from . import backend, family, ranges
 from .exact import Exact
 from .live_recording import Recording, Start, warn_unwritable
 from .options import Spec
+from .own_work import is_ours, own_work
 from .streams import Getter, stream_getters
 from .tree import Place
 
@@ -127,6 +128,7 @@ class Session:
                 warn_unwritable(output, error)
                 self.configure({"output": False})
 
+    @own_work
     def note_target(self, text: str, *, matched: bool) -> None:
         with self._lock:
             if text not in self.targets or matched > self.targets[text]:
@@ -134,6 +136,7 @@ class Session:
                 if self._recording is not None:
                     self._recording.save_description(self.settings)
 
+    @own_work
     def forget_targets(self, texts: Iterable[str]) -> None:
         for text in texts:
             self.targets.pop(text, None)
@@ -241,6 +244,8 @@ class Session:
     def find_node(
         self, parent: Place | None, spec: Spec, key: str | None, ident: Any
     ) -> "Node | None":
+        if is_ours(spec):
+            return None
         with self._lock:
             if self._finding or sys.is_finalizing():  # the first: what we call is itself timed
                 return None
@@ -282,6 +287,7 @@ class Session:
         self._place_store()
         return recording
 
+    @own_work
     def notice(self, what: str, detail: int | str) -> None:
         if what == "device":
             if self.exact.start_if_due():

@@ -101,12 +101,17 @@ def _output(name: str, value: Any) -> str | Literal[False] | None:
     return os.path.abspath(os.path.expanduser(path))  # the program may change directory later
 
 
-def _budget(name: str, value: Any) -> float:
-    share = value
+def as_share(value: Any) -> Any:
+    """The number in a text such as "0.01" or "1%". Anything else stays as it is."""
     if isinstance(value, str):
         text = value.strip()
         with contextlib.suppress(ValueError):
-            share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+            return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    return value
+
+
+def _budget(name: str, value: Any) -> float:
+    share = as_share(value)
     if isinstance(share, str) or not 0 < number(name, share, least=-1e200) < 1:
         raise ValueError(f"{name} must be between 0 and 1, such as 0.01 or '1%', not {value!r}")
     return float(share)

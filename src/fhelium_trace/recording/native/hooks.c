@@ -5,6 +5,17 @@
 
 static uint64_t devices_told;
 static int failure_told;
+static _Thread_local bool is_aside;
+static int threads_aside; /* spares the others the look at that */
+
+bool hooks_is_aside(void) {
+    return threads_aside && is_aside;
+}
+
+void hooks_step_aside(bool aside) {
+    threads_aside += aside - is_aside;
+    is_aside = aside;
+}
 
 int absorb_error(void) {
     PyObject *kind, *error, *traceback;
@@ -48,7 +59,7 @@ int hooks_find_node(Node *parent, Region *region, Node **node) {
     PyObject *children = parent           ? parent->children
                          : recorder.store ? recorder.store->children
                                           : NULL;
-    if (children && (found = PyDict_GetItemWithError(children, region->ident)))
+    if (children && !hooks_is_aside() && (found = PyDict_GetItemWithError(children, region->ident)))
         Py_INCREF(found);
     else if (!PyErr_Occurred())
         found = PyObject_CallMethod(recorder.hooks, "find_node", "OOOO",

@@ -49,6 +49,15 @@ static PyObject *is_on(PyObject *module, PyObject *unused) {
     return PyBool_FromLong(recorder.on);
 }
 
+static PyObject *is_aside(PyObject *module, PyObject *unused) {
+    return PyBool_FromLong(hooks_is_aside());
+}
+
+static PyObject *step_aside(PyObject *module, PyObject *aside) {
+    hooks_step_aside(aside == Py_True);
+    Py_RETURN_NONE;
+}
+
 static PyObject *may_use_cuda(PyObject *module, PyObject *unused) {
     return PyBool_FromLong(!cuda_forbidden);
 }
@@ -142,6 +151,8 @@ static PyModuleDef definition = {
             {"may_use_cuda", may_use_cuda, METH_NOARGS},
             {"now_ns", tell_time, METH_NOARGS},
             {"is_on", is_on, METH_NOARGS},
+            {"is_aside", is_aside, METH_NOARGS},
+            {"step_aside", step_aside, METH_O},
             {"use", use, METH_O},
             {"forget_devices", forget_devices, METH_NOARGS},
             {"express", express, METH_O},

@@ -23,7 +23,7 @@ typedef struct {
     PyObject *children; /* dict: a Region's ident -> Node. Nodes of one path share it */
     PyObject *place;    /* the tree's own record */
     Figures figures;
-    int64_t entries, exits, first_timed_ns;
+    int64_t entries, exits;
     Pace pace;
     /* Where its latest call was, if that was on a default stream. See aim_as_before(). */
     Device *device;
@@ -92,6 +92,8 @@ int hooks_find_node(Node *parent, Region *region, Node **node);
 int hooks_tell_news(const Device *device);
 int hooks_begin_range(const Node *node, PyObject **range);
 void hooks_end_range(PyObject *range); /* takes the reference */
+bool hooks_is_aside(void);
+void hooks_step_aside(bool aside);
 void hooks_forget_devices(void);
 void hooks_forget(void);
 

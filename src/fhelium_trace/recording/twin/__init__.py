@@ -46,6 +46,14 @@ def may_use_cuda() -> bool:
     return not _cuda_forbidden
 
 
+def is_aside() -> bool:
+    return getattr(state.thread, "is_aside", False)
+
+
+def step_aside(aside: bool, /) -> None:
+    state.thread.is_aside = aside
+
+
 def use(store: Store | None, /) -> None:
     with state.lock:
         state.store = store

@@ -32,6 +32,7 @@ class Budget(NamedTuple):
 # when it is taken, never the other way round. A finalizer may enter a region, so it is re-entrant.
 lock = threading.RLock()
 on = nvtx = False
+thread = threading.local()  # may have `is_aside`
 store: "Store | None" = None
 session: "Session"
 limits: Thresholds
