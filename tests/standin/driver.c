@@ -207,7 +207,9 @@ int cuCtxGetDevice(int *device) {
 
 int cuCtxGetId(Context *context, unsigned long long *id) {
     BEGIN();
-    *id = context->id;
+    if (!context && !(context = stack[depth]))
+        return end(INVALID_CONTEXT);
+    *id = context->id * DEVICES + context->device;
     return end(context->active ? 0 : DESTROYED);
 }
 

@@ -11,6 +11,8 @@
 /* One call in this many also times the recorder itself. A prime, so that it fits no loop. */
 #define COST_PERIOD 31
 
+static Spares spares;
+
 static bool is_live(const Call *call) {
     return call->node->store == recorder.store;
 }
@@ -74,7 +76,7 @@ static void synchronize(const Span *span) {
 }
 
 static Call *new_call(Node *node, Call *parent, bool nested, PyThreadState *thread) {
-    Call *call = PyObject_New(Call, &CallType);
+    Call *call = spares_new(&spares, &CallType);
     if (!call)
         return NULL;
     memset(&call->region, 0, offsetof(Call, span) - offsetof(Call, region));
@@ -237,7 +239,7 @@ void call_exit(Region *region, bool failed) {
         return;
     int64_t now = now_ns();
     if (!is_live(call)) {
-        span_release(&call->span, NULL);
+        span_release(&call->span, false);
         close_call(call);
         return;
     }
@@ -259,8 +261,9 @@ void call_exit(Region *region, bool failed) {
     file_host_side(call, region, untimed, now);
     if (call->span.lane) {
         mark_sharers(call);
-        Exit exit = exit_of(call, region, now);
-        span_release(&call->span, &exit);
+        if (untimed == TIMED)
+            describe_exit(&call->span.slot->exit, call, region, now);
+        span_release(&call->span, untimed == TIMED);
     }
     if (exact_on)
         exact_close(call, region, is_mute(call, now));
@@ -283,7 +286,7 @@ static void discard(Call *call) {
         call->parent->children_ns += call->children_ns;
     if (exact_on)
         exact_close(call, NULL, false);
-    span_release(&call->span, NULL);
+    span_release(&call->span, false);
     close_call(call);
 }
 
@@ -375,7 +378,8 @@ int call_record(Region *region, int64_t host_ns, int64_t device_ns) {
         call->parent->children_ns = INT64_MAX / 2;
     file_host_side(call, region, device_ns < 0 ? CALLS_NO_DEVICE : TIMED, now);
     if (device_ns >= 0 && !call->warmup) {
-        Exit exit = exit_of(call, region, now);
+        Exit exit = {0};
+        describe_exit(&exit, call, region, now);
         evidence_file(&exit, device_ns, -1, (Tally){0});
     }
     Py_DECREF(call);
@@ -388,7 +392,7 @@ static void call_dealloc(Call *call) {
         Call *parent = call->parent;
         Py_XDECREF(call->stream_owner);
         Py_DECREF(call->node);
-        PyObject_Free(call);
+        spares_free(&spares, call);
         if (parent && Py_REFCNT(parent) > 1) {
             Py_DECREF(parent);
             return;

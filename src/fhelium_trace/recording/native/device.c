@@ -50,6 +50,12 @@ bool device_is_intact(const Device *device) {
            (id == device->context_id || driver_ok(CUDA_CONTEXT_IS_DESTROYED));
 }
 
+bool device_is_current(const Device *device) {
+    unsigned long long id;
+    return cuda.context_id && !driver_failure() && cuda.context_id(NULL, &id) == CUDA_SUCCESS &&
+           id == device->context_id;
+}
+
 Lane *device_lane(Device *device, CUstream stream) {
     Lane *unused = NULL;
     int index = 0;

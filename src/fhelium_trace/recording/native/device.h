@@ -70,6 +70,9 @@ Device *device_open(int ordinal);
 /* False, and device timing goes off, once the program has reset the device under us. */
 bool device_is_intact(const Device *device);
 
+/* Whether its context is both intact and the current one, if a single driver call can tell. */
+bool device_is_current(const Device *device);
+
 Lane *device_lane(Device *device, CUstream stream);
 
 /* NULL when the pool is empty or the driver failed. The device's context must be current. */

@@ -15,17 +15,15 @@ static double rough_log2(uint64_t value) {
     return whole + part + 0.3466 * part * (1 - part);
 }
 
-static CallRecord record_of(const Call *call, int64_t now) {
-    return (CallRecord){
-        .owner = call->node->figures.owner,
-        .thread = call->thread,
-        .failed = call->failed,
-        .ended_ns = now + call->node->store->to_epoch_ns,
-        .extent_ns = now - call->entered_ns,
-        .host_ns = call->host_ns,
-        .queued_ns = -1,
-        .device_ns = -1,
-    };
+static void describe_call(CallRecord *record, const Call *call, int64_t now) {
+    record->owner = call->node->figures.owner;
+    record->thread = call->thread;
+    record->gpu = record->stream = 0;
+    record->failed = call->failed;
+    record->ended_ns = now + call->node->store->to_epoch_ns;
+    record->extent_ns = now - call->entered_ns;
+    record->host_ns = call->host_ns;
+    record->queued_ns = record->device_ns = -1;
 }
 
 void file_host_side(Call *call, const Region *region, int untimed, int64_t now) {
@@ -45,7 +43,8 @@ void file_host_side(Call *call, const Region *region, int untimed, int64_t now) 
         calls[CALLS_WARMUP] += 1;
         return;
     }
-    CallRecord record = record_of(call, now);
+    CallRecord record;
+    describe_call(&record, call, now);
     figures_add_call(figures, SERIES_HOST, &record);
     if (site->interval_ns)
         figures_add_corrected(figures, host_ns, site->interval_ns);
@@ -66,17 +65,16 @@ void file_host_side(Call *call, const Region *region, int untimed, int64_t now) 
     figures_table(figures, TABLE_EPOCH_LOGS)[epoch] += rough_log2(host_ns + 1ULL);
 }
 
-Exit exit_of(Call *call, const Region *region, int64_t now) {
-    return (Exit){
-        .figures = &call->node->figures,
-        .generation = call->node->store->generation,
-        .entered_ns = call->entered_ns,
-        .call = record_of(call, now),
-        .flops = call->failed ? -1 : region->flops,
-        .bytes = call->failed ? -1 : region->bytes,
-        .stands_for = call->stands_for,
-        .first = call->first,
-        .shared = call->shared,
-        .mute = is_mute(call, now),
-    };
+/* Field by field: building it aside and copying it takes several times as long. */
+void describe_exit(Exit *exit, const Call *call, const Region *region, int64_t now) {
+    exit->figures = &call->node->figures;
+    exit->generation = call->node->store->generation;
+    exit->entered_ns = call->entered_ns;
+    describe_call(&exit->call, call, now);
+    exit->flops = call->failed ? -1 : region->flops;
+    exit->bytes = call->failed ? -1 : region->bytes;
+    exit->stands_for = call->stands_for;
+    exit->first = call->first;
+    exit->shared = call->shared;
+    exit->mute = is_mute(call, now);
 }

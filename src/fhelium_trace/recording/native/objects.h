@@ -5,6 +5,7 @@
 
 #include "budget.h"
 #include "span.h"
+#include "spares.h"
 
 typedef struct {
     PyObject_HEAD Store cells;
@@ -142,7 +143,7 @@ int add_with_methods(void);
 
 /* filing.c. `now` is when the call ended. */
 void file_host_side(Call *call, const Region *region, int untimed, int64_t now);
-Exit exit_of(Call *call, const Region *region, int64_t now);
+void describe_exit(Exit *exit, const Call *call, const Region *region, int64_t now);
 
 /* It is inside a call of its own region, or was suspended, and so gives no evidence. */
 static inline bool is_mute(const Call *call, int64_t now) {

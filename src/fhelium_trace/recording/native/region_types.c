@@ -3,9 +3,11 @@
 
 #include <structmember.h>
 
+static Spares spares;
+
 PyObject *region_new(Site *site, PyObject *key, double flops, double bytes) {
     PyObject *ident = key == Py_None ? Py_NewRef(site->ident) : PyTuple_Pack(2, site->ident, key);
-    Region *region = ident ? PyObject_New(Region, &RegionType) : NULL;
+    Region *region = ident ? spares_new(&spares, &RegionType) : NULL;
     if (!region) {
         Py_XDECREF(ident);
         return NULL;
@@ -150,7 +152,7 @@ static void region_dealloc(Region *region) {
     Py_DECREF(region->ident);
     Py_DECREF(region->key);
     Py_DECREF(region->site);
-    PyObject_Free(region);
+    spares_free(&spares, region);
 }
 
 PyTypeObject RegionType = {

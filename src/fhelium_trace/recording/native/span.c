@@ -16,6 +16,8 @@ bool cuda_forbidden;
  * an event record can wait for another thread's pageable copy, and a CPU worker never should. */
 static _Thread_local bool thread_shuns_cuda;
 
+static int latest; /* the device whose context was last met */
+
 static CUcontext current_context(void) {
     CUcontext context = NULL;
     return cuda.context_current(&context) == CUDA_SUCCESS ? context : NULL;
@@ -34,7 +36,6 @@ static void leave(bool visited) {
 
 /* Only primary contexts are timed. The program may destroy any other while our thread uses it. */
 static Device *device_of(CUcontext context) {
-    static int latest;
     Device *device = devices[latest];
     if (device && device->context == context)
         return device;
@@ -76,7 +77,14 @@ void span_aim(Span *span, int ordinal, CUstream stream) {
     CUcontext context = NULL;
     if (ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden)
         return;
-    Device *device = NULL;
+    Device *device = devices[latest];
+    if (ordinal == DEVICE_CURRENT && stream <= STREAM_PER_THREAD && device &&
+        device_is_current(device)) {
+        span->device = device;
+        span->is_current = true;
+        return;
+    }
+    device = NULL;
     if (!driver_failure() && cuda.context_current(&context) == CUDA_SUCCESS) /* it is initialised */
         device = find_device(span, ordinal, stream, context);
     span->is_current = device && device->context == context;
@@ -100,7 +108,11 @@ static int check_capture(CUstream stream) {
 
 static void count_open(Span *span, int change) {
     span->lane->open_timed += change;
-    span->device->open[span->stream != NULL] += change;
+    atomic_int *open = &span->device->open[span->stream != NULL];
+    if (change > 0) /* a resolver that is about to park must see it */
+        *open += change;
+    else
+        atomic_store_explicit(open, *open + change, memory_order_release);
 }
 
 /* The pool runs dry when the resolver lags. Do its work or, if it is at work, wait for one slot. */
@@ -175,18 +187,19 @@ void span_end(Span *span) {
     }
     if (span->untimed != TIMED)
         return;
-    if (!device_is_intact(span->device)) {
+    bool is_current = device_is_current(span->device);
+    if (!is_current && !device_is_intact(span->device)) {
         span->untimed = CALLS_DEVICE_ERROR;
         return;
     }
-    bool visited = visit(span->device);
+    bool visited = !is_current && visit(span->device);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
     if (span->untimed == TIMED)
         span->untimed = reason_for(cuda.event_record(span->slot->end, span->stream));
     leave(visited);
 }
 
-void span_release(Span *span, const Exit *exit) {
+void span_release(Span *span, bool counts) {
     Lane *lane = span->lane;
     if (lane) {
         if (span->older)
@@ -196,7 +209,8 @@ void span_release(Span *span, const Exit *exit) {
     if (span->slot) {
         /* A start event takes room in the stream even if nothing comes of it. */
         if (span->slot->ticket && !cuda_forbidden) {
-            span->slot->exit = exit && span->untimed == TIMED ? *exit : (Exit){0};
+            if (!counts)
+                span->slot->exit.figures = NULL;
             span->slot->exit.watched = span->watched && resolver_samples;
             span->slot->exit.call.gpu = span->device->ordinal;
             span->slot->exit.call.stream = (uintptr_t)span->stream;

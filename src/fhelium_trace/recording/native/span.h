@@ -40,8 +40,8 @@ void span_announce(Span *span, int64_t close_watch_ns);
 /* Record the end event, if the span is still being timed. */
 void span_end(Span *span);
 
-/* Leave the stream. With an `exit`, a timed span is queued for the resolver. */
-void span_release(Span *span, const Exit *exit);
+/* Leave the stream. A span that `counts` is timed, and its slot's exit has been filled in. */
+void span_release(Span *span, bool counts);
 
 bool span_is_capturing(const Span *span);
 
