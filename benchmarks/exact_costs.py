@@ -19,7 +19,8 @@ from targets import Targets, print_machine
 import fhelium_trace as ft
 
 LAUNCHES, ROUNDS = 500, 100
-UNTOUCHED, EXACT, AFTER, PROFILER = CASES = ("untouched", "exact", "after exact", "torch.profiler")
+CASES = ("untouched", "exact", "after exact", "exact after profiler", "torch.profiler")
+UNTOUCHED, EXACT, AFTER, LATE, PROFILER = CASES
 
 
 def serve(case, pipe):
@@ -42,9 +43,11 @@ def serve(case, pipe):
     launches()
     with torch.cuda.graph(graph):
         launches()
-    ft.configure(mode="exact" if case in (EXACT, AFTER) else "sampled")
+    with torch.profiler.profile() if case == LATE else contextlib.nullcontext():
+        launches()
+    ft.configure(mode="exact" if case in (EXACT, AFTER, LATE) else "sampled")
     cost_us("warm-up", lambda: (launches(), graph.replay()))
-    ft.configure(mode="exact" if case == EXACT else "sampled")
+    ft.configure(mode="exact" if case in (EXACT, LATE) else "sampled")
     cores = os.sched_getaffinity(0)
     while pipe.recv():
         with torch.profiler.profile() if case == PROFILER else contextlib.nullcontext():
@@ -75,22 +78,22 @@ def main():
     for _ in range(ROUNDS):
         for case in shuffled(CASES, len(CASES)):
             blocks[case].append(ask(case, True))
-    stated = {case: ask(case, False) for case in CASES}[EXACT]
+    stated = {case: ask(case, False) for case in CASES}
 
     print_machine()
     eager = {}
-    print(f"{'µs':16}{'a launch':>8}{'a graph kernel':>19}{'stopping, each':>19}")
+    print(f"{'µs':22}{'a launch':>8}{'a graph kernel':>19}{'stopping, each':>19}")
     for case, pairs in blocks.items():
         eager[case], in_graph, stopping = (
             statistics.quantiles(each, n=10)[0] for each in zip(*pairs, strict=True)
         )
-        print(f"{case:16}{eager[case]:8.2f}{in_graph:19.2f}{stopping:19.2f}")
-    added, mean = (
-        eager[EXACT] - eager[UNTOUCHED],
-        statistics.mean(each for each, *_ in blocks[EXACT]),
-    )
-    print(f"It takes {added / eager[EXACT]:.0%} of the time, and estimates {stated / mean:.0%}.\n")
-    targets, ratio = Targets(), added / (eager[PROFILER] - eager[UNTOUCHED])
+        print(f"{case:22}{eager[case]:8.2f}{in_graph:19.2f}{stopping:19.2f}")
+    for case in (EXACT, LATE):
+        taken = 1 - eager[UNTOUCHED] / eager[case]
+        estimated = stated[case] / statistics.mean(each for each, *_ in blocks[case])
+        print(f"{case} takes {taken:.0%} of the time, and estimates {estimated:.0%}.")
+    targets = Targets()
+    ratio = (eager[EXACT] - eager[UNTOUCHED]) / (eager[PROFILER] - eager[UNTOUCHED])
     targets.check(ratio <= 0.6, f"added to a launch: {ratio:.2f} of torch.profiler's (0.6)")
     return targets.status
 

@@ -92,6 +92,21 @@ def test_it_starts_when_the_program_has_started_cuda_and_not_in_a_capture(
 
 
 @native_only
+def test_it_lasts_while_cuda_has_started_but_made_no_context(machine, monkeypatch, standin_library):
+    monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
+    gpu = Traced(machine)
+    machine.driver.cuInit(0)
+    ft.configure(mode="exact")
+    for _ in range(5):
+        ft.snapshot()
+    assert gpu.is_recording
+    gpu.use(0)
+    gpu.cpu(1)
+    call(gpu)
+    assert seen() == (1, 1)
+
+
+@native_only
 def test_it_gives_way_to_torchs_profiler_and_resumes(exact, calls_from):
     call(exact, 1)
     with ft.timed_region("around"), torch.profiler.profile():

@@ -19,8 +19,10 @@ def test_the_main_example_finds_the_copies(python):
     assert snapshot.named("corner").activity.waited_for[0].path == ("step", "invert")
 
 
-def test_it_takes_turns_with_torchs_profiler_and_graphs_keep_replaying(run):
-    run("""
+@pytest.mark.parametrize("first", ["ours", "theirs"])
+def test_it_takes_turns_with_torchs_profiler_and_graphs_keep_replaying(run, first):
+    source = """
+        import os
         graphs, replays = [], 0
         x + 1
 
@@ -45,7 +47,7 @@ def test_it_takes_turns_with_torchs_profiler_and_graphs_keep_replaying(run):
             assert abs(kernels["spin"].device_time - 2000) < 50
 
         capture_and_replay_all("before")
-        under_the_profiler("earlier profile")
+        (under_the_profiler if os.environ["FIRST"] == "theirs" else capture_and_replay_all)("early")
         ft.configure(mode="exact")
         capture_and_replay_all("during")
         under_the_profiler("profiled")
@@ -58,7 +60,8 @@ def test_it_takes_turns_with_torchs_profiler_and_graphs_keep_replaying(run):
         launches = {name: each.launches for name, each in seen.items() if each}
         assert launches == {"during": 4, "again": 6}
         assert abs(seen["again"].top_kernels[0].kernel_ms - 2) < 0.05
-    """)
+    """
+    run(source, FIRST=first)
 
 
 def test_it_starts_after_a_capture_and_waits_for_a_profiler_that_is_warming_up(run):
@@ -122,6 +125,37 @@ def test_under_another_client_it_falls_back(python):
     """)
     assert result.stderr.count("another profiler is using it") == 1
     assert "mode sampled" in result.stderr and ft.load().region("x").verdict == "async"
+
+
+def test_a_later_client_is_refused_if_it_asks_and_given_way_to_if_not(python):
+    result = python("""
+        import ctypes as c
+        from spin import Spinner
+        from fhelium_trace.recording.cupti_library import candidates
+        gpu, cupti = Spinner(), c.CDLL(candidates()[0])
+        theirs, nothing = c.create_string_buffer(1 << 20), c.CFUNCTYPE(None)(lambda: None)
+
+        @c.CFUNCTYPE(None, *[c.POINTER(c.c_size_t)] * 3)
+        def lend(address, size, most):
+            address[0], size[0], most[0] = c.addressof(theirs), len(theirs), 0
+
+        def subscribe():
+            return cupti.cuptiSubscribe(c.byref(c.c_void_p()), nothing, None)
+
+        def call():
+            with ft.timed_region("x"):
+                gpu.launch(1)
+                gpu.synchronize()
+            return ft.snapshot(wait=True).region("x").activity
+
+        ft.configure(mode="exact")
+        assert subscribe() == 39 and call().launches == 1
+        cupti.cuptiActivityRegisterCallbacks(lend, nothing)
+        assert [call().launches for _ in range(5)] == [1] * 5
+        assert subscribe() == 0
+        cupti.cuptiActivityDisable(10), cupti.cuptiActivityFlushAll(1)
+    """)
+    assert result.stderr.count("another profiler has taken CUPTI over") == 1
 
 
 def test_bench_cuda_gives_the_kernels_own_time_in_any_mode(run):

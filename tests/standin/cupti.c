@@ -14,6 +14,7 @@
 enum { RECORD_BYTES = 256, MOST_BUFFERS = 1024, INVALID = 1, NO_MORE = 12 };
 
 int64_t standin_now(void);
+int64_t standin_count(const char *what);
 
 static const char *const functions[] = {
     NULL,
@@ -166,7 +167,8 @@ int cuptiActivityEnable(int kind) {
 }
 
 int cuptiActivityEnableAndDump(uint32_t kind) {
-    LOCKED(state.kinds[kind] = true; add(&kind, sizeof kind, 0));
+    bool exists = kind == RECORD_DEVICE || standin_count("contexts");
+    LOCKED(state.kinds[kind] = true; if (exists) add(&kind, sizeof kind, 0));
     return 0;
 }
 

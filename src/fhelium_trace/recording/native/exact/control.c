@@ -23,7 +23,7 @@ sem_t fold_bell;
 /* Held for a whole turn, CUPTI calls included. It guards all of this folder that does not say
  * otherwise. The lock of evidence.h is taken inside it, and the GIL never. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool was_started, has_thread;
+static bool was_started, was_unanswered, has_thread;
 static int64_t horizon_ns, drain_until_ns, pause_ns;
 static int silent_turns;
 
@@ -42,6 +42,7 @@ static void finish(TraceState state) {
  * launch nothing. So each turn has CUPTI make one record, the canary, and expects it. It may
  * be late, behind unfinished work in the same buffer. */
 static bool is_lost(const Delivery *delivery, bool forced) {
+    was_unanswered = delivery->complete && !delivery->canary;
     silent_turns = delivery->canary ? 0 : silent_turns + 1;
     return silent_turns && ((forced && !delivery->complete) ||
                             (delivery->complete && !delivery->dropped && silent_turns > 1));
@@ -50,7 +51,8 @@ static bool is_lost(const Delivery *delivery, bool forced) {
 static void turn(void) {
     if (!control_is_running())
         return;
-    cupti_send_canary();
+    /* A device's record takes a millisecond to make, but there may be no context yet. */
+    cupti_send_canary(was_unanswered ? RECORD_DEVICE : RECORD_CONTEXT);
     int64_t now = now_ns();
     bool forced = now - horizon_ns > LONGEST_LAG_NS + IDLE_PAUSE_NS || driver_failure();
     cupti.flush(0);

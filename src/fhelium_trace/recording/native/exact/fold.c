@@ -12,8 +12,8 @@
 
 /* What this mode adds to a launch, as a share of the launching call's recorded time, so that the
  * estimate follows the host's speed. benchmarks/exact_costs.py measures both. */
-#define HEARD_COST_SHARE 0.45
-#define RECORDED_COST_SHARE 0.7
+#define HEARD_COST_SHARE 0.35
+#define RECORDED_COST_SHARE 0.6
 
 static Scope accounts[ACCOUNT_COUNT]; /* the process's, since they were last filed */
 static Step beginning;                /* says where they are filed */

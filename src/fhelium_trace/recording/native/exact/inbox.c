@@ -145,6 +145,7 @@ static Item read_record(const void *record) {
     case RECORD_RUNTIME:
     case RECORD_INTERNAL_LAUNCH:
         return host_call(cupti_role(call), call->start, call->end, call->thread, call->correlation);
+    case RECORD_CONTEXT:
     case RECORD_DEVICE:
         return (Item){.kind = ROLE_CANARY};
     case RECORD_OVERHEAD:

@@ -151,9 +151,9 @@ void cupti_record_calls(void) {
     }
 }
 
-void cupti_send_canary(void) {
-    cupti.enable_and_dump(RECORD_DEVICE);
-    cupti.disable(RECORD_DEVICE);
+void cupti_send_canary(int kind) {
+    cupti.enable_and_dump(kind);
+    cupti.disable(kind);
 }
 
 void cupti_release(void) {
@@ -170,8 +170,9 @@ int cupti_start(BufferRequest request, BufferReturn complete) {
     if (error || (error = cupti.set_buffers(request, complete)))
         return error;
     is_subscribed = cupti.subscribe(&subscriber, listener_hear, NULL) == RESULT_OK;
-    error = cupti.set_thread_ids(THREAD_ID_SYSTEM)
-                ?: cupti.set_clock(quick_now_ns) ?: follow_calls(is_subscribed && !shuns_listener && listener_begin());
+    bool listens = is_subscribed && !shuns_listener && listener_begin();
+    error = cupti.set_thread_ids(THREAD_ID_SYSTEM) ?: cupti.set_clock(quick_now_ns);
+    error = error ?: follow_calls(listens);
     if (!error) {
         cupti.enable(RECORD_INTERNAL_LAUNCH); /* which is rare enough to do without */
         error = enable(work_kinds, COUNT(work_kinds));

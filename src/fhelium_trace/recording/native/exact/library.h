@@ -17,6 +17,7 @@ enum {
     RECORD_DRIVER = 4,
     RECORD_RUNTIME = 5,
     RECORD_DEVICE = 8,
+    RECORD_CONTEXT = 9,
     RECORD_KERNEL = 10,
     RECORD_OVERHEAD = 17,
     RECORD_PEER_COPY = 22,
@@ -121,8 +122,8 @@ int cupti_start(BufferRequest request, BufferReturn complete);
 /* Have CUPTI record the host's calls in the listener's place, now and after any later start. */
 void cupti_record_calls(void);
 
-/* Make one record of kind RECORD_DEVICE for each GPU. */
-void cupti_send_canary(void);
+/* Have CUPTI describe what exists: `kind` is RECORD_CONTEXT or RECORD_DEVICE. */
+void cupti_send_canary(int kind);
 
 /* Give up the subscription, and nothing else. */
 void cupti_release(void);

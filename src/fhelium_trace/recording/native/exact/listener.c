@@ -68,7 +68,7 @@ void listener_hear(void *unused, int domain, uint32_t function, const CallbackDa
         call->function = function;
         call->start = quick_now_ns();
     } else if (data->site == SITE_EXIT && call->kind == kind && call->function == function) {
-        bool is_stuck = call->correlation == data->correlation;
+        bool is_stuck = data->correlation && call->correlation == data->correlation;
         call->correlation = data->correlation;
         call->end = quick_now_ns();
         add(call, is_stuck);
