@@ -248,7 +248,7 @@ def main():
     for title, program in programs.items():
         run_on(program, Bare(), 0.2)
         show(title, take_turns(program, at_first, 2), targets)
-        run_on(program, timers[DEFAULT], 3)
+        run_on(program, timers[DEFAULT], 12 if title == SOLVER else 3)  # copies delay its samples
         show(title, take_turns(program, timers, 0.85 * seconds), targets)
         ft.reset()
     for title, program in programs.items():

@@ -58,6 +58,14 @@ def test_the_advice_to_run_for_longer_allows_for_thinning(gpu):
     assert region.verdict == "undetermined" and "half a second" in region.advice
 
 
+def test_one_long_stall_does_not_start_the_count_again(gpu):
+    loop(gpu, 3)
+    with ft.timed_region("x"):
+        gpu.offload(upload_ms=30, kernel_ms=1, download_ms=0.1)
+    gpu.cpu(2100)
+    assert 300 < samples(during(gpu, lambda: loop(gpu, 2)), "x") < 650
+
+
 def test_a_short_rare_region_is_watched_closely_until_it_has_its_samples(gpu):
     for _ in range(40):
         loop(gpu, 0.2)

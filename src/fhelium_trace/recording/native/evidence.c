@@ -6,6 +6,9 @@
 /* Later samples weigh more. After this many, the mix is never worse than 890 of equal weight, which
  * put a busy share within 0.03. */
 enum { AMPLE_SAMPLES = 2000 };
+/* The marker finds the kernels between two long copies only if it meets the first. So long stalls
+ * keep a region closely watched, unless they are as rare as those that a busy host causes. */
+enum { SAMPLES_A_STALL = 100 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* also guards the two below */
 static uint64_t generation;
@@ -67,13 +70,12 @@ bool evidence_is_ample(const Figures *figures) {
     return atomic_load_explicit(&figures->samples, memory_order_relaxed) >= AMPLE_SAMPLES;
 }
 
-/* Verdicts leave the first call out. And the marker finds the kernels between two long copies only
- * if it meets the first of them. */
+/* Verdicts leave the first call out. */
 static void count_samples(Figures *figures, bool first, Tally tally) {
-    if (tally.long_stalls)
-        figures->samples = 0;
-    else if (tally.samples && !first && !evidence_is_ample(figures))
-        figures->samples += tally.samples;
+    int64_t gained = first || evidence_is_ample(figures) ? 0 : tally.samples;
+    if (gained || tally.long_stalls)
+        figures->samples = fmax(0, fmin(AMPLE_SAMPLES, figures->samples + gained -
+                                                           SAMPLES_A_STALL * tally.long_stalls));
 }
 
 static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally) {

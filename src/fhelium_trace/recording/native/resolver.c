@@ -22,7 +22,7 @@
 #define PARKED_WITH_OPEN_CALLS_NS SECOND
 /* See doze(). Work that follows a sleep goes unseen for an eighth of it at most. */
 #define SLEEP_CHECK_NS (50 * MILLISECOND)
-#define LONGEST_DOZE_NS (250 * MILLISECOND)
+#define LONGEST_DOZE_NS (500 * MILLISECOND)
 #define DOZE_DIVISOR 8
 #define STOP_PATIENCE_NS (200 * MILLISECOND)
 
