@@ -65,7 +65,7 @@ void file_host_side(Call *call, const Region *region, int untimed, int64_t now) 
     figures_table(figures, TABLE_EPOCH_LOGS)[epoch] += rough_log2(host_ns + 1ULL);
 }
 
-/* Field by field: building it aside and copying it takes several times as long. */
+/* Field by field, so that it is not built aside and then copied. */
 void describe_exit(Exit *exit, const Call *call, const Region *region, int64_t now) {
     exit->figures = &call->node->figures;
     exit->generation = call->node->store->generation;

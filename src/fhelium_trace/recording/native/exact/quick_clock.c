@@ -1,4 +1,4 @@
-/* CUPTI reads the clock eight times a launch, and clock_gettime first waits for all earlier
+/* A launch can read the clock eight times, and clock_gettime first waits for all earlier
  * instructions to finish. So each thread asks it only now and then, and in between counts on with
  * the processor's ticks, at the rate that it has last seen. */
 #include "quick_clock.h"
