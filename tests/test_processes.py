@@ -137,6 +137,25 @@ def test_a_real_torchrun_with_a_planted_straggler(tmp_path):
     assert gathered.name == "gathered by 0"
 
 
+def test_the_group_can_be_destroyed_right_after_gather(tmp_path):
+    """Under torch 2.4, most runs of this hang unless gather lets gloo's thread finish."""
+    source = """if True:
+        import faulthandler, sys, torch.distributed as dist, fhelium_trace as ft
+        for turn in range(50):
+            faulthandler.dump_traceback_later(60, exit=True)
+            place = f"file://{sys.argv[2]}/{turn}"
+            dist.init_process_group("gloo", place, rank=int(sys.argv[1]), world_size=2)
+            ft.gather()
+            dist.destroy_process_group()
+    """
+    variables = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+    ranks = [
+        subprocess.Popen([sys.executable, "-c", source, rank, tmp_path], env=variables)
+        for rank in "01"
+    ]
+    assert [rank.wait() for rank in ranks] == [0, 0]
+
+
 @native_only
 @pytest.mark.parametrize(
     ("rank", "size"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+import time
 from typing import Any
 
 from ._saving import collect
@@ -9,6 +10,10 @@ from ._snapshot import Snapshot
 from .data.loading import Loader
 from .data.model import RunData, merge_runs, with_rank
 from .runtime import launchers
+
+# After a collective, gloo's thread frees its tensors, for which it needs the GIL. In some versions
+# of torch, a destroy_process_group() that comes first holds the GIL and waits for that thread.
+_LET_GO_S = 0.02
 
 
 def _as_rank(run: RunData, rank: int) -> RunData:
@@ -35,4 +40,5 @@ def gather_snapshots(group: Any) -> Snapshot | None:
     own = _as_rank(collect(Loader()), distributed.get_rank())
     runs = [own] * distributed.get_world_size(group) if distributed.get_rank() == first else None
     distributed.gather_object(own, runs, dst=first, group=group)
+    time.sleep(_LET_GO_S)
     return None if runs is None else Snapshot(merge_runs(runs))
