@@ -85,6 +85,16 @@ def test_without_a_compiler_the_install_runs_on_the_twin_and_says_so(sdist, tmp_
     )
 
 
+def test_a_compiler_without_link_time_optimisation_builds_the_recorder(sdist, tmp_path):
+    compiler, refusals = tmp_path / "cc", tmp_path / "refusals"
+    refuse = f"touch {quote(str(refusals))}; exit 1"
+    compiler.write_text(f'#!/bin/sh\ncase "$*" in *-flto*) {refuse};; esac\nexec cc "$@" -O0\n')
+    compiler.chmod(0o755)
+    user = Environment(tmp_path, CC=str(compiler))
+    user.run(f"pip install {quote(str(sdist))}")
+    assert refusals.exists() and "(native recorder)" in user.run("fhelium-trace --version").stdout
+
+
 def test_the_wheel_holds_the_package_with_the_extension_in_place_of_its_sources(repository, wheel):
     sources = repository / "src"
     expected = {
