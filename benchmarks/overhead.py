@@ -2,6 +2,7 @@
 
 All timers run in one process, interleaved, and each is charged for reading its results back.
 The host-only rows run first, before CUDA is started. The others need CuPy and a C compiler.
+A host's speed drifts, so the timers of a target run back to back, and in thrice as many rounds.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import torch._dynamo  # most torch programs load it, and it makes a decorator's 
 from targets import Targets, print_machine
 
 import fhelium_trace as ft
+from fhelium_trace.analysis.intervals import median_interval
 
 RING = 256
 losses = []
@@ -151,11 +153,9 @@ def gpu_timers():
     return {
         FLOOR: peers.bare_records,
         "C context manager, pooled events": reusing(peers.Timer()),
-        OURS: ours(region, on_device=True),
         "timed_region, mode events": ours(region, "events", on_device=True),
         "timed_region with flops": ours(region_with_flops, on_device=True),
         "@timed": ours(decorated, on_device=True),
-        CUPY: reusing(Ring(cupy.cuda.Event, cupy.cuda.get_elapsed_time, cupy.cuda.Stream.null)),
         "tuned ring of torch events": reusing(
             Ring(
                 lambda: torch.cuda.Event(enable_timing=True),
@@ -165,15 +165,18 @@ def gpu_timers():
         ),
         "record_function, no profiler": record_function,
         "synchronize() on both sides": synchronizing,
+        CUPY: reusing(Ring(cupy.cuda.Event, cupy.cuda.get_elapsed_time, cupy.cuda.Stream.null)),
+        OURS: ours(region, on_device=True),
         USUAL: usual_pair,
     }
 
 
-def compare(timers, calls, rounds, settle):
+def compare(timers, often, calls, rounds, settle):
     """Prints µs a call, and returns each timer's list of them."""
     costs = {name: [] for name in timers}
-    for number in range(-1, rounds):  # round -1 warms up
-        for name in list(timers)[:: 1 if number % 2 else -1]:
+    for number in range(-1, 3 * rounds):  # round -1 warms up
+        names = [name for name in timers if name in often or number % 3 == 2]
+        for name in names[:: 1 if number % 2 else -1]:
             getattr(timers[name], "prepare", lambda: None)()
             start = time.perf_counter()
             timers[name](calls if number >= 0 else 1000)
@@ -189,8 +192,9 @@ def compare(timers, calls, rounds, settle):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=100_000, help="a round (default: 100,000)")
-    parser.add_argument("--rounds", type=int, default=5, help="host-only rows run thrice as many")
+    parser.add_argument("--rounds", type=int, default=5, help="of every timer (default: 5)")
     arguments = parser.parse_args()
+    size = arguments.calls, arguments.rounds
     ft.configure(report=False)
     host_timers = {
         HOST: ours(region),
@@ -200,10 +204,10 @@ def main():
         OFF: ours(region, "off"),
         NULL: null_context,
     }
-    costs = compare(host_timers, arguments.calls, 3 * arguments.rounds, lambda: None)
+    costs = compare(host_timers, host_timers, *size, lambda: None)
     limits = [(HOST, CODETIMING, 1 / 2), (CPU, CODETIMING, 1 / 2), (OFF, NULL, 1)]
     if torch.cuda.is_available():
-        costs |= compare(gpu_timers(), arguments.calls, arguments.rounds, torch.cuda.synchronize)
+        costs |= compare(gpu_timers(), (CUPY, OURS, USUAL), *size, torch.cuda.synchronize)
         limits += [(OURS, USUAL, 1 / 6), (OURS, CUPY, 1)]
     else:
         print("No GPU: the device rows are left out.\n")
@@ -211,8 +215,11 @@ def main():
     targets = Targets()
     targets.check(not losses, f"calls lost: {losses or 'none'}")
     for name, peer, limit in limits:
-        ratio = statistics.median(a / b for a, b in zip(costs[name], costs[peer], strict=True))
-        targets.check(ratio <= limit, f"{name} / {peer} = {ratio:.3f} (at most {limit:.3f})")
+        ratios = [a / b for a, b in zip(costs[name], costs[peer], strict=True)]
+        ratio, interval = statistics.median(ratios), median_interval(ratios)
+        spread = "95%: {:.3f} to {:.3f}; ".format(*interval) if interval else ""
+        text = f"{name} / {peer} = {ratio:.3f} ({spread}at most {limit:.3f})"
+        targets.check(ratio <= limit, text)
     ft.reset()
     return targets.status
 
