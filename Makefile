@@ -7,7 +7,7 @@ NATIVE := $(shell find src/fhelium_trace/recording/native -name '*.[ch]')
 # None may fork beside a running thread: the child can hang on a lock in the sanitizer's malloc.
 ADDRESS_TESTS := test_decorators.py test_device.py test_histograms.py test_history.py
 ADDRESS_TESTS += test_nesting.py test_options.py test_races.py test_exact.py
-ADDRESS_TESTS += test_exact_verdicts.py
+ADDRESS_TESTS += test_exact_verdicts.py test_tight_loops.py
 ADDRESS_TESTS += test_properties.py::test_any_program_is_counted_as_the_model_counts_it
 THREAD_TESTS := test_races.py
 

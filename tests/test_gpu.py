@@ -107,6 +107,21 @@ def test_a_capture_of_a_second_survives_pending_calls(run):
     """)
 
 
+def test_a_capture_survives_a_tight_loop_on_its_own_thread(run):
+    run("""
+        x + 1
+        default, graph = torch.cuda.default_stream(), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            y = x + 1
+            for _ in range(20_000):
+                with ft.timed_region("loop", stream=default):
+                    pass
+        graph.replay()
+        assert y[0].item() == 2
+        assert region("loop").queued.count == 20_000 and region("loop").device.p50_ms < 0.1
+    """)
+
+
 @native_only
 @needs("cupy")
 def test_cupy_without_torch_and_captures_on_blocking_streams(run):

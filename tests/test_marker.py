@@ -75,6 +75,22 @@ def test_a_short_rare_region_is_watched_closely_until_it_has_its_samples(gpu):
     assert samples(ft.snapshot(), "x") < 3500
 
 
+def test_a_region_is_watched_closely_only_while_its_calls_are_long_enough_to_see(gpu):
+    def brief():
+        for _ in range(50_000):
+            with ft.timed_region("x"):
+                gpu.cpu(0.004)
+
+    with ft.timed_region("main"):
+        gpu.cpu(2100)
+        start, records = gpu.now(), gpu.count("records")
+        brief()
+        samples_a_ms = (gpu.count("records") - records - 100_000) / (gpu.now() - start) * 1e6
+        assert 0.05 < samples_a_ms < 0.25
+        gpu.cpu(3)
+        assert samples(during(gpu, lambda: loop(gpu, 0.2)), "x") == pytest.approx(210, rel=0.15)
+
+
 def test_a_new_regions_work_is_watched_closely_after_it_has_returned(gpu):
     with ft.timed_region("main"):
         loop(gpu, 3)

@@ -120,6 +120,25 @@ def test_the_background_thread_wakes_after_parking_and_after_a_stop(real_time_gp
     assert_settles_to(steps)
 
 
+def test_a_tight_loop_shares_the_reading_with_the_thread_and_with_snapshots(real_time_gpu):
+    def loop():
+        real_time_gpu.use(0)
+        for _ in range(200):
+            real_time_gpu.launch(1)  # lets the queue grow long however slow the loop is
+            for _ in range(200):
+                with ft.timed_region("x"):
+                    pass
+
+    with ThreadPoolExecutor(1) as pool:
+        looping = pool.submit(loop)
+        while not looping.done():
+            take_snapshot()
+        looping.result()
+    region = ft.snapshot(wait=True).region("x")
+    assert region.calls == 40_000 and region.untimed.keys() <= {"overflow"}
+    assert_counts_add_up(region)
+
+
 def test_a_driver_error_among_the_threads_loses_no_call(real_time_gpu):
     def fail():
         real_time_gpu.fail("cuEventElapsedTime")

@@ -8,13 +8,12 @@ from ctypes import c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
 
 
-def build(directory):
+def build(directory, *flags):
     library = Path(directory) / "libstandin.so"
     sources = sorted(Path(__file__).parent.glob("*.c"))
     compiler = os.environ.get("CC", "cc").split()
-    subprocess.run(
-        [*compiler, "-O1", "-shared", "-fPIC", "-pthread", "-o", library, *sources], check=True
-    )
+    options = ["-O1", "-shared", "-fPIC", "-pthread", *flags]
+    subprocess.run([*compiler, *options, "-o", library, *sources], check=True)
     return str(library)
 
 

@@ -314,6 +314,12 @@ int cuEventElapsedTime(float *ms, Event *start, Event *stop) {
     return end(0);
 }
 
+#ifndef BEFORE_CUDA_12_8
+int cuEventElapsedTime_v2(float *ms, Event *start, Event *stop) {
+    return cuEventElapsedTime(ms, start, stop);
+}
+#endif
+
 /* The tests' controls. */
 
 void standin_reset(int real_time) {

@@ -126,7 +126,8 @@ def stop() -> None:
     """End the background thread until it is needed again."""
 
 def simulate(clock_address: int, /) -> None:
-    """For tests: forget the driver, and use the C function at this address (0: the real clock)."""
+    """For tests: forget the driver, start the random choices over, and take the time from the C
+    function at this address (0: the real clock)."""
 
 def turn() -> int:
     """For tests: do one turn of the background thread, and return the ns to the next."""

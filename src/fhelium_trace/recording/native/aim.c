@@ -7,8 +7,6 @@
 /* One call has ample samples of its own after this long. */
 #define CLOSE_WATCH_NS (2 * SECOND)
 
-static uint64_t randomness = 0x2545f4914f6cdd1d;
-
 int aim(Call *call, Span *span, const Site *site, int device) {
     span_aim(span, device, site->stream);
     span->stream = site->stream;
@@ -31,7 +29,7 @@ static bool choose(Call *call, const Site *site) {
         site->every ? !node->entries : node->entries - site->warmup < budget.first_calls;
     if (is_early || chance >= 1)
         return true;
-    if ((next_random(&randomness) >> 11) * 0x1p-53 >= chance)
+    if (!budget_draw(chance))
         return false;
     call->stands_for = 1 / chance;
     return true;
@@ -61,5 +59,5 @@ int aim_at_entry(Call *call, const Site *site, int device, bool *chosen) {
 }
 
 int64_t aim_close_watch(const Call *call) {
-    return evidence_is_ample(&call->node->figures) ? 0 : call->entered_ns + CLOSE_WATCH_NS;
+    return evidence_wants_samples(&call->node->figures) ? call->entered_ns + CLOSE_WATCH_NS : 0;
 }

@@ -14,10 +14,6 @@
 #define PATIENCE_NS (100 * MILLISECOND)
 #define TRIES 4
 
-static bool usable(const Anchor *anchor) {
-    return anchor->host_ns && now_ns() - anchor->host_ns < USELESS_AFTER_NS;
-}
-
 /* Record the spare event and watch it fire. Returns the round trip, or -1. */
 static int64_t bracket(Anchor *anchor, int64_t *middle_ns) {
     int64_t before = now_ns();
@@ -36,10 +32,15 @@ static int64_t bracket(Anchor *anchor, int64_t *middle_ns) {
     return after - before;
 }
 
+bool anchor_is_due(const Anchor *anchor) {
+    return !anchor->host_ns || now_ns() - anchor->host_ns >= RENEW_AFTER_NS;
+}
+
 bool anchor_renew(Anchor *anchor) {
-    int64_t now = now_ns();
-    if (anchor->host_ns && now - anchor->host_ns < RENEW_AFTER_NS)
+    if (!anchor_is_due(anchor))
         return false;
+    int64_t now = now_ns();
+    anchor->usable = anchor->host_ns && now - anchor->host_ns < USELESS_AFTER_NS;
     if (!anchor->wanted_since_ns)
         anchor->wanted_since_ns = now;
     if (!anchor->stream && !(driver_ok(cuda.event_create(&anchor->event, EVENT_TIMING)) &&
@@ -57,11 +58,12 @@ bool anchor_renew(Anchor *anchor) {
         if (!anchor->round_trip_ns || round_trip < anchor->round_trip_ns)
             anchor->round_trip_ns = round_trip;
         bool tight = round_trip <= TIGHT_NS || round_trip <= 2 * anchor->round_trip_ns;
-        if (round_trip < best && (tight || !usable(anchor))) {
+        if (round_trip < best && (tight || !anchor->usable)) {
             CUevent fired = anchor->spare;
             anchor->spare = anchor->event;
             anchor->event = fired;
             anchor->host_ns = middle;
+            anchor->usable = true;
             anchor->wanted_since_ns = 0;
             best = round_trip;
         }
@@ -70,13 +72,13 @@ bool anchor_renew(Anchor *anchor) {
 }
 
 bool anchor_is_coming(const Anchor *anchor) {
-    return !usable(anchor) && now_ns() - anchor->wanted_since_ns < PATIENCE_NS;
+    return !anchor->usable && now_ns() - anchor->wanted_since_ns < PATIENCE_NS;
 }
 
 bool anchor_place(const Anchor *anchor, CUevent event, int64_t *host_ns) {
     float ms;
-    if (!usable(anchor) || cuda.event_elapsed(&ms, anchor->event, event) != CUDA_SUCCESS)
+    if (!anchor->usable || cuda.event_elapsed(&ms, anchor->event, event) != CUDA_SUCCESS)
         return false;
-    *host_ns = anchor->host_ns + llround(ms * 1e6);
+    *host_ns = anchor->host_ns + llrint(ms * 1e6);
     return true;
 }

@@ -9,10 +9,14 @@ typedef struct {
     CUstream stream;
     CUevent event, spare;
     bool spare_in_flight;
+    bool usable;             /* as of the latest anchor_renew() */
     int64_t host_ns;         /* when `event` fired; 0 before the first */
     int64_t wanted_since_ns; /* when the renewal now under way was first tried, or 0 */
     int64_t round_trip_ns;   /* the quickest record-and-see so far */
 } Anchor;
+
+/* Whether it is too old to place events well. */
+bool anchor_is_due(const Anchor *anchor);
 
 /* Renew the anchor if it is due. Returns true when it did. It never waits for the GPU's work. */
 bool anchor_renew(Anchor *anchor);

@@ -3,15 +3,17 @@
  * so no place in a loop is favoured. */
 #include "budget.h"
 
+#include "clock.h"
+#include "extremes.h"
+
+#define SEED 0x2545f4914f6cdd1d
+
 Budget budget;
 
 static Pace all;
 static double regions_ns; /* the regions' time in use, fading like all.ns */
 static double costs_ns[2];
-
-static double least(double a, double b) {
-    return a < b ? a : b;
-}
+static uint64_t randomness = SEED;
 
 /* Returns the factor by which the past has faded. */
 static double count(Pace *pace, int64_t now, double *gap_ns) {
@@ -31,9 +33,13 @@ double budget_chance(Pace *region, int64_t now) {
     double allowed_ns = budget.share * all.ns;
     double spare_ns =
         allowed_ns - least(all.calls * costs_ns[0], (1 - budget.least_share) * allowed_ns);
-    double in_use_ns = regions_ns > all.ns ? regions_ns : all.ns;
+    double in_use_ns = most(regions_ns, all.ns);
     return spare_ns * region->ns /
            ((in_use_ns + 1) * region->calls * (costs_ns[1] + budget.pair_ns));
+}
+
+bool budget_draw(double chance) {
+    return (next_random(&randomness) >> 11) * 0x1p-53 < chance;
 }
 
 /* A call that was held up counts as no more than twice the usual. */
@@ -44,5 +50,6 @@ void budget_note_cost(bool timed, int64_t ns) {
 
 void budget_reset(void) {
     all = (Pace){0};
+    randomness = SEED;
     regions_ns = costs_ns[0] = costs_ns[1] = 0;
 }

@@ -22,4 +22,7 @@ double budget_chance(Pace *region, int64_t now);
 /* The host time that the recorder took for one call. */
 void budget_note_cost(bool timed, int64_t ns);
 
+/* True with that chance. */
+bool budget_draw(double chance);
+
 void budget_reset(void);

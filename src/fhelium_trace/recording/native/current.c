@@ -31,12 +31,27 @@ int current_init(void) {
     return variable ? PyType_Ready(&CursorType) : -1;
 }
 
+/* The variable as it was last read. That holds until it is set or the context changes. Python keeps
+ * such a copy too, but hands it out with a reference, and dropping one at once stalls 3.12. */
+static struct {
+    PyObject *value, *context; /* borrowed; `context` is NULL when there is no copy */
+    uint64_t thread, switches;
+} copy;
+
 /* Borrowed from the context; NULL if it was never set. */
 static PyObject *get(void) {
+    PyThreadState *thread = PyThreadState_Get();
+    if (copy.context && copy.context == thread->context && copy.thread == thread->id &&
+        copy.switches == thread->context_ver)
+        return copy.value;
     PyObject *value = NULL;
     if (PyContextVar_Get(variable, NULL, &value) < 0)
         PyErr_Clear();
     Py_XDECREF(value);
+    copy.value = value;
+    copy.context = thread->context;
+    copy.thread = thread->id;
+    copy.switches = thread->context_ver;
     return value;
 }
 
@@ -45,6 +60,7 @@ static void set(PyObject *value) {
      */
     int collecting = PyGC_Disable();
     PyObject *token = PyContextVar_Set(variable, value);
+    copy.context = NULL;
     if (collecting)
         PyGC_Enable();
     if (token)

@@ -77,9 +77,8 @@ Slot *device_take_slot(Device *device) {
         device->free = atomic_exchange(&device->returned, NULL);
     Slot *slot = device->free;
     if (slot) {
-        device->free = slot->next_free;
-        for (size_t offset = 0; device->free && offset < offsetof(Slot, placed) + 64; offset += 64)
-            __builtin_prefetch((char *)device->free + offset, 1); /* the resolver's core has it */
+        if ((device->free = slot->next_free))
+            claim_lines(device->free, offsetof(Slot, placed));
         return slot;
     }
     if (device->created == POOL_SLOTS)
@@ -148,7 +147,8 @@ bool lane_has_room(Lane *lane) {
 void lane_append(Lane *lane, Slot *slot) {
     uint64_t tail = atomic_load_explicit(&lane->tail, memory_order_relaxed);
     lane->queue[tail % POOL_SLOTS] = slot;
-    atomic_store(&lane->tail, tail + 1);
+    atomic_store_explicit(&lane->tail, tail + 1, memory_order_release);
+    claim_lines(&lane->queue[(tail + 1) % POOL_SLOTS], 1);
 }
 
 bool devices_forget(void) {

@@ -9,12 +9,10 @@
 #include <time.h>
 
 #include "anchor.h"
+#include "cache_lines.h"
 #include "marker.h"
 
 enum { MAX_DEVICES = 64, MAX_LANES = 64, POOL_SLOTS = 4096 };
-
-/* Keeps what the two sides write on different cache lines. */
-typedef char Padding[64];
 
 typedef struct Slot {
     CUevent start, end;
@@ -37,8 +35,10 @@ typedef struct {
     uint64_t finished;   /* the GPU is known to be past the calls before this one */
     _Atomic uint64_t tail;
     Slot *queue[POOL_SLOTS];
-    /* Written by the resolver. */
+    /* Written by the holder of the resolver's lock. */
     _Atomic uint64_t head;
+    bool self_served; /* resolver_catch_up() has emptied most of it since the previous turn */
+    Padding apart;
 } Lane;
 
 typedef struct {

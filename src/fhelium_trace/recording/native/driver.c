@@ -12,8 +12,8 @@ bool driver_load(const char *library) {
         return false;
 #define FIND(field, symbol) (*(void **)&cuda.field = dlsym(handle, symbol))
     FIND(context_id, "cuCtxGetId");
-    /* The newer one, from CUDA 12.8 on, takes 0.2 µs where the older takes 2.7. */
-    if (!FIND(event_elapsed, "cuEventElapsedTime_v2"))
+    cuda.reads_quickly = FIND(event_elapsed, "cuEventElapsedTime_v2");
+    if (!cuda.reads_quickly)
         FIND(event_elapsed, "cuEventElapsedTime");
     cuda.loaded =
         FIND(version, "cuDriverGetVersion") && FIND(device_count, "cuDeviceGetCount") &&

@@ -18,6 +18,7 @@ enum { CAPTURE_MODE_RELAXED = 2 };
 
 typedef struct {
     bool loaded;
+    bool reads_quickly; /* event_elapsed takes 0.1 µs, as from CUDA 12.8 on, and not 2.7 */
     atomic_int failure;
     int (*version)(int *);
     int (*device_count)(int *);

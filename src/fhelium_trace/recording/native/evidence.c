@@ -1,7 +1,8 @@
 #include "evidence.h"
 
-#include <math.h>
 #include <pthread.h>
+
+#include "extremes.h"
 
 /* Later samples weigh more. After this many, the mix is never worse than 890 of equal weight, which
  * put a busy share within 0.03. */
@@ -9,17 +10,23 @@ enum { AMPLE_SAMPLES = 2000 };
 /* The marker finds the kernels between two long copies only if it meets the first. So long stalls
  * keep a region closely watched, unless they are as rare as those that a busy host causes. */
 enum { SAMPLES_A_STALL = 100 };
+/* The marker takes 5 µs to look, so it says next to nothing of a call under twice that. A region is
+ * brief after this many such calls. A longer call takes back as many as would fit in it. */
+enum { BRIEF_NS = 10000, BRIEF_CALLS = 256 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* also guards the two below */
+/* The resolver takes it for each call, so it has a cache line to itself. */
+static struct {
+    _Alignas(LINE_BYTES) pthread_mutex_t mutex; /* also guards the two below */
+} lock = {PTHREAD_MUTEX_INITIALIZER};
 static uint64_t generation;
 static Thresholds limits;
 
 void evidence_lock(void) {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&lock.mutex);
 }
 
 void evidence_unlock(void) {
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&lock.mutex);
 }
 
 void evidence_set_thresholds(Thresholds thresholds) {
@@ -66,16 +73,22 @@ static void add_work(double *sums, double work, double delivered_ns, double devi
     }
 }
 
-bool evidence_is_ample(const Figures *figures) {
-    return atomic_load_explicit(&figures->samples, memory_order_relaxed) >= AMPLE_SAMPLES;
+bool evidence_wants_samples(const Figures *figures) {
+    return figures->samples < AMPLE_SAMPLES && figures->brevity < BRIEF_CALLS;
 }
 
 /* Verdicts leave the first call out. */
 static void count_samples(Figures *figures, bool first, Tally tally) {
-    int64_t gained = first || evidence_is_ample(figures) ? 0 : tally.samples;
+    int64_t gained = first || figures->samples >= AMPLE_SAMPLES ? 0 : tally.samples;
     if (gained || tally.long_stalls)
-        figures->samples = fmax(0, fmin(AMPLE_SAMPLES, figures->samples + gained -
-                                                           SAMPLES_A_STALL * tally.long_stalls));
+        figures->samples = most(0, least(AMPLE_SAMPLES, figures->samples + gained -
+                                                            SAMPLES_A_STALL * tally.long_stalls));
+}
+
+static void count_brevity(Figures *figures, double weight_ns) {
+    double brevity = figures->brevity + (weight_ns < BRIEF_NS ? 1 : -weight_ns / BRIEF_NS);
+    atomic_store_explicit(&figures->brevity, most(0, least(2 * BRIEF_CALLS, brevity)),
+                          memory_order_relaxed);
 }
 
 static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally) {
@@ -90,13 +103,14 @@ static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Ta
         figures_add(figures, SERIES_READY, queued_ns + device_ns);
     }
     double host = call.host_ns, device = device_ns, queued = placed ? queued_ns : 0;
-    double ready = queued + device;
+    double ready = queued + device, weight = most(host, device);
     if (exit->flops >= 0 || exit->bytes >= 0) {
         double *resolved = figures_table(figures, TABLE_RESOLVED);
-        add_work(resolved + RESOLVED_FLOPS, exit->flops, fmax(host, ready), device);
-        add_work(resolved + RESOLVED_BYTES, exit->bytes, fmax(host, ready), device);
+        add_work(resolved + RESOLVED_FLOPS, exit->flops, most(host, ready), device);
+        add_work(resolved + RESOLVED_BYTES, exit->bytes, most(host, ready), device);
     }
     count_samples(figures, exit->first, tally);
+    count_brevity(figures, weight);
     if (exit->mute)
         return;
 
@@ -105,7 +119,7 @@ static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Ta
                              : CLASS_UNPLACED;
     double *sums =
         figures_table(figures, (exit->first ? TABLE_FIRST_EVIDENCE : TABLE_EVIDENCE) + class);
-    double many = exit->stands_for, weight = fmax(host, device);
+    double many = exit->stands_for;
     sums[EVIDENCE_CHOSEN] += 1;
     sums[EVIDENCE_VARIANCE] += many * (many - 1) * weight * weight;
     sums[EVIDENCE_CALLS] += many;
@@ -113,8 +127,8 @@ static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Ta
     sums[EVIDENCE_HOST_NS] += many * host;
     sums[EVIDENCE_DEVICE_NS] += many * device;
     sums[EVIDENCE_QUEUED_NS] += many * queued;
-    sums[EVIDENCE_HIDDEN_NS] += many * fmin(queued, host);
-    sums[EVIDENCE_UNREPORTED_NS] += many * fmax(0, fmin(device, ready - host));
+    sums[EVIDENCE_HIDDEN_NS] += many * least(queued, host);
+    sums[EVIDENCE_UNREPORTED_NS] += many * most(0, least(device, ready - host));
     sums[EVIDENCE_TRACKING] += many * (ready - host <= limits.gap_ns);
     if (exit->watched && placed) {
         sums[EVIDENCE_WATCHED_NS] += many * device;

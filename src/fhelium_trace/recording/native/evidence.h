@@ -28,8 +28,8 @@ typedef struct {
 void evidence_file(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally);
 void evidence_file_error(const Exit *exit);
 
-/* Whether the marker has told enough of this region to look less often. Needs no lock. */
-bool evidence_is_ample(const Figures *figures);
+/* Whether the marker has yet to tell enough of this region, and can. Needs no lock. */
+bool evidence_wants_samples(const Figures *figures);
 
 void evidence_set_thresholds(Thresholds thresholds);
 Thresholds evidence_thresholds(void);

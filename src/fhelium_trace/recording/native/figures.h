@@ -18,15 +18,18 @@ typedef struct {
     Slowest by_host, by_device;
 } Side;
 
+/* The resolver reads all of this, and each call writes to the object around it. */
 typedef struct {
+    Padding before;
     Store *store; /* borrowed: whoever owns the Figures keeps the store alive */
     uint32_t owner;
-    atomic_int samples; /* see evidence_is_ample() */
+    atomic_int samples, brevity; /* see evidence_wants_samples() */
     Cell *tables[TABLE_COUNT];
     Histogram *histograms[SERIES_COUNT];
     Latest *latest;     /* borrowed like the store: the process's two */
     Activity *activity; /* of mode exact: one block, on the device side */
     Side sides[2];      /* like `latest`, by SERIES_HOST and SERIES_DEVICE */
+    Padding after;
 } Figures;
 
 static inline double *figures_table(Figures *figures, int table) {

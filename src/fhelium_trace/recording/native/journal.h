@@ -1,10 +1,12 @@
 /* Single calls, for traces: the latest of a process, and the slowest of each region. */
 #pragma once
+#include "cache_lines.h"
 #include "store.h"
 
 typedef struct {
     Cell *cells[LATEST_CALLS / CALLS_A_CELL];
     unsigned next;
+    Padding apart;
 } Latest;
 
 typedef struct {

@@ -101,7 +101,7 @@ static PyObject *simulate(PyObject *module, PyObject *address) {
     void *clock = PyLong_AsVoidPtr(address);
     if (PyErr_Occurred())
         return NULL;
-    resolver_stop();
+    resolver_reset();
     exact_on = false;
     control_stop();
     budget_reset();

@@ -15,7 +15,7 @@
 #define PAUSE_SPREAD_NS (1400 * MICROSECOND)
 /* A sample holds the driver's lock. A launch that meets it goes to sleep, for tens of microseconds,
  * which takes a launching thread up to 4% of its time. So unless a call wants close watch, only one
- * turn in this many takes a sample. */
+ * turn in this many takes a sample. SAMPLE_NS in runtime/thresholds.py goes with it. */
 #define THINNING 8
 /* Waking the thread costs the program a system call, so it lingers before it parks. */
 #define IDLE_TURNS 20
@@ -25,6 +25,12 @@
 #define LONGEST_DOZE_NS (500 * MILLISECOND)
 #define DOZE_DIVISOR 8
 #define STOP_PATIENCE_NS (200 * MILLISECOND)
+/* While we read events, a thread that records them without a pause contends with us for the
+ * driver's locks, and loses twice what the reading would take it. So every so many calls, if its
+ * queue has grown this long between two turns, it does the reading itself. */
+#define CATCH_UP_PERIOD 32
+#define TIGHT_LOOP_CALLS 128
+#define SEED 0x9e3779b97f4a7c15
 
 int64_t (*virtual_clock)(void);
 atomic_bool resolver_samples;
@@ -32,7 +38,7 @@ atomic_bool resolver_samples;
 /* Held for a whole turn, driver calls included, and so at times for long. Recording threads only
  * ever try it. It guards the anchors, the markers, the lanes' heads and `jitter`. */
 static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t jitter = 0x9e3779b97f4a7c15;
+static uint64_t jitter = SEED;
 
 static pthread_t thread;
 static atomic_bool running, parked, stopping;
@@ -73,7 +79,7 @@ static bool resolve(Device *device, Slot *slot) {
         evidence_file_error(&slot->exit);
         return true;
     }
-    int64_t device_ns = ms > 0 ? llround(ms * 1e6) : 0, queued_ns = -1;
+    int64_t device_ns = ms > 0 ? llrint(ms * 1e6) : 0, queued_ns = -1;
     Tally tally = {0};
     if (place_start(device, slot, slot->ticket)) {
         queued_ns = slot->started_ns - slot->exit.entered_ns;
@@ -94,16 +100,23 @@ static bool resolve(Device *device, Slot *slot) {
     return true;
 }
 
-static void resolve_lanes(Device *device) {
+static void resolve_lane(Device *device, Lane *lane, void (*give_back)(Device *, Slot *)) {
+    for (uint64_t head = lane->head, tail = lane->tail; head != tail; head++) {
+        Slot *slot = lane->queue[head % POOL_SLOTS];
+        if (!resolve(device, slot))
+            break;
+        atomic_store_explicit(&lane->head, head + 1, memory_order_release);
+        give_back(device, slot);
+    }
+}
+
+/* A turn leaves a lane to a recording thread that is keeping up with it. */
+static void resolve_lanes(Device *device, bool is_turn) {
     Lane *lane;
     for (int index = 0; index < MAX_LANES && (lane = device->lanes[index]); index++) {
-        for (uint64_t head = lane->head, tail = lane->tail; head != tail; head++) {
-            Slot *slot = lane->queue[head % POOL_SLOTS];
-            if (!resolve(device, slot))
-                break;
-            lane->head = head + 1;
-            device_return_slot(device, slot);
-        }
+        if (!is_turn || !lane->self_served)
+            resolve_lane(device, lane, device_return_slot);
+        lane->self_served = false;
     }
 }
 
@@ -144,7 +157,7 @@ static void serve(Device *device, bool sample) {
     /* In any other capture mode, a query from this thread breaks another thread's capture. */
     int mode = CAPTURE_MODE_RELAXED;
     if (!device_is_intact(device) || !driver_ok(cuda.context_push(device->context))) {
-        resolve_lanes(device);
+        resolve_lanes(device, false);
         return;
     }
     bool relaxed = driver_ok(cuda.exchange_capture_mode(&mode));
@@ -152,7 +165,7 @@ static void serve(Device *device, bool sample) {
         marker_sample(&device->marker, device->anchor.round_trip_ns, turns);
     if (!driver_failure() && anchor_renew(&device->anchor))
         place_long_calls(device);
-    resolve_lanes(device);
+    resolve_lanes(device, sample);
     if (relaxed)
         cuda.exchange_capture_mode(&mode);
     CUcontext popped;
@@ -186,6 +199,21 @@ bool resolver_help(int64_t patience_ns) {
     return true;
 }
 
+void resolver_catch_up(Device *device, Lane *lane) {
+    uint64_t tail = lane->tail;
+    if (tail % CATCH_UP_PERIOD || tail - lane->head < TIGHT_LOOP_CALLS || !cuda.reads_quickly ||
+        pthread_mutex_trylock(&turn_lock) != 0)
+        return;
+    int mode = CAPTURE_MODE_RELAXED;
+    if (!anchor_is_due(&device->anchor) && driver_ok(cuda.exchange_capture_mode(&mode))) {
+        uint64_t head = lane->head;
+        resolve_lane(device, lane, device_put_slot);
+        lane->self_served |= lane->head - head >= CATCH_UP_PERIOD;
+        cuda.exchange_capture_mode(&mode);
+    }
+    pthread_mutex_unlock(&turn_lock);
+}
+
 void resolver_progress(uint64_t *appended, uint64_t *resolved) {
     *appended = *resolved = 0;
     for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
@@ -212,9 +240,15 @@ static Need what_is_needed(void) {
     return need;
 }
 
-/* `parked` is set before the last look and read after work is added, so no wake-up is lost. */
+static void pause_for(int64_t ns) {
+    nanosleep(&(struct timespec){0, ns}, NULL);
+}
+
+/* A call adds its work and then reads `parked`, without the cost of a fence between the two. If it
+ * read too early to ring the bell, the pause gives its work ample time to show in the last look. */
 static void park(void) {
     parked = true;
+    pause_for(SHORTEST_PAUSE_NS);
     Need need = what_is_needed();
     struct timespec deadline = deadline_after(PARKED_WITH_OPEN_CALLS_NS);
     if (need == OPEN_CALLS)
@@ -222,10 +256,6 @@ static void park(void) {
     else if (need == NOTHING && !stopping)
         sem_wait(&bell);
     parked = false;
-}
-
-static void pause_for(int64_t ns) {
-    nanosleep(&(struct timespec){0, ns}, NULL);
 }
 
 /* The entry that woke us must not decide when the first sample falls, nor its weight. */
@@ -318,6 +348,13 @@ void resolver_stop(void) {
     struct timespec deadline = deadline_after(STOP_PATIENCE_NS);
     if (pthread_timedjoin_np(thread, NULL, &deadline) == 0) /* else the driver is holding it */
         running = stopping = parked = false;
+}
+
+void resolver_reset(void) {
+    resolver_stop();
+    pthread_mutex_lock(&turn_lock);
+    jitter = SEED;
+    pthread_mutex_unlock(&turn_lock);
 }
 
 void resolver_after_fork_in_child(void) {

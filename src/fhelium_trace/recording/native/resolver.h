@@ -1,9 +1,7 @@
 /* The background thread. It runs the marker and turns finished event pairs into figures, and it
  * never needs the GIL. */
 #pragma once
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "device.h"
 
 extern atomic_bool resolver_samples; /* whether the marker runs */
 
@@ -17,9 +15,14 @@ int64_t resolver_turn(void);
  * longer than `patience_ns`. */
 bool resolver_help(int64_t patience_ns);
 
+/* For each timed entry, with the GIL and the device's context current. In a tight loop, it resolves
+ * the lane's finished calls on the caller's thread. It never waits for the resolver's. */
+void resolver_catch_up(Device *device, Lane *lane);
+
 /* How many calls have ever joined the queues of finished calls, and how many have left. */
 void resolver_progress(uint64_t *appended, uint64_t *resolved);
 
 /* End the thread. The next resolver_wake() starts another. */
 void resolver_stop(void);
+void resolver_reset(void); /* the same, and its random pauses start over */
 void resolver_after_fork_in_child(void);

@@ -109,10 +109,7 @@ static int check_capture(CUstream stream) {
 static void count_open(Span *span, int change) {
     span->lane->open_timed += change;
     atomic_int *open = &span->device->open[span->stream != NULL];
-    if (change > 0) /* a resolver that is about to park must see it */
-        *open += change;
-    else
-        atomic_store_explicit(open, *open + change, memory_order_release);
+    atomic_store_explicit(open, *open + change, memory_order_release);
 }
 
 /* The pool runs dry when the resolver lags. Do its work or, if it is at work, wait for one slot. */
@@ -155,6 +152,8 @@ void span_begin(Span *span, CUstream stream, bool wanted) {
         return;
     }
     bool visited = !span->is_current && visit(span->device);
+    if (lane)
+        resolver_catch_up(span->device, lane);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
     if (span->untimed == TIMED)
         span->untimed = record_start(span);

@@ -47,7 +47,7 @@ def may_use_cuda() -> bool:
 
 
 def is_aside() -> bool:
-    return getattr(state.thread, "is_aside", False)
+    return state.thread.is_aside
 
 
 def step_aside(aside: bool, /) -> None:

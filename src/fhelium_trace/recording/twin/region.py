@@ -54,7 +54,7 @@ class Region:
         above: Any = parent.node if parent is not None and nested else state.store
         ident = spec.ident if self._key is None else (spec.ident, self._key)
         node: Any = above and above.children.get(ident)
-        if node is None or getattr(state.thread, "is_aside", False):
+        if node is None or state.thread.is_aside:
             node = state.session.find_node(above.place if nested else None, spec, self._key, ident)
         with state.lock:
             return None if node is None else Call(node, parent, nested, spec)

@@ -28,11 +28,15 @@ class Budget(NamedTuple):
     first_calls: float
 
 
+class _PerThread(threading.local):
+    is_aside = False
+
+
 # Guards the stores, the open calls and the queues of pending ones. The session's lock may be held
 # when it is taken, never the other way round. A finalizer may enter a region, so it is re-entrant.
 lock = threading.RLock()
 on = nvtx = False
-thread = threading.local()  # may have `is_aside`
+thread = _PerThread()
 store: "Store | None" = None
 session: "Session"
 limits: Thresholds

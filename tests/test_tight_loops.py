@@ -1,0 +1,80 @@
+"""A loop that outruns the background thread reads its own calls back, if the driver is quick."""
+
+import pytest
+import standin
+
+import fhelium_trace as ft
+
+pytestmark = pytest.mark.parametrize("recorder", ["native"])
+
+
+def warm(gpu):
+    """Gives the background thread its first turns."""
+    with ft.timed_region("warm"):
+        gpu.cpu(3)
+    gpu.cpu(3)
+
+
+def tight_loop(gpu, calls):
+    """The background thread gets no turn."""
+    for _ in range(calls):
+        with ft.timed_region("x"):
+            gpu.jump(0.004)
+
+
+def pending():
+    """Unlike a snapshot, this does not read any call back."""
+    return ft.load().region("x").untimed.get("pending", 0)
+
+
+def test_it_keeps_up_on_a_small_pool_and_leaves_the_rest_to_the_thread(gpu):
+    warm(gpu)
+    tight_loop(gpu, 3000)
+    assert 0 < pending() <= 160 and gpu.count("events") < 400
+    gpu.cpu(4)
+    region = ft.load().region("x")
+    assert (region.device.count, region.queued.count) == (3000, 3000)
+    assert region.device.p50_ms == pytest.approx(0.005, abs=0.001) and region.queued.max_ms < 0.01
+
+
+def test_a_short_burst_is_left_to_the_thread(gpu):
+    warm(gpu)
+    tight_loop(gpu, 120)
+    assert pending() == 120
+
+
+def test_no_call_is_placed_by_a_stale_anchor(gpu):
+    warm(gpu)
+    gpu.jump(3.6e6)
+    tight_loop(gpu, 1000)
+    gpu.cpu(4)
+    queued = ft.load().region("x").queued
+    assert queued.count == 1000 and queued.max_ms < 0.01
+
+
+def test_a_capture_survives_it(gpu):
+    warm(gpu)
+    with gpu.capturing(gpu.stream()):
+        tight_loop(gpu, 1000)
+    assert pending() <= 160 and gpu.count("broken_captures") == 0
+
+
+def test_an_error_in_reading_loses_no_call(gpu):
+    warm(gpu)
+    gpu.fail("cuEventElapsedTime")
+    with pytest.warns(RuntimeWarning, match="device timing is off"):
+        tight_loop(gpu, 1000)
+    assert ft.load().region("x").untimed == {"device_error": 1000}
+
+
+class TestAnOldDriver:
+    @pytest.fixture
+    def standin_library(self, tmp_path):
+        return standin.build(tmp_path, "-DBEFORE_CUDA_12_8")
+
+    def test_its_slow_reading_is_left_to_the_thread(self, gpu):
+        warm(gpu)
+        tight_loop(gpu, 1000)
+        assert pending() == 1000
+        gpu.cpu(4)
+        assert pending() == 0 and ft.load().region("x").queued.count == 1000
