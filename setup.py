@@ -10,7 +10,8 @@ from setuptools.errors import CCompilerError
 
 NATIVE = "src/fhelium_trace/recording/native"
 FLAGS = ["-std=gnu11", "-O2", "-Wall", "-fvisibility=hidden", "-fno-plt", "-fno-math-errno"]
-LTO = "-flto=auto"
+# With machine code as well, or a linker that cannot read the rest makes an empty library.
+LTO = ["-flto=auto", "-ffat-lto-objects"]
 
 
 class Build(build_ext):
@@ -18,7 +19,7 @@ class Build(build_ext):
 
     def build_extension(self, extension):
         optimised = copy.copy(extension)
-        optimised.extra_compile_args = optimised.extra_link_args = [*FLAGS, LTO]
+        optimised.extra_compile_args = optimised.extra_link_args = FLAGS + LTO
         try:
             super().build_extension(optimised)
         except CCompilerError:
