@@ -5,6 +5,7 @@ import contextvars
 import gc
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -103,6 +104,34 @@ def test_a_thread_starts_at_the_root_even_with_a_copied_context(machine):
 
     asyncio.run(main())
     assert tree() == {("main",): 1, ("worker",): 1}
+
+
+def test_a_worker_that_copies_a_context_into_its_own_starts_at_the_root(machine):
+    def job(context):
+        for variable, value in context.items():
+            variable.set(value)
+        with ft.timed_region("job"), ft.timed_region("part"):
+            pass
+
+    with ft.timed_region("main"), ThreadPoolExecutor(1) as pool:
+        for context in [contextvars.Context()] * 2 + [contextvars.copy_context()] * 2:
+            pool.submit(job, context).result()
+    assert tree() == {("main",): 1, ("job",): 4, ("job", "part"): 4}
+
+
+def test_one_function_is_filed_under_each_parent_and_key_and_anew_after_a_reset(machine):
+    helper = ft.timed("helper")(lambda: None)
+    keyed = ft.timed("keyed", key=str)(lambda size: None)
+    for _ in range(3):
+        ft.reset()
+        for call in range(6):
+            with ft.timed_region("ab"[call // 2 % 2]):
+                helper()
+            helper()
+        for call in range(6):
+            keyed(call % 2)
+        assert [tree()[at] for at in [("a", "helper"), ("b", "helper"), ("helper",)]] == [4, 2, 6]
+        assert [ft.snapshot().region("keyed", key=key).calls for key in "01"] == [3, 3]
 
 
 def test_tasks_nest_apart_and_overlapping_children_leave_no_self_time(machine):

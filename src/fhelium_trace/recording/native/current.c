@@ -12,7 +12,20 @@ typedef struct {
     Call *call;      /* owned */
 } Cursor;
 
+/* The cursor that the variable last gave to its own context. Python remembers the value too, but
+ * hands it out with a reference, and to drop one at once stalls the processor from 3.12 on. */
+static struct {
+    Cursor *cursor;    /* weak: the program can set the variable too, as it copies contexts */
+    uint64_t switches; /* of context, on that thread */
+} recent;
+
+static bool is_own(const Cursor *cursor, const PyThreadState *thread) {
+    return cursor->context == thread->context && cursor->thread == thread->id;
+}
+
 static void cursor_dealloc(Cursor *cursor) {
+    if (recent.cursor == cursor)
+        recent.cursor = NULL;
     Py_XDECREF(cursor->call);
     PyObject_Free(cursor);
 }
@@ -31,27 +44,18 @@ int current_init(void) {
     return variable ? PyType_Ready(&CursorType) : -1;
 }
 
-/* The variable as it was last read. That holds until it is set or the context changes. Python keeps
- * such a copy too, but hands it out with a reference, and dropping one at once stalls 3.12. */
-static struct {
-    PyObject *value, *context; /* borrowed; `context` is NULL when there is no copy */
-    uint64_t thread, switches;
-} copy;
-
 /* Borrowed from the context; NULL if it was never set. */
 static PyObject *get(void) {
     PyThreadState *thread = PyThreadState_Get();
-    if (copy.context && copy.context == thread->context && copy.thread == thread->id &&
-        copy.switches == thread->context_ver)
-        return copy.value;
+    if (recent.cursor && recent.switches == thread->context_ver && is_own(recent.cursor, thread))
+        return (PyObject *)recent.cursor;
     PyObject *value = NULL;
     if (PyContextVar_Get(variable, NULL, &value) < 0)
         PyErr_Clear();
     Py_XDECREF(value);
-    copy.value = value;
-    copy.context = thread->context;
-    copy.thread = thread->id;
-    copy.switches = thread->context_ver;
+    bool is_cursor = value && Py_IS_TYPE(value, &CursorType);
+    recent.cursor = is_cursor && is_own((Cursor *)value, thread) ? (Cursor *)value : NULL;
+    recent.switches = thread->context_ver;
     return value;
 }
 
@@ -60,7 +64,7 @@ static void set(PyObject *value) {
      */
     int collecting = PyGC_Disable();
     PyObject *token = PyContextVar_Set(variable, value);
-    copy.context = NULL;
+    recent.cursor = NULL;
     if (collecting)
         PyGC_Enable();
     if (token)
@@ -96,8 +100,7 @@ static void adopt_if_threads_own(Call *call) {
 void set_current(Call *call) {
     PyObject *value = get();
     Cursor *cursor = value && Py_IS_TYPE(value, &CursorType) ? (Cursor *)value : NULL;
-    PyThreadState *thread = PyThreadState_Get();
-    if (cursor && cursor->context == thread->context && cursor->thread == thread->id) {
+    if (cursor && is_own(cursor, PyThreadState_Get())) {
         Py_XSETREF(cursor->call, (Call *)Py_XNewRef(call));
         return;
     }

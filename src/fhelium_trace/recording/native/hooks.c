@@ -53,13 +53,29 @@ static int finish(PyObject *result) {
     return result ? 0 : absorb_error();
 }
 
+/* Borrowed; NULL if the tree has yet to place the region there. */
+static PyObject *known_node(PyObject *children, const Region *region) {
+    Site *site = region->site;
+    bool is_bare = region->key == Py_None;
+    if (is_bare && site->latest.siblings == children &&
+        site->latest.generation == recorder.store->generation)
+        return (PyObject *)site->latest.node;
+    PyObject *found = PyDict_GetItemWithError(children, region->ident);
+    if (found && is_bare) {
+        site->latest.generation = recorder.store->generation;
+        site->latest.siblings = children;
+        site->latest.node = (Node *)found;
+    }
+    return found;
+}
+
 /* Sets `node` to a new reference, or to NULL when the call is not to be recorded. */
 int hooks_find_node(Node *parent, Region *region, Node **node) {
     PyObject *found = NULL;
     PyObject *children = parent           ? parent->children
                          : recorder.store ? recorder.store->children
                                           : NULL;
-    if (children && !hooks_is_aside() && (found = PyDict_GetItemWithError(children, region->ident)))
+    if (children && !hooks_is_aside() && (found = known_node(children, region)))
         Py_INCREF(found);
     else if (!PyErr_Occurred())
         found = PyObject_CallMethod(recorder.hooks, "find_node", "OOOO",

@@ -39,6 +39,12 @@ typedef struct {
     CUstream stream;
     int64_t every; /* 0 for "auto" */
     int64_t warmup, interval_ns;
+    /* Where its latest call without a key was filed. Both are borrowed from that store's tree. */
+    struct {
+        uint64_t generation;
+        PyObject *siblings;
+        Node *node;
+    } latest;
 } Site;
 
 typedef struct Call Call;

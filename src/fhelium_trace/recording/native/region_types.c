@@ -59,6 +59,7 @@ static PyObject *site_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     site->root = root;
     site->interval_ns = interval_ns;
     site->declared = declared;
+    site->latest.siblings = NULL;
     return (PyObject *)site;
 }
 
