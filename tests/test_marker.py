@@ -91,6 +91,19 @@ def test_a_region_is_watched_closely_only_while_its_calls_are_long_enough_to_see
         assert samples(during(gpu, lambda: loop(gpu, 0.2)), "x") == pytest.approx(210, rel=0.15)
 
 
+def test_many_brief_calls_do_not_hide_the_few_that_hold_the_time(gpu):
+    with ft.timed_region("main"):
+        gpu.cpu(2100)
+        for _ in range(20):
+            for _ in range(600):
+                with ft.timed_region("x"):
+                    gpu.cpu(0.001)
+            loop(gpu, 0.02, gpu_ms=4, cpu_ms=16)
+    gpu.cpu(3)
+    assert samples(ft.snapshot(), "x") > 350
+    assert ft.snapshot().named("x").busy_share == pytest.approx(0.19, abs=0.03)
+
+
 def test_a_new_regions_work_is_watched_closely_after_it_has_returned(gpu):
     with ft.timed_region("main"):
         loop(gpu, 3)

@@ -11,8 +11,9 @@ enum { AMPLE_SAMPLES = 2000 };
  * keep a region closely watched, unless they are as rare as those that a busy host causes. */
 enum { SAMPLES_A_STALL = 100 };
 /* The marker takes 5 µs to look, so it says next to nothing of a call under twice that. A region is
- * brief after this many such calls. A longer call takes back as many as would fit in it. */
-enum { BRIEF_NS = 10000, BRIEF_CALLS = 256 };
+ * brief after this many such calls. A longer call takes back as many as would fit in it, and may
+ * leave a debt of up to a second's worth. */
+enum { BRIEF_NS = 10000, BRIEF_CALLS = 256, GREATEST_DEBT = 100000 };
 
 /* The resolver takes it for each call, so it has a cache line to itself. */
 static struct {
@@ -87,7 +88,7 @@ static void count_samples(Figures *figures, bool first, Tally tally) {
 
 static void count_brevity(Figures *figures, double weight_ns) {
     double brevity = figures->brevity + (weight_ns < BRIEF_NS ? 1 : -weight_ns / BRIEF_NS);
-    atomic_store_explicit(&figures->brevity, most(0, least(2 * BRIEF_CALLS, brevity)),
+    atomic_store_explicit(&figures->brevity, most(-GREATEST_DEBT, least(2 * BRIEF_CALLS, brevity)),
                           memory_order_relaxed);
 }
 
@@ -110,7 +111,8 @@ static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Ta
         add_work(resolved + RESOLVED_BYTES, exit->bytes, most(host, ready), device);
     }
     count_samples(figures, exit->first, tally);
-    count_brevity(figures, weight);
+    if (!exit->first)
+        count_brevity(figures, weight);
     if (exit->mute)
         return;
 
