@@ -309,6 +309,30 @@ def test_dropped_records_are_counted_and_their_calls_left_out(exact):
     assert "CUPTI records lost: 3." in snapshot.render()
 
 
+@pytest.mark.parametrize("calls_from", ["listener"])
+def test_host_calls_beyond_the_listeners_room_are_counted_as_dropped(exact):
+    with ft.timed_region("flood"):
+        for _ in range(2**18 + 5):
+            with exact.calling("cudaStreamSynchronize"):
+                pass
+    finished(exact)
+    with ft.timed_region("after"):
+        exact.launch(1)
+    snapshot = finished(exact)
+    assert kernel_ms(snapshot) == {"flood": None, "after": 1}
+    assert snapshot.activity.dropped_records >= 5
+
+
+@pytest.mark.parametrize("calls_from", ["listener"])
+def test_the_subscription_is_free_once_it_is_off_and_its_work_is_done(exact):
+    with ft.timed_region("x"):
+        exact.launch(5)
+    assert exact.driver.cuptiSubscribe(None, None, None) != 0
+    ft.configure(mode="sampled")
+    assert kernel_ms(finished(exact)) == {"x": 5}
+    assert exact.driver.cuptiSubscribe(None, None, None) == 0
+
+
 def test_work_that_never_ends_holds_nothing_up_for_good(exact):
     with ft.timed_region("endless"):
         exact.launch(1e9, exact.stream())

@@ -111,6 +111,27 @@ def test_it_finds_cupti_for_cupy_alone_and_tells_the_copies_apart(run):
     )
 
 
+@needs("cupy")
+def test_the_calls_in_which_libraries_start_are_seen_too(run):
+    run("""
+        import cupy
+        ft.configure(mode="exact")
+        square, image = x.view(16, 16), x.view(1, 4, 8, 8)
+        firsts = {
+            "cublas": lambda: square @ square,
+            "cudnn": lambda: torch.nn.functional.conv2d(image, image),
+            "cufft": lambda: torch.fft.rfft(x),
+            "cusolver": lambda: torch.linalg.qr(square),
+            "cupy": lambda: cupy.arange(8),
+        }
+        for name, first in firsts.items():
+            with ft.timed_region(name):
+                first()
+        seen = {each.path[0]: each.activity for each in ft.snapshot(wait=True).regions}
+        assert [name for name in firsts if not (seen[name] and seen[name].launches)] == []
+    """)
+
+
 def test_under_another_client_it_falls_back(python):
     result = python("""
         import ctypes

@@ -104,7 +104,8 @@ static void *run(void *unused) {
             sem_wait(&fold_bell);
         if (control_is_running()) {
             int mode = enter(false);
-            turn();
+            if (control_is_running() && !virtual_clock)
+                turn();
             pause = pause_ns;
             leave(mode);
         }
