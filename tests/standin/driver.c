@@ -306,6 +306,8 @@ int cuEventQuery(Event *event) {
 
 int cuEventElapsedTime(float *ms, Event *start, Event *stop) {
     BEGIN();
+    if (breaks_capture(0))
+        return end(CAPTURE_UNSUPPORTED);
     if (start->context != stop->context || !start->at || !stop->at)
         return end(INVALID_HANDLE);
     if (max(start->at, stop->at) > standin_now())

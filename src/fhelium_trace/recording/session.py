@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ._native import Node
 
 T = TypeVar("T")
-_POLL_S = 0.0005
+_FIRST_POLL_S, _POLL_S = 0.00005, 0.0005
 _NOTICES = {
     "own-context": "this program made its own CUDA context. Only the primary context, which the"
     " CUDA runtime, torch and CuPy use, can be timed safely; these calls count as no_device.",
@@ -222,8 +222,10 @@ class Session:
         """Let the GPU finish the calls that have exited so far."""
         deadline = time.monotonic() + (float("inf") if limit_s is None else limit_s)
         queued, filed = backend.core.resolve()
+        pause_s = _FIRST_POLL_S
         while filed < queued and time.monotonic() < deadline:
-            time.sleep(_POLL_S)
+            time.sleep(pause_s)
+            pause_s = min(2 * pause_s, _POLL_S)
             filed = backend.core.resolve()[1]
         self.exact.fold(min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S))
 

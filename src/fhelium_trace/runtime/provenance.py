@@ -5,7 +5,6 @@ import os
 import platform
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -66,10 +65,11 @@ def _versions() -> dict[str, str]:
 
 def _control_group(*files: str) -> list[int]:
     """The numbers in a container's limit files; empty if they are absent or say "no limit"."""
+    words: list[bytes] = []
     try:
-        words = [
-            word for file in files for word in Path("/sys/fs/cgroup", file).read_text().split()
-        ]
+        for name in files:
+            with open(f"/sys/fs/cgroup/{name}", "rb", buffering=0) as file:
+                words += file.read().split()
     except OSError:
         return []
     return [int(word) for word in words] if all(word.isdigit() for word in words) else []

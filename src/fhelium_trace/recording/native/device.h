@@ -2,8 +2,9 @@
  * calls for each stream.
  *
  * Recording threads, one at a time under the GIL, take slots and append them to lanes. The holder
- * of the resolver's lock reads them and hands them back. The two sides share only atomics, so a
- * recording thread never waits for the resolver. Devices are never freed, nor events destroyed. */
+ * of the resolver's lock reads them and hands them back. The two sides share only atomics. A
+ * recording thread may try that lock, to do the reading itself, but never waits for it. Devices are
+ * never freed, nor events destroyed. */
 #pragma once
 #include <stdatomic.h>
 #include <time.h>
@@ -37,7 +38,7 @@ typedef struct {
     Slot *queue[POOL_SLOTS];
     /* Written by the holder of the resolver's lock. */
     _Atomic uint64_t head;
-    bool self_served; /* resolver_catch_up() has emptied most of it since the previous turn */
+    bool self_served; /* resolver_catch_up() has kept up with it since the previous turn */
     Padding apart;
 } Lane;
 

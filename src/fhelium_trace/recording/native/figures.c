@@ -24,9 +24,10 @@ static inline Cell *page_of(Figures *figures, Cell **pages, int kind, int series
     return pages[part];
 }
 
-/* Add `count` evenly spaced values from `low` to `high`, all of one bucket. */
-static inline void add_run(Figures *figures, int series, int64_t low, int64_t high,
-                           uint64_t count) {
+/* Add `count` evenly spaced values from `low` to `high`, all of one bucket. Inlined, half of it
+ * falls away for a single value. */
+__attribute__((always_inline)) static inline void add_run(Figures *figures, int series, int64_t low,
+                                                          int64_t high, uint64_t count) {
     Histogram *histogram = figures->histograms[series];
     if (!histogram) {
         if (!(histogram = figures->histograms[series] = calloc(1, sizeof *histogram)))
@@ -35,7 +36,9 @@ static inline void add_run(Figures *figures, int series, int64_t low, int64_t hi
     }
     uint64_t *summary = histogram->summary->words;
     unsigned __int128 total = (unsigned __int128)summary[SUMMARY_TOTAL_HIGH] << 64;
-    total += summary[SUMMARY_TOTAL_LOW] + ((unsigned __int128)low + high) * count / 2;
+    total +=
+        summary[SUMMARY_TOTAL_LOW] + (count == 1 ? (unsigned __int128)(uint64_t)low
+                                                 : ((unsigned __int128)low + high) * count / 2);
     summary[SUMMARY_TOTAL_LOW] = (uint64_t)total;
     summary[SUMMARY_TOTAL_HIGH] = (uint64_t)(total >> 64);
     if (~(uint64_t)low > summary[SUMMARY_INVERTED_MIN])
@@ -61,7 +64,7 @@ void figures_add(Figures *figures, int series, int64_t value_ns) {
 
 void figures_add_call(Figures *figures, int series, const CallRecord *call) {
     int64_t value_ns = series == SERIES_HOST ? call->host_ns : call->device_ns;
-    add_run(figures, series, value_ns, value_ns, 1);
+    figures_add(figures, series, value_ns);
     Side *side = &figures->sides[series];
     if (side->timeline || (side->timeline = timeline_new(figures->store, figures->owner, series)))
         timeline_add(side->timeline, call->ended_ns, value_ns);

@@ -16,8 +16,6 @@
 #define CHASE_NS (250 * MICROSECOND)
 #define CHASED_STALLS 4
 #define WARY_NS (2 * SECOND)
-/* Most calls are resolved within this many samples of their start. */
-#define RECENT_ENTRIES 2
 
 typedef enum { IDLE, BUSY, STALLED, FAILED } Answer;
 
@@ -124,9 +122,8 @@ void marker_assume_idle(Marker *marker) {
 bool marker_tally_at(const Marker *marker, int64_t time_ns, Tally *tally) {
     uint64_t oldest = marker->count > MARKER_HISTORY ? marker->count - MARKER_HISTORY : 0;
     uint64_t low = oldest, high = marker->count; /* finds the first entry after time_ns */
-    if (high - low > RECENT_ENTRIES &&
-        marker->history[(high - RECENT_ENTRIES) % MARKER_HISTORY].at_ns <= time_ns)
-        low = high - RECENT_ENTRIES + 1;
+    if (high && marker->history[(high - 1) % MARKER_HISTORY].at_ns <= time_ns)
+        low = high;
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
         if (marker->history[middle % MARKER_HISTORY].at_ns <= time_ns)

@@ -283,7 +283,8 @@ static bool is_quiet(void) {
 }
 
 /* A program that sleeps inside a region, with its GPU idle, launches nothing. So there are no turns
- * until it stirs. The stretch in which it did counts as unseen. Returns whether it slept on. */
+ * until it stirs. The stretch in which it did counts as unseen. Returns whether it slept on.
+ * A call that just misses `parked` is read back when the wait times out. */
 static bool doze(Stillness *stillness) {
     int64_t ns = (now_ns() - stillness->since_ns) / DOZE_DIVISOR;
     struct timespec deadline = deadline_after(ns < LONGEST_DOZE_NS ? ns : LONGEST_DOZE_NS);

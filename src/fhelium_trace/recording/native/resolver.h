@@ -16,7 +16,7 @@ int64_t resolver_turn(void);
 bool resolver_help(int64_t patience_ns);
 
 /* For each timed entry, with the GIL and the device's context current. In a tight loop, it resolves
- * the lane's finished calls on the caller's thread. It never waits for the resolver's. */
+ * the lane's finished calls on the caller's thread. It leaves them if a turn is under way. */
 void resolver_catch_up(Device *device, Lane *lane);
 
 /* How many calls have ever joined the queues of finished calls, and how many have left. */

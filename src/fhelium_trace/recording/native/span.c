@@ -100,9 +100,14 @@ static int reason_for(int result) {
                                     : CALLS_DEVICE_ERROR;
 }
 
+/* The driver is quicker to find the default stream by this name than by NULL. */
+static CUstream named(CUstream stream) {
+    return stream ? stream : STREAM_LEGACY;
+}
+
 /* The default stream answers with a capture error while any blocking stream is capturing. */
 static int check_capture(CUstream stream) {
-    int capturing = 0, result = cuda.stream_is_capturing(stream, &capturing);
+    int capturing = 0, result = cuda.stream_is_capturing(named(stream), &capturing);
     return capturing ? CALLS_CAPTURE : reason_for(result);
 }
 
@@ -136,7 +141,7 @@ static int record_start(Span *span) {
     span->watched = resolver_samples && !span->stream;
     count_open(span, 1);
     resolver_wake();
-    return reason_for(cuda.event_record(slot->start, span->stream));
+    return reason_for(cuda.event_record(slot->start, named(span->stream)));
 }
 
 void span_begin(Span *span, CUstream stream, bool wanted) {
@@ -194,7 +199,7 @@ void span_end(Span *span) {
     bool visited = !is_current && visit(span->device);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
     if (span->untimed == TIMED)
-        span->untimed = reason_for(cuda.event_record(span->slot->end, span->stream));
+        span->untimed = reason_for(cuda.event_record(span->slot->end, named(span->stream)));
     leave(visited);
 }
 
