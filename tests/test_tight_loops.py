@@ -4,6 +4,7 @@ import pytest
 import standin
 
 import fhelium_trace as ft
+from fhelium_trace.recording import _native
 
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
 
@@ -23,24 +24,58 @@ def tight_loop(gpu, calls):
 
 
 def pending():
-    """Unlike a snapshot, this does not read any call back."""
+    """Unlike a snapshot, this neither reads nor files any call."""
     return ft.load().region("x").untimed.get("pending", 0)
 
 
 def test_it_keeps_up_on_a_small_pool_and_leaves_the_rest_to_the_thread(gpu):
     warm(gpu)
     tight_loop(gpu, 3000)
-    assert 0 < pending() <= 160 and gpu.count("events") < 400
+    assert 0 < pending() <= 1024 + 160 and gpu.count("events") < 400
     gpu.cpu(4)
     region = ft.load().region("x")
     assert (region.device.count, region.queued.count) == (3000, 3000)
     assert region.device.p50_ms == pytest.approx(0.005, abs=0.001) and region.queued.max_ms < 0.01
 
 
+@pytest.mark.parametrize("calls", [129, 1000, 1153])
+def test_waiting_covers_calls_that_are_read_but_not_filed(gpu, calls):
+    warm(gpu)
+    tight_loop(gpu, calls)
+    appended, filed = _native.resolve()
+    assert appended - filed == pending() <= 1
+    gpu.jump(1)
+    assert ft.snapshot(wait=True).region("x").device.count == calls
+
+
+def test_a_reset_drops_calls_that_are_read_but_not_filed(gpu):
+    warm(gpu)
+    tight_loop(gpu, 1000)
+    ft.reset()
+    tight_loop(gpu, 10)
+    gpu.cpu(4)
+    assert ft.snapshot().region("x").device.count == 10
+
+
+def test_calls_that_it_reads_keep_the_markers_samples(gpu):
+    warm(gpu)
+    with ft.timed_region("x"):
+        gpu.launch(40)
+    gpu.cpu(39)  # it is watched, and has yet to finish
+    gpu.jump(2)
+    events = gpu.count("events")
+    for _ in range(1000):
+        with ft.timed_region("loop"):
+            gpu.jump(0.004)
+    assert gpu.count("events") - events < 400
+    assert ft.snapshot().region("x").busy_share == 1
+
+
 def test_a_short_burst_is_left_to_the_thread(gpu):
     warm(gpu)
+    reads = gpu.count("reads")
     tight_loop(gpu, 120)
-    assert pending() == 120
+    assert gpu.count("reads") == reads
 
 
 def test_no_call_is_placed_by_a_stale_anchor(gpu):
@@ -56,7 +91,7 @@ def test_a_capture_survives_it(gpu):
     warm(gpu)
     with gpu.capturing(gpu.stream()):
         tight_loop(gpu, 1000)
-    assert pending() <= 160 and gpu.count("broken_captures") == 0
+    assert gpu.count("events") < 400 and gpu.count("broken_captures") == 0
 
 
 def test_an_error_in_reading_loses_no_call(gpu):
@@ -75,6 +110,6 @@ class TestAnOldDriver:
     def test_its_slow_reading_is_left_to_the_thread(self, gpu):
         warm(gpu)
         tight_loop(gpu, 1000)
-        assert pending() == 1000
+        assert gpu.count("events") >= 2000
         gpu.cpu(4)
         assert pending() == 0 and ft.load().region("x").queued.count == 1000

@@ -38,7 +38,7 @@ typedef struct {
 static struct {
     int initialised, real_time, captures, blocking_captures, one_queue, failure;
     pid_t pid;
-    int64_t clock, events, waits, broken_captures, calls_after_fork, records;
+    int64_t clock, events, waits, broken_captures, calls_after_fork, records, reads;
     char failing[64];
     Context contexts[DEVICES], own;
     struct {
@@ -306,6 +306,7 @@ int cuEventQuery(Event *event) {
 
 int cuEventElapsedTime(float *ms, Event *start, Event *stop) {
     BEGIN();
+    gpu.reads++;
     if (breaks_capture(0))
         return end(CAPTURE_UNSUPPORTED);
     if (start->context != stop->context || !start->at || !stop->at)
@@ -399,6 +400,7 @@ void standin_one_queue(void) {
 int64_t standin_count(const char *what) {
     return !strcmp(what, "events")             ? gpu.events
            : !strcmp(what, "records")          ? gpu.records
+           : !strcmp(what, "reads")            ? gpu.reads
            : !strcmp(what, "waits")            ? gpu.waits
            : !strcmp(what, "broken_captures")  ? gpu.broken_captures
            : !strcmp(what, "calls_after_fork") ? gpu.calls_after_fork

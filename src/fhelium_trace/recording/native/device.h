@@ -13,7 +13,7 @@
 #include "cache_lines.h"
 #include "marker.h"
 
-enum { MAX_DEVICES = 64, MAX_LANES = 64, POOL_SLOTS = 4096 };
+enum { MAX_DEVICES = 64, MAX_LANES = 64, POOL_SLOTS = 4096, MOST_READINGS = 1024 };
 
 typedef struct Slot {
     CUevent start, end;
@@ -27,6 +27,12 @@ typedef struct Slot {
     Tally started_tally;
     bool has_tally;
 } Slot;
+
+/* A call that has given up its slot, but has yet to be filed. */
+typedef struct {
+    Exit exit;
+    int64_t started_ns, device_ns;
+} Reading;
 
 typedef struct {
     /* Written by the recording side. */
@@ -56,10 +62,12 @@ typedef struct {
     _Atomic uint64_t close_watch_tail;
     Slot *free;
     Padding apart;
-    /* Written by the resolver. */
+    /* Written by the holder of the resolver's lock. */
+    atomic_int unfiled;     /* how many `readings` there are */
     Slot *_Atomic returned; /* the recording side takes the list whole */
     Anchor anchor;
     Marker marker;
+    Reading readings[MOST_READINGS];
     Slot slots[POOL_SLOTS];
 } Device;
 

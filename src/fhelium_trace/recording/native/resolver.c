@@ -1,13 +1,12 @@
 #define _GNU_SOURCE
 #include "resolver.h"
 
-#include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
 
 #include "background.h"
-#include "device.h"
+#include "readback.h"
 #include "stillness.h"
 
 /* Turns come about 1,000 times a second, at uneven intervals so that they match no loop. */
@@ -27,7 +26,7 @@
 #define STOP_PATIENCE_NS (200 * MILLISECOND)
 /* While we read events, a thread that records them without a pause contends with us for the
  * driver's locks, and loses twice what the reading would take it. So every so many calls, if its
- * queue has grown this long between two turns, it does the reading itself. */
+ * queue has grown this long between two turns, it does the reading itself, and we only file. */
 #define CATCH_UP_PERIOD 32
 #define TIGHT_LOOP_CALLS 128
 #define SEED 0x9e3779b97f4a7c15
@@ -36,7 +35,7 @@ int64_t (*virtual_clock)(void);
 atomic_bool resolver_samples;
 
 /* Held for a whole turn, driver calls included, and so at times for long. Recording threads only
- * ever try it. It guards the anchors, the markers, the lanes' heads and `jitter`. */
+ * ever try it. It guards the anchors, the markers, the readings, the lanes' heads and `jitter`. */
 static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t jitter = SEED;
 
@@ -44,78 +43,13 @@ static pthread_t thread;
 static atomic_bool running, parked, stopping;
 static sem_t bell;
 
-static bool place_start(Device *device, Slot *slot, uint64_t ticket) {
-    if (slot->placed == ticket)
-        return true;
-    if (!anchor_place(&device->anchor, slot->start, &slot->started_ns))
-        return false;
-    slot->has_tally = marker_tally_at(&device->marker, slot->started_ns, &slot->started_tally);
-    slot->placed = ticket;
-    return true;
-}
-
-/* A long call's start is placed early, while the anchor and the marker's history are near it. If
- * the slot changes hands meanwhile, the old ticket makes the result void. */
-static void place_long_calls(Device *device) {
-    for (int index = 0, created = device->created; index < created; index++) {
-        Slot *slot = &device->slots[index];
-        uint64_t ticket = atomic_load_explicit(&slot->ticket, memory_order_acquire);
-        if (ticket)
-            place_start(device, slot, ticket);
-    }
-}
-
-/* False while the call has to stay in its queue. */
-static bool resolve(Device *device, Slot *slot) {
-    float ms = 0;
-    int result = driver_failure();
-    if (!result)
-        result = cuda.event_elapsed(&ms, slot->start, slot_last_event(slot));
-    if (result == CUDA_NOT_READY)
-        return false;
-    if (!slot->exit.figures)
-        return true;
-    if (!driver_ok(result)) {
-        evidence_file_error(&slot->exit);
-        return true;
-    }
-    int64_t device_ns = ms > 0 ? llrint(ms * 1e6) : 0, queued_ns = -1;
-    Tally tally = {0};
-    if (place_start(device, slot, slot->ticket)) {
-        queued_ns = slot->started_ns - slot->exit.entered_ns;
-        if (queued_ns < 0)
-            queued_ns = 0;
-        if (slot->exit.watched && slot->has_tally &&
-            marker_tally_at(&device->marker, slot->started_ns + device_ns, &tally)) {
-            tally.seen_ns -= slot->started_tally.seen_ns;
-            tally.busy_ns -= slot->started_tally.busy_ns;
-            tally.stalled_ns -= slot->started_tally.stalled_ns;
-            tally.samples -= slot->started_tally.samples;
-            tally.long_stalls -= slot->started_tally.long_stalls;
-        }
-    } else if (anchor_is_coming(&device->anchor)) {
-        return false;
-    }
-    evidence_file(&slot->exit, device_ns, queued_ns, tally);
-    return true;
-}
-
-static void resolve_lane(Device *device, Lane *lane, void (*give_back)(Device *, Slot *)) {
-    for (uint64_t head = lane->head, tail = lane->tail; head != tail; head++) {
-        Slot *slot = lane->queue[head % POOL_SLOTS];
-        if (!resolve(device, slot))
-            break;
-        atomic_store_explicit(&lane->head, head + 1, memory_order_release);
-        give_back(device, slot);
-    }
-}
-
 /* A turn leaves a lane to a recording thread that is keeping up with it. */
 static void resolve_lanes(Device *device, bool is_turn) {
+    readback_file(device);
     Lane *lane;
     for (int index = 0; index < MAX_LANES && (lane = device->lanes[index]); index++) {
         if (!is_turn || !lane->self_served)
-            resolve_lane(device, lane, device_return_slot);
+            readback_lane(device, lane);
         lane->self_served = false;
     }
 }
@@ -129,7 +63,7 @@ static bool is_pending(Device *device) {
     for (int index = 0; index < MAX_LANES && (lane = device->lanes[index]); index++)
         if (lane_is_pending(lane))
             return true;
-    return false;
+    return device->unfiled;
 }
 
 static bool is_watched(Device *device) {
@@ -164,7 +98,7 @@ static void serve(Device *device, bool sample) {
     if (relaxed && turns)
         marker_sample(&device->marker, device->anchor.round_trip_ns, turns);
     if (!driver_failure() && anchor_renew(&device->anchor))
-        place_long_calls(device);
+        readback_place_long_calls(device);
     resolve_lanes(device, sample);
     if (relaxed)
         cuda.exchange_capture_mode(&mode);
@@ -206,9 +140,7 @@ void resolver_catch_up(Device *device, Lane *lane) {
         return;
     int mode = CAPTURE_MODE_RELAXED;
     if (!anchor_is_due(&device->anchor) && driver_ok(cuda.exchange_capture_mode(&mode))) {
-        uint64_t head = lane->head;
-        resolve_lane(device, lane, device_put_slot);
-        lane->self_served |= lane->head - head >= CATCH_UP_PERIOD;
+        lane->self_served |= readback_own_lane(device, lane) >= CATCH_UP_PERIOD;
         cuda.exchange_capture_mode(&mode);
     }
     pthread_mutex_unlock(&turn_lock);
@@ -223,6 +155,8 @@ void resolver_progress(uint64_t *appended, uint64_t *resolved) {
             *resolved += lane->head;
             *appended += lane->tail;
         }
+        if (device)
+            *resolved -= device->unfiled;
     }
 }
 

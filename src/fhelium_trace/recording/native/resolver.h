@@ -15,11 +15,12 @@ int64_t resolver_turn(void);
  * longer than `patience_ns`. */
 bool resolver_help(int64_t patience_ns);
 
-/* For each timed entry, with the GIL and the device's context current. In a tight loop, it resolves
+/* For each timed entry, with the GIL and the device's context current. In a tight loop, it reads
  * the lane's finished calls on the caller's thread. It leaves them if a turn is under way. */
 void resolver_catch_up(Device *device, Lane *lane);
 
-/* How many calls have ever joined the queues of finished calls, and how many have left. */
+/* How many calls have ever joined the queues of finished calls, and how many have been filed.
+ * Call it with the GIL. */
 void resolver_progress(uint64_t *appended, uint64_t *resolved);
 
 /* End the thread. The next resolver_wake() starts another. */
