@@ -95,6 +95,8 @@ def main():
     targets = Targets()
     ratio = (eager[EXACT] - eager[UNTOUCHED]) / (eager[PROFILER] - eager[UNTOUCHED])
     targets.check(ratio <= 0.6, f"added to a launch: {ratio:.2f} of torch.profiler's (0.6)")
+    is_sound = eager[UNTOUCHED] < eager[AFTER] < eager[EXACT]
+    targets.check(is_sound, "the baselines are in order; else the host was too noisy to tell")
     return targets.status
 
 
