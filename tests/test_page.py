@@ -53,7 +53,7 @@ def button(page, name):
 
 def test_a_real_run_sorts_folds_and_filters_by_keyboard(show):
     page = show(ft.load(REAL_RUN))
-    assert names(page) == ["step", "assemble", "gram", "corner", "invert", "solve"]
+    assert names(page) == ["step", "assemble", "gram", "invert", "corner", "solve"]
     button(page, "device p50").press("Enter")
     assert names(page) == ["step", "assemble", "gram", "invert", "solve", "corner"]
     page.keyboard.press("Space")

@@ -123,7 +123,7 @@ def table_names(report):
 @pytest.mark.parametrize(
     ("flags", "names", "findings"),
     [
-        (["--flagged"], ["step > gram", "step > corner", "step > invert"], 3),
+        (["--flagged"], ["step > gram", "step > invert", "step > corner"], 3),
         (["--filter", "INV"], ["step > invert"], 1),
         (["--filter", "step/*e?t"], ["step > invert"], 1),
         (["--flagged", "--sort", "device"], ["step > gram", "step > invert", "step > corner"], 3),
