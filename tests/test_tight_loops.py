@@ -16,10 +16,10 @@ def warm(gpu):
     gpu.cpu(3)
 
 
-def tight_loop(gpu, calls):
+def tight_loop(gpu, calls, name="x"):
     """The background thread gets no turn."""
     for _ in range(calls):
-        with ft.timed_region("x"):
+        with ft.timed_region(name):
             gpu.jump(0.004)
 
 
@@ -64,9 +64,7 @@ def test_calls_that_it_reads_keep_the_markers_samples(gpu):
     gpu.cpu(39)  # it is watched, and has yet to finish
     gpu.jump(2)
     events = gpu.count("events")
-    for _ in range(1000):
-        with ft.timed_region("loop"):
-            gpu.jump(0.004)
+    tight_loop(gpu, 1000, "loop")
     assert gpu.count("events") - events < 400
     assert ft.snapshot().region("x").busy_share == 1
 

@@ -1,8 +1,8 @@
 #include "activity.h"
 
-#include <math.h>
 #include <stdlib.h>
 
+#include "../extremes.h"
 #include "names.h"
 
 /* The heaviest of many. A newcomer to a full ranking takes the lightest one's place and, so that it
@@ -118,16 +118,16 @@ void activity_file_call(Scope *scope, const Step *closed, int64_t free_ns,
         scope->first_ns ? earlier(scope->first_ns, scope->reached_ns) : scope->reached_ns;
     double span = later(later(exited, free_ns), scope->last_ns) - began;
     double after = intervals_within(&scope->busy, exited, INT64_MAX);
-    double hidden = fmin(host, later(0, began - entered));
+    double hidden = least(host, later(0, began - entered));
     sums[ACTIVITY_CALLS] = 1;
     sums[ACTIVITY_HOST_NS] = host;
-    sums[ACTIVITY_SPAN_NS] = fmax(span, scope->busy.total_ns);
-    sums[ACTIVITY_WEIGHT_NS] = fmax(host, span);
+    sums[ACTIVITY_SPAN_NS] = most(span, scope->busy.total_ns);
+    sums[ACTIVITY_WEIGHT_NS] = most(host, span);
     sums[ACTIVITY_READY_NS] = later(0, scope->last_ns - entered);
     sums[ACTIVITY_HIDDEN_NS] = hidden;
     sums[ACTIVITY_UNREPORTED_NS] = after;
     sums[ACTIVITY_IDLE_NS] =
-        fmax(0, host - fmax(hidden, sums[ACTIVITY_BACKLOG_NS]) - (scope->busy.total_ns - after));
+        most(0, host - most(hidden, sums[ACTIVITY_BACKLOG_NS]) - (scope->busy.total_ns - after));
     add_work(sums + ACTIVITY_FLOPS, closed->flops, sums[ACTIVITY_KERNEL_NS]);
     add_work(sums + ACTIVITY_BYTES, closed->bytes, sums[ACTIVITY_KERNEL_NS]);
     int class = closed->mute ? BOUND_MUTE : classify(scope, limits);
