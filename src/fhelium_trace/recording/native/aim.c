@@ -12,7 +12,7 @@ int aim(Call *call, Span *span, const Site *site, int device) {
     span->stream = site->stream;
     if (hooks_tell_news(span->device) < 0)
         return -1;
-    if (!span->device || site->has_stream)
+    if (unlikely(!span->device || site->has_stream))
         return 0;
     int status = streams_current(span->device->ordinal, &span->stream, &call->stream_owner);
     span->tentative &= !span->stream; /* a thread that has chosen a stream does use CUDA */
@@ -22,7 +22,7 @@ int aim(Call *call, Span *span, const Site *site, int device) {
 /* Whether `every` wants device time for a call that has yet to take its number. */
 static bool choose(Call *call, const Site *site) {
     Node *node = call->node;
-    if (site->every == 1)
+    if (likely(site->every == 1))
         return true;
     double chance = site->every ? 1.0 / site->every : budget_chance(&node->pace, now_ns());
     bool is_early =
@@ -49,7 +49,7 @@ static bool aim_as_before(Call *call, const Site *site, int device) {
 int aim_at_entry(Call *call, const Site *site, int device, bool *chosen) {
     Span *span = &call->span;
     *chosen = device != DEVICE_HOST && choose(call, site);
-    if (!*chosen && aim_as_before(call, site, device))
+    if (unlikely(!*chosen) && aim_as_before(call, site, device))
         return 0;
     if (aim(call, span, site, device) < 0)
         return -1;

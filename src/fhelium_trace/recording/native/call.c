@@ -50,7 +50,7 @@ static void run(Call *call, int64_t now) {
 }
 
 static void halt(Call *call, int64_t now) {
-    if (!call->running)
+    if (unlikely(!call->running))
         return;
     call->running = false;
     call->host_ns += now - call->since_ns;
@@ -69,17 +69,17 @@ static void halt(Call *call, int64_t now) {
     }
 }
 
-static void synchronize(const Span *span) {
+RARE static void synchronize(const Span *span) {
     PyThreadState *state = PyEval_SaveThread();
     span_synchronize(span);
     PyEval_RestoreThread(state);
 }
 
-static Call *new_call(Node *node, Call *parent, bool nested, PyThreadState *thread) {
+static Call *new_call(Node *node, Call *parent, bool nested, const PyThreadState *thread) {
     Call *call = spares_new(&spares, &CallType);
     if (!call)
         return NULL;
-    memset(&call->region, 0, offsetof(Call, span) - offsetof(Call, region));
+    memset(&call->region, 0, offsetof(Call, context) - offsetof(Call, region));
     call->node = (Node *)Py_NewRef(node);
     call->parent = (Call *)Py_XNewRef(parent);
     call->nested = nested;
@@ -90,9 +90,8 @@ static Call *new_call(Node *node, Call *parent, bool nested, PyThreadState *thre
 }
 
 /* Sets `call` to a new, unopened call of `region`, or to NULL. Returns -1 for an interrupt. */
-static int prepare(Region *region, Call **call) {
-    PyThreadState *thread = PyThreadState_Get();
-    Call *parent = (Call *)Py_XNewRef(current_call());
+static int prepare(const PyThreadState *thread, Region *region, Call **call) {
+    Call *parent = (Call *)Py_XNewRef(current_call(thread));
     bool nested = can_nest(parent, region->site, thread->id);
     Node *node;
     int status = hooks_find_node(nested ? parent->node : NULL, region, &node);
@@ -110,15 +109,16 @@ static void take_number(Call *call, const Site *site) {
     call->warmup = number < site->warmup;
 }
 
-int call_enter(Region *region, int device) {
+HOT int call_enter(Region *region, int device) {
     static unsigned until_cost = 1;
     Site *site = region->site;
-    int64_t began = until_cost-- ? 0 : now_ns();
-    if (began)
+    int64_t began = likely(until_cost--) ? 0 : now_ns();
+    if (unlikely(began))
         until_cost = COST_PERIOD - 1;
+    PyThreadState *thread = PyThreadState_Get();
     Call *call;
-    int status = prepare(region, &call);
-    if (!call) {
+    int status = prepare(thread, region, &call);
+    if (unlikely(!call)) {
         region->skipped += status == 0;
         return status;
     }
@@ -128,51 +128,51 @@ int call_enter(Region *region, int device) {
         Py_DECREF(call);
         return -1;
     }
-    if (site->sync && span->device) {
+    if (unlikely(site->sync && span->device)) {
         int64_t before = now_ns();
         synchronize(span);
         if (call->nested)
             call->parent->children_ns += now_ns() - before;
     }
-    if (recorder.nvtx && hooks_begin_range(call->node, &call->range) < 0) {
+    if (unlikely(recorder.nvtx) && hooks_begin_range(call->node, &call->range) < 0) {
         Py_DECREF(call);
         return -1;
     }
-    set_current(call);
+    set_current(thread, call);
 
     take_number(call, site);
-    call->context = PyThreadState_Get()->context;
+    call->context = thread->context;
     call->region = region;
     call->next_open = region->open;
     call->skipped_before = region->skipped;
     region->open = call;
     region->skipped = 0;
     figures_table(&call->node->figures, TABLE_CALLS)[CALLS_OPEN] += 1;
-    if (span->device) {
+    if (likely(span->device)) {
         if (call->nested && (call->parent->span.device != span->device ||
                              call->parent->span.stream != span->stream))
             figures_table(&call->node->figures, TABLE_CALLS)[CALLS_APART] += 1;
         span_begin(span, span->stream, chosen && !call->warmup);
     }
-    if (exact_on)
+    if (unlikely(exact_on))
         exact_open(call, device == DEVICE_HOST);
     call->entered_ns = now_ns();
     run(call, call->entered_ns);
-    if (span->slot)
+    if (likely(span->slot))
         span_announce(span, aim_close_watch(call));
-    if (began && !call->first && !site->sync)
+    if (unlikely(began && !call->first && !site->sync))
         call->cost_ns = call->entered_ns - began + 1;
     return 0;
 }
 
 /* Which of the region's calls an exit closes: this context's innermost, else the newest. */
 static Call *call_to_close(Region *region) {
-    if (region->skipped) {
+    if (unlikely(region->skipped)) {
         region->skipped--;
         return NULL;
     }
-    if (region->open && region->open->next_open)
-        for (Call *call = current_call(); call; call = call->parent)
+    if (unlikely(region->open && region->open->next_open))
+        for (Call *call = current_call(PyThreadState_Get()); call; call = call->parent)
             if (call->region == region)
                 return call;
     return region->open;
@@ -182,7 +182,7 @@ static Call *call_to_close(Region *region) {
 static void close_call(Call *call) {
     Region *region = call->region;
     Call **link = &region->open;
-    while (*link != call)
+    while (unlikely(*link != call))
         link = &(*link)->next_open;
     *link = call->next_open;
     region->skipped += call->skipped_before;
@@ -191,21 +191,22 @@ static void close_call(Call *call) {
     /* A closed call lets go of other closed ones, or sliding or respawning calls would chain up. */
     Call *parent = call->parent, *outer = skip_abandoned(parent);
     call->nested = false;
-    call->abandoned = current_call() != call || PyThreadState_Get()->context != call->context;
+    PyThreadState *thread = PyThreadState_Get();
+    call->abandoned = unlikely(current_call(thread) != call || thread->context != call->context);
     call->parent = call->abandoned ? (Call *)Py_XNewRef(outer) : NULL;
     if (!call->abandoned)
-        set_current(outer);
+        set_current(thread, outer);
     Py_XDECREF(parent);
     Py_CLEAR(call->stream_owner);
     PyObject *range = call->range;
     Py_DECREF(call);
-    if (range)
+    if (unlikely(range))
         hooks_end_range(range);
 }
 
 /* Of two calls that overlap on a stream, the first to leave marks both. */
 static void mark_sharers(Call *call) {
-    if (call->span.tentative || call->span.stream == STREAM_PER_THREAD)
+    if (unlikely(call->span.tentative || call->span.stream == STREAM_PER_THREAD))
         return;
     for (Span *span = call->span.lane->open; span; span = span->older) {
         Call *other = (Call *)((char *)span - offsetof(Call, span));
@@ -220,7 +221,7 @@ static void mark_sharers(Call *call) {
 }
 
 /* The context may have been made inside the region; its work is waited for all the same. */
-static void wait_at_exit(Call *call, const Site *site) {
+RARE static void wait_at_exit(Call *call, const Site *site) {
     Span span = call->span;
     if (!span.device) {
         Py_CLEAR(call->stream_owner);
@@ -233,18 +234,18 @@ static void wait_at_exit(Call *call, const Site *site) {
     }
 }
 
-void call_exit(Region *region, bool failed) {
+HOT void call_exit(Region *region, bool failed) {
     Call *call = call_to_close(region);
     if (!call)
         return;
     int64_t now = now_ns();
-    if (!is_live(call)) {
+    if (unlikely(!is_live(call))) {
         span_release(&call->span, false);
         close_call(call);
         return;
     }
     span_end(&call->span);
-    if (region->site->sync) {
+    if (unlikely(region->site->sync)) {
         Py_INCREF(call);
         wait_at_exit(call, region->site);
         bool closed_meanwhile = !call->region;
@@ -259,17 +260,17 @@ void call_exit(Region *region, bool failed) {
     calls[CALLS_ERRORS] += call->failed = failed;
     int untimed = call->span.untimed;
     file_host_side(call, region, untimed, now);
-    if (call->span.lane) {
+    if (likely(call->span.lane)) {
         mark_sharers(call);
-        if (untimed == TIMED)
+        if (likely(untimed == TIMED))
             describe_exit(&call->span.slot->exit, call, region, now);
         span_release(&call->span, untimed == TIMED);
     }
-    if (exact_on)
+    if (unlikely(exact_on))
         exact_close(call, region, is_mute(call, now));
     int64_t cost_ns = call->cost_ns;
     close_call(call);
-    if (cost_ns && recorder.store) {
+    if (unlikely(cost_ns && recorder.store)) {
         cost_ns += now_ns() - now;
         figures_add(&recorder.store->process,
                     untimed == TIMED ? SERIES_DEVICE_COST : SERIES_HOST_COST, cost_ns);
@@ -284,7 +285,7 @@ static void discard(Call *call) {
     halt(call, now);
     if (call->nested)
         call->parent->children_ns += call->children_ns;
-    if (exact_on)
+    if (unlikely(exact_on))
         exact_close(call, NULL, false);
     span_release(&call->span, false);
     close_call(call);
@@ -313,16 +314,17 @@ void call_suspend(Region *region) {
     if (!call || !call->running)
         return;
     int64_t now = now_ns();
-    Call *inner = current_call();
+    PyThreadState *thread = PyThreadState_Get();
+    Call *inner = current_call(thread);
     if (!descends_from(inner, call))
         inner = call;
     for (Call *step = inner; step != call; step = step->parent)
         halt(step, now);
     halt(call, now);
-    if (exact_on)
-        exact_move(current_call(), skip_abandoned(call->parent));
+    if (unlikely(exact_on))
+        exact_move(current_call(thread), skip_abandoned(call->parent));
     Py_XSETREF(region->inner, (Call *)Py_NewRef(inner));
-    set_current(skip_abandoned(call->parent));
+    set_current(thread, skip_abandoned(call->parent));
 }
 
 static void run_from_outside_in(Call *call, Call *outermost, int64_t now, PyThreadState *thread) {
@@ -330,7 +332,7 @@ static void run_from_outside_in(Call *call, Call *outermost, int64_t now, PyThre
         run_from_outside_in(call->parent, outermost, now, thread);
     call->thread = thread->id;
     call->context = thread->context;
-    if (exact_on)
+    if (unlikely(exact_on))
         exact_resume(call);
     if (call->region && !call->running)
         run(call, now);
@@ -345,7 +347,7 @@ void call_resume(Region *region, bool as_current) {
     if (!descends_from(inner, call))
         inner = call;
     PyThreadState *thread = PyThreadState_Get();
-    Call *consumer = current_call(), *former = NULL;
+    Call *consumer = current_call(thread), *former = NULL;
     if (!descends_from(consumer, call)) { /* a task that it spawned may be its consumer */
         former = call->parent;
         call->parent = (Call *)Py_XNewRef(consumer);
@@ -353,10 +355,10 @@ void call_resume(Region *region, bool as_current) {
     }
     Py_INCREF(inner);
     if (as_current)
-        set_current(inner); /* may run finalizers, which may close calls */
+        set_current(thread, inner); /* may run finalizers, which may close calls */
     if (region->open == call)
         run_from_outside_in(descends_from(inner, call) ? inner : call, call, now_ns(), thread);
-    if (exact_on && as_current && current_call() == inner)
+    if (exact_on && as_current && current_call(thread) == inner)
         exact_move(skip_abandoned(call->parent), inner);
     Py_DECREF(inner);
     Py_XDECREF(former);
@@ -365,7 +367,7 @@ void call_resume(Region *region, bool as_current) {
 
 int call_record(Region *region, int64_t host_ns, int64_t device_ns) {
     Call *call;
-    int status = prepare(region, &call);
+    int status = prepare(PyThreadState_Get(), region, &call);
     if (!call)
         return status;
     take_number(call, region->site);

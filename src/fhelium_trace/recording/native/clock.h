@@ -3,6 +3,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "hints.h"
+
 #define MICROSECOND 1000LL
 #define MILLISECOND 1000000LL
 #define SECOND 1000000000LL
@@ -17,7 +19,7 @@ static inline int64_t read_clock(clockid_t clock) {
 }
 
 static inline int64_t now_ns(void) {
-    return virtual_clock ? virtual_clock() : read_clock(CLOCK_MONOTONIC);
+    return unlikely(virtual_clock) ? virtual_clock() : read_clock(CLOCK_MONOTONIC);
 }
 
 /* Xorshift, for sampling that cannot lock onto a pattern. The state must not be zero. */

@@ -44,11 +44,7 @@ int current_init(void) {
     return variable ? PyType_Ready(&CursorType) : -1;
 }
 
-/* Borrowed from the context; NULL if it was never set. */
-static PyObject *get(void) {
-    PyThreadState *thread = PyThreadState_Get();
-    if (recent.cursor && recent.switches == thread->context_ver && is_own(recent.cursor, thread))
-        return (PyObject *)recent.cursor;
+APART static PyObject *look_up(const PyThreadState *thread) {
     PyObject *value = NULL;
     if (PyContextVar_Get(variable, NULL, &value) < 0)
         PyErr_Clear();
@@ -59,7 +55,15 @@ static PyObject *get(void) {
     return value;
 }
 
-static void set(PyObject *value) {
+/* Borrowed from the context; NULL if it was never set. */
+static PyObject *get(const PyThreadState *thread) {
+    if (likely(recent.cursor && recent.switches == thread->context_ver &&
+               is_own(recent.cursor, thread)))
+        return (PyObject *)recent.cursor;
+    return look_up(thread);
+}
+
+APART static void set(PyObject *value) {
     /* Before Python 3.12, a finalizer that sets a variable inside this call corrupts the context.
      */
     int collecting = PyGC_Disable();
@@ -73,16 +77,17 @@ static void set(PyObject *value) {
         PyErr_Clear();
 }
 
-Call *current_call(void) {
-    PyObject *value = get();
-    if (!value || value == Py_None)
+Call *current_call(const PyThreadState *thread) {
+    PyObject *value = get(thread);
+    if (unlikely(!value || value == Py_None))
         return NULL;
-    return skip_abandoned(Py_IS_TYPE(value, &CursorType) ? ((Cursor *)value)->call : (Call *)value);
+    return skip_abandoned(likely(Py_IS_TYPE(value, &CursorType)) ? ((Cursor *)value)->call
+                                                                 : (Call *)value);
 }
 
 /* A task's context has been entered, and cannot be entered again. A thread's own has not. */
-static void adopt_if_threads_own(Call *call) {
-    PyObject *context = PyThreadState_Get()->context;
+RARE static void adopt_if_threads_own(const PyThreadState *thread, Call *call) {
+    PyObject *context = thread->context;
     Cursor *cursor = NULL;
     if (context && PyContext_Enter(context) == 0 && PyContext_Exit(context) == 0)
         cursor = PyObject_New(Cursor, &CursorType);
@@ -91,20 +96,20 @@ static void adopt_if_threads_own(Call *call) {
         return;
     }
     cursor->context = context;
-    cursor->thread = PyThreadState_Get()->id;
+    cursor->thread = thread->id;
     cursor->call = (Call *)Py_XNewRef(call);
     set((PyObject *)cursor);
     Py_DECREF(cursor);
 }
 
-void set_current(Call *call) {
-    PyObject *value = get();
+void set_current(const PyThreadState *thread, Call *call) {
+    PyObject *value = get(thread);
     Cursor *cursor = value && Py_IS_TYPE(value, &CursorType) ? (Cursor *)value : NULL;
-    if (cursor && is_own(cursor, PyThreadState_Get())) {
+    if (likely(cursor && is_own(cursor, thread))) {
         Py_XSETREF(cursor->call, (Call *)Py_XNewRef(call));
         return;
     }
     set(call ? (PyObject *)call : Py_None);
     if (!value)
-        adopt_if_threads_own(call);
+        adopt_if_threads_own(thread, call);
 }

@@ -40,7 +40,7 @@ Device *device_open(int ordinal) {
     return devices[ordinal] = device;
 }
 
-bool device_is_intact(const Device *device) {
+APART bool device_is_intact(const Device *device) {
     unsigned long long id;
     if (driver_failure())
         return false;
@@ -60,7 +60,7 @@ Lane *device_lane(Device *device, CUstream stream) {
     Lane *unused = NULL;
     int index = 0;
     for (Lane *lane; index < MAX_LANES && (lane = device->lanes[index]); index++) {
-        if (lane->stream == stream)
+        if (likely(lane->stream == stream))
             return lane;
         if (index && !unused && !lane->open && !lane_is_pending(lane))
             unused = lane;
@@ -73,10 +73,10 @@ Lane *device_lane(Device *device, CUstream stream) {
 }
 
 Slot *device_take_slot(Device *device) {
-    if (!device->free)
+    if (unlikely(!device->free))
         device->free = atomic_exchange(&device->returned, NULL);
     Slot *slot = device->free;
-    if (slot) {
+    if (likely(slot)) {
         if ((device->free = slot->next_free))
             claim_lines(device->free, offsetof(Slot, placed));
         return slot;
@@ -106,7 +106,7 @@ void device_return_slot(Device *device, Slot *slot) {
 
 /* Whether the GPU is past the call `back` places before the tail, given `patience_ns` to get there.
  * The call's slot cannot be recorded again meanwhile: that takes the GIL, which we hold. */
-static bool has_finished(Lane *lane, uint64_t tail, uint64_t back, int64_t patience_ns) {
+APART static bool has_finished(Lane *lane, uint64_t tail, uint64_t back, int64_t patience_ns) {
     CUevent last = slot_last_event(lane->queue[(tail - back) % POOL_SLOTS]);
     float ms;
     int64_t deadline = now_ns() + patience_ns;
@@ -124,7 +124,7 @@ static bool has_finished(Lane *lane, uint64_t tail, uint64_t back, int64_t patie
 /* A long queue may only mean that the resolver is asleep, so ask the GPU. */
 bool lane_has_room(Lane *lane) {
     uint64_t tail = atomic_load_explicit(&lane->tail, memory_order_relaxed);
-    if (tail - lane->finished + lane->open_timed < PACED_CALLS)
+    if (likely(tail - lane->finished + lane->open_timed < PACED_CALLS))
         return true;
     if (lane->open_timed >= UNFINISHED_CALLS)
         return false;

@@ -74,7 +74,7 @@ typedef struct {
 extern Device *_Atomic devices[MAX_DEVICES];
 
 /* The device's record, made on first use. NULL unless its primary context already exists. */
-Device *device_open(int ordinal);
+RARE Device *device_open(int ordinal);
 
 /* False, and device timing goes off, once the program has reset the device under us. */
 bool device_is_intact(const Device *device);

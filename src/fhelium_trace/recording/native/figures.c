@@ -29,7 +29,7 @@ static inline Cell *page_of(Figures *figures, Cell **pages, int kind, int series
 __attribute__((always_inline)) static inline void add_run(Figures *figures, int series, int64_t low,
                                                           int64_t high, uint64_t count) {
     Histogram *histogram = figures->histograms[series];
-    if (!histogram) {
+    if (unlikely(!histogram)) {
         if (!(histogram = figures->histograms[series] = calloc(1, sizeof *histogram)))
             return;
         page_of(figures, &histogram->summary, KIND_SUMMARY, series, 0);
@@ -41,16 +41,16 @@ __attribute__((always_inline)) static inline void add_run(Figures *figures, int 
                                                  : ((unsigned __int128)low + high) * count / 2);
     summary[SUMMARY_TOTAL_LOW] = (uint64_t)total;
     summary[SUMMARY_TOTAL_HIGH] = (uint64_t)(total >> 64);
-    if (~(uint64_t)low > summary[SUMMARY_INVERTED_MIN])
+    if (unlikely(~(uint64_t)low > summary[SUMMARY_INVERTED_MIN]))
         summary[SUMMARY_INVERTED_MIN] = ~(uint64_t)low;
-    if ((uint64_t)high > summary[SUMMARY_MAX])
+    if (unlikely((uint64_t)high > summary[SUMMARY_MAX]))
         summary[SUMMARY_MAX] = high;
 
     int shift = shift_of(high);
     unsigned bucket = (shift << HALF_BUCKET_BITS) + (high >> shift);
     Cell *page = page_of(figures, histogram->narrow, KIND_NARROW, series, bucket / NARROW_COUNTS);
     uint16_t *narrow = &page->narrow[bucket % NARROW_COUNTS];
-    if (*narrow + count <= UINT16_MAX) {
+    if (likely(*narrow + count <= UINT16_MAX)) {
         *narrow += count;
     } else if (histogram->wide || (histogram->wide = calloc(WIDE_PAGES, sizeof(Cell *)))) {
         page = page_of(figures, histogram->wide, KIND_WIDE, series, bucket / WORDS);
@@ -66,7 +66,8 @@ void figures_add_call(Figures *figures, int series, const CallRecord *call) {
     int64_t value_ns = series == SERIES_HOST ? call->host_ns : call->device_ns;
     figures_add(figures, series, value_ns);
     Side *side = &figures->sides[series];
-    if (side->timeline || (side->timeline = timeline_new(figures->store, figures->owner, series)))
+    if (likely(side->timeline) ||
+        (side->timeline = timeline_new(figures->store, figures->owner, series)))
         timeline_add(side->timeline, call->ended_ns, value_ns);
     latest_add(&figures->latest[series], figures->store, call);
     slowest_offer(&side->by_host, figures->store, call, call->host_ns);
@@ -75,7 +76,7 @@ void figures_add_call(Figures *figures, int series, const CallRecord *call) {
 }
 
 /* Works a bucket at a time, so an hour's stall at a microsecond's interval stays cheap. */
-void figures_add_corrected(Figures *figures, int64_t value_ns, int64_t interval_ns) {
+APART void figures_add_corrected(Figures *figures, int64_t value_ns, int64_t interval_ns) {
     figures_add(figures, SERIES_CORRECTED, value_ns);
     for (int64_t high = value_ns - interval_ns; high >= interval_ns;) {
         int shift = shift_of(high);

@@ -32,29 +32,29 @@ void file_host_side(Call *call, const Region *region, int untimed, int64_t now) 
     const Site *site = region->site;
     int64_t host_ns = call->host_ns;
     double *calls = figures_table(figures, TABLE_CALLS);
-    if (call->first) {
+    if (unlikely(call->first)) {
         calls[CALLS_FIRST] = 1;
         calls[CALLS_FIRST_NS] = host_ns;
     }
     if (!call->recursive)
         calls[CALLS_OUTERMOST_NS] += host_ns;
     calls[CALLS_DECLARED] += site->declared || region->flops >= 0 || region->bytes >= 0;
-    if (call->warmup) {
+    if (unlikely(call->warmup)) {
         calls[CALLS_WARMUP] += 1;
         return;
     }
     CallRecord record;
     describe_call(&record, call, now);
     figures_add_call(figures, SERIES_HOST, &record);
-    if (site->interval_ns)
+    if (unlikely(site->interval_ns))
         figures_add_corrected(figures, host_ns, site->interval_ns);
-    if (call->overlapped || call->children_ns > host_ns)
+    if (unlikely(call->overlapped || call->children_ns > host_ns))
         calls[CALLS_OVERLAPPED] += 1;
     else
         calls[CALLS_SELF_NS] += host_ns - call->children_ns;
-    if (untimed != TIMED)
+    if (unlikely(untimed != TIMED))
         calls[untimed] += 1;
-    if (untimed == CALLS_NO_DEVICE && !call->failed) {
+    if (unlikely(untimed == CALLS_NO_DEVICE && !call->failed)) {
         add_host_work(calls + CALLS_FLOPS, region->flops, host_ns);
         add_host_work(calls + CALLS_BYTES, region->bytes, host_ns);
     }

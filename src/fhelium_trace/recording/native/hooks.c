@@ -9,7 +9,7 @@ static _Thread_local bool is_aside;
 static int threads_aside; /* spares the others the look at that */
 
 bool hooks_is_aside(void) {
-    return threads_aside && is_aside;
+    return unlikely(threads_aside) && is_aside;
 }
 
 void hooks_step_aside(bool aside) {
@@ -48,7 +48,7 @@ void raise_later(void) {
     Py_XDECREF(traceback);
 }
 
-static int finish(PyObject *result) {
+RARE static int finish(PyObject *result) {
     Py_XDECREF(result);
     return result ? 0 : absorb_error();
 }
@@ -57,8 +57,8 @@ static int finish(PyObject *result) {
 static PyObject *known_node(PyObject *children, const Region *region) {
     Site *site = region->site;
     bool is_bare = region->key == Py_None;
-    if (is_bare && site->latest.siblings == children &&
-        site->latest.generation == recorder.store->generation)
+    if (likely(is_bare && site->latest.siblings == children &&
+               site->latest.generation == recorder.store->generation))
         return (PyObject *)site->latest.node;
     PyObject *found = PyDict_GetItemWithError(children, region->ident);
     if (found && is_bare) {
@@ -75,13 +75,13 @@ int hooks_find_node(Node *parent, Region *region, Node **node) {
     PyObject *children = parent           ? parent->children
                          : recorder.store ? recorder.store->children
                                           : NULL;
-    if (children && !hooks_is_aside() && (found = known_node(children, region)))
+    if (likely(children && !hooks_is_aside() && (found = known_node(children, region))))
         Py_INCREF(found);
     else if (!PyErr_Occurred())
         found = PyObject_CallMethod(recorder.hooks, "find_node", "OOOO",
                                     parent ? parent->place : Py_None, region->site->spec,
                                     region->key, region->ident);
-    if (found && Py_IS_TYPE(found, &NodeType)) {
+    if (likely(found && Py_IS_TYPE(found, &NodeType))) {
         *node = (Node *)found;
         return 0;
     }
@@ -89,26 +89,26 @@ int hooks_find_node(Node *parent, Region *region, Node **node) {
     return finish(found);
 }
 
-static int tell(const char *what, int detail) {
+RARE static int tell(const char *what, int detail) {
     return finish(PyObject_CallMethod(recorder.hooks, "notice", "si", what, detail));
 }
 
 int hooks_tell_news(const Device *device) {
     static const char *const remarks[] = {"own-context", "no-such-device"};
-    if (device && !(devices_told >> device->ordinal & 1)) {
+    if (unlikely(device && !(devices_told >> device->ordinal & 1))) {
         devices_told |= 1ULL << device->ordinal;
         if (tell("device", device->ordinal) < 0)
             return -1;
     }
-    if (exact_on && exact_was_lost() && tell("cupti-lost", 0) < 0)
+    if (unlikely(exact_on) && exact_was_lost() && tell("cupti-lost", 0) < 0)
         return -1;
-    for (int bit = 0; span_remarks && bit < 2; bit++) {
+    for (int bit = 0; unlikely(span_remarks) && bit < 2; bit++) {
         bool due = span_remarks >> bit & 1;
         span_remarks &= ~(1 << bit);
         if (due && tell(remarks[bit], 0) < 0)
             return -1;
     }
-    if (driver_failure() != failure_told) {
+    if (unlikely(driver_failure() != failure_told)) {
         failure_told = driver_failure();
         if (failure_told && failure_told != CUDA_DEINITIALIZED)
             return tell("error", failure_told);
@@ -116,13 +116,13 @@ int hooks_tell_news(const Device *device) {
     return 0;
 }
 
-int hooks_begin_range(const Node *node, PyObject **range) {
+APART int hooks_begin_range(const Node *node, PyObject **range) {
     *range = PyObject_CallMethod(recorder.hooks, "begin_range", "(O)", node->place);
     return *range ? 0 : absorb_error();
 }
 
 /* A region can be freed, and its calls closed, while an exception is on its way. */
-void hooks_end_range(PyObject *range) {
+APART void hooks_end_range(PyObject *range) {
     PyObject *kind, *error, *traceback;
     PyErr_Fetch(&kind, &error, &traceback);
     if (finish(PyObject_CallNoArgs(range)) < 0)

@@ -28,7 +28,7 @@ static inline void latest_add(Latest *latest, Store *store, const CallRecord *ca
 
 static inline void slowest_offer(Slowest *slowest, Store *store, const CallRecord *call,
                                  uint64_t ns) {
-    if (ns < (uint64_t)slowest->scores[slowest->weakest])
+    if (likely(ns < (uint64_t)slowest->scores[slowest->weakest]))
         return;
     *journal_entry(store, slowest->cells, slowest->weakest) = *call;
     slowest->scores[slowest->weakest] = ns + (ns < INT64_MAX);

@@ -61,16 +61,14 @@ typedef struct {
 
 /* One pass through a region. */
 struct Call {
-    PyObject_HEAD Region *region; /* borrowed; NULL once the call is closed */
-    Call *next_open;
-    int64_t skipped_before;
-    Node *node;             /* owned */
-    Call *parent;           /* owned: what was current at entry */
+    PyObject_HEAD Node *node; /* owned */
+    Call *parent;             /* owned: what was current at entry */
+    uint64_t thread;
+    /* These start as zero. */
+    Region *region;         /* borrowed; NULL once the call is closed */
     PyObject *stream_owner; /* owned: keeps a library's current stream alive */
     PyObject *range;        /* owned: what the session's begin_range gave, or NULL */
-    uint64_t thread;
-    void *context; /* compared, never followed: tells one task from another */
-    int64_t entered_ns, since_ns, host_ns, children_ns, cost_ns;
+    int64_t host_ns, children_ns, cost_ns;
     uint64_t scope; /* in mode exact, the number of the call that its work belongs to */
     int running_children;
     float stands_for; /* as in an Exit */
@@ -79,6 +77,10 @@ struct Call {
     bool running;     /* open and not suspended */
     bool abandoned;   /* closed while not current, so contexts may still point at it */
     bool overlapped, recursive, warmup, first, shared, failed;
+    /* These are set as it opens. */
+    void *context; /* compared, never followed: tells one task from another */
+    Call *next_open;
+    int64_t skipped_before, entered_ns, since_ns;
     Span span;
 };
 
@@ -105,22 +107,22 @@ void hooks_forget_devices(void);
 void hooks_forget(void);
 
 /* No fault of ours reaches the program, but what its signal handlers raise in our code does. */
-int absorb_error(void);
+RARE int absorb_error(void);
 
 /* Leaving a region never raises: deliver such an exception to the main thread just afterwards. */
-void raise_later(void);
+RARE void raise_later(void);
 
 /* streams.c. `owner`, if it is set, has to outlive the call. */
 int streams_current(int ordinal, CUstream *stream, PyObject **owner);
 void streams_forget(void);
 
-/* current.c. The call is borrowed from the context. */
+/* current.c. `thread` is the caller's own. The call is borrowed from the context. */
 int current_init(void);
-Call *current_call(void);
-void set_current(Call *call);
+Call *current_call(const PyThreadState *thread);
+void set_current(const PyThreadState *thread, Call *call);
 
 static inline Call *skip_abandoned(Call *call) {
-    while (call && call->abandoned)
+    while (call && unlikely(call->abandoned))
         call = call->parent;
     return call;
 }

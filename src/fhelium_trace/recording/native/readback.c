@@ -111,6 +111,6 @@ void readback_lane(Device *device, Lane *lane) {
     read_lane(device, lane, false);
 }
 
-uint64_t readback_own_lane(Device *device, Lane *lane) {
+APART uint64_t readback_own_lane(Device *device, Lane *lane) {
     return read_lane(device, lane, true);
 }

@@ -6,7 +6,8 @@
 static Spares spares;
 
 PyObject *region_new(Site *site, PyObject *key, double flops, double bytes) {
-    PyObject *ident = key == Py_None ? Py_NewRef(site->ident) : PyTuple_Pack(2, site->ident, key);
+    PyObject *ident =
+        likely(key == Py_None) ? Py_NewRef(site->ident) : PyTuple_Pack(2, site->ident, key);
     Region *region = ident ? spares_new(&spares, &RegionType) : NULL;
     if (!region) {
         Py_XDECREF(ident);

@@ -124,7 +124,7 @@ int64_t resolver_turn(void) {
     return pause;
 }
 
-bool resolver_help(int64_t patience_ns) {
+APART bool resolver_help(int64_t patience_ns) {
     struct timespec deadline = deadline_after(patience_ns);
     if (pthread_mutex_timedlock(&turn_lock, &deadline) != 0)
         return false;
@@ -135,8 +135,8 @@ bool resolver_help(int64_t patience_ns) {
 
 void resolver_catch_up(Device *device, Lane *lane) {
     uint64_t tail = lane->tail;
-    if (tail % CATCH_UP_PERIOD || tail - lane->head < TIGHT_LOOP_CALLS || !cuda.reads_quickly ||
-        pthread_mutex_trylock(&turn_lock) != 0)
+    if (likely(tail % CATCH_UP_PERIOD) || tail - lane->head < TIGHT_LOOP_CALLS ||
+        !cuda.reads_quickly || pthread_mutex_trylock(&turn_lock) != 0)
         return;
     int mode = CAPTURE_MODE_RELAXED;
     if (!anchor_is_due(&device->anchor) && driver_ok(cuda.exchange_capture_mode(&mode))) {
@@ -259,7 +259,7 @@ static void *run(void *unused) {
     return NULL;
 }
 
-static void start(void) {
+RARE static void start(void) {
     /* Registered after CUDA's own exit handlers, so it runs before them, also when C or Fortran
      * code calls exit(). */
     static bool registered;
@@ -270,9 +270,9 @@ static void start(void) {
 }
 
 void resolver_wake(void) {
-    if (!running && !virtual_clock)
+    if (unlikely(!running) && !virtual_clock)
         start();
-    else if (parked && atomic_exchange(&parked, false))
+    else if (unlikely(parked) && atomic_exchange(&parked, false))
         sem_post(&bell);
 }
 

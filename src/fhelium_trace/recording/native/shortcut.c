@@ -12,7 +12,7 @@ typedef struct {
 } Shortcut;
 
 /* Types count: every=True must not pass for every=1, nor key=1.0 for key=1. */
-static bool same_options(PyObject *model, PyObject *names, PyObject *const *values) {
+APART static bool same_options(PyObject *model, PyObject *names, PyObject *const *values) {
     PyObject *known_names = PyTuple_GET_ITEM(model, 1), *known_values = PyTuple_GET_ITEM(model, 2);
     if (PyTuple_GET_SIZE(names) != PyTuple_GET_SIZE(known_names))
         return false;
@@ -29,12 +29,12 @@ static bool same_options(PyObject *model, PyObject *names, PyObject *const *valu
 static PyObject *shortcut_call(PyObject *self, PyObject *const *args, size_t count,
                                PyObject *names) {
     Shortcut *shortcut = (Shortcut *)self;
-    if (PyVectorcall_NARGS(count) == 1 && PyUnicode_CheckExact(args[0])) {
+    if (likely(PyVectorcall_NARGS(count) == 1 && PyUnicode_CheckExact(args[0]))) {
         PyObject *model =
             PyDict_GetItemWithError(names ? shortcut->latest : shortcut->bare, args[0]);
         Region *region = model ? (Region *)PyTuple_GET_ITEM(model, 0) : NULL;
-        if (region && Py_IS_TYPE(region, &RegionType) &&
-            (!names || same_options(model, names, args + 1)))
+        if (likely(region && Py_IS_TYPE(region, &RegionType) &&
+                   (!names || same_options(model, names, args + 1))))
             return region_new(region->site, region->key, region->flops, region->bytes);
         if (PyErr_Occurred())
             return NULL;

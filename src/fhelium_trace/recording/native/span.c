@@ -24,13 +24,13 @@ static CUcontext current_context(void) {
 }
 
 /* Make the device's context current. Returns whether leave() has to undo that. */
-static bool visit(const Device *device) {
+APART static bool visit(const Device *device) {
     return current_context() != device->context && driver_ok(cuda.context_push(device->context));
 }
 
 static void leave(bool visited) {
     CUcontext popped;
-    if (visited)
+    if (unlikely(visited))
         cuda.context_pop(&popped);
 }
 
@@ -56,7 +56,7 @@ static Device *device_of(CUcontext context) {
     return NULL;
 }
 
-static Device *find_device(Span *span, int ordinal, CUstream stream, CUcontext context) {
+APART static Device *find_device(Span *span, int ordinal, CUstream stream, CUcontext context) {
     if (ordinal >= 0) {
         Device *device = device_open(ordinal);
         int count;
@@ -75,11 +75,11 @@ static Device *find_device(Span *span, int ordinal, CUstream stream, CUcontext c
 void span_aim(Span *span, int ordinal, CUstream stream) {
     *span = (Span){.untimed = CALLS_NO_DEVICE};
     CUcontext context = NULL;
-    if (ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden)
+    if (unlikely(ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden))
         return;
     Device *device = devices[latest];
-    if (ordinal == DEVICE_CURRENT && stream <= STREAM_PER_THREAD && device &&
-        device_is_current(device)) {
+    if (likely(ordinal == DEVICE_CURRENT && stream <= STREAM_PER_THREAD && device &&
+               device_is_current(device))) {
         span->device = device;
         span->is_current = true;
         return;
@@ -95,9 +95,9 @@ void span_aim(Span *span, int ordinal, CUstream stream) {
 }
 
 static int reason_for(int result) {
-    return is_capture_error(result) ? CALLS_CAPTURE
-           : driver_ok(result)      ? TIMED
-                                    : CALLS_DEVICE_ERROR;
+    if (unlikely(is_capture_error(result)))
+        return CALLS_CAPTURE;
+    return driver_ok(result) ? TIMED : CALLS_DEVICE_ERROR;
 }
 
 /* The driver is quicker to find the default stream by this name than by NULL. */
@@ -108,7 +108,7 @@ static CUstream named(CUstream stream) {
 /* The default stream answers with a capture error while any blocking stream is capturing. */
 static int check_capture(CUstream stream) {
     int capturing = 0, result = cuda.stream_is_capturing(named(stream), &capturing);
-    return capturing ? CALLS_CAPTURE : reason_for(result);
+    return unlikely(capturing) ? CALLS_CAPTURE : reason_for(result);
 }
 
 static void count_open(Span *span, int change) {
@@ -120,7 +120,7 @@ static void count_open(Span *span, int change) {
 /* The pool runs dry when the resolver lags. Do its work or, if it is at work, wait for one slot. */
 static Slot *take_slot(Device *device) {
     Slot *slot = device_take_slot(device);
-    if (slot || driver_failure())
+    if (likely(slot || driver_failure()))
         return slot;
     if (!resolver_help(0))
         for (int64_t deadline = now_ns() + SLOT_PATIENCE_NS; !device->returned;)
@@ -132,7 +132,7 @@ static Slot *take_slot(Device *device) {
 static int record_start(Span *span) {
     Device *device = span->device;
     Slot *slot = span->lane && lane_has_room(span->lane) ? take_slot(device) : NULL;
-    if (!slot)
+    if (unlikely(!slot))
         return driver_failure() ? CALLS_DEVICE_ERROR : CALLS_OVERFLOW;
     clockid_t clock = 0;
     pthread_getcpuclockid(pthread_self(), &clock);
@@ -152,22 +152,22 @@ void span_begin(Span *span, CUstream stream, bool wanted) {
             span->older->newer = span;
         lane->open = span;
     }
-    if (!wanted) {
+    if (unlikely(!wanted)) {
         span->untimed = CALLS_SAMPLED_OUT;
         return;
     }
-    bool visited = !span->is_current && visit(span->device);
+    bool visited = unlikely(!span->is_current) && visit(span->device);
     if (lane)
         resolver_catch_up(span->device, lane);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
-    if (span->untimed == TIMED)
+    if (likely(span->untimed == TIMED))
         span->untimed = record_start(span);
     leave(visited);
 }
 
 void span_announce(Span *span, int64_t close_watch_ns) {
     static uint64_t tickets;
-    if (span->untimed != TIMED)
+    if (unlikely(span->untimed != TIMED))
         return;
     atomic_store_explicit(&span->slot->ticket, ++tickets, memory_order_release);
     if (span->watched && (span->close_watch_ns = close_watch_ns))
@@ -184,21 +184,21 @@ static void hand_over_close_watch(const Span *span) {
 }
 
 void span_end(Span *span) {
-    if (span->tentative && span->device && !cuda_forbidden) {
+    if (unlikely(span->tentative && span->device && !cuda_forbidden)) {
         span->tentative = thread_shuns_cuda = !current_context();
         if (span->tentative || current_context() != span->device->context)
             span->untimed = CALLS_NO_DEVICE;
     }
-    if (span->untimed != TIMED)
+    if (unlikely(span->untimed != TIMED))
         return;
-    bool is_current = device_is_current(span->device);
+    bool is_current = likely(device_is_current(span->device));
     if (!is_current && !device_is_intact(span->device)) {
         span->untimed = CALLS_DEVICE_ERROR;
         return;
     }
     bool visited = !is_current && visit(span->device);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
-    if (span->untimed == TIMED)
+    if (likely(span->untimed == TIMED))
         span->untimed = reason_for(cuda.event_record(span->slot->end, named(span->stream)));
     leave(visited);
 }
@@ -210,16 +210,16 @@ void span_release(Span *span, bool counts) {
             span->older->newer = span->newer;
         *(span->newer ? &span->newer->older : &lane->open) = span->older;
     }
-    if (span->slot) {
+    if (likely(span->slot)) {
         /* A start event takes room in the stream even if nothing comes of it. */
-        if (span->slot->ticket && !cuda_forbidden) {
-            if (!counts)
+        if (likely(span->slot->ticket && !cuda_forbidden)) {
+            if (unlikely(!counts))
                 span->slot->exit.figures = NULL;
             span->slot->exit.watched = span->watched && resolver_samples;
             span->slot->exit.call.gpu = span->device->ordinal;
             span->slot->exit.call.stream = (uintptr_t)span->stream;
             lane_append(lane, span->slot);
-            if (span->close_watch_ns)
+            if (unlikely(span->close_watch_ns))
                 hand_over_close_watch(span);
             resolver_wake();
         } else {

@@ -2,23 +2,32 @@
 #pragma once
 #include <Python.h>
 
+#include "hints.h"
+
 enum { MOST_SPARES = 4 };
 
-/* Of one type. It needs the GIL. */
+/* Of one static type. It needs the GIL. */
 typedef struct {
     int count;
     PyObject *objects[MOST_SPARES];
 } Spares;
 
 static inline void *spares_new(Spares *spares, PyTypeObject *type) {
-    return spares->count ? PyObject_Init(spares->objects[--spares->count], type)
-                         : PyObject_New(PyObject, type);
+    if (unlikely(!spares->count))
+        return PyObject_New(PyObject, type);
+    PyObject *object = spares->objects[--spares->count];
+#if defined(Py_REF_DEBUG) || defined(Py_TRACE_REFS) || defined(Py_GIL_DISABLED) /* more to set */
+    PyObject_Init(object, type);
+#else
+    Py_SET_REFCNT(object, 1);
+#endif
+    return object;
 }
 
 /* AddressSanitizer must see each object freed. */
 static inline void spares_free(Spares *spares, void *object) {
 #ifndef __SANITIZE_ADDRESS__
-    if (spares->count < MOST_SPARES) {
+    if (likely(spares->count < MOST_SPARES)) {
         spares->objects[spares->count++] = object;
         return;
     }

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "hints.h"
 #include "layout.h"
 
 typedef struct {
@@ -14,7 +15,7 @@ typedef struct {
 } Store;
 
 /* A zeroed cell. When memory runs out it is a scratch cell that nobody reads, never NULL. */
-Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int part);
+RARE Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int part);
 
 /* Move the cells into the existing, empty file at `path`, or out of any file if it is NULL.
  * Returns 0 or an errno. */

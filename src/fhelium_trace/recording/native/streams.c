@@ -18,7 +18,7 @@ void streams_forget(void) {
     modules_seen = -1;
 }
 
-static int find_libraries(void) {
+RARE static int find_libraries(void) {
     static const char *const by_value = "intptr_t (int)"; /* Cython's name for the capsule */
     PyObject *found = PyObject_CallMethod(recorder.hooks, "stream_getters", NULL);
     if (!found)
@@ -39,7 +39,7 @@ static int find_libraries(void) {
     return PyErr_Occurred() ? -1 : 0;
 }
 
-static int ask_in_python(PyObject *getter, int ordinal, CUstream *stream, PyObject **owner) {
+APART static int ask_in_python(PyObject *getter, int ordinal, CUstream *stream, PyObject **owner) {
     Py_INCREF(getter);
     PyObject *answer = PyObject_CallFunction(getter, "i", ordinal);
     Py_DECREF(getter);
@@ -64,9 +64,10 @@ static int ask_in_python(PyObject *getter, int ordinal, CUstream *stream, PyObje
 
 static int ask(const Library *library, int ordinal, CUstream *stream, PyObject **owner) {
     void *handle;
-    if (library->by_pointer && library->by_pointer(ordinal, &handle) == 0 && !handle)
+    if (likely(library->by_pointer && library->by_pointer(ordinal, &handle) == 0 && !handle))
         return 0;
-    if (library->by_value && (uintptr_t)library->by_value(ordinal) <= (uintptr_t)STREAM_LEGACY)
+    if (likely(library->by_value &&
+               (uintptr_t)library->by_value(ordinal) <= (uintptr_t)STREAM_LEGACY))
         return 0;
     return PyErr_Occurred() ? -1 : ask_in_python(library->getter, ordinal, stream, owner);
 }
@@ -74,18 +75,18 @@ static int ask(const Library *library, int ordinal, CUstream *stream, PyObject *
 /* The first library whose current stream is not the default one decides. */
 int streams_current(int ordinal, CUstream *stream, PyObject **owner) {
     static PyObject *modules;
-    if (!modules)
+    if (unlikely(!modules))
         modules = Py_NewRef(PyImport_GetModuleDict());
     *stream = NULL;
     for (int tries = 0; tries < 2; tries++) {
         Py_ssize_t size = PyDict_GET_SIZE(modules);
-        if (size != modules_seen && find_libraries() < 0)
+        if (unlikely(size != modules_seen) && find_libraries() < 0)
             return absorb_error();
         modules_seen = size;
         for (int index = 0; index < library_count && !*stream; index++)
-            if (ask(&libraries[index], ordinal, stream, owner) < 0 && absorb_error() < 0)
+            if (unlikely(ask(&libraries[index], ordinal, stream, owner) < 0) && absorb_error() < 0)
                 return -1;
-        if (*stream || modules_seen >= 0)
+        if (likely(*stream || modules_seen >= 0))
             break;
     }
     return 0;

@@ -16,7 +16,7 @@ static Spares spares;
 static PyObject *method_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names) {
     Method *method = (Method *)self;
     Py_ssize_t count = PyVectorcall_NARGS(flags);
-    if (method->region)
+    if (likely(method->region))
         return method->body(method->region, args, count);
     if (count < 1 || !Py_IS_TYPE(args[0], &RegionType))
         return PyErr_Format(PyExc_TypeError, "the first argument must be a region");
@@ -35,7 +35,7 @@ static PyObject *method_new(Body body, PyObject *region) {
 
 static PyObject *method_bind(PyObject *self, PyObject *instance, PyObject *type) {
     Method *method = (Method *)self;
-    if (method->region || !instance || !Py_IS_TYPE(instance, &RegionType))
+    if (unlikely(method->region || !instance || !Py_IS_TYPE(instance, &RegionType)))
         return Py_NewRef(self);
     return method_new(method->body, instance);
 }

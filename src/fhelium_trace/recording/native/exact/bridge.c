@@ -21,7 +21,7 @@ static uint64_t place_of(const Call *call) {
 static void begin(void) {
     StoreObject *store = exact_on ? recorder.store : NULL;
     int64_t elsewhere = store ? store->running : 0;
-    Call *current = current_call();
+    Call *current = current_call(PyThreadState_Get());
     for (Call *call = current; call && place_of(call) != OUTSIDE; call = call->parent)
         elsewhere -= call->running;
     first_call = calls + 1;
@@ -61,7 +61,7 @@ static uint64_t place_around(const Call *call) {
 }
 
 /* A host-only call is not looked into: its work is that of the call around it. */
-void exact_open(Call *call, bool host_only) {
+APART void exact_open(Call *call, bool host_only) {
     if (trail_may_resume())
         begin();
     call->has_scope = !host_only;
@@ -89,8 +89,8 @@ void exact_move(const Call *from, const Call *to) {
     trail_add((Step){.kind = STEP_MOVE, .call = place_of(to), .other = place_of(from)});
 }
 
-void exact_close(const Call *call, const Region *region, bool mute) {
-    if (current_call() == call)
+APART void exact_close(const Call *call, const Region *region, bool mute) {
+    if (current_call(PyThreadState_Get()) == call)
         exact_move(call, skip_abandoned(call->parent));
     if (!call->has_scope)
         return;
@@ -105,7 +105,7 @@ void exact_close(const Call *call, const Region *region, bool mute) {
                      .mute = mute});
 }
 
-bool exact_was_lost(void) {
+APART bool exact_was_lost(void) {
     bool lost = exact_on && control_state == TRACE_LOST;
     exact_on &= !lost;
     return lost;
