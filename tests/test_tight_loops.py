@@ -16,11 +16,11 @@ def warm(gpu):
     gpu.cpu(3)
 
 
-def tight_loop(gpu, calls, name="x"):
+def tight_loop(gpu, calls, name="x", ms=0.004):
     """The background thread gets no turn."""
     for _ in range(calls):
         with ft.timed_region(name):
-            gpu.jump(0.004)
+            gpu.jump(ms)
 
 
 def pending():
@@ -36,6 +36,21 @@ def test_it_keeps_up_on_a_small_pool_and_leaves_the_rest_to_the_thread(gpu):
     region = ft.load().region("x")
     assert (region.device.count, region.queued.count) == (3000, 3000)
     assert region.device.p50_ms == pytest.approx(0.005, abs=0.001) and region.queued.max_ms < 0.01
+
+
+@pytest.mark.parametrize("call_ms", [0.003, 0.007])
+def test_turns_that_come_quickly_do_not_take_the_reading_back(gpu, call_ms):
+    warm(gpu)
+    tight_loop(gpu, 200)
+    by_the_thread = 0
+    for _ in range(5000):
+        tight_loop(gpu, 1, ms=0)
+        reads = gpu.count("reads")
+        gpu.cpu(call_ms)
+        by_the_thread += gpu.count("reads") - reads
+    assert by_the_thread == 0
+    gpu.cpu(4)
+    assert pending() == 0
 
 
 @pytest.mark.parametrize("calls", [129, 1000, 1153])

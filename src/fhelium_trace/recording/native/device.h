@@ -44,7 +44,7 @@ typedef struct {
     Slot *queue[POOL_SLOTS];
     /* Written by the holder of the resolver's lock. */
     _Atomic uint64_t head;
-    bool self_served; /* resolver_catch_up() has kept up with it since the previous turn */
+    int64_t self_served_ns; /* until when turns leave it to resolver_catch_up() */
     Padding apart;
 } Lane;
 

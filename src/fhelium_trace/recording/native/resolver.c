@@ -26,9 +26,11 @@
 #define STOP_PATIENCE_NS (200 * MILLISECOND)
 /* While we read events, a thread that records them without a pause contends with us for the
  * driver's locks, and loses twice what the reading would take it. So every so many calls, if its
- * queue has grown this long between two turns, it does the reading itself, and we only file. */
+ * queue has grown this long between two turns, it does the reading itself, and we only file.
+ * That lasts while it does so again within the longest pause. */
 #define CATCH_UP_PERIOD 32
 #define TIGHT_LOOP_CALLS 128
+#define SELF_SERVED_NS (SHORTEST_PAUSE_NS + PAUSE_SPREAD_NS)
 #define SEED 0x9e3779b97f4a7c15
 
 int64_t (*virtual_clock)(void);
@@ -47,11 +49,9 @@ static sem_t bell;
 static void resolve_lanes(Device *device, bool is_turn) {
     readback_file(device);
     Lane *lane;
-    for (int index = 0; index < MAX_LANES && (lane = device->lanes[index]); index++) {
-        if (!is_turn || !lane->self_served)
+    for (int index = 0; index < MAX_LANES && (lane = device->lanes[index]); index++)
+        if (!is_turn || now_ns() >= lane->self_served_ns)
             readback_lane(device, lane);
-        lane->self_served = false;
-    }
 }
 
 static bool has_open_calls(Device *device) {
@@ -140,7 +140,8 @@ void resolver_catch_up(Device *device, Lane *lane) {
         return;
     int mode = CAPTURE_MODE_RELAXED;
     if (!anchor_is_due(&device->anchor) && driver_ok(cuda.exchange_capture_mode(&mode))) {
-        lane->self_served |= readback_own_lane(device, lane) >= CATCH_UP_PERIOD;
+        if (readback_own_lane(device, lane) >= CATCH_UP_PERIOD)
+            lane->self_served_ns = now_ns() + SELF_SERVED_NS;
         cuda.exchange_capture_mode(&mode);
     }
     pthread_mutex_unlock(&turn_lock);
