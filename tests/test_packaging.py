@@ -95,6 +95,12 @@ def test_a_compiler_without_link_time_optimisation_builds_the_recorder(sdist, tm
     assert refusals.exists() and "(native recorder)" in user.run("fhelium-trace --version").stdout
 
 
+def test_clang_builds_a_recorder_that_runs_the_example(sdist, needs, tmp_path):
+    user = Environment(tmp_path, CC=needs(shutil.which("clang"), "clang"))
+    user.run(f"pip install {quote(str(sdist))}")
+    assert FALLBACK not in use(user, "native")
+
+
 def test_the_wheel_holds_the_package_with_the_extension_in_place_of_its_sources(repository, wheel):
     sources = repository / "src"
     expected = {

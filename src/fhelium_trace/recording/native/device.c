@@ -30,14 +30,15 @@ Device *device_open(int ordinal) {
     if (!(device = calloc(1, sizeof *device)))
         return NULL;
     device->ordinal = ordinal;
-    if (!(device->lanes[0] = calloc(1, sizeof(Lane))) ||
-        !driver_ok(cuda.primary_retain(&device->context, ordinal)) ||
+    device->lanes[0] = calloc(1, sizeof(Lane));
+    if (!device->lanes[0] || !driver_ok(cuda.primary_retain(&device->context, ordinal)) ||
         (cuda.context_id && !driver_ok(cuda.context_id(device->context, &device->context_id)))) {
         free(device->lanes[0]);
         free(device);
         return NULL;
     }
-    return devices[ordinal] = device;
+    devices[ordinal] = device;
+    return device;
 }
 
 APART bool device_is_intact(const Device *device) {
@@ -65,8 +66,10 @@ Lane *device_lane(Device *device, CUstream stream) {
         if (index && !unused && !lane->open && !lane_is_pending(lane))
             unused = lane;
     }
-    if (!unused && index < MAX_LANES)
-        unused = device->lanes[index] = calloc(1, sizeof(Lane));
+    if (!unused && index < MAX_LANES) {
+        unused = calloc(1, sizeof(Lane));
+        device->lanes[index] = unused;
+    }
     if (unused)
         unused->stream = stream;
     return unused;

@@ -12,6 +12,7 @@ typedef struct {
     PyObject *objects[MOST_SPARES];
 } Spares;
 
+/* A spare is not announced again, so tracemalloc gives the line that first allocated it. */
 static inline void *spares_new(Spares *spares, PyTypeObject *type) {
     if (unlikely(!spares->count))
         return PyObject_New(PyObject, type);
