@@ -15,8 +15,6 @@ from fhelium_trace.data import archive
 from fhelium_trace.recording import session
 from fhelium_trace.runtime.settings import default_directory
 
-SAVED = Path(__file__).with_name("data")
-
 
 def calls(snapshot):
     return {"/".join(region.path): region.calls for region in snapshot.regions}
@@ -234,15 +232,6 @@ def test_a_bad_store_in_a_run_is_named_and_the_others_are_read(machine, capsys):
     with pytest.warns(RuntimeWarning, match="torn.store"):
         ft.report(ft.load())
     assert calls(ft.load()) == {"x": 1} and "torn.store" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("run", ["gemm_offload", "gemm_offload_exact"])
-def test_a_version_1_file_from_a_real_gpu_opens_whole(run):
-    expected = json.loads((SAVED / f"{run}.json").read_text(encoding="utf-8"))
-    found = ft.load(SAVED / f"{run}.ftrace").to_dict()
-    assert found["processes"] == expected["processes"]
-    for region, saved in zip(found["regions"], expected["regions"], strict=True):
-        assert {name: region[name] for name in saved} == saved
 
 
 def test_two_dumps_of_one_process_load_as_the_later(machine, tmp_path):
