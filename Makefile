@@ -1,17 +1,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := $(shell find src/fhelium_trace/recording/native -name '*.[ch]')
+NATIVE := $(shell find native -name '*.[ch]')
 
 # What `make sanitize` runs, on the native recorder only: files in tests/, or single tests of them.
 # None may fork beside a running thread: the child can hang on a lock in the sanitizer's malloc.
-ADDRESS_TESTS := test_decorators.py test_device.py test_histograms.py test_history.py
-ADDRESS_TESTS += test_nesting.py test_options.py test_races.py test_exact.py
-ADDRESS_TESTS += test_exact_verdicts.py test_tight_loops.py
-ADDRESS_TESTS += test_properties.py::test_any_program_is_counted_as_the_model_counts_it
-THREAD_TESTS := test_races.py
+ADDRESS_TESTS := unit/test_decorators.py unit/test_device.py unit/test_histograms.py unit/test_history.py
+ADDRESS_TESTS += unit/test_nesting.py unit/test_options.py integration/test_races.py unit/test_exact.py
+ADDRESS_TESTS += unit/test_exact_verdicts.py unit/test_tight_loops.py
+ADDRESS_TESTS += integration/test_properties.py::test_any_program_is_counted_as_the_model_counts_it
+THREAD_TESTS := integration/test_races.py
 
-.PHONY: demo test lint sanitize
+.PHONY: demo test quick lint sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/gemm_offload.py
@@ -19,10 +19,13 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/python -m pytest
 
+quick: $(VENV)/installed
+	$(BIN)/python -m pytest tests/unit
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE) tests/*/*.c
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE) tests/support/*/*.c
 	$(BIN)/mypy
 
 sanitize: $(VENV)/installed

@@ -8,7 +8,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError
 
-NATIVE = "src/fhelium_trace/recording/native"
+NATIVE = "native"
 FLAGS = ["-std=gnu11", "-O2", "-Wall", "-fvisibility=hidden", "-fno-plt", "-fno-math-errno"]
 # With machine code as well, or a linker that cannot read the rest makes an empty library.
 LTO = ["-flto=auto", "-ffat-lto-objects"]
@@ -30,6 +30,7 @@ recorder = Extension(
     "fhelium_trace.recording._native",
     sources=sorted(glob(f"{NATIVE}/**/*.c", recursive=True)),
     depends=sorted(glob(f"{NATIVE}/**/*.h", recursive=True)),
+    include_dirs=[NATIVE],
     libraries=["dl", "m", "pthread"],
     extra_compile_args=FLAGS,
     optional=True,

@@ -3,27 +3,21 @@ import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 import standin
+from paths import ROOT, SUPPORT
 from real_gpu import START
 from standin.torch_cuda import TorchCuda
 from standin.traced import Traced
 
 import fhelium_trace as ft
-from fhelium_trace.recording import (
-    _native,
-    backend,
-    cupti_library,
-    regions,
-    session,
-    torch_hooks,
-    twin,
-)
+from fhelium_trace.recording import _native, backend, cupti_library, fallback, session
+from fhelium_trace.recording.api import regions
+from fhelium_trace.recording.integrations import torch_hooks
 from fhelium_trace.runtime import alerts, driver
 
-CORES = {"native": _native, "python": twin}
+CORES = {"native": _native, "python": fallback}
 
 
 @functools.cache
@@ -106,8 +100,8 @@ def machine(fresh, standin_library, monkeypatch):
     machine = standin.Machine(standin_library, backend.core)
     cuda = machine.torch_cuda = TorchCuda(machine)
     monkeypatch.setattr(driver, "LIBRARY", standin_library)
-    monkeypatch.setattr(twin.span, "torch_cuda", cuda.if_started)
-    monkeypatch.setattr(twin.span, "has_context", cuda.has_context)
+    monkeypatch.setattr(fallback.device_span, "torch_cuda", cuda.if_started)
+    monkeypatch.setattr(fallback.device_span, "has_context", cuda.has_context)
     fresh(machine.clock_address)
     return machine
 
@@ -133,8 +127,7 @@ def python(recorder, tmp_path, standin_library):
             )
         script = tmp_path / "program.py"
         script.write_text(prelude + textwrap.dedent(source), encoding="utf-8")
-        root = Path(__file__).parents[1]
-        path = [str(root / "tests"), str(root / "benchmarks"), os.environ.get("PYTHONPATH")]
+        path = [str(SUPPORT), str(ROOT / "benchmarks"), os.environ.get("PYTHONPATH")]
         result = subprocess.run(
             [sys.executable, script, *arguments],
             env={

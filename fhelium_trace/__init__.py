@@ -1,0 +1,98 @@
+"""Time the regions of a mixed CPU/GPU program, and learn why host and device time differ.
+
+The names in `__all__` and the modules `benchmarks.timing` and `runtime.topology` are public.
+Everything else is private.
+"""
+
+import atexit as _atexit
+import importlib as _importlib
+import typing as _typing
+
+from ._api import configure, dump, gather, load, merge, report, reset, snapshot
+from ._exit import finish as _finish
+from .recording.api.decorators import timed
+from .recording.api.regions import Call, record, start, timed_iter, timed_region
+from .runtime.version import VERSION as _VERSION
+
+__version__ = _VERSION
+__all__ = [
+    "Activity",
+    "BenchmarkWarning",
+    "Call",
+    "Comparison",
+    "CopyStats",
+    "Distribution",
+    "Finding",
+    "Instrumentation",
+    "KernelStats",
+    "PrometheusCollector",
+    "RankSpread",
+    "Rate",
+    "RegionStats",
+    "RunActivity",
+    "Snapshot",
+    "WaitStats",
+    "bench_cuda",
+    "compare",
+    "configure",
+    "dump",
+    "gather",
+    "instrument",
+    "load",
+    "merge",
+    "record",
+    "report",
+    "reset",
+    "snapshot",
+    "start",
+    "sweep",
+    "timed",
+    "timed_iter",
+    "timed_region",
+]
+
+if _typing.TYPE_CHECKING:
+    from ._collector import PrometheusCollector
+    from ._comparing import Comparison, compare
+    from ._snapshot import Snapshot
+    from .analysis.stats import (
+        Activity,
+        CopyStats,
+        Distribution,
+        Finding,
+        KernelStats,
+        RankSpread,
+        Rate,
+        RegionStats,
+        RunActivity,
+        WaitStats,
+    )
+    from .benchmarks.checks import BenchmarkWarning
+    from .benchmarks.cuda import bench_cuda
+    from .benchmarks.sweeps import sweep
+    from .recording.instrument.patcher import Instrumentation, instrument
+else:
+    _HOMES = {
+        "BenchmarkWarning": ".benchmarks.checks",
+        "PrometheusCollector": "._collector",
+        "Comparison": "._comparing",
+        "compare": "._comparing",
+        "Snapshot": "._snapshot",
+        "bench_cuda": ".benchmarks.cuda",
+        "Instrumentation": ".recording.instrument.patcher",
+        "instrument": ".recording.instrument.patcher",
+        "sweep": ".benchmarks.sweeps",
+    }
+
+    def __getattr__(name: str) -> object:
+        """These need NumPy, torch or wrapt, so they are loaded on first use."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = _HOMES.get(name, ".analysis.stats")
+        return getattr(_importlib.import_module(module, __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+_atexit.register(_finish)

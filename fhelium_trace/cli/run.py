@@ -1,0 +1,118 @@
+"""`fhelium-trace run`: trace a program that is not edited, and report however it ends."""
+
+import argparse
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import sys
+from typing import Any
+
+from ..recording import session
+from ..recording.instrument.targets import parse_target, read_targets_file
+from ..runtime.settings import MODES
+from . import traced
+
+_FORWARDED = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGINT", "SIGQUIT")
+_PR_SET_PDEATHSIG = 1
+_WITH_VALUE = ("-t", "--target", "--targets-file", "--mode", "-o", "--output")
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser(
+        "run",
+        help="trace a program without editing it",
+        usage="%(prog)s [options] (script.py | -m module | -- command) [args]",
+        description="Trace a program, and every Python process below it, without editing it.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "-t",
+        "--target",
+        action="append",
+        default=[],
+        help="pkg.mod:function, pkg.mod:Class.method or pkg.mod:*; may be repeated"
+        " (default: the functions in the script's own file)",
+    )
+    parser.add_argument(
+        "--targets-file", action="append", default=[], metavar="F", help="one target a line"
+    )
+    parser.add_argument("--mode", type=str.lower, choices=MODES)
+    parser.add_argument("-o", "--output", metavar="DIR", help="where the run is saved")
+    parser.set_defaults(run=run)
+
+
+def split_program(argv: list[str]) -> tuple[list[str], list[str]]:
+    """Our arguments, and the program's, which no parser of ours may look at."""
+    index = 1
+    while index < len(argv) and argv[index].startswith("-") and argv[index] not in ("-", "--"):
+        if argv[index].startswith("-m"):
+            break
+        index += 2 if argv[index] in _WITH_VALUE else 1
+    return argv[:index], argv[index:]
+
+
+def _command(program: list[str]) -> tuple[list[str], bool]:
+    """The command line, and whether it is some launcher's and not Python's."""
+    words = program[1:] if program[:1] == ["--"] else program
+    if not words:
+        raise ValueError("run needs a program: script.py, -m module, or -- command")
+    if words is not program and not words[0].endswith(".py") and words[0] != "-m":
+        return words, True
+    if not words[0].startswith("-") and not os.path.exists(words[0]):
+        raise ValueError(f"there is no script {words[0]}. To run a command, put -- before it.")
+    return [sys.executable, *words], False
+
+
+def _is_in_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb") as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _supervise(command: list[str], environment: dict[str, str]) -> int:
+    """The program's return code. Signals sent to us go on to it, and it does not outlive us."""
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    die_with_us = (lambda: libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)) if libc else None
+    program = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=die_with_us)
+
+    def forward(number: int, frame: object) -> None:
+        if number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
+            program.send_signal(number)  # those two, a terminal sends to it directly
+
+    for name in _FORWARDED:
+        signal.signal(getattr(signal, name), forward)
+    return program.wait()
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command, has_launcher = _command(arguments.program)
+    targets = [parse_target(text) for text in arguments.target]
+    targets += [target for file in arguments.targets_file for target in read_targets_file(file)]
+    names = list(dict.fromkeys(target.text for target in targets))
+    given = {name: getattr(arguments, name) for name in ("mode", "output")}
+    session.current.supervise({name: value for name, value in given.items() if value is not None})
+
+    startup = os.path.join(os.path.dirname(__file__), "startup")
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")])),
+        traced.VARIABLE: json.dumps([names, has_launcher]),
+    }
+    try:
+        code = _supervise(command, environment)
+    except OSError as error:
+        print(f"fhelium-trace: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+        return 127 if isinstance(error, FileNotFoundError) else 126
+
+    from .._saving import save_and_report
+
+    save_and_report(names)
+    if code < 0:  # end the same way, for whoever is waiting for us
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    return code

@@ -1,0 +1,99 @@
+"""The start of each Python process under `fhelium-trace run`."""
+
+import importlib
+import importlib.machinery
+import json
+import os
+import sys
+import sysconfig
+import types
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ..recording import process_tree
+from ..recording.instrument.main_script import watch_main
+from ..recording.instrument.patcher import Patcher
+from ..recording.instrument.targets import MAIN, Target, parse_target
+from ..runtime.alerts import warn_once
+from . import recursion
+
+VARIABLE = "_FHELIUM_TRACE_TARGETS"
+_SCRIPT_VARIABLE = "_FHELIUM_TRACE_SCRIPT"
+_PACKAGE = __name__.partition(".")[0]
+
+
+class _Script(NamedTuple):
+    folder: str  # the one that Python is about to put first on sys.path
+    module: str  # the name by which it could be imported
+
+
+def _find_script() -> _Script:
+    """A worker's is its parent's."""
+    if process_tree.is_worker() and _SCRIPT_VARIABLE in os.environ:
+        return _Script(*json.loads(os.environ[_SCRIPT_VARIABLE]))
+    first = sys.argv[0]
+    if first == "-m":
+        script = _Script(".", sys.orig_argv[-len(sys.argv)].removeprefix("-m"))
+    elif first in ("", "-", "-c"):
+        script = _Script(".", "")
+    else:
+        folder, file = os.path.split(os.path.realpath(first))
+        script = _Script(first if os.path.isdir(first) else folder, file.removesuffix(".py"))
+    script = script._replace(folder=os.path.realpath(script.folder))
+    os.environ[_SCRIPT_VARIABLE] = json.dumps(script)
+    return script
+
+
+def _as_the_scripts(target: Target, script: _Script) -> Target | None:
+    """`solver:step` also means the script, if that is solver.py."""
+    if target.parts[0] == MAIN:
+        return target
+    if script.module not in target.module_names():
+        return None
+    return Target(target.text, (MAIN, *target.parts[script.module.count(".") + 1 :]), 1)
+
+
+def _make_way(script: _Script, loaded_before: Collection[str]) -> None:
+    """The script may have a token.py or a platform.py beside it. We load what recording needs
+    while that folder is not yet on the path, and then give up the names that it claims."""
+    for name in ("datetime", "difflib", "..runtime.provenance"):
+        importlib.import_module(name, __package__)
+    ours = [name for name in sys.modules if name not in loaded_before]
+    for top in {name for name in ours if "." not in name} - {_PACKAGE, *sys.builtin_module_names}:
+        found = importlib.machinery.PathFinder.find_spec(top, [script.folder])
+        in_use = getattr(sys.modules[top], "__file__", None)
+        if found is not None and found.origin not in (None, in_use):
+            for name in ours:
+                if name.partition(".")[0] == top:
+                    del sys.modules[name]
+
+
+def _is_installed(script: types.ModuleType) -> bool:
+    file = getattr(script, "__file__", None) or ""
+    return "site-packages" in file or file.startswith(sysconfig.get_path("stdlib"))
+
+
+def begin(loaded_before: Collection[str]) -> None:
+    """With no targets, it is the script's own functions; but a launcher's are not the user's."""
+    names, has_launcher = json.loads(os.environ.get(VARIABLE, "[[], true]"))
+    script, patcher = _find_script(), Patcher({})
+    _make_way(script, loaded_before)
+    recursion.make_room()
+    targets = [parse_target(name) for name in names or [f"{MAIN}:*"]]
+    in_script = [found for target in targets if (found := _as_the_scripts(target, script))]
+    for target in (each for each in targets if each.parts[0] != MAIN):
+        try:
+            patcher.add(target)
+        except (AttributeError, TypeError) as error:
+            warn_once(target.text, f"{target.text} is not timed: {error}")
+
+    def look(module: types.ModuleType) -> None:
+        if names or not (has_launcher and _is_installed(module)):
+            for target in in_script:
+                patcher.try_later(target, module, quietly=True)
+
+    if names:
+        for target in in_script:
+            patcher.expect(target)
+    if in_script and "multiprocessing.resource_tracker" not in " ".join(sys.orig_argv):
+        watch_main(look)

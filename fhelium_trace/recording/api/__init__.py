@@ -1,0 +1,1 @@
+"""How users mark a region: `with` blocks, decorators, and their options."""

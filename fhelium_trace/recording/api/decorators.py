@@ -1,0 +1,153 @@
+"""`timed`: works out what it was given, and what to call it."""
+
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from ..instrument import models
+from ..instrument.proxies import TimedCallable, is_published, make_proxy
+from ..instrument.wrappers import Arguments, wrap
+from ..integrations.torch_compile import is_tracing
+from .options import Options, Spec, amount, checked_name, key_text, make_spec, named
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+Name = str | tuple[str, str] | None  # given, given with a module, or the target's own
+_MARK = "_timed_spec"
+
+
+def is_module(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch.nn"), "Module", ()))
+
+
+def is_timed(member: object) -> bool:
+    return hasattr(getattr(member, "__func__", member), _MARK) or isinstance(member, TimedCallable)
+
+
+def public_methods(owner: type) -> list[str]:
+    """Those that the class itself defines."""
+    return [
+        name
+        for name, member in vars(owner).items()
+        if not name.startswith("_")
+        and callable(getattr(member, "__func__", member))
+        and hasattr(type(member), "__get__")
+    ]
+
+
+def _own_label(target: Any) -> tuple[str, str]:
+    while isinstance(target, functools.partial):
+        target = target.func
+    name = getattr(target, "__qualname__", None) or getattr(target, "__name__", None)
+    module = getattr(target, "__module__", None)
+    if not isinstance(name, str) or not name.strip():
+        name = type(target).__qualname__
+    elif isinstance(target, types.BuiltinFunctionType) and target.__self__ is None:
+        name = target.__name__  # torch.matmul calls itself _VariableFunctionsClass.matmul
+    if not isinstance(module, str):
+        module = ""
+    return name, "__main__" if module == "__mp_main__" else module  # a spawned child's main
+
+
+class Decorator:
+    def __init__(self, name: str | None, options: Any) -> None:
+        self._name = None if name is None else checked_name(name)
+        self._spec = make_spec("unnamed", options)
+        key = options.get("key")
+        self._per_call: Arguments = (
+            key if callable(key) else key_text(key),
+            *(
+                value if callable(value := options.get(option)) else amount(option, value)
+                for option in ("flops", "bytes_moved")
+            ),
+        )
+
+    def __call__(self, target: Any) -> Any:
+        if isinstance(target, type):
+            return self._class(target)
+        if is_module(target):  # in place: a stand-in would be no Module, and lose its parameters
+            kind = type(getattr(target, "_orig_mod", target))
+            if "forward" not in vars(target):
+                models.bind(target, models.COPY_METHODS)
+            target.forward = self.forward_of(target, self._name or _own_label(kind))
+            return target
+        return self._member(target, self._name, in_place=False)
+
+    def labelled(self, member: Any, label: Name) -> Any:
+        """A stand-in for `member`, to be put in its place."""
+        return self._member(member, label, in_place=True)
+
+    def forward_of(self, module: Any, label: Name) -> Any:
+        """A timed `forward` for one torch.nn.Module."""
+        if "forward" in vars(module):  # as in what torch.compile returns
+            return make_proxy(module.forward, self._named(None, label, ""), self._per_call)
+        return types.MethodType(self.labelled(models.class_forward(module), label), module)
+
+    def _named(self, target: Any, name: Name, suffix: str) -> Spec:
+        label = _own_label(target) if name is None else name
+        name, module = (label, "") if isinstance(label, str) else label
+        return named(self._spec, name + suffix, module)
+
+    def _callable(self, target: Any, name: Name, in_place: bool, suffix: str = "") -> Any:
+        spec = self._named(target, name, suffix)
+        if not isinstance(target, types.FunctionType) or (not in_place and is_published(target)):
+            return make_proxy(target, spec, self._per_call)
+        wrapper = wrap(target, spec, self._per_call)
+        setattr(wrapper, _MARK, True)
+        return wrapper
+
+    def _member(self, target: Any, name: Name, *, in_place: bool) -> Any:
+        if isinstance(target, (classmethod, staticmethod)):
+            return type(target)(self._member(target.__func__, name, in_place=True))
+        if isinstance(target, property):
+            for method, accessor, suffix in (
+                ("getter", target.fget, ""),
+                ("setter", target.fset, ".setter"),
+                ("deleter", target.fdel, ".deleter"),
+            ):
+                if accessor is not None and not hasattr(accessor, _MARK):
+                    target = getattr(target, method)(self._callable(accessor, name, True, suffix))
+            return target
+        if isinstance(target, functools.cached_property):
+            timed_property = type(target)(self._callable(target.func, name, True))
+            timed_property.attrname = target.attrname
+            return timed_property
+        if not callable(target):
+            raise TypeError(
+                "timed needs a function, a method, a property or a class, not"
+                f" {type(target).__name__}. To time a block, use `with timed_region(name)`."
+            )
+        return self._callable(target, name, in_place)
+
+    def _class(self, target: type) -> type:
+        for attribute in public_methods(target):
+            if not is_timed(member := vars(target)[attribute]):
+                name = self._name and f"{self._name}.{attribute}"
+                setattr(target, attribute, self.labelled(member, name))
+        return target
+
+
+@overload
+def timed(
+    fn: str | None = None, *, name: str | None = None, **options: "Unpack[Options]"
+) -> Callable[[T], T]: ...
+@overload
+def timed(fn: T, *, name: str | None = None, **options: "Unpack[Options]") -> T: ...
+def timed(fn: Any = None, *, name: str | None = None, **options: "Unpack[Options]") -> Any:
+    """Time each call of a function, a method, a property, or a class's public methods.
+
+    Write `@timed`, `@timed("name")` or `@timed(name="name", **options)`. The options are those of
+    `timed_region`; here `key`, `flops` and `bytes_moved` may be functions of the call's arguments.
+    """
+    if is_tracing():  # a function that compiled code defines and decorates
+        return (lambda target: target) if fn is None or isinstance(fn, str) else fn
+    if isinstance(fn, str):
+        if name is not None:
+            raise TypeError(f"timed was given two names, {fn!r} and {name!r}")
+        fn, name = None, fn
+    decorator = Decorator(name, options)
+    return decorator if fn is None else decorator(fn)

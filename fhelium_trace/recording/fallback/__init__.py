@@ -1,0 +1,110 @@
+"""The native recorder's twin in Python. `_native.pyi` documents the names that they share."""
+
+import ctypes
+import os
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from . import budget, calls, device_span, state
+from .region import Region, Site, tell_news
+from .store import Node, Store
+
+if TYPE_CHECKING:
+    from ..session import Session
+
+__all__ = ["Node", "Region", "Site", "Store"]
+
+NAME = "python"
+_cuda_forbidden = False
+
+
+def connect(session: "Session", /) -> None:
+    state.session = session
+
+
+def configure(
+    on: bool, sampled: bool, nvtx: bool, limits: tuple[float, ...], budget: tuple[float, ...], /
+) -> None:
+    state.on, state.nvtx = on, nvtx
+    state.limits, state.budget = state.Thresholds(*limits), state.Budget(*budget)
+
+
+def load_driver(library: str, /) -> bool:
+    return False  # torch is its driver
+
+
+def is_on() -> bool:
+    return state.on
+
+
+def now_ns() -> int:
+    return state.now_ns()
+
+
+def may_use_cuda() -> bool:
+    return not _cuda_forbidden
+
+
+def is_aside() -> bool:
+    return state.thread.is_aside
+
+
+def step_aside(aside: bool, /) -> None:
+    state.thread.is_aside = aside
+
+
+def use(store: Store | None, /) -> None:
+    with state.lock:
+        state.store = store
+        calls.on_streams.clear()
+        forget_devices()
+
+
+def forget_devices() -> None:
+    device_span.gpus.news.extend(("device", index) for index in device_span.gpus.devices)
+
+
+def resolve() -> tuple[int, int]:
+    with state.lock:
+        device_span.gpus.resolve()
+        progress = device_span.gpus.queued, device_span.gpus.filed
+    tell_news()
+    return progress
+
+
+def express(wrapper: object, /) -> None:
+    """Its wrappers run as they are written."""
+
+
+def stop() -> None:
+    """It has no thread to end."""
+
+
+def simulate(clock_address: int, /) -> None:
+    virtual = ctypes.PYFUNCTYPE(ctypes.c_int64)(clock_address)
+    state.now_ns = virtual if clock_address else time.perf_counter_ns
+    device_span.gpus, budget.spending = device_span.Gpus(), budget.Spending()
+
+
+def turn() -> int:
+    """It has no thread to step."""
+    return 10**9
+
+
+_inherited: list[device_span.Gpus] = []  # kept for good: freeing an event would call CUDA
+
+
+def _after_fork_in_child() -> None:
+    global _cuda_forbidden
+    state.lock = threading.RLock()
+    _cuda_forbidden |= bool(device_span.gpus.devices)
+    _inherited.append(device_span.gpus)
+    device_span.gpus = device_span.Gpus()
+    if state.store is not None:
+        state.store.attach(None)
+    use(None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)

@@ -1,0 +1,243 @@
+"""The twin's device side, on torch.cuda.Event. The constants' reasons are in the C files.
+
+It has no thread: finished calls are filed when a region is left or a snapshot is taken.
+"""
+
+import sys
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from ...data.layout import Calls
+from ...runtime import driver
+from ...runtime.alerts import pass_on_if_the_programs
+from ..api.options import HOST_ONLY, Spec
+from . import device_stats, state
+
+TIMED = -1
+_UNFINISHED_CALLS, _MOST_PAIRS = 256, 4096
+_RENEW_AFTER_NS, _USELESS_AFTER_NS, _LOOSE_NS, _TRIES = 10**8, 10**10, 200_000, 3
+
+
+def torch_cuda() -> Any:
+    """`torch.cuda` once the program has started it, else None."""
+    cuda = getattr(sys.modules.get("torch"), "__dict__", {}).get("cuda")
+    return cuda if cuda is not None and cuda.is_initialized() else None
+
+
+def has_context(index: int) -> bool:
+    probe = getattr(sys.modules["torch"]._C, "_cuda_hasPrimaryContext", None)
+    return probe is None or bool(probe(index))
+
+
+class Anchor(NamedTuple):
+    event: Any
+    host_ns: int
+
+
+class Device:
+    def __init__(self, cuda: Any, index: int) -> None:
+        self.cuda, self.index = cuda, index
+        self.free: list[tuple[Any, Any]] = []
+        self.pairs = 0
+        self._anchor: Anchor | None = None
+        self._tried_ns = -_RENEW_AFTER_NS
+        self._stream: Any = None
+        self._unanswered: Any = None
+
+    def take_pair(self) -> tuple[Any, Any] | None:
+        if not self.free and self.pairs < _MOST_PAIRS:
+            self.pairs += 1
+            return self.cuda.Event(enable_timing=True), self.cuda.Event(enable_timing=True)
+        return self.free.pop() if self.free else None
+
+    def is_capturing(self, stream: Any) -> bool:
+        if stream == self.cuda.current_stream():
+            return bool(self.cuda.is_current_stream_capturing())
+        with self.cuda.stream(stream):
+            return bool(self.cuda.is_current_stream_capturing())
+
+    def anchor(self) -> Anchor | None:
+        now = state.now_ns()
+        if now - self._tried_ns >= _RENEW_AFTER_NS:
+            self._tried_ns = now
+            with driver.relaxed_capture():
+                self._renew()
+        fresh = self._anchor is not None and now - self._anchor.host_ns < _USELESS_AFTER_NS
+        return self._anchor if fresh else None
+
+    def _renew(self) -> None:
+        # torch's streams come from shared pools; the high-priority one is the least used.
+        self._stream = self._stream or self.cuda.Stream(self.index, priority=-1)
+        if self.is_capturing(self._stream) or (self._unanswered and not self._unanswered.query()):
+            return
+        best = _LOOSE_NS
+        for _ in range(_TRIES):
+            event = self.cuda.Event(enable_timing=True)
+            before = state.now_ns()
+            event.record(self._stream)
+            while not (fired := event.query()) and state.now_ns() - before < _LOOSE_NS:
+                pass
+            after = state.now_ns()
+            self._unanswered = None if fired else event
+            if fired and after - before < best:
+                self._anchor, best = Anchor(event, (before + after) // 2), after - before
+
+
+class Gpus:
+    """All that the twin knows of the GPUs. Use it with the lock held."""
+
+    def __init__(self) -> None:
+        self.devices: dict[int, Device] = {}
+        self.pending: dict[tuple[int, int], deque[tuple[Span, device_stats.Exit | None]]] = {}
+        self.held: Counter[tuple[int, int] | None] = Counter()  # open and pending pairs, by lane
+        self.queued = self.filed = 0
+        self.failure: str | None = None
+        self.news: list[tuple[str, int | str]] = []
+
+    def fail(self, error: Exception) -> int:
+        """The reason to count for a call that met `error`."""
+        pass_on_if_the_programs(error)
+        if "captur" in str(error).lower():
+            return Calls.CAPTURE
+        if self.failure is None:
+            self.failure = repr(str(error).strip().partition("\n")[0] or error)
+            self.news.append(("error", self.failure))
+        return Calls.DEVICE_ERROR
+
+    def resolve(self) -> None:
+        if not self.pending:
+            return
+        with driver.relaxed_capture():
+            for lane, queue in list(self.pending.items()):
+                while queue and queue[0][0].resolve(queue[0][1]):
+                    queue.popleft()[0].release()
+                    self.filed += 1
+                if not queue:
+                    self.pending.pop(lane, None)
+
+
+gpus = Gpus()
+
+
+class Span:
+    """The device side of one call."""
+
+    def __init__(self, spec: Spec, ordinal: int) -> None:
+        self.untimed: int = Calls.NO_DEVICE
+        self.device: Device | None = None
+        self.lane: tuple[int, int] | None = None
+        self._stream: Any = None
+        self._pair: tuple[Any, Any] | None = None
+        self._anchor: Anchor | None = None
+        if ordinal != HOST_ONLY and gpus.failure:
+            self.untimed = Calls.DEVICE_ERROR
+        elif ordinal != HOST_ONLY:
+            with self._guard():
+                self._aim(spec, ordinal)
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except RecursionError:
+            self.untimed = Calls.OVERFLOW
+        except Exception as error:
+            self.untimed = gpus.fail(error)
+
+    def _aim(self, spec: Spec, ordinal: int) -> None:
+        if (cuda := torch_cuda()) is None:
+            return
+        index = cuda.current_device() if ordinal < 0 else ordinal
+        if index not in gpus.devices:
+            if index >= cuda.device_count():
+                gpus.news.append(("no-such-device", 0))
+                return
+            if not has_context(index):
+                return
+            gpus.devices[index] = Device(cuda, index)
+            gpus.news.append(("device", index))
+        if spec.stream is None:
+            self._stream = cuda.current_stream(index)
+        elif spec.stream <= 1:
+            self._stream = cuda.default_stream(index)
+        else:
+            self._stream = cuda.ExternalStream(spec.stream, index)
+        self.device, self.lane = gpus.devices[index], (index, self._stream.cuda_stream)
+
+    def begin(self, wanted: bool) -> None:
+        if self.device is None or self.lane is None:
+            return
+        with self._guard():
+            if not wanted:
+                self.untimed = Calls.SAMPLED_OUT
+            elif self.device.is_capturing(self._stream):
+                self.untimed = Calls.CAPTURE
+            else:
+                if gpus.held[self.lane] >= _UNFINISHED_CALLS:
+                    gpus.resolve()
+                if gpus.held[self.lane] < _UNFINISHED_CALLS:
+                    self._pair = self.device.take_pair()
+                self.untimed = Calls.OVERFLOW
+                if self._pair is not None:
+                    gpus.held[self.lane] += 1
+                    self._anchor = self.device.anchor()
+                    self._pair[0].record(self._stream)
+                    self.untimed = TIMED
+
+    def end(self) -> None:
+        if self.untimed != TIMED or self.device is None or self._pair is None:
+            return
+        with self._guard():
+            if gpus.failure:
+                self.untimed = Calls.DEVICE_ERROR
+            elif self.device.is_capturing(self._stream):
+                self.untimed = Calls.CAPTURE
+            else:
+                self._pair[1].record(self._stream)
+
+    def synchronize(self) -> None:
+        if self.device is not None and not gpus.failure:
+            with self._guard():
+                if not self.device.is_capturing(self._stream):
+                    self.device.cuda.synchronize(self.device.index)
+
+    def submit(self, call: device_stats.Exit | None) -> None:
+        """A start event takes room in the stream even if nothing comes of it."""
+        if self._pair is not None and self.lane is not None:
+            entry = self, call if self.untimed == TIMED else None
+            gpus.pending.setdefault(self.lane, deque()).append(entry)
+            gpus.queued += 1
+            gpus.resolve()
+
+    def release(self) -> None:
+        if self.device is not None and self._pair is not None:
+            self.device.free.append(self._pair)
+            self._pair = None
+            gpus.held -= Counter([self.lane])
+
+    def resolve(self, call: device_stats.Exit | None) -> bool:
+        """File the call, unless the GPU has not reached its end."""
+        if self._pair is not None and not gpus.failure:
+            start, end = self._pair
+            try:
+                if call is None:
+                    return bool(start.query())
+                if not end.query():
+                    return False
+                device_ns, queued_ns = max(0, round(start.elapsed_time(end) * 1e6)), None
+                if self._anchor is not None:
+                    started = self._anchor.host_ns + self._anchor.event.elapsed_time(start) * 1e6
+                    queued_ns = max(0, round(started) - call.entered_ns)
+            except RecursionError:
+                return False
+            except Exception as error:
+                if gpus.fail(error) == Calls.CAPTURE:
+                    return False
+            else:
+                device_stats.file_call(call, device_ns, queued_ns)
+                return True
+        if call is not None:
+            device_stats.file_error(call)
+        return True

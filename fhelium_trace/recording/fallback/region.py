@@ -1,0 +1,188 @@
+"""The twin's Site and Region: what the user's code holds."""
+
+import contextlib
+import itertools
+from collections.abc import Awaitable
+from typing import Any
+
+from ...data.layout import Calls, Cost
+from ...runtime.alerts import pass_on_if_the_programs
+from ..api.options import NOT_GIVEN, Spec
+from . import budget, device_span, device_stats, state
+from .calls import Call, can_nest, current_call, lineage
+from .device_span import TIMED, Span
+
+_COST_PERIOD = 31
+_entries = itertools.count()
+
+
+def tell_news() -> None:
+    """Call it without the lock."""
+    while device_span.gpus.news:
+        try:
+            state.session.notice(*device_span.gpus.news.pop(0))
+        except Exception as error:
+            pass_on_if_the_programs(error)
+
+
+class Site:
+    def __init__(self, spec: Spec, /) -> None:
+        self.spec = spec
+
+    def region(self) -> "Region":
+        return Region(self, None, NOT_GIVEN, NOT_GIVEN)
+
+    def region_with(self, key: str | None, flops: float, bytes_moved: float, /) -> "Region":
+        return Region(self, key, flops, bytes_moved)
+
+
+class Region:
+    __slots__ = ("_inner", "_key", "_open", "_site", "_skipped", "_work")
+
+    def __init__(self, site: Site, key: str | None, flops: float, bytes_moved: float) -> None:
+        self._open: list[Call] = []
+        self._site, self._key, self._work = site, key, (flops, bytes_moved)
+        self._skipped = 0
+        self._inner: Call | None = None
+
+    def _recipe(self) -> tuple[Site, str | None, float, float]:
+        return (self._site, self._key, *self._work)
+
+    def _prepare(self) -> Call | None:
+        spec, parent = self._site.spec, current_call()
+        nested = can_nest(parent, spec)
+        above: Any = parent.node if parent is not None and nested else state.store
+        ident = spec.ident if self._key is None else (spec.ident, self._key)
+        node: Any = above and above.children.get(ident)
+        if node is None or state.thread.is_aside:
+            node = state.session.find_node(above.place if nested else None, spec, self._key, ident)
+        with state.lock:
+            return None if node is None else Call(node, parent, nested, spec)
+
+    def _aim(self, ordinal: int) -> Span:
+        with state.lock:
+            aimed = Span(self._site.spec, ordinal)
+        tell_news()
+        return aimed
+
+    def _enter(self, ordinal: int) -> "Region":
+        began = state.now_ns()
+        call = self._prepare() if state.on else None
+        if call is None:
+            self._skipped += 1
+            return self
+        aimed, drain_ns = self._aim(ordinal), 0
+        if call.spec.sync and aimed.device is not None:
+            before = state.now_ns()
+            aimed.synchronize()
+            drain_ns = state.now_ns() - before
+        if state.nvtx:
+            call.end_range = state.session.begin_range(call.node.place)
+        with state.lock:
+            if call.billed is not None:
+                call.billed.children_ns += drain_ns
+            call.skipped_before, self._skipped = self._skipped, 0
+            call.open(aimed)
+            self._open.append(call)
+        if next(_entries) % _COST_PERIOD == 1 and not call.first and not call.spec.sync:
+            call.cost_ns = call.entered_ns - began + 1
+        return self
+
+    def _take_call(self) -> Call | None:
+        with state.lock:
+            if self._skipped or not self._open:
+                self._skipped = max(0, self._skipped - 1)
+                return None
+            call = self._open[-1]
+            if len(self._open) > 1:
+                call = next((c for c in lineage(current_call()) if c in self._open), call)
+            self._open.remove(call)
+            self._skipped += call.skipped_before
+            return call
+
+    def __enter__(self) -> "Region":
+        return self._enter(self._site.spec.device)
+
+    def __exit__(self, kind: object, error: object, traceback: object, /) -> None:
+        now = state.now_ns()
+        if (call := self._take_call()) is None:
+            return
+        with state.lock:
+            if not call.is_live:
+                call.discard()
+                return
+            call.span.end()
+            untimed = call.span.untimed
+        waited = call.span
+        if call.spec.sync:
+            waited = call.span if call.span.device else self._aim(call.spec.device)
+            waited.synchronize()
+            call.span.untimed, now = untimed, state.now_ns()
+        with state.lock:
+            call.halt(now)
+            failed = kind is not None and kind is not GeneratorExit
+            work = (NOT_GIVEN, NOT_GIVEN) if failed else self._work
+            call.count(Calls.ERRORS, failed, 0, -1)
+            if call.spec.sync and waited.device is not None:
+                call.count(Calls.SYNCED, 1)
+            record = call.as_record(now, failed)
+            call.file_host_side(record, untimed, *work)
+            if call.span.lane is not None:
+                record = record._replace(gpu=call.span.lane[0], stream=call.span.lane[1])
+                call.mark_sharers()
+                call.span.submit(call.exit_record(record, *work))
+            call.close()
+            if call.cost_ns:
+                series = Cost.WITH_DEVICE if untimed == TIMED else Cost.HOST_ONLY
+                cost_ns = call.cost_ns + state.now_ns() - now
+                call.node.store.process.add(series, cost_ns)
+                budget.spending.note_cost(untimed == TIMED, cost_ns)
+
+    def __aenter__(self) -> Awaitable["Region"]:
+        return state.session.ready(self._enter(self._site.spec.for_suspending_code().device))
+
+    def __aexit__(self, kind: object, error: object, traceback: object, /) -> Awaitable[None]:
+        self.__exit__(kind, error, traceback)
+        return state.session.ready(None)
+
+    def _suspend(self) -> None:
+        with state.lock:
+            if self._open and self._open[-1].running:
+                self._inner = self._open[-1].suspend()
+
+    def _resume(self, as_current: bool, /) -> None:
+        with state.lock:
+            inner, self._inner = self._inner, None
+            if self._open and inner is not None:
+                self._open[-1].resume(inner, as_current)
+
+    def _cancel(self) -> None:
+        with state.lock:
+            if (call := self._take_call()) is not None:
+                call.count(Calls.OPEN, -1)
+                call.node.entries -= 1
+                call.discard()
+
+    def _record(self, host_ns: int, device_ns: int, /) -> None:
+        if not state.on or (call := self._prepare()) is None:
+            return
+        with state.lock:
+            now = state.now_ns()
+            call.host_ns, call.entered_ns = host_ns, now - host_ns
+            record = call.as_record(now, False)._replace(thread=0)
+            if call.billed is not None:
+                call.billed.children_ns += host_ns
+            call.file_host_side(record, Calls.NO_DEVICE if device_ns < 0 else TIMED, *self._work)
+            if device_ns >= 0 and not call.warmup:
+                device_stats.file_call(call.exit_record(record, *self._work), device_ns, None)
+
+    def __del__(self) -> None:
+        """Nobody can leave the open calls any more. They stay counted as open."""
+        if self._open:
+            with contextlib.suppress(Exception), state.lock:
+                while self._open:
+                    call = self._open.pop()
+                    if call.is_live:
+                        call.discard(in_its_context=False)
+                    elif call.end_range is not None:
+                        call.end_range()

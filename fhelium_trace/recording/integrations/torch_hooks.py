@@ -1,0 +1,85 @@
+"""What mode `exact` must know of torch: when its profiler runs, and who waits in backward().
+
+The hooks go in when the mode is first asked for, and stay. Outside it they only pass calls on.
+"""
+
+import functools
+import gc
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ...runtime.alerts import pass_on_if_the_programs, warn_once
+from .. import backend
+
+_PROFILER = "torch.autograd.profiler"
+_listener: Callable[[bool], None] | None = None
+profiler_is_on = profiler_has_run = False
+
+
+def _tell(is_on: bool) -> None:
+    global profiler_is_on, profiler_has_run
+    profiler_is_on = is_on
+    profiler_has_run |= is_on
+    try:
+        if _listener is not None:
+            _listener(is_on)
+    except Exception as error:
+        pass_on_if_the_programs(error)
+        warn_once("fault", f"mode 'exact' could not follow torch's profiler: {error!r}")
+
+
+def _hook_profiler(module: Any) -> None:
+    prepare, disable = module._prepare_profiler, module._disable_profiler
+
+    @functools.wraps(prepare)
+    def prepare_profiler(*args: Any, **kwargs: Any) -> Any:
+        was_on = profiler_is_on
+        _tell(True)
+        try:
+            return prepare(*args, **kwargs)
+        except BaseException:
+            _tell(was_on)
+            raise
+
+    @functools.wraps(disable)
+    def disable_profiler(*args: Any, **kwargs: Any) -> Any:
+        result = disable(*args, **kwargs)
+        _tell(False)
+        return result
+
+    module._prepare_profiler, module._disable_profiler = prepare_profiler, disable_profiler
+
+
+def _hook(autograd: Any) -> None:
+    """A hook that raises would fail the program's import."""
+    try:
+        _hook_profiler(sys.modules[_PROFILER])
+        autograd._engine_run_backward = backend.core.exact.lending(autograd._engine_run_backward)
+    except (AttributeError, KeyError) as error:
+        warn_once(
+            "torch hooks",
+            f"mode 'exact' does not know this torch ({error}). Do not use its profiler in this"
+            " mode; the work of backward() may count as outside all regions.",
+        )
+
+
+def _look_for_earlier_profiles() -> None:
+    """One that is only warming up has no flag of its own, but it does hold CUPTI."""
+    global profiler_is_on, profiler_has_run
+    if (kind := getattr(sys.modules.get(_PROFILER), "profile", None)) is not None:
+        profiles = (each for each in gc.get_referrers(kind) if type(each) is kind)
+        entered = [each for each in profiles if getattr(each, "entered", False)]
+        profiler_has_run = bool(entered)
+        profiler_is_on = any(getattr(each, "kineto_results", 0) is None for each in entered)
+
+
+def install(listener: Callable[[bool], None]) -> None:
+    """`listener` is told just before the profiler takes CUPTI, and just after it has let go."""
+    global _listener
+    if _listener is None:
+        import wrapt
+
+        _look_for_earlier_profiles()
+        wrapt.register_post_import_hook(_hook, "torch.autograd")
+    _listener = listener

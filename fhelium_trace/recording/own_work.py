@@ -1,0 +1,34 @@
+"""Keeps our own calls of patched functions, such as `json.dumps`, out of the program's figures."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from . import backend
+from .api.options import Spec
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Their names and modules. Other regions are still recorded: a finalizer or a signal handler of the
+# program's may run in the middle of our work.
+patched: set[tuple[str, str]] = set()
+
+
+def own_work(function: Callable[P, T]) -> Callable[P, T]:
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        core = backend.core
+        was_aside = core.is_aside()
+        try:
+            core.step_aside(True)
+            return function(*args, **kwargs)
+        finally:
+            core.step_aside(was_aside)
+
+    return run
+
+
+def is_ours(spec: Spec) -> bool:
+    """Whether this thread's call of that region comes from our own work."""
+    return backend.core.is_aside() and (spec.name, spec.module) in patched

@@ -1,0 +1,339 @@
+"""The state of tracing in this process: its settings, its run and its recording."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..data import directory
+from ..runtime import launchers, settings, thresholds
+from ..runtime.alerts import is_the_programs, pass_on_if_the_programs, warn_once
+from . import backend, process_tree
+from .api.options import Spec
+from .exact import Exact
+from .integrations import nvtx
+from .integrations.libraries import Getter, stream_getters
+from .live_recording import Recording, Start, warn_unwritable
+from .own_work import is_ours, own_work
+from .tree import Place
+
+if TYPE_CHECKING:
+    from ..data.model import RunData
+    from ._native import Node
+
+T = TypeVar("T")
+_FIRST_POLL_S, _POLL_S = 0.00005, 0.0005
+_NOTICES = {
+    "own-context": "this program made its own CUDA context. Only the primary context, which the"
+    " CUDA runtime, torch and CuPy use, can be timed safely; these calls count as no_device.",
+    "no-such-device": "a region names a CUDA device that this process cannot see;"
+    " its calls count as no_device.",
+}
+
+
+class Session:
+    def __init__(self) -> None:
+        above = self._above = process_tree.announced_root()
+        self.is_root = above is None or not process_tree.is_worker()
+        self.supervised = above is not None and above.supervised
+        # A guest is the root of its own workers, but leaves saving and reporting to `run`.
+        self.is_guest = self.is_root and above is not None and above.hosts_this_program()
+        inherits = self.supervised or not self.is_root
+        self.settings = above.settings if above and inherits else settings.from_environment()
+        self._family = above.family if above and not self.is_root else os.urandom(4).hex()
+        self._keeper = above.keeper if above and not self._keeps_folder else os.getpid()
+        self.run = directory.new_run_name()
+        self.targets: dict[str, bool] = {}  # those given to instrument(), and whether they matched
+        self.is_supervisor = self._closed = False
+        # With no output, children record here. Ranks under `run` share its directory.
+        temporary = os.environ.get("TMPDIR") or "/tmp"
+        self._unsaved = os.path.join(temporary, f"fhelium_trace-{os.urandom(8).hex()}")
+        if self._above is not None and self.supervised and not self._above.settings.directory():
+            self._unsaved = os.path.dirname(self._above.folder)
+        # Where this process's store goes, and all the places where a child may have put one.
+        self.folder = "" if self._above is None else self._above.folder
+        self.folders: set[str] = set()
+        self._begin()
+        backend.core.connect(self)
+        self._apply()
+
+    def _begin(self) -> None:
+        # Guards the recording and its tree. It is re-entrant because a signal handler or a
+        # finalizer may enter a region at any point.
+        self._lock = threading.RLock()
+        self._finding = False
+        self.exact = Exact(self._lock)
+        self._recording: Recording | None = None
+        self._start = Start()
+        self.ended_ns: int | None = None  # set at exit, so that reporting is not part of the run
+
+    @property
+    def _keeps_folder(self) -> bool:
+        return self.is_root and not self.is_guest
+
+    @property
+    def _wants_exact(self) -> bool:
+        return self.settings.mode == "exact" and not self.is_supervisor
+
+    @property
+    def has_own_output(self) -> bool:
+        """Whether the program chose another directory than the one that it was handed."""
+        handed = self._above and self._above.settings.directory()
+        return self.settings.directory() not in (None, handed)
+
+    def _apply(self) -> None:
+        backend.core.configure(
+            self.settings.mode != "off",
+            self.settings.mode in ("sampled", "exact"),
+            self.settings.nvtx,
+            thresholds.for_classing(self.settings.ratio, self.settings.gap_ms),
+            thresholds.for_budget(self.settings.budget),
+        )
+        self.exact.want(self._wants_exact)
+        if self._keeps_folder:
+            output = self.settings.directory()
+            self.folder = os.path.join(output or self._unsaved, self.run + directory.LIVE_SUFFIX)
+        if self.is_root:
+            self.folders.add(self.folder)
+            rank, supervised = launchers.rank(), self.supervised
+            process_tree.Root(
+                self.folder, self.settings, rank, supervised, self._family, self._keeper
+            ).announce()
+
+    def _place_store(self) -> None:
+        """If nothing is saved, a file serves only to hand figures over to another process."""
+        if self._recording is not None:
+            if self._keeps_folder:
+                has_reader = self.supervised or bool(self.settings.directory())
+            else:
+                has_reader = not directory.is_temporary(self.folder) or directory.is_alive(
+                    self._keeper
+                )
+            self._recording.move_to(self.folder if has_reader and not self._closed else None)
+        if self._keeps_folder and self.supervised and self._above and not self.is_supervisor:
+            directory.add_member(self._above.folder, self.folder)
+
+    def supervise(self, changes: Mapping[str, Any]) -> None:
+        """Become `fhelium-trace run`: the root of all processes below."""
+        self.is_root = self.supervised = self.is_supervisor = True
+        self.is_guest, self._keeper = False, os.getpid()
+        self.configure(changes)
+        if output := self.settings.directory():
+            try:
+                directory.make(output)
+                os.mkdir(self.folder)
+                os.rmdir(self.folder)
+            except OSError as error:  # the figures must still reach us, for the table
+                warn_unwritable(output, error)
+                self.configure({"output": False})
+
+    @own_work
+    def note_target(self, text: str, *, matched: bool) -> None:
+        with self._lock:
+            if text not in self.targets or matched > self.targets[text]:
+                self.targets[text] = matched
+                if self._recording is not None:
+                    self._recording.save_description(self.settings)
+
+    @own_work
+    def forget_targets(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.targets.pop(text, None)
+
+    def configure(self, changes: Mapping[str, Any]) -> None:
+        with self._lock:
+            before, self.settings = self.settings, settings.changed(self.settings, changes)
+            self._apply()
+            if self._recording is not None:
+                if (before.ratio, before.gap_ms) != (self.settings.ratio, self.settings.gap_ms):
+                    warn_once(
+                        "thresholds",
+                        "the calls so far were classed with the old ratio and gap_ms. Set those"
+                        " before the first call, or call reset().",
+                    )
+                if self.settings != before:
+                    self._recording.save_description(self.settings)
+                if self._keeps_folder and self.settings.output != before.output:
+                    self._place_store()
+
+    def reset(self, keeping: Collection[str] = ()) -> None:
+        """Drop everything. A root starts a new run, so that an earlier dump is not overwritten."""
+        with self._lock:
+            backend.core.use(None)
+            self.exact.was_on = self.exact.is_on
+            recording, self._recording = self._recording, None
+            if recording is not None:
+                recording.move_to(None)
+                recording.tree.dissolve()
+            if self.is_root:
+                self._forget_children(keeping)
+                self.run = directory.new_run_name()
+                self._apply()
+            self._start, self.ended_ns = Start(), None
+
+    def close(self, keeping: Collection[str]) -> None:
+        """At exit: remove the run's other stores. Any later call is recorded in memory only."""
+        with self._lock:
+            self._closed = True
+            self.reset(keeping)
+            for folder in self.folders:
+                directory.remove_stores(
+                    folder, directory.stores_in(folder, directory.MEMBER_SUFFIX)
+                )
+            if os.path.isdir(self._unsaved) and self.is_supervisor == self.supervised:
+                import shutil
+
+                shutil.rmtree(self._unsaved, ignore_errors=True)
+
+    def describe_in_store(self) -> None:
+        """Give this process a store even if only its workers record. At exit, note the end."""
+        with self._lock:
+            (self._recording or self._open()).save_description(self.settings, self.ended_ns)
+
+    def _forget_children(self, keeping: Collection[str]) -> None:
+        for store in set(self.child_stores()).difference(keeping):
+            if self._closed or directory.has_ended(store):
+                directory.remove_stores(os.path.dirname(store), [store])
+            else:
+                try:
+                    directory.mark_baseline(store)
+                except OSError as error:
+                    pass_on_if_the_programs(error)
+                    warn_once("baseline", f"reset() could not forget a worker's calls: {error}")
+
+    def after_fork(self) -> None:
+        """In the child: it joins the parent's run, with a recording of its own."""
+        self.is_root = self.is_guest = False
+        self._begin()
+        self.exact.want(self._wants_exact)
+
+    def child_stores(self) -> list[str]:
+        own = self._recording.file if self._recording else None
+        ending = (f"-{self._family}" if self.is_guest else "") + directory.STORE_SUFFIX
+        stores = (store for each in self.folders for store in directory.stores_in(each, ending))
+        return [store for store in stores if store != own]
+
+    @property
+    def has_recorded(self) -> bool:
+        return self._recording is not None
+
+    def wait(self, limit_s: float | None) -> None:
+        """Let the GPU finish the calls that have exited so far."""
+        deadline = time.monotonic() + (float("inf") if limit_s is None else limit_s)
+        queued, filed = backend.core.resolve()
+        pause_s = _FIRST_POLL_S
+        while filed < queued and time.monotonic() < deadline:
+            time.sleep(pause_s)
+            pause_s = min(2 * pause_s, _POLL_S)
+            filed = backend.core.resolve()[1]
+        self.exact.fold(min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S))
+
+    def _new_recording(self) -> Recording:
+        return Recording(
+            self._start, self.targets, self._family, self.exact, is_worker=not self.is_root
+        )
+
+    def read(self) -> "RunData":
+        """This process's figures, without waiting for the GPU."""
+        self.exact.fold()
+        backend.core.resolve()
+        recording = self._recording or self._new_recording()
+        return recording.read(self.settings, self.ended_ns)
+
+    # The recorder calls the methods below, and absorbs their errors.
+
+    def find_node(
+        self, parent: Place | None, spec: Spec, key: str | None, ident: Any
+    ) -> "Node | None":
+        if is_ours(spec):
+            return None
+        with self._lock:
+            if self._finding or sys.is_finalizing():  # the first: what we call is itself timed
+                return None
+            self._finding = True
+            try:
+                tree = (self._recording or self._open()).tree
+                if parent is not None and not tree.holds(parent):  # a reset came in between
+                    parent = None
+                return tree.find(parent, spec, key, ident)
+            except RecursionError:  # the program's stack is nearly full: not our fault to report
+                return None
+            except Exception as error:
+                pass_on_if_the_programs(error)
+                warn_once("fault", f"a call of {spec.name!r} was not recorded: {error!r}")
+                return None
+            finally:
+                self._finding = False
+
+    def _open(self) -> Recording:
+        from ..runtime import driver
+
+        if self._closed:
+            warn_once(
+                "late",
+                "a region ran after the report. To include an exit handler, register it after"
+                " importing fhelium_trace.",
+            )
+        if backend.fallback_reason:
+            warn_once(
+                "fallback",
+                "using the Python recorder, which is slower, times only torch's GPU work and has"
+                f" no busy share, because {backend.fallback_reason}.",
+            )
+        backend.core.load_driver(driver.LIBRARY)
+        recording = self._new_recording()
+        recording.save_description(self.settings)
+        self._recording = recording
+        backend.core.use(recording.store)
+        self._place_store()
+        return recording
+
+    @own_work
+    def notice(self, what: str, detail: int | str) -> None:
+        if what == "device":
+            if self.exact.start_if_due():
+                self._met_device()
+        elif what == "cupti-lost":
+            self.exact.fall_back("another profiler has taken CUPTI over")
+        elif what == "error":
+            from ..runtime import driver
+
+            cause = driver.error_name(detail) if isinstance(detail, int) else detail
+            warn_once(
+                what,
+                f"device timing is off from here on, after {cause}. Host times are still recorded,"
+                " and the calls count as device_error.",
+            )
+        else:
+            warn_once(what, _NOTICES[what])
+
+    def _met_device(self) -> None:
+        with self._lock:
+            if self._recording is not None:
+                self._recording.save_description(self.settings)
+        if os.environ.get("CUDA_DEVICE_MAX_CONNECTIONS", "").strip() == "1":
+            warn_once(
+                "connections",
+                "with CUDA_DEVICE_MAX_CONNECTIONS=1, a timing event can stop streams from"
+                " overlapping and so slow the program. Unset it, or pass device='cpu' to regions"
+                " around overlapping work.",
+            )
+
+    def is_the_programs(self, error: BaseException) -> bool:
+        return is_the_programs(error)
+
+    def begin_range(self, place: Place) -> Callable[[], object]:
+        return nvtx.begin(place.path[-1][0])
+
+    def stream_getters(self) -> tuple[Getter, ...]:
+        return stream_getters()
+
+    async def ready(self, value: T) -> T:
+        return value
+
+
+current = Session()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: current.after_fork())

@@ -1,0 +1,31 @@
+/* The one host clock. */
+#pragma once
+#include <stdint.h>
+#include <time.h>
+
+#include "base/hints.h"
+
+#define MICROSECOND 1000LL
+#define MILLISECOND 1000000LL
+#define SECOND 1000000000LL
+
+/* Set by tests, which then also step the resolver by hand. */
+extern int64_t (*virtual_clock)(void);
+
+static inline int64_t read_clock(clockid_t clock) {
+    struct timespec time = {0}; /* for the clock of a thread that has ended */
+    clock_gettime(clock, &time);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static inline int64_t now_ns(void) {
+    return unlikely(virtual_clock) ? virtual_clock() : read_clock(CLOCK_MONOTONIC);
+}
+
+/* Xorshift, for sampling that cannot lock onto a pattern. The state must not be zero. */
+static inline uint64_t next_random(uint64_t *state) {
+    *state ^= *state << 13;
+    *state ^= *state >> 7;
+    *state ^= *state << 17;
+    return *state;
+}

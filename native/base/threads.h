@@ -1,0 +1,22 @@
+/* What the recorder's own threads share. */
+#pragma once
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+
+#include "base/clock.h"
+
+/* With all signals blocked: the program's signals must go to the program's threads. */
+static inline bool start_thread(pthread_t *thread, void *(*run)(void *)) {
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    bool started = pthread_create(thread, NULL, run, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return started;
+}
+
+static inline struct timespec deadline_after(int64_t ns) {
+    ns += read_clock(CLOCK_REALTIME);
+    return (struct timespec){ns / SECOND, ns % SECOND};
+}

@@ -1,0 +1,93 @@
+/* Asks the program's GPU libraries for their current stream. recording/streams.py finds them. */
+#include "bindings/python/objects.h"
+
+enum { MOST_LIBRARIES = 4 };
+
+/* The C functions, where a library has one, only spare the Python call on the default stream. */
+typedef struct {
+    PyObject *getter; /* owned */
+    int (*by_pointer)(int, void **);
+    intptr_t (*by_value)(int);
+} Library;
+
+static Library libraries[MOST_LIBRARIES];
+static int library_count;
+static Py_ssize_t modules_seen = -1; /* the libraries are looked for again when this changes */
+
+void streams_forget(void) {
+    modules_seen = -1;
+}
+
+RARE static int find_libraries(void) {
+    static const char *const by_value = "intptr_t (int)"; /* Cython's name for the capsule */
+    PyObject *found = PyObject_CallMethod(recorder.hooks, "stream_getters", NULL);
+    if (!found)
+        return -1;
+    PyObject *getter, *shortcut;
+    int count = 0;
+    for (; count < Py_MIN(PyTuple_Size(found), MOST_LIBRARIES) &&
+           PyArg_ParseTuple(PyTuple_GET_ITEM(found, count), "OO", &getter, &shortcut);
+         count++) {
+        Library *library = &libraries[count];
+        *(void **)&library->by_pointer = PyLong_Check(shortcut) ? PyLong_AsVoidPtr(shortcut) : NULL;
+        *(void **)&library->by_value =
+            PyCapsule_IsValid(shortcut, by_value) ? PyCapsule_GetPointer(shortcut, by_value) : NULL;
+        Py_XSETREF(library->getter, Py_NewRef(getter));
+    }
+    library_count = count;
+    Py_DECREF(found);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+APART static int ask_in_python(PyObject *getter, int ordinal, CUstream *stream, PyObject **owner) {
+    Py_INCREF(getter);
+    PyObject *answer = PyObject_CallFunction(getter, "i", ordinal);
+    Py_DECREF(getter);
+    if (!answer)
+        return -1;
+    if (answer == Py_None) {
+        streams_forget();
+    } else if (PyLong_Check(answer)) {
+        *stream = PyLong_AsVoidPtr(answer);
+    } else {
+        PyObject *handle = PyObject_GetAttrString(answer, "ptr");
+        *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
+        Py_XDECREF(handle);
+    }
+    if (*stream > STREAM_LEGACY)
+        *owner = Py_NewRef(answer);
+    else
+        *stream = NULL;
+    Py_DECREF(answer);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static int ask(const Library *library, int ordinal, CUstream *stream, PyObject **owner) {
+    void *handle;
+    if (likely(library->by_pointer && library->by_pointer(ordinal, &handle) == 0 && !handle))
+        return 0;
+    if (likely(library->by_value &&
+               (uintptr_t)library->by_value(ordinal) <= (uintptr_t)STREAM_LEGACY))
+        return 0;
+    return PyErr_Occurred() ? -1 : ask_in_python(library->getter, ordinal, stream, owner);
+}
+
+/* The first library whose current stream is not the default one decides. */
+int streams_current(int ordinal, CUstream *stream, PyObject **owner) {
+    static PyObject *modules;
+    if (unlikely(!modules))
+        modules = Py_NewRef(PyImport_GetModuleDict());
+    *stream = NULL;
+    for (int tries = 0; tries < 2; tries++) {
+        Py_ssize_t size = PyDict_GET_SIZE(modules);
+        if (unlikely(size != modules_seen) && find_libraries() < 0)
+            return absorb_error();
+        modules_seen = size;
+        for (int index = 0; index < library_count && !*stream; index++)
+            if (unlikely(ask(&libraries[index], ordinal, stream, owner) < 0) && absorb_error() < 0)
+                return -1;
+        if (likely(*stream || modules_seen >= 0))
+            break;
+    }
+    return 0;
+}

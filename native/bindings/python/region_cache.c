@@ -1,0 +1,81 @@
+/* Shortcut: `timed_region` without a Python frame, for a name and options that it has seen before.
+ * Anything else goes to the Python function that it stands for. */
+#include "bindings/python/objects.h"
+
+#include <structmember.h>
+
+typedef struct {
+    PyObject_HEAD vectorcallfunc call;
+    PyObject *attributes;
+    PyObject *function;
+    PyObject *bare, *latest; /* dicts that `function` fills: name -> (region, names, values) */
+} Shortcut;
+
+/* Types count: every=True must not pass for every=1, nor key=1.0 for key=1. */
+APART static bool same_options(PyObject *model, PyObject *names, PyObject *const *values) {
+    PyObject *known_names = PyTuple_GET_ITEM(model, 1), *known_values = PyTuple_GET_ITEM(model, 2);
+    if (PyTuple_GET_SIZE(names) != PyTuple_GET_SIZE(known_names))
+        return false;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++) {
+        PyObject *known = PyTuple_GET_ITEM(known_values, i);
+        if (PyTuple_GET_ITEM(names, i) != PyTuple_GET_ITEM(known_names, i) ||
+            !Py_IS_TYPE(values[i], Py_TYPE(known)) ||
+            PyObject_RichCompareBool(values[i], known, Py_EQ) != 1)
+            return false;
+    }
+    return true;
+}
+
+static PyObject *shortcut_call(PyObject *self, PyObject *const *args, size_t count,
+                               PyObject *names) {
+    Shortcut *shortcut = (Shortcut *)self;
+    if (likely(PyVectorcall_NARGS(count) == 1 && PyUnicode_CheckExact(args[0]))) {
+        PyObject *model =
+            PyDict_GetItemWithError(names ? shortcut->latest : shortcut->bare, args[0]);
+        Region *region = model ? (Region *)PyTuple_GET_ITEM(model, 0) : NULL;
+        if (likely(region && Py_IS_TYPE(region, &RegionType) &&
+                   (!names || same_options(model, names, args + 1))))
+            return region_new(region->site, region->key, region->flops, region->bytes);
+        if (PyErr_Occurred())
+            return NULL;
+    }
+    return PyObject_Vectorcall(shortcut->function, args, count, names);
+}
+
+/* torch.compile cannot trace C, but it inlines a `__call__` written in Python. So that attribute is
+ * the Python equivalent, while the interpreter calls the C function through the type's slot. */
+static PyObject *shortcut_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    PyObject *function, *method, *bare, *latest;
+    if (!PyArg_ParseTuple(args, "OOO!O!", &function, &method, &PyDict_Type, &bare, &PyDict_Type,
+                          &latest) ||
+        PyDict_SetItemString(type->tp_dict, "__call__", method) < 0)
+        return NULL;
+    PyType_Modified(type);
+    Shortcut *shortcut = (Shortcut *)type->tp_alloc(type, 0);
+    if (shortcut) {
+        shortcut->call = shortcut_call;
+        shortcut->function = Py_NewRef(function);
+        shortcut->bare = Py_NewRef(bare);
+        shortcut->latest = Py_NewRef(latest);
+    }
+    return (PyObject *)shortcut;
+}
+
+/* Like a function, it is pickled and copied by name. */
+static PyObject *shortcut_reduce(PyObject *self, PyObject *unused) {
+    return PyObject_GetAttrString(self, "__qualname__");
+}
+
+/* There is one, and it lives as long as the process: it needs no deallocator. */
+PyTypeObject ShortcutType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "fhelium_trace.recording._native.Shortcut",
+    .tp_basicsize = sizeof(Shortcut),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_new = shortcut_new,
+    .tp_call = PyVectorcall_Call,
+    .tp_vectorcall_offset = offsetof(Shortcut, call),
+    .tp_dictoffset = offsetof(Shortcut, attributes),
+    .tp_methods = (PyMethodDef[]){{"__reduce__", shortcut_reduce, METH_NOARGS}, {0}},
+    .tp_getset =
+        (PyGetSetDef[]){{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {0}},
+};

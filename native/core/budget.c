@@ -1,0 +1,55 @@
+/* What the host clock leaves of the budget is shared equally among the regions now in use. A
+ * region's chance is its share over its pace. It does not depend on when the region was last timed,
+ * so no place in a loop is favoured. */
+#include "core/budget.h"
+
+#include "base/clock.h"
+#include "base/numbers.h"
+
+#define SEED 0x2545f4914f6cdd1d
+
+Budget budget;
+
+static Pace all;
+static double regions_ns; /* the regions' time in use, fading like all.ns */
+static double costs_ns[2];
+static uint64_t randomness = SEED;
+
+/* Returns the factor by which the past has faded. */
+static double count(Pace *pace, int64_t now, double *gap_ns) {
+    *gap_ns =
+        pace->calls && now > pace->latest_ns ? least(now - pace->latest_ns, budget.memory_ns) : 0;
+    double kept = 1 - *gap_ns / budget.memory_ns;
+    pace->calls = pace->calls * kept + 1;
+    pace->ns = pace->ns * kept + *gap_ns;
+    pace->latest_ns = now;
+    return kept;
+}
+
+double budget_chance(Pace *region, int64_t now) {
+    double gap_ns, own_gap_ns;
+    count(region, now, &own_gap_ns);
+    regions_ns = regions_ns * count(&all, now, &gap_ns) + own_gap_ns;
+    double allowed_ns = budget.share * all.ns;
+    double spare_ns =
+        allowed_ns - least(all.calls * costs_ns[0], (1 - budget.least_share) * allowed_ns);
+    double in_use_ns = most(regions_ns, all.ns);
+    return spare_ns * region->ns /
+           ((in_use_ns + 1) * region->calls * (costs_ns[1] + budget.pair_ns));
+}
+
+bool budget_draw(double chance) {
+    return (next_random(&randomness) >> 11) * 0x1p-53 < chance;
+}
+
+/* A call that was held up counts as no more than twice the usual. */
+void budget_note_cost(bool timed, int64_t ns) {
+    double *cost = &costs_ns[timed];
+    *cost = *cost ? *cost + (least(ns, 2 * *cost) - *cost) / 8 : least(ns, 4 * budget.pair_ns);
+}
+
+void budget_reset(void) {
+    all = (Pace){0};
+    randomness = SEED;
+    regions_ns = costs_ns[0] = costs_ns[1] = 0;
+}

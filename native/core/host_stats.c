@@ -1,0 +1,80 @@
+/* Files what the host knows of a finished call under its region. */
+#include "bindings/python/objects.h"
+
+static void add_host_work(double *sums, double work, int64_t host_ns) {
+    if (work >= 0) {
+        sums[0] += work;
+        sums[1] += host_ns;
+    }
+}
+
+/* Within 0.01, and without the trip to libm's cold pages. */
+static double rough_log2(uint64_t value) {
+    int whole = 63 - __builtin_clzll(value);
+    double part = (value << (63 - whole) << 1 >> 11) * 0x1p-53;
+    return whole + part + 0.3466 * part * (1 - part);
+}
+
+static void describe_call(CallRecord *record, const Call *call, int64_t now) {
+    record->owner = call->node->figures.owner;
+    record->thread = call->thread;
+    record->gpu = record->stream = 0;
+    record->failed = call->failed;
+    record->ended_ns = now + call->node->store->to_epoch_ns;
+    record->extent_ns = now - call->entered_ns;
+    record->host_ns = call->host_ns;
+    record->queued_ns = record->device_ns = -1;
+}
+
+void file_host_side(Call *call, const Region *region, int untimed, int64_t now) {
+    Node *node = call->node;
+    Figures *figures = &node->figures;
+    const Site *site = region->site;
+    int64_t host_ns = call->host_ns;
+    double *calls = figures_table(figures, TABLE_CALLS);
+    if (unlikely(call->first)) {
+        calls[CALLS_FIRST] = 1;
+        calls[CALLS_FIRST_NS] = host_ns;
+    }
+    if (!call->recursive)
+        calls[CALLS_OUTERMOST_NS] += host_ns;
+    calls[CALLS_DECLARED] += site->declared || region->flops >= 0 || region->bytes >= 0;
+    if (unlikely(call->warmup)) {
+        calls[CALLS_WARMUP] += 1;
+        return;
+    }
+    CallRecord record;
+    describe_call(&record, call, now);
+    figures_add_call(figures, SERIES_HOST, &record);
+    if (unlikely(site->interval_ns))
+        figures_add_corrected(figures, host_ns, site->interval_ns);
+    if (unlikely(call->overlapped || call->children_ns > host_ns))
+        calls[CALLS_OVERLAPPED] += 1;
+    else
+        calls[CALLS_SELF_NS] += host_ns - call->children_ns;
+    if (unlikely(untimed != TIMED))
+        calls[untimed] += 1;
+    if (unlikely(untimed == CALLS_NO_DEVICE && !call->failed)) {
+        add_host_work(calls + CALLS_FLOPS, region->flops, host_ns);
+        add_host_work(calls + CALLS_BYTES, region->bytes, host_ns);
+    }
+    int epoch = 63 - __builtin_clzll(++node->exits);
+    if (epoch >= WORDS)
+        epoch = WORDS - 1;
+    figures_table(figures, TABLE_EPOCH_CALLS)[epoch] += 1;
+    figures_table(figures, TABLE_EPOCH_LOGS)[epoch] += rough_log2(host_ns + 1ULL);
+}
+
+/* Field by field, so that it is not built aside and then copied. */
+void describe_exit(Exit *exit, const Call *call, const Region *region, int64_t now) {
+    exit->figures = &call->node->figures;
+    exit->generation = call->node->store->generation;
+    exit->entered_ns = call->entered_ns;
+    describe_call(&exit->call, call, now);
+    exit->flops = call->failed ? -1 : region->flops;
+    exit->bytes = call->failed ? -1 : region->bytes;
+    exit->stands_for = call->stands_for;
+    exit->first = call->first;
+    exit->shared = call->shared;
+    exit->mute = is_mute(call, now);
+}

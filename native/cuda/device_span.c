@@ -1,0 +1,250 @@
+#include "cuda/device_span.h"
+
+#include <pthread.h>
+#include <stddef.h>
+
+#include "base/clock.h"
+#include "cuda/readback_thread.h"
+
+#define SLOT_PATIENCE_NS (50 * MICROSECOND)
+
+int span_remarks;
+bool cuda_forbidden;
+
+/* A thread has no current context until its first CUDA call. Its first region is timed on the
+ * chance that this call comes inside it. If none came, the thread is left alone until one does:
+ * an event record can wait for another thread's pageable copy, and a CPU worker never should. */
+static _Thread_local bool thread_shuns_cuda;
+
+static int latest; /* the device whose context was last met */
+
+static CUcontext current_context(void) {
+    CUcontext context = NULL;
+    return cuda.context_current(&context) == CUDA_SUCCESS ? context : NULL;
+}
+
+/* Make the device's context current. Returns whether leave() has to undo that. */
+APART static bool visit(const Device *device) {
+    return current_context() != device->context && driver_ok(cuda.context_push(device->context));
+}
+
+static void leave(bool visited) {
+    CUcontext popped;
+    if (unlikely(visited))
+        cuda.context_pop(&popped);
+}
+
+/* Only primary contexts are timed. The program may destroy any other while our thread uses it. */
+static Device *device_of(CUcontext context) {
+    Device *device = devices[latest];
+    if (device && device->context == context)
+        return device;
+    int ordinal;
+    if (cuda.context_push(context) != CUDA_SUCCESS)
+        return NULL;
+    bool known = cuda.context_device(&ordinal) == CUDA_SUCCESS;
+    leave(true);
+    if (!known)
+        return NULL;
+    device = device_open(ordinal);
+    if (device && device->context == context) {
+        latest = ordinal;
+        return device;
+    }
+    if (!driver_failure())
+        span_remarks |= REMARK_OWN_CONTEXT;
+    return NULL;
+}
+
+APART static Device *find_device(Span *span, int ordinal, CUstream stream, CUcontext context) {
+    if (ordinal >= 0) {
+        Device *device = device_open(ordinal);
+        int count;
+        if (!device && cuda.device_count(&count) == CUDA_SUCCESS && ordinal >= count)
+            span_remarks |= REMARK_NO_SUCH_DEVICE;
+        return device;
+    }
+    if (stream > STREAM_PER_THREAD && !driver_ok(cuda.stream_context(stream, &context)))
+        return NULL;
+    if (context)
+        return device_of(context);
+    span->tentative = true;
+    return thread_shuns_cuda ? NULL : device_open(0);
+}
+
+void span_aim(Span *span, int ordinal, CUstream stream) {
+    *span = (Span){.untimed = CALLS_NO_DEVICE};
+    CUcontext context = NULL;
+    if (unlikely(ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden))
+        return;
+    Device *device = devices[latest];
+    if (likely(ordinal == DEVICE_CURRENT && stream <= STREAM_PER_THREAD && device &&
+               device_is_current(device))) {
+        span->device = device;
+        span->is_current = true;
+        return;
+    }
+    device = NULL;
+    if (!driver_failure() && cuda.context_current(&context) == CUDA_SUCCESS) /* it is initialised */
+        device = find_device(span, ordinal, stream, context);
+    span->is_current = device && device->context == context;
+    if (device && device_is_intact(device))
+        span->device = device;
+    else if (driver_failure())
+        span->untimed = CALLS_DEVICE_ERROR;
+}
+
+static int reason_for(int result) {
+    if (unlikely(is_capture_error(result)))
+        return CALLS_CAPTURE;
+    return driver_ok(result) ? TIMED : CALLS_DEVICE_ERROR;
+}
+
+/* The driver is quicker to find the default stream by this name than by NULL. */
+static CUstream named(CUstream stream) {
+    return stream ? stream : STREAM_LEGACY;
+}
+
+/* The default stream answers with a capture error while any blocking stream is capturing. */
+static int check_capture(CUstream stream) {
+    int capturing = 0, result = cuda.stream_is_capturing(named(stream), &capturing);
+    return unlikely(capturing) ? CALLS_CAPTURE : reason_for(result);
+}
+
+static void count_open(Span *span, int change) {
+    span->lane->open_timed += change;
+    atomic_int *open = &span->device->open[span->stream != NULL];
+    atomic_store_explicit(open, *open + change, memory_order_release);
+}
+
+/* The pool runs dry when the resolver lags. Do its work or, if it is at work, wait for one slot. */
+static Slot *take_slot(Device *device) {
+    Slot *slot = device_take_slot(device);
+    if (likely(slot || driver_failure()))
+        return slot;
+    if (!resolver_help(0))
+        for (int64_t deadline = now_ns() + SLOT_PATIENCE_NS; !device->returned;)
+            if (now_ns() > deadline)
+                break;
+    return device_take_slot(device);
+}
+
+static int record_start(Span *span) {
+    Device *device = span->device;
+    Slot *slot = span->lane && lane_has_room(span->lane) ? take_slot(device) : NULL;
+    if (unlikely(!slot))
+        return driver_failure() ? CALLS_DEVICE_ERROR : CALLS_OVERFLOW;
+    clockid_t clock = 0;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    atomic_store_explicit(&slot->thread_clock, clock, memory_order_relaxed);
+    span->slot = slot;
+    span->watched = resolver_samples && !span->stream;
+    count_open(span, 1);
+    resolver_wake();
+    return reason_for(cuda.event_record(slot->start, named(span->stream)));
+}
+
+void span_begin(Span *span, CUstream stream, bool wanted) {
+    span->stream = stream == STREAM_LEGACY ? NULL : stream;
+    Lane *lane = span->lane = device_lane(span->device, span->stream);
+    if (lane) {
+        if ((span->older = lane->open))
+            span->older->newer = span;
+        lane->open = span;
+    }
+    if (unlikely(!wanted)) {
+        span->untimed = CALLS_SAMPLED_OUT;
+        return;
+    }
+    bool visited = unlikely(!span->is_current) && visit(span->device);
+    if (lane)
+        resolver_catch_up(span->device, lane);
+    span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
+    if (likely(span->untimed == TIMED))
+        span->untimed = record_start(span);
+    leave(visited);
+}
+
+void span_announce(Span *span, int64_t close_watch_ns) {
+    static uint64_t tickets;
+    if (unlikely(span->untimed != TIMED))
+        return;
+    atomic_store_explicit(&span->slot->ticket, ++tickets, memory_order_release);
+    if (span->watched && (span->close_watch_ns = close_watch_ns))
+        atomic_store_explicit(&span->device->close_watch_ns, close_watch_ns, memory_order_relaxed);
+}
+
+/* The call is now queued, and no longer among its lane's open ones. */
+static void hand_over_close_watch(const Span *span) {
+    int64_t until_ns = 0;
+    for (const Span *open = span->lane->open; open && !until_ns; open = open->older)
+        until_ns = open->close_watch_ns;
+    atomic_store_explicit(&span->device->close_watch_tail, span->lane->tail, memory_order_relaxed);
+    atomic_store_explicit(&span->device->close_watch_ns, until_ns, memory_order_release);
+}
+
+void span_end(Span *span) {
+    if (unlikely(span->tentative && span->device && !cuda_forbidden)) {
+        span->tentative = thread_shuns_cuda = !current_context();
+        if (span->tentative || current_context() != span->device->context)
+            span->untimed = CALLS_NO_DEVICE;
+    }
+    if (unlikely(span->untimed != TIMED))
+        return;
+    bool is_current = likely(device_is_current(span->device));
+    if (!is_current && !device_is_intact(span->device)) {
+        span->untimed = CALLS_DEVICE_ERROR;
+        return;
+    }
+    bool visited = !is_current && visit(span->device);
+    span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
+    if (likely(span->untimed == TIMED))
+        span->untimed = reason_for(cuda.event_record(span->slot->end, named(span->stream)));
+    leave(visited);
+}
+
+void span_release(Span *span, bool counts) {
+    Lane *lane = span->lane;
+    if (lane) {
+        if (span->older)
+            span->older->newer = span->newer;
+        *(span->newer ? &span->newer->older : &lane->open) = span->older;
+    }
+    if (likely(span->slot)) {
+        /* A start event takes room in the stream even if nothing comes of it. */
+        if (likely(span->slot->ticket && !cuda_forbidden)) {
+            if (unlikely(!counts))
+                span->slot->exit.figures = NULL;
+            span->slot->exit.watched = span->watched && resolver_samples;
+            span->slot->exit.call.gpu = span->device->ordinal;
+            span->slot->exit.call.stream = (uintptr_t)span->stream;
+            lane_append(lane, span->slot);
+            if (unlikely(span->close_watch_ns))
+                hand_over_close_watch(span);
+            resolver_wake();
+        } else {
+            device_put_slot(span->device, span->slot);
+        }
+        count_open(span, -1);
+    }
+    span->lane = NULL;
+    span->slot = NULL;
+}
+
+bool span_is_capturing(const Span *span) {
+    if (!span->device || driver_failure())
+        return false;
+    bool visited = visit(span->device);
+    bool capturing = !driver_failure() && check_capture(span->stream) == CALLS_CAPTURE;
+    leave(visited);
+    return capturing;
+}
+
+void span_synchronize(const Span *span) {
+    if (!span->device || !device_is_intact(span->device))
+        return;
+    bool visited = visit(span->device);
+    if (!driver_failure() && check_capture(span->stream) == TIMED)
+        reason_for(cuda.context_synchronize());
+    leave(visited);
+}

@@ -1,0 +1,67 @@
+/* The few CUDA driver calls that the recorder makes, looked up at run time. */
+#pragma once
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/hints.h"
+
+typedef struct CUctx_st *CUcontext;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+
+enum { CUDA_SUCCESS = 0, CUDA_DEINITIALIZED = 4, CUDA_NOT_READY = 600 };
+enum { CUDA_CONTEXT_IS_DESTROYED = 709 };
+enum { STREAM_BLOCKING = 0, STREAM_NON_BLOCKING = 1 };
+enum { EVENT_TIMING = 0, EVENT_NO_TIMING = 2 };
+enum { CAPTURE_MODE_RELAXED = 2 };
+
+#define STREAM_LEGACY ((CUstream)1)
+#define STREAM_PER_THREAD ((CUstream)2)
+
+typedef struct {
+    bool loaded;
+    bool reads_quickly; /* event_elapsed takes 0.1 µs, as from CUDA 12.8 on, and not 2.7 */
+    atomic_int failure;
+    int (*version)(int *);
+    int (*device_count)(int *);
+    int (*primary_state)(int, unsigned *, int *);
+    int (*primary_retain)(CUcontext *, int);
+    int (*context_current)(CUcontext *);
+    int (*context_device)(int *);
+    int (*context_push)(CUcontext);
+    int (*context_pop)(CUcontext *);
+    int (*context_synchronize)(void);
+    int (*context_id)(CUcontext, unsigned long long *); /* NULL before CUDA 12 */
+    int (*stream_create)(CUstream *, unsigned);
+    int (*stream_context)(CUstream, CUcontext *);
+    int (*stream_is_capturing)(CUstream, int *);
+    int (*exchange_capture_mode)(int *);
+    int (*event_create)(CUevent *, unsigned);
+    int (*event_record)(CUevent, CUstream);
+    int (*event_query)(CUevent);
+    int (*event_elapsed)(float *, CUevent, CUevent);
+} Driver;
+
+extern Driver cuda;
+
+/* Loading the library does not initialise CUDA. */
+bool driver_load(const char *library);
+
+/* True for CUDA_SUCCESS. Any other result turns device timing off for the process. */
+static inline bool driver_ok(int result) {
+    int none = 0;
+    if (unlikely(result != CUDA_SUCCESS))
+        atomic_compare_exchange_strong(&cuda.failure, &none, result);
+    return result == CUDA_SUCCESS;
+}
+
+/* The error that turned device timing off, or 0. Any thread may ask. */
+static inline int driver_failure(void) {
+    return __builtin_expect(atomic_load_explicit(&cuda.failure, memory_order_relaxed), 0);
+}
+
+void driver_forget(void);
+
+static inline bool is_capture_error(int result) {
+    return result >= 900 && result <= 908;
+}

@@ -1,0 +1,40 @@
+#include "cuda/idle_detection.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "cuda/device.h"
+
+/* The threads of the driver and of mode exact stay well under this share of a core. */
+#define AWAKE_SHARE 0.05
+
+/* Of the threads that are in timed calls. A launch takes next to nothing, so any use counts. */
+static int64_t callers_time(void) {
+    int64_t total_ns = 0;
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
+        Device *device = devices[ordinal];
+        clockid_t previous = 0;
+        for (int index = 0, created = device ? device->created : 0; index < created; index++) {
+            clockid_t clock = device->slots[index].thread_clock;
+            if (device->slots[index].ticket && clock != previous)
+                total_ns += read_clock(previous = clock);
+        }
+    }
+    return total_ns;
+}
+
+bool stillness_lasts(Stillness *stillness) {
+    Stillness now = {
+        .since_ns = stillness->since_ns,
+        .checked_ns = now_ns(),
+        .process_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID),
+        .callers_ns = callers_time(),
+    };
+    bool lasts = now.callers_ns == stillness->callers_ns &&
+                 llabs(now.process_ns - stillness->process_ns) <=
+                     AWAKE_SHARE * (now.checked_ns - stillness->checked_ns);
+    if (!lasts || !now.since_ns)
+        now.since_ns = now.checked_ns;
+    *stillness = now;
+    return lasts;
+}

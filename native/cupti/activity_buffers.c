@@ -1,0 +1,318 @@
+#include "cupti/activity_buffers.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "store/layout.h"
+#include "cupti/api_callbacks.h"
+#include "cupti/kernel_names.h"
+
+/* CUPTI clears a buffer on the launching thread, so a large one is a long pause, and small ones
+ * cost more for each launch. This holds about 2,000. With all of them out, CUPTI drops records and
+ * counts them. */
+enum { BUFFER_BYTES = 512 << 10, MOST_BUFFERS = 256, BELL_BUFFERS = 8 };
+enum { MOST_ITEMS = 1 << 19 };
+/* A host call's record is made as it returns, which can be just after its work has arrived. */
+#define ORPHAN_PATIENCE_NS SECOND
+/* Starting and stopping leave a few kernels without a call. More, this late, and calls are missing.
+ */
+#define ORPHAN_DOUBT_NS (30 * MILLISECOND)
+enum { MANY_ORPHANS = 16 };
+/* Freed at each stop, they would scatter over the threads' heaps and never be given back. */
+enum { KEPT_BUFFERS = 16 };
+
+typedef struct {
+    enum { SPARE, OUT, BACK } state;
+    uint8_t *bytes;
+    size_t used;
+    int64_t lent_ns;
+    uint64_t number; /* counts the loans */
+} Buffer;
+
+/* Guards the buffers' fields. CUPTI's callbacks take it, so it is never held across a CUPTI call.
+ */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Buffer buffers[MOST_BUFFERS];
+static uint64_t loans;
+static int back;
+
+static Item *items;
+static size_t count, capacity, taken;
+static int64_t stuck_ns; /* when the listener last met a stuck thread, while that still matters */
+
+void inbox_lend(uint8_t **bytes, size_t *size, size_t *most_records) {
+    *bytes = NULL;
+    *size = *most_records = 0;
+    pthread_mutex_lock(&lock);
+    Buffer *buffer = buffers;
+    while (buffer < buffers + MOST_BUFFERS && buffer->state != SPARE)
+        buffer++;
+    if (buffer < buffers + MOST_BUFFERS &&
+        (buffer->bytes || (buffer->bytes = malloc(BUFFER_BYTES)))) {
+        buffer->state = OUT;
+        buffer->lent_ns = now_ns();
+        buffer->number = ++loans;
+        *bytes = buffer->bytes;
+        *size = BUFFER_BYTES;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* A buffer that an earlier client lent is left alone. */
+void inbox_receive(void *context, uint32_t stream, uint8_t *bytes, size_t size, size_t used) {
+    pthread_mutex_lock(&lock);
+    for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++)
+        if (buffer->state == OUT && buffer->bytes == bytes) {
+            buffer->state = BACK;
+            buffer->used = used;
+            if (++back == BELL_BUFFERS)
+                sem_post(&fold_bell);
+            break;
+        }
+    pthread_mutex_unlock(&lock);
+}
+
+static int route_of(const CopyRecord *copy) {
+    switch (copy->direction) {
+    case COPY_TO_DEVICE:
+    case COPY_TO_ARRAY:
+        return copy->from == MEMORY_PAGEABLE ? ROUTE_PAGEABLE_UP : ROUTE_PINNED_UP;
+    case COPY_TO_HOST:
+    case COPY_ARRAY_TO_HOST:
+        return copy->to == MEMORY_PAGEABLE ? ROUTE_PAGEABLE_DOWN : ROUTE_PINNED_DOWN;
+    default:
+        return copy->direction == COPY_TO_PEER   ? ROUTE_PEER
+               : copy->direction == COPY_ON_HOST ? ROUTE_ON_HOST
+                                                 : ROUTE_ON_DEVICE;
+    }
+}
+
+static Item work(int kind, int64_t start, int64_t end, uint64_t stream, uint32_t correlation) {
+    bool finished = start > 0 && end >= start;
+    return (Item){.kind = kind,
+                  .start_ns = finished ? start : 0,
+                  .end_ns = finished ? end : 0,
+                  .at_ns = now_ns() + ORPHAN_PATIENCE_NS,
+                  .stream = stream,
+                  .correlation = correlation};
+}
+
+/* A thread that was inside a call when CUPTI stopped can lose the starts of all its later ones. */
+static Item host_call(Role role, int64_t start, int64_t end, uint32_t thread,
+                      uint32_t correlation) {
+    return (Item){.kind = end > 0 && end >= start ? role : ROLE_NONE,
+                  .untimed = start <= 0,
+                  .start_ns = start > 0 ? start : end,
+                  .end_ns = end,
+                  .at_ns = end,
+                  .thread = thread,
+                  .correlation = correlation};
+}
+
+static Item read_overhead(const OverheadRecord *record) {
+    bool loads = record->cause == OVERHEAD_COMPILER || record->cause == OVERHEAD_MODULE_LOADING ||
+                 record->cause == OVERHEAD_FUNCTION_LOADING;
+    Role role = loads ? ROLE_LOAD : record->cause == OVERHEAD_QUEUE_FULL ? ROLE_WAIT : ROLE_NONE;
+    return host_call(record->object == OBJECT_THREAD ? role : ROLE_NONE, record->start, record->end,
+                     record->thread, 0);
+}
+
+/* Of kind ROLE_NONE if it is of no use. */
+static Item read_record(const void *record) {
+    const KernelRecord *kernel = record;
+    const CopyRecord *copy = record;
+    const ApiRecord *call = record;
+    Item item = {0};
+    switch (*(const uint32_t *)record) {
+    case RECORD_KERNEL:
+        item = work(WORK_KERNEL, kernel->start, kernel->end,
+                    stream_key(kernel->context, kernel->stream), kernel->correlation);
+        item.detail = names_number(kernel->name);
+        return item;
+    case RECORD_MEMSET:
+        return work(WORK_MEMSET, copy->start, copy->end, stream_key(copy->context, copy->stream),
+                    copy->correlation);
+    case RECORD_COPY:
+    case RECORD_PEER_COPY:
+        item = work(WORK_COPY, copy->start, copy->end, stream_key(copy->context, copy->stream),
+                    copy->kind == RECORD_COPY ? copy->correlation : copy->peer_correlation);
+        item.detail = copy->bytes;
+        item.route = route_of(copy);
+        return item;
+    case RECORD_DRIVER:
+    case RECORD_RUNTIME:
+    case RECORD_INTERNAL_LAUNCH:
+        return host_call(cupti_role(call), call->start, call->end, call->thread, call->correlation);
+    case RECORD_CONTEXT:
+    case RECORD_DEVICE:
+        return (Item){.kind = ROLE_CANARY};
+    case RECORD_OVERHEAD:
+        return read_overhead(record);
+    }
+    return item;
+}
+
+static bool append(Item item) {
+    if (count == capacity) {
+        size_t wanted = capacity ? 2 * capacity : 1024;
+        Item *grown = wanted <= MOST_ITEMS ? realloc(items, wanted * sizeof *items) : NULL;
+        if (!grown)
+            return false;
+        items = grown;
+        capacity = wanted;
+    }
+    items[count++] = item;
+    return true;
+}
+
+static void read_buffer(const Buffer *buffer, Delivery *delivery) {
+    for (void *record = NULL; cupti.next_record(buffer->bytes, buffer->used, &record) == 0;) {
+        Item item = read_record(record);
+        item.order = buffer->number * BUFFER_BYTES + ((uint8_t *)record - buffer->bytes);
+        if (item.kind == ROLE_CANARY)
+            delivery->canary = true;
+        else if (item.kind != ROLE_NONE)
+            delivery->dropped += !append(item);
+    }
+}
+
+static void read_buffers(Delivery *delivery) {
+    Buffer *arrived[MOST_BUFFERS];
+    int arrivals = 0;
+    pthread_mutex_lock(&lock);
+    for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++) {
+        if (buffer->state == BACK)
+            arrived[arrivals++] = buffer;
+        if (buffer->state == OUT && buffer->lent_ns <= delivery->horizon_ns) {
+            delivery->horizon_ns = buffer->lent_ns;
+            delivery->complete = false;
+        }
+    }
+    back = 0;
+    pthread_mutex_unlock(&lock);
+    for (int index = 0; index < arrivals; index++) {
+        read_buffer(arrived[index], delivery);
+        pthread_mutex_lock(&lock);
+        arrived[index]->state = SPARE;
+        pthread_mutex_unlock(&lock);
+    }
+}
+
+static void read_listener(Delivery *delivery) {
+    Heard heard = listener_take();
+    delivery->dropped += heard.dropped;
+    if (heard.is_stuck)
+        stuck_ns = now_ns();
+    delivery->is_stuck = stuck_ns;
+    for (const ApiRecord *call = heard.calls; call < heard.calls + heard.count; call++) {
+        Item item =
+            host_call(cupti_role(call), call->start, call->end, call->thread, call->correlation);
+        item.heard = true;
+        delivery->dropped += !append(item);
+    }
+}
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int by_correlation(const void *left, const void *right) {
+    const Item *a = left, *b = right;
+    return ORDER(a->correlation, b->correlation) ?: ORDER(a->order, b->order);
+}
+
+static int by_time(const void *left, const void *right) {
+    const Item *a = left, *b = right;
+    return ORDER(a->at_ns, b->at_ns)
+               ?: ORDER(a->correlation, b->correlation)
+               ?: ORDER(a->kind >= WORK_KERNEL, b->kind >= WORK_KERNEL)
+               ?: ORDER(a->start_ns, b->start_ns);
+}
+
+/* Items of one correlation, in order. Usually they have one host call. But a thread that was inside
+ * a call when CUPTI stopped can keep that call's correlation for good. Its work then belongs to the
+ * next call, because a call's record is made as it returns. */
+static void join_alike(Item *first, Item *past) {
+    const Item *call = NULL;
+    int calls = 0;
+    for (Item *item = first; item < past; item++)
+        if (item->kind < WORK_KERNEL)
+            call = calls++ ? NULL : item;
+    while (past-- > first)
+        if (past->kind < WORK_KERNEL) {
+            call = past;
+        } else if (call) {
+            past->at_ns = call->at_ns;
+            past->thread = call->thread;
+        }
+}
+
+/* Give all work the thread and the time of its host call. */
+static void join(void) {
+    qsort(items, count, sizeof *items, by_correlation);
+    for (size_t first = 0, past; first < count; first = past) {
+        for (past = first; past < count && items[past].correlation == items[first].correlation;)
+            past++;
+        if (items[first].correlation)
+            join_alike(items + first, items + past);
+    }
+    qsort(items, count, sizeof *items, by_time);
+}
+
+static bool has_orphans(int64_t horizon_ns) {
+    int orphans = 0;
+    for (const Item *item = items; item < items + count; item++)
+        orphans += item->kind == WORK_KERNEL && !item->thread && item->end_ns &&
+                   item->end_ns < horizon_ns - ORPHAN_DOUBT_NS;
+    return orphans >= MANY_ORPHANS;
+}
+
+/* The listener's calls have no order among the records, so a stuck thread's work finds none of
+ * them, and may yet be joined to a later call. */
+static bool all_work_is_joined(void) {
+    for (const Item *item = items; item < items + count; item++)
+        if (item->kind >= WORK_KERNEL && !item->thread)
+            return false;
+    return true;
+}
+
+Delivery inbox_take(int64_t flushed_ns) {
+    if (taken)
+        memmove(items, items + taken, (count -= taken) * sizeof *items);
+    size_t dropped = 0, waiting = count;
+    Delivery delivery = {.horizon_ns = flushed_ns, .complete = true};
+    read_buffers(&delivery);
+    read_listener(&delivery);
+    if (cupti.dropped(NULL, 0, &dropped) == RESULT_OK)
+        delivery.dropped += dropped;
+    if (count > waiting)
+        join();
+    for (taken = 0; taken < count && items[taken].at_ns <= delivery.horizon_ns;)
+        taken++;
+    delivery.has_orphans = has_orphans(delivery.horizon_ns);
+    if (stuck_ns && delivery.horizon_ns > stuck_ns && all_work_is_joined())
+        stuck_ns = 0;
+    delivery.items = items;
+    delivery.count = taken;
+    return delivery;
+}
+
+void inbox_clear(void) {
+    pthread_mutex_lock(&lock);
+    for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++) {
+        bool kept = buffer->state != OUT && buffer < buffers + KEPT_BUFFERS;
+        if (!kept && buffer->state != OUT)
+            free(buffer->bytes);
+        *buffer = (Buffer){.bytes = kept ? buffer->bytes : NULL};
+    }
+    back = 0;
+    pthread_mutex_unlock(&lock);
+    free(items);
+    items = NULL;
+    count = capacity = taken = stuck_ns = 0;
+}
+
+void inbox_after_fork_in_child(void) {
+    pthread_mutex_init(&lock, NULL);
+    listener_after_fork_in_child();
+}

@@ -1,0 +1,22 @@
+/* Records the host's CUDA calls from CUPTI's callbacks. CUPTI's own records of them cost a launch
+ * several times as much, because it then intercepts every function. */
+#pragma once
+#include "cupti/library.h"
+
+typedef struct {
+    const ApiRecord *calls; /* valid until the next take */
+    size_t count, dropped;
+    bool is_stuck; /* some thread's correlation no longer changes: see join_alike() in inbox.c */
+} Heard;
+
+/* Forget all calls, and record from now on. False if there is no memory. */
+bool listener_begin(void);
+void listener_end(void);
+
+/* CUPTI calls it on the program's threads, before and after each function that has a role. */
+void listener_hear(void *unused, int domain, uint32_t function, const CallbackData *data);
+
+/* The calls that have returned since the last take. */
+Heard listener_take(void);
+
+void listener_after_fork_in_child(void);

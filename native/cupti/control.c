@@ -1,0 +1,181 @@
+#define _GNU_SOURCE
+#include "cupti/control.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/threads.h"
+#include "base/clock.h"
+#include "cuda/driver.h"
+#include "cupti/attribution.h"
+#include "cupti/region_log.h"
+
+/* A flush takes the launching thread about 0.1 ms, for its next buffer. */
+#define BUSY_PAUSE_NS (100 * MILLISECOND)
+#define IDLE_PAUSE_NS (2 * SECOND)
+/* Work that never finishes holds back all that came after it, so it is given up. */
+#define LONGEST_LAG_NS (30 * SECOND)
+#define OUT_OF_MEMORY 8
+
+_Atomic TraceState control_state;
+sem_t fold_bell;
+
+/* Held for a whole turn, CUPTI calls included. It guards all of this folder that does not say
+ * otherwise. The lock of evidence.h is taken inside it, and the GIL never. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool was_started, was_unanswered, has_thread;
+static int64_t horizon_ns, drain_until_ns, pause_ns;
+static int silent_turns;
+
+static void finish(TraceState state) {
+    if (state == TRACE_OFF) {
+        cupti_stop();
+        fold(inbox_take(INT64_MAX));
+    }
+    cupti_release();
+    fold_forget();
+    inbox_clear();
+    control_state = state;
+}
+
+/* Nothing tells us when another client registers its own buffers, and then calls would seem to
+ * launch nothing. So each turn has CUPTI make one record, the canary, and expects it. It may
+ * be late, behind unfinished work in the same buffer. */
+static bool is_lost(const Delivery *delivery, bool forced) {
+    was_unanswered = delivery->complete && !delivery->canary;
+    silent_turns = delivery->canary ? 0 : silent_turns + 1;
+    return silent_turns && ((forced && !delivery->complete) ||
+                            (delivery->complete && !delivery->dropped && silent_turns > 1));
+}
+
+static void turn(void) {
+    if (!control_is_running())
+        return;
+    /* A device's record takes a millisecond to make, but there may be no context yet. */
+    cupti_send_canary(was_unanswered ? RECORD_DEVICE : RECORD_CONTEXT);
+    int64_t now = now_ns();
+    bool forced = now - horizon_ns > LONGEST_LAG_NS + IDLE_PAUSE_NS || driver_failure();
+    cupti.flush(0);
+    Delivery delivery = inbox_take(now);
+    if ((forced &= !delivery.complete)) {
+        fold(delivery);
+        cupti.flush(FLUSH_FORCED);
+        Delivery first = delivery;
+        delivery = inbox_take(now);
+        delivery.canary |= first.canary;
+        delivery.is_stuck |= first.is_stuck;
+    }
+    if (is_lost(&delivery, forced)) {
+        finish(TRACE_LOST);
+        return;
+    }
+    if (delivery.is_stuck)
+        cupti_record_calls();
+    bool idle = !delivery.count && delivery.complete && !trail_peek();
+    pause_ns = !idle ? BUSY_PAUSE_NS : 2 * pause_ns < IDLE_PAUSE_NS ? 2 * pause_ns : IDLE_PAUSE_NS;
+    fold(delivery);
+    horizon_ns = delivery.horizon_ns;
+    if (control_state == TRACE_DRAINING && horizon_ns >= drain_until_ns)
+        finish(TRACE_OFF);
+}
+
+/* In any other capture mode, CUPTI's own calls on this thread might break another's capture. */
+static int enter(bool starting) {
+    int mode = CAPTURE_MODE_RELAXED;
+    pthread_mutex_lock(&lock);
+    bool uses_driver = (starting || control_is_running()) && cuda.loaded;
+    return uses_driver && cuda.exchange_capture_mode(&mode) == CUDA_SUCCESS ? mode : -1;
+}
+
+static void leave(int mode) {
+    if (mode >= 0)
+        cuda.exchange_capture_mode(&mode);
+    pthread_mutex_unlock(&lock);
+}
+
+/* It lives as long as the process, and sleeps while CUPTI is off. */
+static void *run(void *unused) {
+    pthread_setname_np(pthread_self(), "fhelium_exact");
+    for (int64_t pause = BUSY_PAUSE_NS;;) {
+        struct timespec deadline = deadline_after(pause);
+        if (control_is_running())
+            sem_timedwait(&fold_bell, &deadline);
+        else
+            sem_wait(&fold_bell);
+        if (control_is_running()) {
+            int mode = enter(false);
+            if (control_is_running() && !virtual_clock)
+                turn();
+            pause = pause_ns;
+            leave(mode);
+        }
+    }
+    return NULL;
+}
+
+static int start(void) {
+    if (!was_started)
+        sem_init(&fold_bell, 0, 0);
+    fold_forget();
+    int error = trail_prepare() ? cupti_start(inbox_lend, inbox_receive) : OUT_OF_MEMORY;
+    if (!was_started) /* registered after CUPTI's own exit handlers, so it runs before them */
+        atexit(control_stop);
+    was_started = true;
+    horizon_ns = now_ns();
+    pause_ns = BUSY_PAUSE_NS;
+    silent_turns = 0;
+    pthread_t thread;
+    if (!error && !has_thread && !virtual_clock && (has_thread = start_thread(&thread, run)))
+        pthread_detach(thread);
+    return error;
+}
+
+int control_start(void) {
+    int mode = enter(true), error = control_is_running() ? 0 : start();
+    if (!error) {
+        control_state = TRACE_ON;
+        sem_post(&fold_bell);
+    }
+    leave(mode);
+    return error;
+}
+
+void control_drain(void) {
+    int mode = enter(false);
+    if (control_state == TRACE_ON) {
+        control_state = TRACE_DRAINING;
+        drain_until_ns = now_ns();
+        turn();
+        sem_post(&fold_bell);
+    }
+    leave(mode);
+}
+
+void control_stop(void) {
+    if (control_state == TRACE_OFF)
+        return;
+    int mode = enter(false);
+    turn(); /* so as not to stop another client's recording */
+    if (control_is_running())
+        finish(TRACE_OFF);
+    control_state = TRACE_OFF;
+    leave(mode);
+}
+
+int64_t control_fold(Totals *totals) {
+    int mode = enter(false);
+    turn();
+    int64_t folded_ns = control_is_running() ? horizon_ns : INT64_MAX;
+    *totals = fold_totals();
+    leave(mode);
+    return folded_ns;
+}
+
+bool control_after_fork_in_child(void) {
+    pthread_mutex_init(&lock, NULL);
+    inbox_after_fork_in_child();
+    bool was_running = control_is_running() || has_thread;
+    control_state = TRACE_OFF;
+    has_thread = false;
+    return was_running;
+}

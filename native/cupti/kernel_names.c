@@ -1,0 +1,41 @@
+#include "cupti/kernel_names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_NAMES = 8192, SLOTS = 2 * MOST_NAMES, LONGEST_NAME = 2048 };
+
+/* A name's number is its slot plus one. They are kept for good. */
+static struct {
+    char *text;
+    uint64_t published; /* the generation */
+} names[SLOTS];
+static int count;
+
+uint32_t names_number(const char *name) {
+    if (!name)
+        return 0;
+    uint32_t hash = 0;
+    for (int index = 0; name[index] && index < LONGEST_NAME; index++)
+        hash = hash * 31 + (unsigned char)name[index];
+    uint32_t slot = hash % SLOTS;
+    for (; names[slot].text; slot = (slot + 1) % SLOTS)
+        if (!strncmp(names[slot].text, name, LONGEST_NAME))
+            return slot + 1;
+    if (count == MOST_NAMES || !(names[slot].text = strndup(name, LONGEST_NAME)))
+        return 0;
+    count++;
+    return slot + 1;
+}
+
+void names_publish(uint32_t number, Store *store, uint64_t generation) {
+    if (!number || names[number - 1].published == generation)
+        return;
+    names[number - 1].published = generation;
+    const char *text = names[number - 1].text;
+    for (size_t done = 0, size = strlen(text); done < size; done += NAME_BYTES) {
+        Name *piece = &store_new_cell(store, KIND_NAME, 0, 0, done / NAME_BYTES)->name;
+        memcpy(piece->text, text + done, size - done < NAME_BYTES ? size - done : NAME_BYTES);
+        piece->number = number;
+    }
+}

@@ -1,0 +1,31 @@
+/* Cells of the live store, in chunks that map a file or plain memory. A cell never moves. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/hints.h"
+#include "store/layout.h"
+
+typedef struct {
+    Cell **chunks;
+    size_t chunk_count;
+    size_t used; /* cells handed out */
+    char *path;  /* NULL while new chunks are plain memory */
+    int error;   /* errno of the failure that ended the use of the file, or 0 */
+} Store;
+
+/* A zeroed cell. When memory runs out it is a scratch cell that nobody reads, never NULL. */
+RARE Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int part);
+
+/* Move the cells into the existing, empty file at `path`, or out of any file if it is NULL.
+ * Returns 0 or an errno. */
+int store_attach(Store *store, const char *path);
+
+size_t store_used(Store *store);
+void store_free(Store *store);
+
+void store_before_fork(void);
+void store_after_fork(void);
+
+/* In a forked child: swap the parent's cells for blank ones, so that no write reaches them. */
+void store_disown(Store *store);

@@ -1,0 +1,148 @@
+"""The HTML report, in a real browser."""
+
+import shutil
+
+import pytest
+import scenarios
+from paths import DATA
+from playwright.sync_api import sync_playwright
+
+import fhelium_trace as ft
+from fhelium_trace.analysis.words import printable
+
+REAL_RUN = DATA / "gemm_offload.ftrace"
+
+
+@pytest.fixture
+def recorder():
+    return "native"
+
+
+@pytest.fixture(scope="module")
+def browser(needs):
+    path = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a snapshot's page. Any console message, dialog or other request fails the test."""
+    page, trouble = browser.new_page(), []
+    path = tmp_path / "report.html"
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda each: trouble.append(str(each)))
+    page.on("request", lambda each: each.url == path.as_uri() or trouble.append(each.url))
+
+    def open_page(snapshot):
+        page.goto(snapshot.export(path).as_uri())
+        return page
+
+    yield open_page
+    page.close()
+    assert trouble == []
+
+
+def names(page):
+    return page.locator("#tree .name").all_text_contents()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True).first
+
+
+def test_a_real_run_sorts_folds_and_filters_by_keyboard(show):
+    page = show(ft.load(REAL_RUN))
+    assert names(page) == ["step", "assemble", "gram", "invert", "corner", "solve"]
+    button(page, "device p50").press("Enter")
+    assert names(page) == ["step", "assemble", "gram", "invert", "solve", "corner"]
+    page.keyboard.press("Space")
+    assert names(page) == ["step", "corner", "solve", "invert", "gram", "assemble"]
+    assert page.locator("th[aria-sort=ascending]").inner_text() == "device p50"
+    button(page, "GPU busy").press("Enter")
+    assert names(page)[1:4] == ["invert", "solve", "assemble"]  # the unmeasured come last
+
+    button(page, "Regions inside step").press("Enter")
+    assert names(page) == ["step"]
+    page.keyboard.press("Enter")
+    page.get_by_label("flagged only").press("Space")
+    assert sorted(names(page)) == ["corner", "gram", "invert", "step"]
+    page.get_by_label("Filter by path").press_sequentially("GRA")
+    assert names(page) == ["step", "gram"]
+    assert (
+        page.locator("#clocks .dot").count() == 6 and page.locator("#clocks .diagonal").count() == 1
+    )
+    assert "NVIDIA H200" in page.inner_text("#provenance") and page.is_hidden("#ranks")
+
+
+def test_a_finding_opens_its_region_with_curves_times_and_ranks(show, gpu):
+    page = show(snapshot := scenarios.on_three_ranks(gpu))
+    assert page.locator("#findings li").count() == len(snapshot.findings)
+    page.locator("#findings li", has_text="straggler").get_by_role("button").press("Enter")
+    details = page.locator("tr.details")
+    assert page.locator(":focus").inner_text() == "load" and "step > load" in details.inner_text()
+    assert details.get_by_role("img", name="Percentiles").locator("polyline").count() == 2
+    assert details.get_by_role("img", name="Latency over time").locator("g.device").count() > 5
+    late = details.get_by_role("img", name="Mean call by rank").locator(".flagged")
+    assert late.text_content().startswith("rank 1: 3.")
+    assert "rank 1, straggler" in page.inner_text("#ranks")
+    page.keyboard.press("Enter")
+    assert details.count() == 0
+
+
+def test_light_and_dark(show):
+    page = show(ft.load(REAL_RUN))
+
+    def is_dark():
+        return (
+            page.evaluate("() => getComputedStyle(document.body).backgroundColor")
+            != "rgb(255, 255, 255)"
+        )
+
+    assert not is_dark()
+    page.emulate_media(color_scheme="dark")
+    page.wait_for_selector("html.dark")
+    assert is_dark()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert not is_dark()
+
+
+def test_names_stay_text_and_every_kind_of_region_opens(show, machine):
+    ft.record("zero", host_ms=0, device_ms=0)
+    with ft.timed_region("warming", warmup=5):
+        pass
+    with ft.timed_region("open", root=True):
+        scenarios.awkward()
+        page = show(ft.snapshot())
+    assert {printable(name) for name in scenarios.AWKWARD_NAMES} <= set(names(page))
+    for each in page.locator("#tree .name").all():
+        each.click()
+    assert page.locator("tr.details").count() == len(names(page))
+    assert page.locator("img").count() == 0 and "NaN" not in page.inner_html("main")
+
+
+def test_a_long_table_grows_as_it_is_read_and_sorts_as_a_whole(show, machine):
+    for index in range(700):
+        ft.record(f"r{index:03}", host_ms=700 - index)
+    page = show(ft.snapshot())
+    assert len(names(page)) == 100
+    page.locator("#tree .name").last.focus()
+    page.wait_for_selector("text=r199")
+    button(page, "host total").click(click_count=2)
+    assert names(page)[0] == "r699"
+
+
+def test_an_empty_snapshot_is_a_sentence(show):
+    page = show(ft.merge())
+    assert "Nothing was recorded." in page.inner_text("header") and page.inner_text("main") == ""
+
+
+def test_an_exact_region_opens_with_its_breakdown(show):
+    page = show(ft.load(REAL_RUN.with_stem("gemm_offload_exact")))
+    page.locator("#tree").get_by_role("button", name="gram", exact=True).click()
+    parts = page.locator(".breakdown .part").all_inner_texts()
+    assert ["copies to device, pageable", "1 × 33.6 MB"] in [
+        each.splitlines()[:2] for each in parts
+    ]
+    assert "~" not in page.locator("#tree").inner_text()

@@ -1,0 +1,210 @@
+"""The printed report, and the command that prints a saved one."""
+
+import contextlib
+import fcntl
+import io
+import os
+import pty
+import re
+import struct
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import pytest
+import scenarios
+from paths import DATA, ROOT
+from rich.cells import cell_len
+
+import fhelium_trace as ft
+from fhelium_trace.analysis.units import duration
+from fhelium_trace.cli import main
+
+REAL_RUN = DATA / "gemm_offload.ftrace"
+
+
+def text(snapshot=None):
+    ft.report(snapshot, file=(file := io.StringIO()))
+    return file.getvalue()
+
+
+def test_the_readme_shows_the_report_of_the_saved_real_run():
+    *shown, _, command = text(ft.load(REAL_RUN)).splitlines()
+    assert command == f"fhelium-trace report {REAL_RUN}"
+    assert "\n".join(shown) in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_page_on_mode_exact_shows_the_report_of_its_real_run():
+    _, *shown, _ = text(ft.load(REAL_RUN.with_stem("gemm_offload_exact"))).split("\n\n")
+    assert "\n\n".join(shown) in (ROOT / "docs" / "exact-mode.md").read_text(encoding="utf-8")
+
+
+def test_names_stay_text_and_the_table_fits_100_columns(gpu):
+    names = ["[bold]x[/bold]", "a\x1b[2Jb\nc\udc80", "矩阵" * 60 + "end", ":smile:"]
+    for name in names:
+        with ft.timed_region(name, key="k" * 9):
+            gpu.launch(1)
+    gpu.synchronize()
+    report = text()
+    assert max(map(cell_len, report.splitlines())) <= 100 and "\x1b" not in report
+    for shown in ("[bold]x[/bold]", r"a\x1b[2Jb\nc\udc80", "end [kkkkkkkkk]  ", ":smile:"):
+        assert shown in report
+
+
+def test_an_ascii_stream(machine):
+    ft.record("größe", host_ms=0.002)
+    file = io.TextIOWrapper(io.BytesIO(), "ascii")
+    ft.report(file=file)
+    file.seek(0)
+    report = file.read()
+    assert "2.00 us" in report and r"gr\xf6\xdfe" in report
+
+
+def test_what_was_not_measured_is_a_dash_and_every_loss_is_named(gpu):
+    with pytest.raises(KeyError), ft.timed_region("x"):
+        gpu.launch(500)
+        raise KeyError
+    with ft.timed_region("open"):
+        report = text()
+    assert ["open", "0", *"-----", "undetermined"] in [line.split() for line in report.splitlines()]
+    for remark in ("(pending): x (1)", "Still open: open (1)", "Calls that raised: x (1)"):
+        assert remark in report
+
+
+def test_an_empty_snapshot_is_a_sentence(machine):
+    assert text() == text(ft.merge()) == "fhelium_trace: nothing was recorded.\n"
+
+
+@pytest.mark.parametrize(
+    ("ns", "shown"),
+    [(0, "0 ns"), (999.6, "1.00 µs"), (9996, "10.0 µs"), (1.234e8, "123 ms"), (7.2e12, "7,200 s")],
+)
+def test_units_scale(ns, shown):
+    assert duration(ns) == shown
+
+
+def test_the_command_opens_the_newest_run_and_says_so(python, capsys):
+    python("ft.record('older', host_ms=1)")
+    python("ft.record('newer', host_ms=1)")
+    assert main(["report"]) == 0
+    report = capsys.readouterr().out
+    assert "newer" in report and "older" not in report and "2 runs" in report
+
+
+@pytest.mark.parametrize(
+    ("paths", "cause"),
+    [
+        ([], "no run has been saved"),
+        (["missing"], "No such file"),
+        (["."], "no saved run"),
+        (["x"], "not a"),
+    ],
+)
+def test_the_command_gives_one_line_for_bad_input(tmp_path, monkeypatch, capsys, paths, cause):
+    monkeypatch.chdir(tmp_path)
+    Path("x").write_text("hello")
+    assert main(["report", *paths]) == 2
+    printed = capsys.readouterr()
+    assert printed.out == "" and cause in printed.err and printed.err.count("\n") == 1
+
+
+def test_python_dash_m():
+    command = [sys.executable, "-m", "fhelium_trace", "report", REAL_RUN]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "backlog" in result.stdout and result.stderr == ""
+
+
+def table_names(report):
+    lines = report.partition("\nregion ")[2].partition("\n\n")[0].splitlines()[1:]
+    return [re.split(r"(?<=\S)  ", line)[0] for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("flags", "names", "findings"),
+    [
+        (["--flagged"], ["step > gram", "step > invert", "step > corner"], 3),
+        (["--filter", "INV"], ["step > invert"], 1),
+        (["--filter", "step/*e?t"], ["step > invert"], 1),
+        (["--flagged", "--sort", "device"], ["step > gram", "step > invert", "step > corner"], 3),
+        (["--flagged", "--sort", "host"], ["step > gram", "step > corner", "step > invert"], 3),
+        (["--flagged", "--sort", "busy"], ["step > invert", "step > gram", "step > corner"], 3),
+        (["--flagged", "--sort", "name"], ["step > corner", "step > gram", "step > invert"], 3),
+    ],
+)
+def test_choosing_and_ordering_regions(capsys, flags, names, findings):
+    assert main(["report", str(REAL_RUN), *flags]) == 0
+    report = capsys.readouterr().out
+    assert table_names(report) == names
+    assert report.partition("\nregion ")[0].count(" at stake.") == findings
+
+
+def test_a_view_that_leaves_nothing_or_is_wrong_says_so():
+    snapshot = ft.load(REAL_RUN)
+    assert snapshot.render(filter="[") == "fhelium_trace: no region matches '['.\n"
+    assert "This run has no ranks." in snapshot.render(by_rank=True)
+    with pytest.raises(ValueError, match="Did you mean 'device'"):
+        snapshot.render(sort="devices")
+    with pytest.raises(TypeError, match="Did you mean 'flagged'"):
+        ft.report(snapshot, flaged=True)
+
+
+def test_by_rank(gpu):
+    report = scenarios.on_three_ranks(gpu).render(by_rank=True, filter="load")
+    rows = [line.split() for line in report.splitlines() if line.startswith("  rank ")]
+    assert [(row[1], row[2], *row[7:]) for row in rows] == [
+        ("0", "50", "1.00x"),
+        ("1", "50", "3.00x", "straggler"),
+        ("2", "50", "1.00x"),
+    ]
+
+
+def on_a_terminal(columns, **variables):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, columns, 0, 0))
+    command = [sys.executable, "-m", "fhelium_trace", "report", REAL_RUN.name]
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
+    with subprocess.Popen(command, stdout=theirs, env=environment, cwd=REAL_RUN.parent):
+        os.close(theirs)
+        printed = b""
+        with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as screen:
+            while chunk := screen.read(4096):
+                printed += chunk
+    return printed.decode().replace("\r", "")
+
+
+def test_80_columns_with_and_without_colour_and_in_ascii():
+    coloured, plain = on_a_terminal(80), on_a_terminal(80, NO_COLOR="1")
+    assert "\x1b[33m" in coloured and re.sub("\x1b.*?m", "", coloured) == plain
+    assert max(map(len, plain.splitlines())) <= 80 and "\n  assemble " in plain
+    bare = on_a_terminal(80, NO_COLOR="1", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    assert bare == plain.replace("µ", "u") != plain
+
+
+def test_watch_waits_for_a_program_follows_it_and_ends_with_it(tmp_path):
+    source = "import fhelium_trace as ft, sys\nfor _ in sys.stdin: ft.record('x', host_ms=1)"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    variables = {**os.environ, "FHELIUM_TRACE_OUTPUT": str(tmp_path / "out")}
+    command = [sys.executable, "-m", "fhelium_trace", "report", "--watch", tmp_path / "out"]
+    with (
+        subprocess.Popen(command, text=True, **pipes) as watcher,
+        subprocess.Popen([sys.executable, "-c", source], env=variables, **pipes) as program,
+    ):
+        try:
+            assert watcher.stdout.readline().startswith("Waiting for a run")
+            for calls in ("1", "2"):
+                os.write(program.stdin.fileno(), b"\n")
+                assert any(line.split()[:2] == ["x", calls] for line in watcher.stdout)
+            program.communicate(b"\n")
+            last = watcher.stdout.read().rpartition("fhelium_trace: ")[2]
+            assert watcher.wait() == 0 and "Still running" not in last
+            assert ["x", "3"] in [line.split()[:2] for line in last.splitlines()]
+        finally:
+            watcher.kill()
+
+
+def test_the_children_of_several_keys_hang_under_none_of_them(machine):
+    for key in (1, 2):
+        with ft.timed_region("solve", key=key):
+            ft.record("gemm", host_ms=1)
+    assert table_names(text())[:3] == ["solve [1]", "solve [2]", "solve > gemm"]

@@ -1,0 +1,258 @@
+"""Switching mode `exact`, sharing CUPTI, and doing without it."""
+
+import importlib.metadata
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from paths import NATIVE, SUPPORT
+from standin.traced import Traced
+
+import fhelium_trace as ft
+from fhelium_trace.recording import cupti_library
+from fhelium_trace.recording import exact as exact_module
+from fhelium_trace.recording.integrations import torch_hooks
+from fhelium_trace.runtime import driver
+
+native_only = pytest.mark.parametrize("recorder", ["native"])
+
+
+def call(gpu, ms=1, name="x"):
+    with ft.timed_region(name):
+        gpu.launch(ms)
+        gpu.synchronize()
+
+
+def seen(name="x"):
+    activity = ft.snapshot(wait=True).named(name).activity
+    return activity and (activity.calls, activity.kernel_ms)
+
+
+def mode():
+    return ft.snapshot().to_dict()["processes"][0]["mode"]
+
+
+@native_only
+def test_the_default_leaves_cupti_alone(traced):
+    call(traced)
+    assert (seen(), mode(), traced.is_recording) == (None, "sampled", False)
+    assert ft.snapshot().to_dict()["activity"] is None
+
+
+@native_only
+def test_means_count_only_the_calls_that_it_saw(traced):
+    with ft.timed_region("service"):
+        for wanted, ms in [("sampled", 4), ("exact", 1), ("events", 4), ("exact", 3), ("off", 9)]:
+            ft.configure(mode=wanted)
+            assert traced.is_recording == (wanted == "exact")
+            call(traced, ms)
+            call(traced, ms)
+            traced.launch(ms)
+            traced.synchronize()
+    snapshot = ft.snapshot(wait=True)
+    assert (seen(), seen("service"), mode()) == ((4, 2), None, "exact")
+    assert (snapshot.activity.unclaimed.kernel_ms, snapshot.activity.outside.launches) == (4, 0)
+    assert "estimated" in snapshot.named("x").notes and "4 of 8 calls" in snapshot.named("x").reason
+    ft.reset()
+    ft.configure(mode="sampled")
+    assert mode() == "sampled"
+
+
+@native_only
+def test_switching_off_waits_for_nothing_and_still_counts_queued_work(exact):
+    with ft.timed_region("x"):
+        exact.launch(500)
+    before = exact.now()
+    ft.configure(mode="sampled")
+    assert exact.now() - before < 1e6 and exact.is_recording
+    exact.synchronize()
+    assert seen() == (1, 500) and not exact.is_recording
+
+
+@native_only
+def test_it_starts_when_the_program_has_started_cuda_and_not_in_a_capture(
+    machine, monkeypatch, standin_library
+):
+    monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
+    gpu, capturing = Traced(machine), [True]
+    monkeypatch.setattr(exact_module, "is_capturing", lambda: capturing[0])
+    ft.configure(mode="exact")
+    with ft.timed_region("before"):
+        assert not gpu.count("initialised")
+    gpu.use(0)
+    call(gpu)
+    capturing[0] = False
+    with ThreadPoolExecutor(1) as other:  # which knows nothing of the capture
+        other.submit(lambda: (gpu.use(0), call(gpu))).result()
+    assert (gpu.is_recording, mode()) == (False, "sampled")
+    call(gpu, 2)
+    assert (seen(), mode()) == ((1, 2), "exact")
+
+
+@native_only
+def test_it_lasts_while_cuda_has_started_but_made_no_context(machine, monkeypatch, standin_library):
+    monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
+    gpu = Traced(machine)
+    machine.driver.cuInit(0)
+    ft.configure(mode="exact")
+    for _ in range(5):
+        ft.snapshot()
+    assert gpu.is_recording
+    gpu.use(0)
+    gpu.cpu(1)
+    call(gpu)
+    assert seen() == (1, 1)
+
+
+@native_only
+def test_it_gives_way_to_torchs_profiler_and_resumes(exact, calls_from):
+    call(exact, 1)
+    with ft.timed_region("around"), torch.profiler.profile():
+        assert not exact.is_recording
+        assert exact.driver.standin_other_client(calls_from == "listener") == 0
+        call(exact, 50)
+    call(exact, 3)
+    assert (seen(), seen("around")) == ((2, 2), None)
+
+
+@native_only
+def test_it_waits_for_a_profiler_that_is_warming_up(traced):
+    ft.configure(mode="exact")
+    ft.configure(mode="sampled")
+    with torch.profiler.profile(schedule=torch.profiler.schedule(wait=0, warmup=2, active=1)):
+        torch_hooks.profiler_is_on = False  # as without the hooks
+        torch_hooks._look_for_earlier_profiles()
+        ft.configure(mode="exact")
+        assert not traced.is_recording
+    assert traced.is_recording
+
+
+@native_only
+def test_a_disabled_profile_object_is_no_obstacle(exact):
+    with torch.autograd.profiler.profile(enabled=False):
+        torch_hooks._look_for_earlier_profiles()
+    assert not torch_hooks.profiler_is_on
+
+
+@native_only
+def test_an_interrupted_start_is_made_up_for(traced, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(cupti_library, "candidates", interrupt)
+        ft.configure(mode="exact")
+    call(traced)
+    assert seen() == (1, 1)
+
+
+@native_only
+def test_torchs_backward_goes_through_the_hook_unchanged(exact):
+    weight = torch.ones(3, requires_grad=True)
+    (weight * 2).sum().backward()
+    assert weight.grad.tolist() == [2, 2, 2]
+    assert torch.autograd._engine_run_backward.__name__ == "run_backward"
+
+
+@native_only
+@pytest.mark.parametrize(
+    ("trouble", "why"),
+    [
+        (lambda gpu, patch: gpu.driver.standin_other_client(True), "another profiler is using it"),
+        (lambda gpu, patch: gpu.driver.standin_refuse(), "may not profile"),
+        (lambda gpu, patch: patch(cupti_library, "candidates", list), "no CUPTI .* was found"),
+        (
+            lambda gpu, patch: patch(cupti_library, "candidates", lambda: [__file__]),
+            "cannot be used",
+        ),
+    ],
+)
+def test_it_falls_back_with_one_warning_that_says_why(traced, monkeypatch, trouble, why):
+    trouble(traced, monkeypatch.setattr)
+    kinds = traced.driver.standin_kinds()
+    with pytest.warns(RuntimeWarning, match=f"using mode 'sampled' .*{why}") as caught:
+        ft.configure(mode="exact")
+        for _ in range(20):
+            call(traced, 5)
+    assert (len(caught), seen(), mode()) == (1, None, "sampled")
+    assert ft.snapshot().region("x").verdict == "device-bound"
+    assert traced.driver.standin_kinds() == kinds
+
+
+@pytest.mark.parametrize("recorder", ["python"])
+def test_the_twin_says_that_it_cannot(gpu):
+    with pytest.warns(RuntimeWarning, match="using mode 'events' .* needs the native recorder"):
+        ft.configure(mode="exact")
+    call(gpu)
+    assert mode() == "events"
+
+
+@native_only
+def test_without_a_driver_there_is_one_warning(python, tmp_path):
+    if driver.api_version():
+        pytest.skip("needs a machine without an NVIDIA driver")
+    result = python("with ft.timed_region('x'): pass", FHELIUM_TRACE_MODE="exact")
+    assert result.stderr.count("because there is no NVIDIA driver") == 1
+    assert "mode sampled" in result.stderr
+    (tmp_path / "plain.py").write_text("def f(): pass\nf()\n")
+    command = [sys.executable, "-m", "fhelium_trace", "run", "--mode=exact", tmp_path / "plain.py"]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert said.count("because there is no NVIDIA driver") == 1
+
+
+@native_only
+@pytest.mark.parametrize("calls_from", ["listener"])
+def test_a_client_that_asks_is_refused_only_while_the_mode_is_on(exact):
+    assert exact.driver.standin_other_client(True) != 0
+    call(exact)
+    ft.configure(mode="sampled")
+    assert seen() == (1, 1) and exact.driver.standin_other_client(True) == 0
+
+
+@native_only
+def test_a_client_that_takes_over_unasked_is_left_alone_and_no_call_seems_empty(exact):
+    call(exact)
+    assert seen() == (1, 1)
+    exact.driver.standin_other_client(False)
+    with pytest.warns(RuntimeWarning, match="another profiler has taken CUPTI over"):
+        for _ in range(3):
+            call(exact)
+            ft.snapshot()
+            exact.jump(20_000)
+    ft.configure(mode="sampled")
+    assert seen() == (1, 1) and exact.is_recording
+
+
+def test_the_library_is_found_in_packages_but_none_newer_than_the_driver(monkeypatch):
+    monkeypatch.setattr(cupti_library, "_loaded", list)
+    for version, expected in (("13.0", {"12", "13"}), ("12.4", {"12"}), ("11.8", set())):
+        monkeypatch.setattr(driver, "api_version", lambda version=version: version)
+        assert {path[-2:] for path in cupti_library.candidates() if "/nvidia/" in path} == expected
+
+
+@pytest.mark.parametrize("suffix", ["-cu12", ""], ids=["CUDA 12", "CUDA 13"])
+def test_the_record_layouts_are_those_of_the_real_headers(suffix, tmp_path):
+    headers = {"cupti": "cupti_activity.h", "runtime": "cuda.h"}
+    folders = [
+        file.locate().parent
+        for package, header in headers.items()
+        for file in importlib.metadata.files(f"nvidia-cuda-{package}{suffix}")
+        if file.name == header
+    ]
+    text = "".join(file.read_text("latin-1") for file in folders[0].glob("cupti_activity*.h"))
+    oldest = {"Kernel": 9, "Memcpy": 5, "MemcpyPtoP": 4, "Memset": 4, "Overhead": 1}
+    records = [
+        f"{kind.upper()}(CUpti_Activity{kind}{number});\n"
+        for kind, number in re.findall(rf"}} *CUpti_Activity({'|'.join(oldest)})(\d*);", text)
+        if int(number or 1) >= oldest[kind]
+    ]
+    assert len(records) >= 8
+    (tmp_path / "records.h").write_text("".join(records))
+    (tmp_path / "builtin_types.h").touch()  # it is the compiler's, and no record needs it
+    source = SUPPORT / "readers" / "cupti_layouts.c"
+    version = f"-DMAJOR={12 if suffix else 13}"
+    includes = [f"-I{folder}" for folder in (tmp_path, NATIVE, *folders)]
+    subprocess.run(["cc", "-fsyntax-only", version, *includes, source], check=True)

@@ -1,0 +1,72 @@
+"""What a release has saved opens, whole, in every later one.
+
+The runs in `data/` are from commit 2a0bd62 (format 1) on an H200, and must never be replaced. The
+JSON beside each has the figures that the same release read from it. `data/solver.py` made the last
+three; rank 1 used the fallback recorder.
+"""
+
+import json
+import os
+import shutil
+
+import pytest
+from paths import DATA
+
+import fhelium_trace as ft
+from fhelium_trace.reports.formats import FORMATS
+
+RUNS = ["gemm_offload.ftrace", "gemm_offload_exact.ftrace", "killed", "workers.ftrace", "ranks"]
+AFTER_THE_RUNS = 4e9  # seconds from 1970
+
+
+@pytest.fixture(params=RUNS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def snapshot(name, tmp_path):
+    """From a copy, because files' times group ranks into runs, and Git does not keep them."""
+    copy = shutil.copytree(DATA, tmp_path / "data")
+    for file in copy.rglob("*"):
+        os.utime(file, (AFTER_THE_RUNS, AFTER_THE_RUNS))
+    return ft.load(copy / name, all_runs=name == "killed")  # its worker is from before a reset()
+
+
+def narrowed(found, saved):
+    """`found` without the keys that later releases have added."""
+    if isinstance(found, dict) and isinstance(saved, dict) and saved:
+        return {key: narrowed(found[key], saved[key]) for key in saved}
+    if isinstance(found, list) and isinstance(saved, list) and len(found) == len(saved):
+        return list(map(narrowed, found, saved))
+    return found
+
+
+def keyed(run):
+    return {
+        **run,
+        "processes": {each["id"]: each for each in run["processes"]},
+        "regions": {(*each["path"], each["key"]): each for each in run["regions"]},
+    }
+
+
+def assert_has_its_figures(snapshot, name):
+    saved = keyed(json.loads((DATA / name).with_suffix(".json").read_text(encoding="utf-8")))
+    found = keyed(snapshot.to_dict())
+    assert found["processes"].keys() == saved["processes"].keys()
+    assert found["regions"].keys() == saved["regions"].keys()
+    assert narrowed(found, saved) == saved
+
+
+def test_it_opens_whole(snapshot, name):
+    assert_has_its_figures(snapshot, name)
+
+
+def test_saving_it_again_loses_nothing(snapshot, name, tmp_path):
+    snapshot.save(tmp_path / "again.ftrace")
+    assert_has_its_figures(ft.load(tmp_path / "again.ftrace"), name)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_format_shows_it(snapshot, format):
+    assert "step" in snapshot.render(format)
