@@ -155,7 +155,7 @@ def traced(gpu, standin_library, monkeypatch):
     return Traced(gpu)
 
 
-@pytest.fixture(params=["listener", "records"])
+@pytest.fixture(params=["callbacks", "records"])
 def calls_from(request):
     """Where mode `exact` gets the host's calls. Parametrize it to choose one."""
     return request.param

@@ -76,9 +76,9 @@ def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
     if region.activity is None:
         return None
     later, first = np.split(region.activity.tables, 2)
-    rows = later[: Bound.MUTE]
+    rows = later[: Bound.UNCLASSIFIED]
     if rows[:, 0].sum() < 1 and first[:, 0].sum() >= region.count(Series.HOST):
-        rows = first[: Bound.MUTE]
+        rows = first[: Bound.UNCLASSIFIED]
     seen = summed(rows)
     has_gpu = region.count(Series.DEVICE) or seen.busy or seen.blocked
     if seen.calls < 1 or not has_gpu or Series.HOST not in region.histograms:

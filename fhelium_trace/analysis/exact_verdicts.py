@@ -34,10 +34,10 @@ def _kernels(calls: Seen) -> str:
 
 
 def _asynchronous(calls: Seen) -> Judgement:
-    is_aside = calls.other_stream >= thresholds.EXPLAINED_SHARE * calls.busy
+    is_elsewhere = calls.other_stream >= thresholds.EXPLAINED_SHARE * calls.busy
     advice = (
         "Its work is on another stream: pass that as stream= to get its device span."
-        if is_aside
+        if is_elsewhere
         else "Read its device span, not its host time."
     )
     return Judgement(
@@ -189,7 +189,9 @@ def judge_exactly(
     """None if what was seen does not speak for the region."""
     if activity is None or (rows := judged_rows(region)) is None:
         return None
-    classes = {bound: summed(rows[[bound]]) for bound in range(Bound.MUTE) if rows[bound, 0] > 0}
+    classes = {
+        bound: summed(rows[[bound]]) for bound in range(Bound.UNCLASSIFIED) if rows[bound, 0] > 0
+    }
     bound = max(classes, key=lambda each: classes[each].weight)
     calls = classes[bound]
     if calls.weight < context.gap_ns * calls.calls:

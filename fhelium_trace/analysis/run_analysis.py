@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
-from ..data.layout import Calls, Resolved, Series, Table
+from ..data.layout import Calls, Readback, Series, Table
 from ..data.model import RegionData, RegionId, RunData, merge_regions
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
@@ -53,7 +53,7 @@ def _rate(
 
     `seen` is the work of the calls that mode exact saw, and their kernel time.
     """
-    work, delivered_ns, device_ns = region.tables[Table.RESOLVED, device_column:][:3].tolist()
+    work, delivered_ns, device_ns = region.tables[Table.READBACK, device_column:][:3].tolist()
     if delivered_ns <= 0:
         work, delivered_ns = region.tables[Table.CALLS, host_column:][:2].tolist()
     if delivered_ns <= 0:
@@ -151,8 +151,8 @@ class Analysis:
             host_corrected=summarise(region.histograms.get(Series.CORRECTED)),
             untimed=Counts(region.untimed()),
             busy_share=pooled(by_class(region)).busy_share if exact_share is None else exact_share,
-            tflops=_rate(region, Calls.FLOPS, Resolved.FLOPS, flops, 1e12),
-            gbps=_rate(region, Calls.BYTES, Resolved.BYTES, moved, 1e9),
+            tflops=_rate(region, Calls.FLOPS, Readback.FLOPS, flops, 1e12),
+            gbps=_rate(region, Calls.BYTES, Readback.BYTES, moved, 1e9),
             ranks=spread(region, path[-1], context.gap_ns),
             activity=activity,
             verdict=judgement.verdict,

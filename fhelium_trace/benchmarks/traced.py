@@ -21,7 +21,7 @@ def traced_work() -> Iterator[None]:
 
 def work_so_far() -> Totals:
     """Synchronise first."""
-    return session.current.exact.fold(EXIT_WAIT_S)
+    return session.current.exact.poll(EXIT_WAIT_S)
 
 
 def work_since(before: Totals) -> tuple[float, float]:

@@ -19,7 +19,7 @@ from .layout import (
     Calls,
     Class,
     Column,
-    Resolved,
+    Readback,
     Table,
 )
 from .model import Label, RegionId, RunData, blank_tables
@@ -34,7 +34,7 @@ _DEEPEST_RECORD = 16
 
 _IS_AMOUNT = blank_tables().astype(bool)
 _IS_AMOUNT[Table.CALLS, [Calls.FLOPS, Calls.BYTES]] = True
-_IS_AMOUNT[Table.RESOLVED, [Resolved.FLOPS, Resolved.BYTES]] = True
+_IS_AMOUNT[Table.READBACK, [Readback.FLOPS, Readback.BYTES]] = True
 _IS_AMOUNT[Table.EVIDENCE :, Column.VARIANCE] = True
 _LEAST_SUMS = np.where(_IS_AMOUNT, 0, _LEAST_SUM)
 _GREATEST_SUMS = np.where(_IS_AMOUNT, _GREATEST_AMOUNT, _GREATEST_SUM)

@@ -38,8 +38,8 @@ def _host() -> str:
     return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
 
 
-def new_store_name(family: str) -> str:
-    return f"{_host()}-{os.getpid()}-{os.urandom(4).hex()}-{family}{STORE_SUFFIX}"
+def new_store_name(tree_id: str) -> str:
+    return f"{_host()}-{os.getpid()}-{os.urandom(4).hex()}-{tree_id}{STORE_SUFFIX}"
 
 
 def is_temporary(live_directory: str) -> bool:

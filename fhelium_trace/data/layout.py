@@ -129,7 +129,7 @@ class Table:
     """A region's tables."""
 
     CALLS = 0
-    RESOLVED = 1
+    READBACK = 1
     EPOCH_CALLS = 2  # column k counts calls 2**k to 2**(k+1) - 1,
     EPOCH_LOGS = 3  # and sums log2(host_ns + 1) over them
     EVIDENCE = 4  # plus a Class
@@ -152,7 +152,7 @@ class Calls:
     APART = 19  # calls that were not on their parent's stream
 
 
-class Resolved:
+class Readback:
     """The columns of Table.RESOLVED."""
 
     DEVICE_ERROR = 0
@@ -171,7 +171,7 @@ class Bound:
     """A region's activity tables: how a call behaved. Its first call has COUNT more."""
 
     ASYNC, BACKLOG, TRANSFER, LAUNCH, HOST, DEVICE = range(6)
-    MUTE = 6  # it was suspended, or inside a call of its own region
+    UNCLASSIFIED = 6  # it was suspended, or inside a call of its own region
     COUNT = 7
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .activity import ActivityData, activity_since, merge_activity
 from .histogram import Histogram, merge_histograms
 from .journal import Journal, journal_since, merge_journals, no_calls
-from .layout import WORDS, Calls, Class, Column, Resolved, Series, Table
+from .layout import WORDS, Calls, Class, Column, Readback, Series, Table
 from .timeline import Timeline, merge_timelines
 
 Histograms = Mapping[int, Histogram]
@@ -103,7 +103,7 @@ class RegionData:
     def untimed(self) -> dict[str, int]:
         """Why calls have no device time. Those that nothing accounts for yet are pending."""
         reasons = {reason: self.tally(column) for reason, column in _COUNTED_REASONS.items()}
-        reasons["device_error"] += round(self.tables.item(Table.RESOLVED, Resolved.DEVICE_ERROR))
+        reasons["device_error"] += round(self.tables.item(Table.READBACK, Readback.DEVICE_ERROR))
         settled = self.count(Series.DEVICE) + sum(reasons.values())
         reasons["pending"] = self.count(Series.HOST) - settled
         return {reason: count for reason, count in reasons.items() if count}

@@ -57,7 +57,7 @@ class Region:
     def _record(self, host_ns: int, device_ns: int, /) -> None: ...
     def _recipe(self) -> tuple[Site, str | None, float, float]: ...
 
-class Shortcut:
+class RegionCache:
     """Calls `function`, unless `bare` or `latest` has a model for the call. The twin has none."""
 
     def __init__(
@@ -83,10 +83,10 @@ class exact:
     @staticmethod
     def is_running() -> bool: ...
     @staticmethod
-    def fold() -> tuple[int, tuple[float, float, float]]:
+    def poll() -> tuple[int, tuple[float, float, float]]:
         """File what has finished. Returns the time before which all has, and exact.Totals."""
     @staticmethod
-    def lending(function: Callable[..., Any], /) -> Callable[..., Any]:
+    def in_backward(function: Callable[..., Any], /) -> Callable[..., Any]:
         """A stand-in, during whose calls the work of autograd's threads is the caller's."""
 
 def connect(session: Session, /) -> None: ...
@@ -106,8 +106,8 @@ def now_ns() -> int: ...
 def may_use_cuda() -> bool:
     """False in a child forked from a process that was timing a GPU."""
 
-def is_aside() -> bool: ...
-def step_aside(aside: bool, /) -> None:
+def in_own_work() -> bool: ...
+def set_own_work(aside: bool, /) -> None:
     """Meanwhile, each call of this thread asks the session for its node."""
 
 def use(store: Store | None, /) -> None:
@@ -116,10 +116,10 @@ def use(store: Store | None, /) -> None:
 def forget_devices() -> None:
     """Tell the session of each device again, when a region next meets it."""
 
-def express(wrapper: Callable[..., Any], /) -> None:
+def use_fastpath(wrapper: Callable[..., Any], /) -> None:
     """Let a plain function's wrapper run without its frame, where that changes nothing else."""
 
-def resolve() -> tuple[int, int]:
+def read_back() -> tuple[int, int]:
     """File the calls whose events have fired. Returns how many were ever queued, and filed."""
 
 def stop() -> None:
@@ -129,5 +129,5 @@ def simulate(clock_address: int, /) -> None:
     """For tests: forget the driver, start the random choices over, and take the time from the C
     function at this address (0: the real clock)."""
 
-def turn() -> int:
+def poll() -> int:
     """For tests: do one turn of the background thread, and return the ns to the next."""

@@ -133,14 +133,14 @@ class Exact:
         mode = "sampled" if backend.core.NAME == "native" else "events"
         warn_once(f"exact: {reason}", f"using mode {mode!r} and not 'exact', because {reason}.")
 
-    def fold(self, limit_s: float = 0.0) -> Totals:
+    def poll(self, limit_s: float = 0.0) -> Totals:
         """File what has finished, and wait this long for the rest of what has been launched."""
         if self._library is None:
             return Totals()
         since_ns, deadline = backend.core.now_ns(), time.monotonic() + limit_s
         while True:
-            folded_ns, totals = backend.core.exact.fold()
-            if folded_ns >= since_ns or time.monotonic() >= deadline:
+            attributed_ns, totals = backend.core.exact.poll()
+            if attributed_ns >= since_ns or time.monotonic() >= deadline:
                 return Totals(*totals)
             time.sleep(_POLL_S)
 

@@ -38,9 +38,9 @@ class Start:
 
 class Recording:
     def __init__(
-        self, start: Start, targets: dict[str, bool], family: str, exact: Exact, *, is_worker: bool
+        self, start: Start, targets: dict[str, bool], tree_id: str, exact: Exact, *, is_worker: bool
     ) -> None:
-        self._targets, self._family, self._is_worker = targets, family, is_worker
+        self._targets, self._tree_id, self._is_worker = targets, tree_id, is_worker
         self.store = backend.core.Store(layout.HEADER, start.clock_ns, start.epoch_ns)
         self.tree = Tree(self.store)
         self.file: str | None = None
@@ -87,7 +87,7 @@ class Recording:
         self.file = None
         if folder is not None:
             output = os.path.dirname(folder)
-            file = os.path.join(folder, directory.new_store_name(self._family))
+            file = os.path.join(folder, directory.new_store_name(self._tree_id))
             try:
                 directory.make(output)
                 os.makedirs(folder, exist_ok=True)

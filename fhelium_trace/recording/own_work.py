@@ -19,16 +19,16 @@ def own_work(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
         core = backend.core
-        was_aside = core.is_aside()
+        was_own = core.in_own_work()
         try:
-            core.step_aside(True)
+            core.set_own_work(True)
             return function(*args, **kwargs)
         finally:
-            core.step_aside(was_aside)
+            core.set_own_work(was_own)
 
     return run
 
 
 def is_ours(spec: Spec) -> bool:
     """Whether this thread's call of that region comes from our own work."""
-    return backend.core.is_aside() and (spec.name, spec.module) in patched
+    return backend.core.in_own_work() and (spec.name, spec.module) in patched

@@ -23,8 +23,8 @@ class Root(NamedTuple):
     settings: Settings
     rank: int | None
     supervised: bool  # it is `fhelium-trace run`, or under it
-    family: str  # in the names of its workers' stores
-    keeper: int  # the id of the process that will save and remove the folder
+    tree_id: str  # in the names of its workers' stores
+    owner_pid: int  # the id of the process that will save and remove the folder
 
     def hosts_this_program(self) -> bool:
         """Under `run`, programs record as guests in one folder. Only other ranks have their own."""
@@ -37,7 +37,7 @@ class Root(NamedTuple):
 
 def announced_root() -> Root | None:
     with contextlib.suppress(KeyError, TypeError, ValueError):
-        folder, values, rank, supervised, family, keeper = json.loads(os.environ[VARIABLE])
+        folder, values, rank, supervised, tree_id, owner_pid = json.loads(os.environ[VARIABLE])
         settings = changed(Settings(), dict(zip(Settings._fields, values, strict=True)))
-        return Root(os.fspath(folder), settings, rank, supervised, str(family), int(keeper))
+        return Root(os.fspath(folder), settings, rank, supervised, str(tree_id), int(owner_pid))
     return None

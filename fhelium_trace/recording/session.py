@@ -42,8 +42,8 @@ class Session:
         self.is_guest = self.is_root and above is not None and above.hosts_this_program()
         inherits = self.supervised or not self.is_root
         self.settings = above.settings if above and inherits else settings.from_environment()
-        self._family = above.family if above and not self.is_root else os.urandom(4).hex()
-        self._keeper = above.keeper if above and not self._keeps_folder else os.getpid()
+        self._tree_id = above.tree_id if above and not self.is_root else os.urandom(4).hex()
+        self._owner_pid = above.owner_pid if above and not self._keeps_folder else os.getpid()
         self.run = directory.new_run_name()
         self.targets: dict[str, bool] = {}  # those given to instrument(), and whether they matched
         self.is_supervisor = self._closed = False
@@ -99,7 +99,7 @@ class Session:
             self.folders.add(self.folder)
             rank, supervised = launchers.rank(), self.supervised
             process_tree.Root(
-                self.folder, self.settings, rank, supervised, self._family, self._keeper
+                self.folder, self.settings, rank, supervised, self._tree_id, self._owner_pid
             ).announce()
 
     def _place_store(self) -> None:
@@ -109,7 +109,7 @@ class Session:
                 has_reader = self.supervised or bool(self.settings.directory())
             else:
                 has_reader = not directory.is_temporary(self.folder) or directory.is_alive(
-                    self._keeper
+                    self._owner_pid
                 )
             self._recording.move_to(self.folder if has_reader and not self._closed else None)
         if self._keeps_folder and self.supervised and self._above and not self.is_supervisor:
@@ -118,7 +118,7 @@ class Session:
     def supervise(self, changes: Mapping[str, Any]) -> None:
         """Become `fhelium-trace run`: the root of all processes below."""
         self.is_root = self.supervised = self.is_supervisor = True
-        self.is_guest, self._keeper = False, os.getpid()
+        self.is_guest, self._owner_pid = False, os.getpid()
         self.configure(changes)
         if output := self.settings.directory():
             try:
@@ -211,7 +211,7 @@ class Session:
 
     def child_stores(self) -> list[str]:
         own = self._recording.file if self._recording else None
-        ending = (f"-{self._family}" if self.is_guest else "") + directory.STORE_SUFFIX
+        ending = (f"-{self._tree_id}" if self.is_guest else "") + directory.STORE_SUFFIX
         stores = (store for each in self.folders for store in directory.stores_in(each, ending))
         return [store for store in stores if store != own]
 
@@ -222,23 +222,23 @@ class Session:
     def wait(self, limit_s: float | None) -> None:
         """Let the GPU finish the calls that have exited so far."""
         deadline = time.monotonic() + (float("inf") if limit_s is None else limit_s)
-        queued, filed = backend.core.resolve()
+        queued, stored = backend.core.read_back()
         pause_s = _FIRST_POLL_S
-        while filed < queued and time.monotonic() < deadline:
+        while stored < queued and time.monotonic() < deadline:
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, _POLL_S)
-            filed = backend.core.resolve()[1]
-        self.exact.fold(min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S))
+            stored = backend.core.read_back()[1]
+        self.exact.poll(min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S))
 
     def _new_recording(self) -> Recording:
         return Recording(
-            self._start, self.targets, self._family, self.exact, is_worker=not self.is_root
+            self._start, self.targets, self._tree_id, self.exact, is_worker=not self.is_root
         )
 
     def read(self) -> "RunData":
         """This process's figures, without waiting for the GPU."""
-        self.exact.fold()
-        backend.core.resolve()
+        self.exact.poll()
+        backend.core.read_back()
         recording = self._recording or self._new_recording()
         return recording.read(self.settings, self.ended_ns)
 

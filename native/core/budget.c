@@ -10,23 +10,23 @@
 
 Budget budget;
 
-static Pace all;
+static CallRate all;
 static double regions_ns; /* the regions' time in use, fading like all.ns */
 static double costs_ns[2];
 static uint64_t randomness = SEED;
 
 /* Returns the factor by which the past has faded. */
-static double count(Pace *pace, int64_t now, double *gap_ns) {
+static double count(CallRate *rate, int64_t now, double *gap_ns) {
     *gap_ns =
-        pace->calls && now > pace->latest_ns ? least(now - pace->latest_ns, budget.memory_ns) : 0;
+        rate->calls && now > rate->latest_ns ? least(now - rate->latest_ns, budget.memory_ns) : 0;
     double kept = 1 - *gap_ns / budget.memory_ns;
-    pace->calls = pace->calls * kept + 1;
-    pace->ns = pace->ns * kept + *gap_ns;
-    pace->latest_ns = now;
+    rate->calls = rate->calls * kept + 1;
+    rate->ns = rate->ns * kept + *gap_ns;
+    rate->latest_ns = now;
     return kept;
 }
 
-double budget_chance(Pace *region, int64_t now) {
+double budget_chance(CallRate *region, int64_t now) {
     double gap_ns, own_gap_ns;
     count(region, now, &own_gap_ns);
     regions_ns = regions_ns * count(&all, now, &gap_ns) + own_gap_ns;
@@ -49,7 +49,7 @@ void budget_note_cost(bool timed, int64_t ns) {
 }
 
 void budget_reset(void) {
-    all = (Pace){0};
+    all = (CallRate){0};
     randomness = SEED;
     regions_ns = costs_ns[0] = costs_ns[1] = 0;
 }

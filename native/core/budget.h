@@ -14,10 +14,10 @@ extern Budget budget;
 typedef struct {
     double calls, ns;
     int64_t latest_ns;
-} Pace;
+} CallRate;
 
 /* Count a region's call, and give the chance with which it may be timed. It may be above 1. */
-double budget_chance(Pace *region, int64_t now);
+double budget_chance(CallRate *region, int64_t now);
 
 /* The host time that the recorder took for one call. */
 void budget_note_cost(bool timed, int64_t ns);

@@ -11,7 +11,7 @@
 /* One call in this many also times the recorder itself. A prime, so that it fits no loop. */
 #define COST_PERIOD 31
 
-static Spares spares;
+static Freelist freelist;
 
 static bool is_live(const Call *call) {
     return call->node->store == recorder.store;
@@ -36,7 +36,7 @@ static bool is_inside_itself(const Node *node, const Call *parent) {
 }
 
 static double *process_table(StoreObject *store) {
-    return figures_table(&store->process, 0);
+    return stats_table(&store->process, 0);
 }
 
 static void run(Call *call, int64_t now) {
@@ -76,7 +76,7 @@ RARE static void synchronize(const Span *span) {
 }
 
 static Call *new_call(Node *node, Call *parent, bool nested, const PyThreadState *thread) {
-    Call *call = spares_new(&spares, &CallType);
+    Call *call = freelist_new(&freelist, &CallType);
     if (!call)
         return NULL;
     memset(&call->region, 0, offsetof(Call, context) - offsetof(Call, region));
@@ -85,7 +85,7 @@ static Call *new_call(Node *node, Call *parent, bool nested, const PyThreadState
     call->nested = nested;
     call->recursive = nested && is_inside_itself(node, parent);
     call->thread = thread->id;
-    call->stands_for = 1;
+    call->weight = 1;
     return call;
 }
 
@@ -124,7 +124,7 @@ HOT int call_enter(Region *region, int device) {
     }
     Span *span = &call->span;
     bool chosen;
-    if (aim_at_entry(call, site, device, &chosen) < 0) {
+    if (select_stream_at_entry(call, site, device, &chosen) < 0) {
         Py_DECREF(call);
         return -1;
     }
@@ -147,19 +147,19 @@ HOT int call_enter(Region *region, int device) {
     call->skipped_before = region->skipped;
     region->open = call;
     region->skipped = 0;
-    figures_table(&call->node->figures, TABLE_CALLS)[CALLS_OPEN] += 1;
+    stats_table(&call->node->stats, TABLE_CALLS)[CALLS_OPEN] += 1;
     if (likely(span->device)) {
         if (call->nested && (call->parent->span.device != span->device ||
                              call->parent->span.stream != span->stream))
-            figures_table(&call->node->figures, TABLE_CALLS)[CALLS_APART] += 1;
+            stats_table(&call->node->stats, TABLE_CALLS)[CALLS_APART] += 1;
         span_begin(span, span->stream, chosen && !call->warmup);
     }
     if (unlikely(exact_on))
         exact_open(call, device == DEVICE_HOST);
     call->entered_ns = now_ns();
     run(call, call->entered_ns);
-    if (likely(span->slot))
-        span_announce(span, aim_close_watch(call));
+    if (likely(span->pair))
+        span_announce(span, dense_sampling_until(call));
     if (unlikely(began && !call->first && !site->sync))
         call->cost_ns = call->entered_ns - began + 1;
     return 0;
@@ -208,7 +208,7 @@ static void close_call(Call *call) {
 static void mark_sharers(Call *call) {
     if (unlikely(call->span.tentative || call->span.stream == STREAM_PER_THREAD))
         return;
-    for (Span *span = call->span.lane->open; span; span = span->older) {
+    for (Span *span = call->span.queue->open; span; span = span->older) {
         Call *other = (Call *)((char *)span - offsetof(Call, span));
         bool same_thread = other->thread == call->thread;
         if ((same_thread && other->context == call->context) || span->tentative)
@@ -225,11 +225,11 @@ RARE static void wait_at_exit(Call *call, const Site *site) {
     Span span = call->span;
     if (!span.device) {
         Py_CLEAR(call->stream_owner);
-        if (aim(call, &span, site, site->device) < 0)
+        if (select_stream(call, &span, site, site->device) < 0)
             raise_later();
     }
     if (span.device) {
-        figures_table(&call->node->figures, TABLE_CALLS)[CALLS_SYNCED] += 1;
+        stats_table(&call->node->stats, TABLE_CALLS)[CALLS_SYNCED] += 1;
         synchronize(&span);
     }
 }
@@ -255,25 +255,25 @@ HOT void call_exit(Region *region, bool failed) {
         now = now_ns();
     }
     halt(call, now);
-    double *calls = figures_table(&call->node->figures, TABLE_CALLS);
+    double *calls = stats_table(&call->node->stats, TABLE_CALLS);
     calls[CALLS_OPEN] -= 1;
     calls[CALLS_ERRORS] += call->failed = failed;
     int untimed = call->span.untimed;
-    file_host_side(call, region, untimed, now);
-    if (likely(call->span.lane)) {
+    host_stats_add(call, region, untimed, now);
+    if (likely(call->span.queue)) {
         mark_sharers(call);
         if (likely(untimed == TIMED))
-            describe_exit(&call->span.slot->exit, call, region, now);
+            describe_ended_call(&call->span.pair->ended, call, region, now);
         span_release(&call->span, untimed == TIMED);
     }
     if (unlikely(exact_on))
-        exact_close(call, region, is_mute(call, now));
+        exact_close(call, region, is_unclassified(call, now));
     int64_t cost_ns = call->cost_ns;
     close_call(call);
     if (unlikely(cost_ns && recorder.store)) {
         cost_ns += now_ns() - now;
-        figures_add(&recorder.store->process,
-                    untimed == TIMED ? SERIES_DEVICE_COST : SERIES_HOST_COST, cost_ns);
+        stats_add(&recorder.store->process,
+                  untimed == TIMED ? SERIES_DEVICE_COST : SERIES_HOST_COST, cost_ns);
         budget_note_cost(untimed == TIMED, cost_ns);
     }
 }
@@ -294,7 +294,7 @@ static void discard(Call *call) {
 void call_cancel(Region *region) {
     Call *call = call_to_close(region);
     if (call) {
-        figures_table(&call->node->figures, TABLE_CALLS)[CALLS_OPEN] -= 1;
+        stats_table(&call->node->stats, TABLE_CALLS)[CALLS_OPEN] -= 1;
         call->node->entries--;
         discard(call);
     }
@@ -378,11 +378,11 @@ int call_record(Region *region, int64_t host_ns, int64_t device_ns) {
     if (call->nested &&
         (call->parent->children_ns += Py_MIN(host_ns, INT64_MAX / 4)) > INT64_MAX / 2)
         call->parent->children_ns = INT64_MAX / 2;
-    file_host_side(call, region, device_ns < 0 ? CALLS_NO_DEVICE : TIMED, now);
+    host_stats_add(call, region, device_ns < 0 ? CALLS_NO_DEVICE : TIMED, now);
     if (device_ns >= 0 && !call->warmup) {
-        Exit exit = {0};
-        describe_exit(&exit, call, region, now);
-        evidence_file(&exit, device_ns, -1, (Tally){0});
+        EndedCall ended = {0};
+        describe_ended_call(&ended, call, region, now);
+        device_stats_add(&ended, device_ns, -1, (BusyTotals){0});
     }
     Py_DECREF(call);
     return 0;
@@ -394,7 +394,7 @@ static void call_dealloc(Call *call) {
         Call *parent = call->parent;
         Py_XDECREF(call->stream_owner);
         Py_DECREF(call->node);
-        spares_free(&spares, call);
+        freelist_free(&freelist, call);
         if (parent && Py_REFCNT(parent) > 1) {
             Py_DECREF(parent);
             return;

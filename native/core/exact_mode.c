@@ -7,14 +7,14 @@
 
 bool exact_on;
 static uint64_t calls = OUTSIDE; /* the latest number that was given out */
-static uint64_t first_call;      /* those before it are from before the latest STEP_BEGIN */
-static uint64_t beginnings, in_backward;
+static uint64_t first_call;      /* those before it are from before the latest LOG_RESTART */
+static uint64_t beginnings, backward_calls;
 static uint64_t default_streams[MAX_DEVICES];
 
 static uint64_t place_of(const Call *call) {
     if (!call || call->node->store != recorder.store || call->thread != PyThreadState_Get()->id)
         return OUTSIDE;
-    return call->scope >= first_call ? call->scope : IN_UNSEEN_CALL;
+    return call->log_number >= first_call ? call->log_number : IN_UNSEEN_CALL;
 }
 
 /* A thread that has not moved yet is outside all regions, unless it may be in an open call. */
@@ -26,13 +26,13 @@ static void begin(void) {
         elsewhere -= call->running;
     first_call = calls + 1;
     beginnings++;
-    trail_add((Step){.kind = STEP_BEGIN,
-                     .call = elsewhere > 0 ? IN_UNSEEN_CALL : OUTSIDE,
-                     .other = in_backward,
-                     .figures = store ? &store->process : NULL,
-                     .generation = store ? store->generation : 0,
-                     .awaits_store = exact_on && !store});
-    trail_add((Step){.kind = STEP_MOVE, .call = place_of(current)});
+    region_log_add((LogEntry){.kind = LOG_RESTART,
+                              .call = elsewhere > 0 ? IN_UNSEEN_CALL : OUTSIDE,
+                              .other = backward_calls,
+                              .stats = store ? &store->process : NULL,
+                              .generation = store ? store->generation : 0,
+                              .awaits_store = exact_on && !store});
+    region_log_add((LogEntry){.kind = LOG_MOVE, .call = place_of(current)});
 }
 
 void exact_follow_store(void) {
@@ -57,52 +57,54 @@ static uint64_t stream_of(const Span *span) {
 }
 
 static uint64_t place_around(const Call *call) {
-    return call->nested && call->parent->scope >= first_call ? call->parent->scope : IN_UNSEEN_CALL;
+    return call->nested && call->parent->log_number >= first_call ? call->parent->log_number
+                                                                  : IN_UNSEEN_CALL;
 }
 
 /* A host-only call is not looked into: its work is that of the call around it. */
 APART void exact_open(Call *call, bool host_only) {
-    if (trail_may_resume())
+    if (region_log_may_resume())
         begin();
-    call->has_scope = !host_only;
-    call->scope = host_only ? place_around(call) : ++calls;
+    call->has_log_number = !host_only;
+    call->log_number = host_only ? place_around(call) : ++calls;
     if (!host_only)
-        trail_add((Step){.kind = STEP_OPEN,
-                         .call = call->scope,
-                         .other = place_around(call),
-                         .figures = &call->node->figures,
-                         .generation = call->node->store->generation,
-                         .stream = stream_of(&call->span),
-                         .owner = call->node->figures.owner});
+        region_log_add((LogEntry){.kind = LOG_OPEN,
+                                  .call = call->log_number,
+                                  .other = place_around(call),
+                                  .stats = &call->node->stats,
+                                  .generation = call->node->store->generation,
+                                  .stream = stream_of(&call->span),
+                                  .owner = call->node->stats.owner});
     exact_move(skip_abandoned(call->parent), call);
 }
 
 void exact_resume(Call *call) {
-    if (call->has_scope)
-        trail_add((Step){.kind = STEP_ADOPT, .call = call->scope, .other = place_around(call)});
+    if (call->has_log_number)
+        region_log_add(
+            (LogEntry){.kind = LOG_RESUME, .call = call->log_number, .other = place_around(call)});
     else
-        call->scope = place_around(call);
+        call->log_number = place_around(call);
 }
 
 /* Even a move that changes nothing shows whether the thread has switched tasks. */
 void exact_move(const Call *from, const Call *to) {
-    trail_add((Step){.kind = STEP_MOVE, .call = place_of(to), .other = place_of(from)});
+    region_log_add((LogEntry){.kind = LOG_MOVE, .call = place_of(to), .other = place_of(from)});
 }
 
-APART void exact_close(const Call *call, const Region *region, bool mute) {
+APART void exact_close(const Call *call, const Region *region, bool unclassified) {
     if (current_call(PyThreadState_Get()) == call)
         exact_move(call, skip_abandoned(call->parent));
-    if (!call->has_scope)
+    if (!call->has_log_number)
         return;
     bool counts = region && !call->warmup && call->span.untimed != CALLS_CAPTURE &&
                   !(call->span.untimed == CALLS_SAMPLED_OUT && span_is_capturing(&call->span));
-    trail_add((Step){.kind = STEP_CLOSE,
-                     .call = call->scope,
-                     .host_ns = counts ? call->host_ns : -1,
-                     .flops = counts && !call->failed ? region->flops : -1,
-                     .bytes = counts && !call->failed ? region->bytes : -1,
-                     .first = call->first,
-                     .mute = mute});
+    region_log_add((LogEntry){.kind = LOG_CLOSE,
+                              .call = call->log_number,
+                              .host_ns = counts ? call->host_ns : -1,
+                              .flops = counts && !call->failed ? region->flops : -1,
+                              .bytes = counts && !call->failed ? region->bytes : -1,
+                              .first = call->first,
+                              .unclassified = unclassified});
 }
 
 APART bool exact_was_lost(void) {
@@ -135,7 +137,7 @@ static PyObject *other_client(PyObject *module, PyObject *unused) {
     return Py_BuildValue("NN", PyBool_FromLong(taken), PyBool_FromLong(has_clock));
 }
 
-static void leave_trail(bool on) {
+static void set_logging(bool on) {
     if (on != exact_on) {
         exact_on = on;
         begin();
@@ -148,12 +150,12 @@ static PyObject *start(PyObject *module, PyObject *for_regions) {
     PyEval_RestoreThread(state);
     memset(default_streams, 0, sizeof default_streams);
     if (!error)
-        leave_trail(for_regions == Py_True);
+        set_logging(for_regions == Py_True);
     return PyLong_FromLong(error);
 }
 
 static PyObject *stop(PyObject *module, PyObject *at_once) {
-    leave_trail(false);
+    set_logging(false);
     PyThreadState *state = PyEval_SaveThread();
     if (at_once == Py_True)
         control_stop();
@@ -163,12 +165,12 @@ static PyObject *stop(PyObject *module, PyObject *at_once) {
     Py_RETURN_NONE;
 }
 
-static PyObject *fold_now(PyObject *module, PyObject *unused) {
+static PyObject *poll_now(PyObject *module, PyObject *unused) {
     Totals totals;
     PyThreadState *state = PyEval_SaveThread();
-    int64_t folded_ns = control_fold(&totals);
+    int64_t attributed_ns = control_poll(&totals);
     PyEval_RestoreThread(state);
-    return Py_BuildValue("L(ddd)", (long long)folded_ns, totals.kernel_ns, totals.other_ns,
+    return Py_BuildValue("L(ddd)", (long long)attributed_ns, totals.kernel_ns, totals.other_ns,
                          totals.dropped);
 }
 
@@ -177,20 +179,20 @@ static PyObject *is_running(PyObject *module, PyObject *unused) {
 }
 
 /* In C, so that neither a traceback nor torch.compile meets a frame of ours. */
-static PyObject *call_lending(PyObject *function, PyObject *args, PyObject *keywords) {
+static PyObject *call_in_backward(PyObject *function, PyObject *args, PyObject *keywords) {
     uint64_t began = beginnings;
-    in_backward++;
+    backward_calls++;
     if (exact_on)
-        trail_add((Step){.kind = STEP_LEND});
+        region_log_add((LogEntry){.kind = LOG_BACKWARD_BEGIN});
     PyObject *result = PyObject_Call(function, args, keywords);
-    in_backward--;
+    backward_calls--;
     if (exact_on)
-        trail_add((Step){.kind = STEP_RECALL, .other = began != beginnings});
+        region_log_add((LogEntry){.kind = LOG_BACKWARD_END, .other = began != beginnings});
     return result;
 }
 
-static PyObject *lending(PyObject *module, PyObject *function) {
-    static PyMethodDef method = {"run_backward", (PyCFunction)(void (*)(void))call_lending,
+static PyObject *in_backward(PyObject *module, PyObject *function) {
+    static PyMethodDef method = {"run_backward", (PyCFunction)(void (*)(void))call_in_backward,
                                  METH_VARARGS | METH_KEYWORDS};
     return PyCFunction_New(&method, function);
 }
@@ -205,9 +207,9 @@ static PyModuleDef definition = {
             {"other_client", other_client, METH_NOARGS},
             {"start", start, METH_O},
             {"stop", stop, METH_O},
-            {"fold", fold_now, METH_NOARGS},
+            {"poll", poll_now, METH_NOARGS},
             {"is_running", is_running, METH_NOARGS},
-            {"lending", lending, METH_O},
+            {"in_backward", in_backward, METH_O},
             {0},
         },
 };

@@ -15,7 +15,7 @@ void exact_resume(Call *call);
 void exact_move(const Call *from, const Call *to);
 
 /* With `region` NULL, the call leaves no figures. */
-void exact_close(const Call *call, const Region *region, bool mute);
+void exact_close(const Call *call, const Region *region, bool unclassified);
 
 /* The recorder has a new store, or none. */
 void exact_follow_store(void);

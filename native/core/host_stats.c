@@ -16,7 +16,7 @@ static double rough_log2(uint64_t value) {
 }
 
 static void describe_call(CallRecord *record, const Call *call, int64_t now) {
-    record->owner = call->node->figures.owner;
+    record->owner = call->node->stats.owner;
     record->thread = call->thread;
     record->gpu = record->stream = 0;
     record->failed = call->failed;
@@ -26,12 +26,12 @@ static void describe_call(CallRecord *record, const Call *call, int64_t now) {
     record->queued_ns = record->device_ns = -1;
 }
 
-void file_host_side(Call *call, const Region *region, int untimed, int64_t now) {
+void host_stats_add(Call *call, const Region *region, int untimed, int64_t now) {
     Node *node = call->node;
-    Figures *figures = &node->figures;
+    Stats *stats = &node->stats;
     const Site *site = region->site;
     int64_t host_ns = call->host_ns;
-    double *calls = figures_table(figures, TABLE_CALLS);
+    double *calls = stats_table(stats, TABLE_CALLS);
     if (unlikely(call->first)) {
         calls[CALLS_FIRST] = 1;
         calls[CALLS_FIRST_NS] = host_ns;
@@ -45,9 +45,9 @@ void file_host_side(Call *call, const Region *region, int untimed, int64_t now) 
     }
     CallRecord record;
     describe_call(&record, call, now);
-    figures_add_call(figures, SERIES_HOST, &record);
+    stats_add_call(stats, SERIES_HOST, &record);
     if (unlikely(site->interval_ns))
-        figures_add_corrected(figures, host_ns, site->interval_ns);
+        stats_add_corrected(stats, host_ns, site->interval_ns);
     if (unlikely(call->overlapped || call->children_ns > host_ns))
         calls[CALLS_OVERLAPPED] += 1;
     else
@@ -61,20 +61,20 @@ void file_host_side(Call *call, const Region *region, int untimed, int64_t now) 
     int epoch = 63 - __builtin_clzll(++node->exits);
     if (epoch >= WORDS)
         epoch = WORDS - 1;
-    figures_table(figures, TABLE_EPOCH_CALLS)[epoch] += 1;
-    figures_table(figures, TABLE_EPOCH_LOGS)[epoch] += rough_log2(host_ns + 1ULL);
+    stats_table(stats, TABLE_EPOCH_CALLS)[epoch] += 1;
+    stats_table(stats, TABLE_EPOCH_LOGS)[epoch] += rough_log2(host_ns + 1ULL);
 }
 
 /* Field by field, so that it is not built aside and then copied. */
-void describe_exit(Exit *exit, const Call *call, const Region *region, int64_t now) {
-    exit->figures = &call->node->figures;
-    exit->generation = call->node->store->generation;
-    exit->entered_ns = call->entered_ns;
-    describe_call(&exit->call, call, now);
-    exit->flops = call->failed ? -1 : region->flops;
-    exit->bytes = call->failed ? -1 : region->bytes;
-    exit->stands_for = call->stands_for;
-    exit->first = call->first;
-    exit->shared = call->shared;
-    exit->mute = is_mute(call, now);
+void describe_ended_call(EndedCall *ended, const Call *call, const Region *region, int64_t now) {
+    ended->stats = &call->node->stats;
+    ended->generation = call->node->store->generation;
+    ended->entered_ns = call->entered_ns;
+    describe_call(&ended->call, call, now);
+    ended->flops = call->failed ? -1 : region->flops;
+    ended->bytes = call->failed ? -1 : region->bytes;
+    ended->weight = call->weight;
+    ended->first = call->first;
+    ended->shared = call->shared;
+    ended->unclassified = is_unclassified(call, now);
 }

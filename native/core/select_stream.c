@@ -5,10 +5,10 @@
 #include "core/exact_mode.h"
 
 /* One call has ample samples of its own after this long. */
-#define CLOSE_WATCH_NS (2 * SECOND)
+#define DENSE_SAMPLING_NS (2 * SECOND)
 
-int aim(Call *call, Span *span, const Site *site, int device) {
-    span_aim(span, device, site->stream);
+int select_stream(Call *call, Span *span, const Site *site, int device) {
+    span_select_device(span, device, site->stream);
     span->stream = site->stream;
     if (hooks_tell_news(span->device) < 0)
         return -1;
@@ -24,20 +24,20 @@ static bool choose(Call *call, const Site *site) {
     Node *node = call->node;
     if (likely(site->every == 1))
         return true;
-    double chance = site->every ? 1.0 / site->every : budget_chance(&node->pace, now_ns());
+    double chance = site->every ? 1.0 / site->every : budget_chance(&node->rate, now_ns());
     bool is_early =
         site->every ? !node->entries : node->entries - site->warmup < budget.first_calls;
     if (is_early || chance >= 1)
         return true;
     if (!budget_draw(chance))
         return false;
-    call->stands_for = 1 / chance;
+    call->weight = 1 / chance;
     return true;
 }
 
 /* A call that is passed over needs its stream only to tell who shares it. Asking the driver and the
  * libraries is most of its cost, so it is taken to be where this thread's previous one was. */
-static bool aim_as_before(Call *call, const Site *site, int device) {
+static bool reuse_previous_stream(Call *call, const Site *site, int device) {
     const Node *node = call->node;
     if (!node->device || node->thread != call->thread || device != DEVICE_CURRENT ||
         site->has_stream || site->sync || exact_on || driver_failure())
@@ -46,18 +46,19 @@ static bool aim_as_before(Call *call, const Site *site, int device) {
     return true;
 }
 
-int aim_at_entry(Call *call, const Site *site, int device, bool *chosen) {
+int select_stream_at_entry(Call *call, const Site *site, int device, bool *chosen) {
     Span *span = &call->span;
     *chosen = device != DEVICE_HOST && choose(call, site);
-    if (unlikely(!*chosen) && aim_as_before(call, site, device))
+    if (unlikely(!*chosen) && reuse_previous_stream(call, site, device))
         return 0;
-    if (aim(call, span, site, device) < 0)
+    if (select_stream(call, span, site, device) < 0)
         return -1;
     call->node->device = span->is_current && !span->stream ? span->device : NULL;
     call->node->thread = call->thread;
     return 0;
 }
 
-int64_t aim_close_watch(const Call *call) {
-    return evidence_wants_samples(&call->node->figures) ? call->entered_ns + CLOSE_WATCH_NS : 0;
+int64_t dense_sampling_until(const Call *call) {
+    return device_stats_wants_samples(&call->node->stats) ? call->entered_ns + DENSE_SAMPLING_NS
+                                                          : 0;
 }

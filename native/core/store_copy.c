@@ -51,13 +51,13 @@ static size_t copy_owner(const Index *index, Store *store, uint32_t owner, Cell 
 static bool copy_slices(Index *index, Store *store, Cell *copy) {
     bool fits = true;
     for (size_t left = index->owners; left && fits;) {
-        evidence_lock(); /* with the GIL, that keeps out all who add cells */
+        device_stats_lock(); /* with the GIL, that keeps out all who add cells */
         fits = catch_up(index, store, 8 * SLICE_CELLS);
         bool ready = fits && index->indexed == store_used(store);
         for (size_t copied = 0; ready && left && copied < SLICE_CELLS;)
             copied += copy_owner(index, store, --left, copy);
         copy[0] = *cell_at(store->chunks, 0);
-        evidence_unlock();
+        device_stats_unlock();
         if (left) {
             PyThreadState *state = PyEval_SaveThread();
             nanosleep(&(struct timespec){0, HAND_OVER_NS}, NULL);

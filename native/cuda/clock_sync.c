@@ -15,70 +15,71 @@
 #define TRIES 4
 
 /* Record the spare event and watch it fire. Returns the round trip, or -1. */
-static int64_t bracket(Anchor *anchor, int64_t *middle_ns) {
+static int64_t bracket(ClockSync *clock_sync, int64_t *middle_ns) {
     int64_t before = now_ns();
-    if (!driver_ok(cuda.event_record(anchor->spare, anchor->stream)))
+    if (!driver_ok(cuda.event_record(clock_sync->spare, clock_sync->stream)))
         return -1;
     int result;
     int64_t after;
     do {
-        result = cuda.event_query(anchor->spare);
+        result = cuda.event_query(clock_sync->spare);
         after = now_ns();
     } while (result == CUDA_NOT_READY && after - before < LOOSE_NS);
-    anchor->spare_in_flight = result == CUDA_NOT_READY;
-    if (anchor->spare_in_flight || !driver_ok(result))
+    clock_sync->spare_in_flight = result == CUDA_NOT_READY;
+    if (clock_sync->spare_in_flight || !driver_ok(result))
         return -1;
     *middle_ns = before + (after - before) / 2;
     return after - before;
 }
 
-bool anchor_is_due(const Anchor *anchor) {
-    return !anchor->host_ns || now_ns() - anchor->host_ns >= RENEW_AFTER_NS;
+bool clock_sync_is_due(const ClockSync *clock_sync) {
+    return !clock_sync->host_ns || now_ns() - clock_sync->host_ns >= RENEW_AFTER_NS;
 }
 
-bool anchor_renew(Anchor *anchor) {
-    if (!anchor_is_due(anchor))
+bool clock_sync_renew(ClockSync *clock_sync) {
+    if (!clock_sync_is_due(clock_sync))
         return false;
     int64_t now = now_ns();
-    anchor->usable = anchor->host_ns && now - anchor->host_ns < USELESS_AFTER_NS;
-    if (!anchor->wanted_since_ns)
-        anchor->wanted_since_ns = now;
-    if (!anchor->stream && !(driver_ok(cuda.event_create(&anchor->event, EVENT_TIMING)) &&
-                             driver_ok(cuda.event_create(&anchor->spare, EVENT_TIMING)) &&
-                             driver_ok(cuda.stream_create(&anchor->stream, STREAM_NON_BLOCKING))))
+    clock_sync->usable = clock_sync->host_ns && now - clock_sync->host_ns < USELESS_AFTER_NS;
+    if (!clock_sync->wanted_since_ns)
+        clock_sync->wanted_since_ns = now;
+    if (!clock_sync->stream &&
+        !(driver_ok(cuda.event_create(&clock_sync->event, EVENT_TIMING)) &&
+          driver_ok(cuda.event_create(&clock_sync->spare, EVENT_TIMING)) &&
+          driver_ok(cuda.stream_create(&clock_sync->stream, STREAM_NON_BLOCKING))))
         return false;
-    if (anchor->spare_in_flight && cuda.event_query(anchor->spare) == CUDA_NOT_READY)
+    if (clock_sync->spare_in_flight && cuda.event_query(clock_sync->spare) == CUDA_NOT_READY)
         return false;
 
     int64_t best = LOOSE_NS;
     for (int try = 0; try < TRIES; try++) {
-        int64_t middle, round_trip = bracket(anchor, &middle);
+        int64_t middle, round_trip = bracket(clock_sync, &middle);
         if (round_trip < 0)
             break;
-        if (!anchor->round_trip_ns || round_trip < anchor->round_trip_ns)
-            anchor->round_trip_ns = round_trip;
-        bool tight = round_trip <= TIGHT_NS || round_trip <= 2 * anchor->round_trip_ns;
-        if (round_trip < best && (tight || !anchor->usable)) {
-            CUevent fired = anchor->spare;
-            anchor->spare = anchor->event;
-            anchor->event = fired;
-            anchor->host_ns = middle;
-            anchor->usable = true;
-            anchor->wanted_since_ns = 0;
+        if (!clock_sync->round_trip_ns || round_trip < clock_sync->round_trip_ns)
+            clock_sync->round_trip_ns = round_trip;
+        bool tight = round_trip <= TIGHT_NS || round_trip <= 2 * clock_sync->round_trip_ns;
+        if (round_trip < best && (tight || !clock_sync->usable)) {
+            CUevent fired = clock_sync->spare;
+            clock_sync->spare = clock_sync->event;
+            clock_sync->event = fired;
+            clock_sync->host_ns = middle;
+            clock_sync->usable = true;
+            clock_sync->wanted_since_ns = 0;
             best = round_trip;
         }
     }
-    return !anchor->wanted_since_ns;
+    return !clock_sync->wanted_since_ns;
 }
 
-bool anchor_is_coming(const Anchor *anchor) {
-    return !anchor->usable && now_ns() - anchor->wanted_since_ns < PATIENCE_NS;
+bool clock_sync_is_coming(const ClockSync *clock_sync) {
+    return !clock_sync->usable && now_ns() - clock_sync->wanted_since_ns < PATIENCE_NS;
 }
 
-bool anchor_place(const Anchor *anchor, CUevent event, int64_t *host_ns) {
+bool clock_sync_to_host(const ClockSync *clock_sync, CUevent event, int64_t *host_ns) {
     float ms;
-    if (!anchor->usable || cuda.event_elapsed(&ms, anchor->event, event) != CUDA_SUCCESS)
+    if (!clock_sync->usable || cuda.event_elapsed(&ms, clock_sync->event, event) != CUDA_SUCCESS)
         return false;
-    *host_ns = anchor->host_ns + llrint(ms * 1e6);
+    *host_ns = clock_sync->host_ns + llrint(ms * 1e6);
     return true;
 }

@@ -11,9 +11,9 @@
  * that bound with no work queued at all. So from the first count on, a call lingers for up to a
  * pair's time until the queue is down to the second. Even a loop that the GPU keeps up with runs
  * some 70 calls ahead of it. */
-#define PACED_CALLS 192
-#define UNPACED_CALLS 160
-#define PACE_NS (4 * MICROSECOND)
+#define THROTTLE_FROM_CALLS 192
+#define THROTTLE_TO_CALLS 160
+#define THROTTLE_NS (4 * MICROSECOND)
 
 Device *_Atomic devices[MAX_DEVICES];
 
@@ -30,10 +30,10 @@ Device *device_open(int ordinal) {
     if (!(device = calloc(1, sizeof *device)))
         return NULL;
     device->ordinal = ordinal;
-    device->lanes[0] = calloc(1, sizeof(Lane));
-    if (!device->lanes[0] || !driver_ok(cuda.primary_retain(&device->context, ordinal)) ||
+    device->queues[0] = calloc(1, sizeof(StreamQueue));
+    if (!device->queues[0] || !driver_ok(cuda.primary_retain(&device->context, ordinal)) ||
         (cuda.context_id && !driver_ok(cuda.context_id(device->context, &device->context_id)))) {
-        free(device->lanes[0]);
+        free(device->queues[0]);
         free(device);
         return NULL;
     }
@@ -57,60 +57,61 @@ bool device_is_current(const Device *device) {
            id == device->context_id;
 }
 
-Lane *device_lane(Device *device, CUstream stream) {
-    Lane *unused = NULL;
+StreamQueue *device_queue(Device *device, CUstream stream) {
+    StreamQueue *unused = NULL;
     int index = 0;
-    for (Lane *lane; index < MAX_LANES && (lane = device->lanes[index]); index++) {
-        if (likely(lane->stream == stream))
-            return lane;
-        if (index && !unused && !lane->open && !lane_is_pending(lane))
-            unused = lane;
+    for (StreamQueue *queue; index < MAX_QUEUES && (queue = device->queues[index]); index++) {
+        if (likely(queue->stream == stream))
+            return queue;
+        if (index && !unused && !queue->open && !queue_is_pending(queue))
+            unused = queue;
     }
-    if (!unused && index < MAX_LANES) {
-        unused = calloc(1, sizeof(Lane));
-        device->lanes[index] = unused;
+    if (!unused && index < MAX_QUEUES) {
+        unused = calloc(1, sizeof(StreamQueue));
+        device->queues[index] = unused;
     }
     if (unused)
         unused->stream = stream;
     return unused;
 }
 
-Slot *device_take_slot(Device *device) {
+EventPair *device_take_pair(Device *device) {
     if (unlikely(!device->free))
         device->free = atomic_exchange(&device->returned, NULL);
-    Slot *slot = device->free;
-    if (likely(slot)) {
-        if ((device->free = slot->next_free))
-            claim_lines(device->free, offsetof(Slot, placed));
-        return slot;
+    EventPair *pair = device->free;
+    if (likely(pair)) {
+        if ((device->free = pair->next_free))
+            claim_lines(device->free, offsetof(EventPair, placed));
+        return pair;
     }
-    if (device->created == POOL_SLOTS)
+    if (device->created == POOL_PAIRS)
         return NULL;
-    slot = &device->slots[device->created];
-    if (!driver_ok(cuda.event_create(&slot->start, EVENT_TIMING)) ||
-        !driver_ok(cuda.event_create(&slot->end, EVENT_TIMING)))
+    pair = &device->pairs[device->created];
+    if (!driver_ok(cuda.event_create(&pair->start, EVENT_TIMING)) ||
+        !driver_ok(cuda.event_create(&pair->end, EVENT_TIMING)))
         return NULL;
     device->created++;
-    return slot;
+    return pair;
 }
 
-void device_put_slot(Device *device, Slot *slot) {
-    atomic_store_explicit(&slot->ticket, 0, memory_order_release);
-    slot->next_free = device->free;
-    device->free = slot;
+void device_put_pair(Device *device, EventPair *pair) {
+    atomic_store_explicit(&pair->serial, 0, memory_order_release);
+    pair->next_free = device->free;
+    device->free = pair;
 }
 
-void device_return_slot(Device *device, Slot *slot) {
-    atomic_store_explicit(&slot->ticket, 0, memory_order_release);
-    slot->next_free = atomic_load(&device->returned);
-    while (!atomic_compare_exchange_weak(&device->returned, &slot->next_free, slot))
+void device_return_pair(Device *device, EventPair *pair) {
+    atomic_store_explicit(&pair->serial, 0, memory_order_release);
+    pair->next_free = atomic_load(&device->returned);
+    while (!atomic_compare_exchange_weak(&device->returned, &pair->next_free, pair))
         ;
 }
 
 /* Whether the GPU is past the call `back` places before the tail, given `patience_ns` to get there.
  * The call's slot cannot be recorded again meanwhile: that takes the GIL, which we hold. */
-APART static bool has_finished(Lane *lane, uint64_t tail, uint64_t back, int64_t patience_ns) {
-    CUevent last = slot_last_event(lane->queue[(tail - back) % POOL_SLOTS]);
+APART static bool has_finished(StreamQueue *queue, uint64_t tail, uint64_t back,
+                               int64_t patience_ns) {
+    CUevent last = pair_last_event(queue->pairs[(tail - back) % POOL_PAIRS]);
     float ms;
     int64_t deadline = now_ns() + patience_ns;
     int result;
@@ -119,39 +120,39 @@ APART static bool has_finished(Lane *lane, uint64_t tail, uint64_t back, int64_t
     while (result == CUDA_NOT_READY && now_ns() < deadline);
     if (result == CUDA_NOT_READY || !driver_ok(result))
         return false;
-    if (tail - back >= lane->finished)
-        lane->finished = tail - back + 1;
+    if (tail - back >= queue->finished)
+        queue->finished = tail - back + 1;
     return true;
 }
 
 /* A long queue may only mean that the resolver is asleep, so ask the GPU. */
-bool lane_has_room(Lane *lane) {
-    uint64_t tail = atomic_load_explicit(&lane->tail, memory_order_relaxed);
-    if (likely(tail - lane->finished + lane->open_timed < PACED_CALLS))
+bool queue_has_room(StreamQueue *queue) {
+    uint64_t tail = atomic_load_explicit(&queue->tail, memory_order_relaxed);
+    if (likely(tail - queue->finished + queue->open_timed < THROTTLE_FROM_CALLS))
         return true;
-    if (lane->open_timed >= UNFINISHED_CALLS)
+    if (queue->open_timed >= UNFINISHED_CALLS)
         return false;
-    uint64_t head = lane->head;
-    if (head > lane->finished)
-        lane->finished = head;
-    uint64_t unfinished = tail - lane->finished, allowed = UNFINISHED_CALLS - lane->open_timed;
-    if (unfinished < PACED_CALLS && unfinished < allowed)
+    uint64_t head = queue->head;
+    if (head > queue->finished)
+        queue->finished = head;
+    uint64_t unfinished = tail - queue->finished, allowed = UNFINISHED_CALLS - queue->open_timed;
+    if (unfinished < THROTTLE_FROM_CALLS && unfinished < allowed)
         return true;
     int mode = CAPTURE_MODE_RELAXED; /* or a query would break another thread's capture */
     if (!driver_ok(cuda.exchange_capture_mode(&mode)))
         return false;
-    bool room = unfinished < allowed || has_finished(lane, tail, allowed, 0);
-    if (room && unfinished >= PACED_CALLS)
-        has_finished(lane, tail, UNPACED_CALLS, PACE_NS);
+    bool room = unfinished < allowed || has_finished(queue, tail, allowed, 0);
+    if (room && unfinished >= THROTTLE_FROM_CALLS)
+        has_finished(queue, tail, THROTTLE_TO_CALLS, THROTTLE_NS);
     cuda.exchange_capture_mode(&mode);
     return room;
 }
 
-void lane_append(Lane *lane, Slot *slot) {
-    uint64_t tail = atomic_load_explicit(&lane->tail, memory_order_relaxed);
-    lane->queue[tail % POOL_SLOTS] = slot;
-    atomic_store_explicit(&lane->tail, tail + 1, memory_order_release);
-    claim_lines(&lane->queue[(tail + 1) % POOL_SLOTS], 1);
+void queue_append(StreamQueue *queue, EventPair *pair) {
+    uint64_t tail = atomic_load_explicit(&queue->tail, memory_order_relaxed);
+    queue->pairs[tail % POOL_PAIRS] = pair;
+    atomic_store_explicit(&queue->tail, tail + 1, memory_order_release);
+    claim_lines(&queue->pairs[(tail + 1) % POOL_PAIRS], 1);
 }
 
 bool devices_forget(void) {

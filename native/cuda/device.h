@@ -13,26 +13,26 @@
 #include "base/cache_lines.h"
 #include "cuda/busy_sampler.h"
 
-enum { MAX_DEVICES = 64, MAX_LANES = 64, POOL_SLOTS = 4096, MOST_READINGS = 1024 };
+enum { MAX_DEVICES = 64, MAX_QUEUES = 64, POOL_PAIRS = 4096, MOST_DEFERRED = 1024 };
 
-typedef struct Slot {
+typedef struct EventPair {
     CUevent start, end;
-    struct Slot *next_free;
-    _Atomic uint64_t ticket;        /* unique while `start` belongs to a call, else 0 */
+    struct EventPair *next_free;
+    _Atomic uint64_t serial;        /* unique while `start` belongs to a call, else 0 */
     _Atomic clockid_t thread_clock; /* the processor time of the thread that made that call */
-    Exit exit; /* without `figures` if the call was dropped after its start was recorded */
+    EndedCall ended; /* without `stats` if the call was dropped after its start was recorded */
     /* The resolver's own: where the call with ticket `placed` started. */
     uint64_t placed;
     int64_t started_ns;
-    Tally started_tally;
-    bool has_tally;
-} Slot;
+    BusyTotals started_totals;
+    bool has_totals;
+} EventPair;
 
 /* A call that has given up its slot, but has yet to be filed. */
 typedef struct {
-    Exit exit;
+    EndedCall ended;
     int64_t started_ns, device_ns;
-} Reading;
+} DeferredCall;
 
 typedef struct {
     /* Written by the recording side. */
@@ -41,34 +41,34 @@ typedef struct {
     uint64_t open_timed; /* how many of those have a slot */
     uint64_t finished;   /* the GPU is known to be past the calls before this one */
     _Atomic uint64_t tail;
-    Slot *queue[POOL_SLOTS];
+    EventPair *pairs[POOL_PAIRS];
     /* Written by the holder of the resolver's lock. */
     _Atomic uint64_t head;
-    int64_t self_served_ns; /* until when turns leave it to resolver_catch_up() */
+    int64_t self_served_ns; /* until when turns leave it to readback_thread_catch_up() */
     Padding apart;
-} Lane;
+} StreamQueue;
 
 typedef struct {
     int ordinal;
     CUcontext context;
     unsigned long long context_id;
-    Lane *_Atomic lanes[MAX_LANES]; /* lane 0 is the default stream's */
+    StreamQueue *_Atomic queues[MAX_QUEUES]; /* lane 0 is the default stream's */
     /* Written by the recording side. */
     atomic_int open[2]; /* timed calls on the default stream, and on others */
     atomic_int created; /* slots that have events */
     /* The marker watches closely until that time, for the sake of open calls, and until the default
      * stream's lane is resolved up to that place. */
-    _Atomic int64_t close_watch_ns;
-    _Atomic uint64_t close_watch_tail;
-    Slot *free;
+    _Atomic int64_t dense_until_ns;
+    _Atomic uint64_t dense_until_tail;
+    EventPair *free;
     Padding apart;
     /* Written by the holder of the resolver's lock. */
-    atomic_int unfiled;     /* how many `readings` there are */
-    Slot *_Atomic returned; /* the recording side takes the list whole */
-    Anchor anchor;
-    Marker marker;
-    Reading readings[MOST_READINGS];
-    Slot slots[POOL_SLOTS];
+    atomic_int deferred_count;   /* how many `deferred` there are */
+    EventPair *_Atomic returned; /* the recording side takes the list whole */
+    ClockSync clock_sync;
+    BusySampler sampler;
+    DeferredCall deferred[MOST_DEFERRED];
+    EventPair pairs[POOL_PAIRS];
 } Device;
 
 extern Device *_Atomic devices[MAX_DEVICES];
@@ -82,24 +82,24 @@ bool device_is_intact(const Device *device);
 /* Whether its context is both intact and the current one, if a single driver call can tell. */
 bool device_is_current(const Device *device);
 
-Lane *device_lane(Device *device, CUstream stream);
+StreamQueue *device_queue(Device *device, CUstream stream);
 
 /* NULL when the pool is empty or the driver failed. The device's context must be current. */
-Slot *device_take_slot(Device *device);
-void device_put_slot(Device *device, Slot *slot);    /* from the recording side */
-void device_return_slot(Device *device, Slot *slot); /* from the resolver */
+EventPair *device_take_pair(Device *device);
+void device_put_pair(Device *device, EventPair *pair);    /* from the recording side */
+void device_return_pair(Device *device, EventPair *pair); /* from the resolver */
 
 /* The event after which the GPU is done with the slot. */
-static inline CUevent slot_last_event(const Slot *slot) {
-    return slot->exit.figures ? slot->end : slot->start;
+static inline CUevent pair_last_event(const EventPair *pair) {
+    return pair->ended.stats ? pair->end : pair->start;
 }
 
 /* Whether one more call's events can be queued without any risk of blocking. */
-bool lane_has_room(Lane *lane);
-void lane_append(Lane *lane, Slot *slot);
+bool queue_has_room(StreamQueue *queue);
+void queue_append(StreamQueue *queue, EventPair *pair);
 
-static inline bool lane_is_pending(Lane *lane) {
-    return atomic_load(&lane->head) != atomic_load(&lane->tail);
+static inline bool queue_is_pending(StreamQueue *queue) {
+    return atomic_load(&queue->head) != atomic_load(&queue->tail);
 }
 
 /* Drop all devices without a driver call. Returns whether there were any. */

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "cuda/readback_thread.h"
 
-#define SLOT_PATIENCE_NS (50 * MICROSECOND)
+#define PAIR_PATIENCE_NS (50 * MICROSECOND)
 
 int span_remarks;
 bool cuda_forbidden;
@@ -14,7 +14,7 @@ bool cuda_forbidden;
 /* A thread has no current context until its first CUDA call. Its first region is timed on the
  * chance that this call comes inside it. If none came, the thread is left alone until one does:
  * an event record can wait for another thread's pageable copy, and a CPU worker never should. */
-static _Thread_local bool thread_shuns_cuda;
+static _Thread_local bool thread_has_no_context;
 
 static int latest; /* the device whose context was last met */
 
@@ -24,13 +24,13 @@ static CUcontext current_context(void) {
 }
 
 /* Make the device's context current. Returns whether leave() has to undo that. */
-APART static bool visit(const Device *device) {
+APART static bool push_context(const Device *device) {
     return current_context() != device->context && driver_ok(cuda.context_push(device->context));
 }
 
-static void leave(bool visited) {
+static void pop_context(bool pushed) {
     CUcontext popped;
-    if (unlikely(visited))
+    if (unlikely(pushed))
         cuda.context_pop(&popped);
 }
 
@@ -43,7 +43,7 @@ static Device *device_of(CUcontext context) {
     if (cuda.context_push(context) != CUDA_SUCCESS)
         return NULL;
     bool known = cuda.context_device(&ordinal) == CUDA_SUCCESS;
-    leave(true);
+    pop_context(true);
     if (!known)
         return NULL;
     device = device_open(ordinal);
@@ -69,10 +69,10 @@ APART static Device *find_device(Span *span, int ordinal, CUstream stream, CUcon
     if (context)
         return device_of(context);
     span->tentative = true;
-    return thread_shuns_cuda ? NULL : device_open(0);
+    return thread_has_no_context ? NULL : device_open(0);
 }
 
-void span_aim(Span *span, int ordinal, CUstream stream) {
+void span_select_device(Span *span, int ordinal, CUstream stream) {
     *span = (Span){.untimed = CALLS_NO_DEVICE};
     CUcontext context = NULL;
     if (unlikely(ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden))
@@ -112,80 +112,80 @@ static int check_capture(CUstream stream) {
 }
 
 static void count_open(Span *span, int change) {
-    span->lane->open_timed += change;
+    span->queue->open_timed += change;
     atomic_int *open = &span->device->open[span->stream != NULL];
     atomic_store_explicit(open, *open + change, memory_order_release);
 }
 
 /* The pool runs dry when the resolver lags. Do its work or, if it is at work, wait for one slot. */
-static Slot *take_slot(Device *device) {
-    Slot *slot = device_take_slot(device);
-    if (likely(slot || driver_failure()))
-        return slot;
-    if (!resolver_help(0))
-        for (int64_t deadline = now_ns() + SLOT_PATIENCE_NS; !device->returned;)
+static EventPair *take_pair(Device *device) {
+    EventPair *pair = device_take_pair(device);
+    if (likely(pair || driver_failure()))
+        return pair;
+    if (!readback_thread_help(0))
+        for (int64_t deadline = now_ns() + PAIR_PATIENCE_NS; !device->returned;)
             if (now_ns() > deadline)
                 break;
-    return device_take_slot(device);
+    return device_take_pair(device);
 }
 
 static int record_start(Span *span) {
     Device *device = span->device;
-    Slot *slot = span->lane && lane_has_room(span->lane) ? take_slot(device) : NULL;
-    if (unlikely(!slot))
+    EventPair *pair = span->queue && queue_has_room(span->queue) ? take_pair(device) : NULL;
+    if (unlikely(!pair))
         return driver_failure() ? CALLS_DEVICE_ERROR : CALLS_OVERFLOW;
     clockid_t clock = 0;
     pthread_getcpuclockid(pthread_self(), &clock);
-    atomic_store_explicit(&slot->thread_clock, clock, memory_order_relaxed);
-    span->slot = slot;
-    span->watched = resolver_samples && !span->stream;
+    atomic_store_explicit(&pair->thread_clock, clock, memory_order_relaxed);
+    span->pair = pair;
+    span->watched = sampler_enabled && !span->stream;
     count_open(span, 1);
-    resolver_wake();
-    return reason_for(cuda.event_record(slot->start, named(span->stream)));
+    readback_thread_wake();
+    return reason_for(cuda.event_record(pair->start, named(span->stream)));
 }
 
 void span_begin(Span *span, CUstream stream, bool wanted) {
     span->stream = stream == STREAM_LEGACY ? NULL : stream;
-    Lane *lane = span->lane = device_lane(span->device, span->stream);
-    if (lane) {
-        if ((span->older = lane->open))
+    StreamQueue *queue = span->queue = device_queue(span->device, span->stream);
+    if (queue) {
+        if ((span->older = queue->open))
             span->older->newer = span;
-        lane->open = span;
+        queue->open = span;
     }
     if (unlikely(!wanted)) {
         span->untimed = CALLS_SAMPLED_OUT;
         return;
     }
-    bool visited = unlikely(!span->is_current) && visit(span->device);
-    if (lane)
-        resolver_catch_up(span->device, lane);
+    bool pushed = unlikely(!span->is_current) && push_context(span->device);
+    if (queue)
+        readback_thread_catch_up(span->device, queue);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
     if (likely(span->untimed == TIMED))
         span->untimed = record_start(span);
-    leave(visited);
+    pop_context(pushed);
 }
 
-void span_announce(Span *span, int64_t close_watch_ns) {
-    static uint64_t tickets;
+void span_announce(Span *span, int64_t dense_until_ns) {
+    static uint64_t serials;
     if (unlikely(span->untimed != TIMED))
         return;
-    atomic_store_explicit(&span->slot->ticket, ++tickets, memory_order_release);
-    if (span->watched && (span->close_watch_ns = close_watch_ns))
-        atomic_store_explicit(&span->device->close_watch_ns, close_watch_ns, memory_order_relaxed);
+    atomic_store_explicit(&span->pair->serial, ++serials, memory_order_release);
+    if (span->watched && (span->dense_until_ns = dense_until_ns))
+        atomic_store_explicit(&span->device->dense_until_ns, dense_until_ns, memory_order_relaxed);
 }
 
 /* The call is now queued, and no longer among its lane's open ones. */
-static void hand_over_close_watch(const Span *span) {
+static void hand_over_dense_sampling(const Span *span) {
     int64_t until_ns = 0;
-    for (const Span *open = span->lane->open; open && !until_ns; open = open->older)
-        until_ns = open->close_watch_ns;
-    atomic_store_explicit(&span->device->close_watch_tail, span->lane->tail, memory_order_relaxed);
-    atomic_store_explicit(&span->device->close_watch_ns, until_ns, memory_order_release);
+    for (const Span *open = span->queue->open; open && !until_ns; open = open->older)
+        until_ns = open->dense_until_ns;
+    atomic_store_explicit(&span->device->dense_until_tail, span->queue->tail, memory_order_relaxed);
+    atomic_store_explicit(&span->device->dense_until_ns, until_ns, memory_order_release);
 }
 
 void span_end(Span *span) {
     if (unlikely(span->tentative && span->device && !cuda_forbidden)) {
-        span->tentative = thread_shuns_cuda = !current_context();
+        span->tentative = thread_has_no_context = !current_context();
         if (span->tentative || current_context() != span->device->context)
             span->untimed = CALLS_NO_DEVICE;
     }
@@ -196,55 +196,55 @@ void span_end(Span *span) {
         span->untimed = CALLS_DEVICE_ERROR;
         return;
     }
-    bool visited = !is_current && visit(span->device);
+    bool pushed = !is_current && push_context(span->device);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
     if (likely(span->untimed == TIMED))
-        span->untimed = reason_for(cuda.event_record(span->slot->end, named(span->stream)));
-    leave(visited);
+        span->untimed = reason_for(cuda.event_record(span->pair->end, named(span->stream)));
+    pop_context(pushed);
 }
 
 void span_release(Span *span, bool counts) {
-    Lane *lane = span->lane;
-    if (lane) {
+    StreamQueue *queue = span->queue;
+    if (queue) {
         if (span->older)
             span->older->newer = span->newer;
-        *(span->newer ? &span->newer->older : &lane->open) = span->older;
+        *(span->newer ? &span->newer->older : &queue->open) = span->older;
     }
-    if (likely(span->slot)) {
+    if (likely(span->pair)) {
         /* A start event takes room in the stream even if nothing comes of it. */
-        if (likely(span->slot->ticket && !cuda_forbidden)) {
+        if (likely(span->pair->serial && !cuda_forbidden)) {
             if (unlikely(!counts))
-                span->slot->exit.figures = NULL;
-            span->slot->exit.watched = span->watched && resolver_samples;
-            span->slot->exit.call.gpu = span->device->ordinal;
-            span->slot->exit.call.stream = (uintptr_t)span->stream;
-            lane_append(lane, span->slot);
-            if (unlikely(span->close_watch_ns))
-                hand_over_close_watch(span);
-            resolver_wake();
+                span->pair->ended.stats = NULL;
+            span->pair->ended.watched = span->watched && sampler_enabled;
+            span->pair->ended.call.gpu = span->device->ordinal;
+            span->pair->ended.call.stream = (uintptr_t)span->stream;
+            queue_append(queue, span->pair);
+            if (unlikely(span->dense_until_ns))
+                hand_over_dense_sampling(span);
+            readback_thread_wake();
         } else {
-            device_put_slot(span->device, span->slot);
+            device_put_pair(span->device, span->pair);
         }
         count_open(span, -1);
     }
-    span->lane = NULL;
-    span->slot = NULL;
+    span->queue = NULL;
+    span->pair = NULL;
 }
 
 bool span_is_capturing(const Span *span) {
     if (!span->device || driver_failure())
         return false;
-    bool visited = visit(span->device);
+    bool pushed = push_context(span->device);
     bool capturing = !driver_failure() && check_capture(span->stream) == CALLS_CAPTURE;
-    leave(visited);
+    pop_context(pushed);
     return capturing;
 }
 
 void span_synchronize(const Span *span) {
     if (!span->device || !device_is_intact(span->device))
         return;
-    bool visited = visit(span->device);
+    bool pushed = push_context(span->device);
     if (!driver_failure() && check_capture(span->stream) == TIMED)
         reason_for(cuda.context_synchronize());
-    leave(visited);
+    pop_context(pushed);
 }

@@ -12,10 +12,10 @@ typedef struct Span {
     int untimed;
     Device *device; /* NULL when there is none to use */
     CUstream stream;
-    Lane *lane; /* set while the span is in that lane's list of open calls */
+    StreamQueue *queue; /* set while the span is in that lane's list of open calls */
     struct Span *newer, *older;
-    Slot *slot;
-    int64_t close_watch_ns; /* until when it wants the marker's every sample, or 0 */
+    EventPair *pair;
+    int64_t dense_until_ns; /* until when it wants the marker's every sample, or 0 */
     bool is_current;        /* its context was the current one at entry */
     bool tentative;         /* its thread had not used CUDA at entry */
     bool watched;           /* the marker was running for it at entry */
@@ -29,13 +29,13 @@ extern int span_remarks;
 extern bool cuda_forbidden;
 
 /* Choose the device: `ordinal`, else the one of `stream` (if not NULL), else the current one. */
-void span_aim(Span *span, int ordinal, CUstream stream);
+void span_select_device(Span *span, int ordinal, CUstream stream);
 
 /* Join `stream` and, if `wanted`, record the start event. */
 void span_begin(Span *span, CUstream stream, bool wanted);
 
-/* Publish the start event, once the entry time has been read, and set `close_watch_ns`. */
-void span_announce(Span *span, int64_t close_watch_ns);
+/* Publish the start event, once the entry time has been read, and set `dense_until_ns`. */
+void span_announce(Span *span, int64_t dense_until_ns);
 
 /* Record the end event, if the span is still being timed. */
 void span_end(Span *span);

@@ -15,26 +15,26 @@ static int64_t callers_time(void) {
         Device *device = devices[ordinal];
         clockid_t previous = 0;
         for (int index = 0, created = device ? device->created : 0; index < created; index++) {
-            clockid_t clock = device->slots[index].thread_clock;
-            if (device->slots[index].ticket && clock != previous)
+            clockid_t clock = device->pairs[index].thread_clock;
+            if (device->pairs[index].serial && clock != previous)
                 total_ns += read_clock(previous = clock);
         }
     }
     return total_ns;
 }
 
-bool stillness_lasts(Stillness *stillness) {
-    Stillness now = {
-        .since_ns = stillness->since_ns,
+bool program_stayed_idle(IdleCheck *idle_check) {
+    IdleCheck now = {
+        .since_ns = idle_check->since_ns,
         .checked_ns = now_ns(),
         .process_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID),
         .callers_ns = callers_time(),
     };
-    bool lasts = now.callers_ns == stillness->callers_ns &&
-                 llabs(now.process_ns - stillness->process_ns) <=
-                     AWAKE_SHARE * (now.checked_ns - stillness->checked_ns);
+    bool lasts = now.callers_ns == idle_check->callers_ns &&
+                 llabs(now.process_ns - idle_check->process_ns) <=
+                     AWAKE_SHARE * (now.checked_ns - idle_check->checked_ns);
     if (!lasts || !now.since_ns)
         now.since_ns = now.checked_ns;
-    *stillness = now;
+    *idle_check = now;
     return lasts;
 }

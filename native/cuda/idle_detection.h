@@ -6,7 +6,7 @@
 typedef struct {
     int64_t since_ns, checked_ns;
     int64_t process_ns, callers_ns; /* processor time at that check */
-} Stillness;
+} IdleCheck;
 
 /* Whether it has slept since the previous check. If not, `since_ns` becomes now. */
-bool stillness_lasts(Stillness *stillness);
+bool program_stayed_idle(IdleCheck *idle_check);

@@ -7,11 +7,11 @@
 void readback_place_long_calls(Device *device);
 
 /* Read and file the lane's finished calls, and return their slots. */
-void readback_lane(Device *device, Lane *lane);
+void readback_queue(Device *device, StreamQueue *queue);
 
-/* The same for a recording thread, with the GIL: it leaves the filing to readback_file(). Returns
- * how many calls it read. */
-uint64_t readback_own_lane(Device *device, Lane *lane);
+/* The same for a recording thread, with the GIL: it leaves the filing to readback_store_deferred().
+ * Returns how many calls it read. */
+uint64_t readback_own_queue(Device *device, StreamQueue *queue);
 
 /* File what that left. It does not need the driver. */
-void readback_file(Device *device);
+void readback_store_deferred(Device *device);

@@ -12,7 +12,7 @@
 /* CUPTI clears a buffer on the launching thread, so a large one is a long pause, and small ones
  * cost more for each launch. This holds about 2,000. With all of them out, CUPTI drops records and
  * counts them. */
-enum { BUFFER_BYTES = 512 << 10, MOST_BUFFERS = 256, BELL_BUFFERS = 8 };
+enum { BUFFER_BYTES = 512 << 10, MOST_BUFFERS = 256, WAKEUP_BUFFERS = 8 };
 enum { MOST_ITEMS = 1 << 19 };
 /* A host call's record is made as it returns, which can be just after its work has arrived. */
 #define ORPHAN_PATIENCE_NS SECOND
@@ -42,7 +42,7 @@ static Item *items;
 static size_t count, capacity, taken;
 static int64_t stuck_ns; /* when the listener last met a stuck thread, while that still matters */
 
-void inbox_lend(uint8_t **bytes, size_t *size, size_t *most_records) {
+void buffers_provide(uint8_t **bytes, size_t *size, size_t *most_records) {
     *bytes = NULL;
     *size = *most_records = 0;
     pthread_mutex_lock(&lock);
@@ -61,14 +61,14 @@ void inbox_lend(uint8_t **bytes, size_t *size, size_t *most_records) {
 }
 
 /* A buffer that an earlier client lent is left alone. */
-void inbox_receive(void *context, uint32_t stream, uint8_t *bytes, size_t size, size_t used) {
+void buffers_receive(void *context, uint32_t stream, uint8_t *bytes, size_t size, size_t used) {
     pthread_mutex_lock(&lock);
     for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++)
         if (buffer->state == OUT && buffer->bytes == bytes) {
             buffer->state = BACK;
             buffer->used = used;
-            if (++back == BELL_BUFFERS)
-                sem_post(&fold_bell);
+            if (++back == WAKEUP_BUFFERS)
+                sem_post(&attribution_wakeup);
             break;
         }
     pthread_mutex_unlock(&lock);
@@ -129,7 +129,7 @@ static Item read_record(const void *record) {
     case RECORD_KERNEL:
         item = work(WORK_KERNEL, kernel->start, kernel->end,
                     stream_key(kernel->context, kernel->stream), kernel->correlation);
-        item.detail = names_number(kernel->name);
+        item.detail = kernel_name_number(kernel->name);
         return item;
     case RECORD_MEMSET:
         return work(WORK_MEMSET, copy->start, copy->end, stream_key(copy->context, copy->stream),
@@ -167,50 +167,51 @@ static bool append(Item item) {
     return true;
 }
 
-static void read_buffer(const Buffer *buffer, Delivery *delivery) {
+static void read_buffer(const Buffer *buffer, Batch *batch) {
     for (void *record = NULL; cupti.next_record(buffer->bytes, buffer->used, &record) == 0;) {
         Item item = read_record(record);
         item.order = buffer->number * BUFFER_BYTES + ((uint8_t *)record - buffer->bytes);
         if (item.kind == ROLE_CANARY)
-            delivery->canary = true;
+            batch->canary = true;
         else if (item.kind != ROLE_NONE)
-            delivery->dropped += !append(item);
+            batch->dropped += !append(item);
     }
 }
 
-static void read_buffers(Delivery *delivery) {
+static void read_buffers(Batch *batch) {
     Buffer *arrived[MOST_BUFFERS];
     int arrivals = 0;
     pthread_mutex_lock(&lock);
     for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++) {
         if (buffer->state == BACK)
             arrived[arrivals++] = buffer;
-        if (buffer->state == OUT && buffer->lent_ns <= delivery->horizon_ns) {
-            delivery->horizon_ns = buffer->lent_ns;
-            delivery->complete = false;
+        if (buffer->state == OUT && buffer->lent_ns <= batch->horizon_ns) {
+            batch->horizon_ns = buffer->lent_ns;
+            batch->complete = false;
         }
     }
     back = 0;
     pthread_mutex_unlock(&lock);
     for (int index = 0; index < arrivals; index++) {
-        read_buffer(arrived[index], delivery);
+        read_buffer(arrived[index], batch);
         pthread_mutex_lock(&lock);
         arrived[index]->state = SPARE;
         pthread_mutex_unlock(&lock);
     }
 }
 
-static void read_listener(Delivery *delivery) {
-    Heard heard = listener_take();
-    delivery->dropped += heard.dropped;
-    if (heard.is_stuck)
+static void read_api_callbacks(Batch *batch) {
+    ApiCalls collected = api_callbacks_take();
+    batch->dropped += collected.dropped;
+    if (collected.is_stuck)
         stuck_ns = now_ns();
-    delivery->is_stuck = stuck_ns;
-    for (const ApiRecord *call = heard.calls; call < heard.calls + heard.count; call++) {
+    batch->is_stuck = stuck_ns;
+    for (const ApiRecord *call = collected.calls; call < collected.calls + collected.count;
+         call++) {
         Item item =
             host_call(cupti_role(call), call->start, call->end, call->thread, call->correlation);
-        item.heard = true;
-        delivery->dropped += !append(item);
+        item.from_callback = true;
+        batch->dropped += !append(item);
     }
 }
 
@@ -276,28 +277,28 @@ static bool all_work_is_joined(void) {
     return true;
 }
 
-Delivery inbox_take(int64_t flushed_ns) {
+Batch buffers_take(int64_t flushed_ns) {
     if (taken)
         memmove(items, items + taken, (count -= taken) * sizeof *items);
     size_t dropped = 0, waiting = count;
-    Delivery delivery = {.horizon_ns = flushed_ns, .complete = true};
-    read_buffers(&delivery);
-    read_listener(&delivery);
+    Batch batch = {.horizon_ns = flushed_ns, .complete = true};
+    read_buffers(&batch);
+    read_api_callbacks(&batch);
     if (cupti.dropped(NULL, 0, &dropped) == RESULT_OK)
-        delivery.dropped += dropped;
+        batch.dropped += dropped;
     if (count > waiting)
         join();
-    for (taken = 0; taken < count && items[taken].at_ns <= delivery.horizon_ns;)
+    for (taken = 0; taken < count && items[taken].at_ns <= batch.horizon_ns;)
         taken++;
-    delivery.has_orphans = has_orphans(delivery.horizon_ns);
-    if (stuck_ns && delivery.horizon_ns > stuck_ns && all_work_is_joined())
+    batch.has_orphans = has_orphans(batch.horizon_ns);
+    if (stuck_ns && batch.horizon_ns > stuck_ns && all_work_is_joined())
         stuck_ns = 0;
-    delivery.items = items;
-    delivery.count = taken;
-    return delivery;
+    batch.items = items;
+    batch.count = taken;
+    return batch;
 }
 
-void inbox_clear(void) {
+void buffers_clear(void) {
     pthread_mutex_lock(&lock);
     for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++) {
         bool kept = buffer->state != OUT && buffer < buffers + KEPT_BUFFERS;
@@ -312,7 +313,7 @@ void inbox_clear(void) {
     count = capacity = taken = stuck_ns = 0;
 }
 
-void inbox_after_fork_in_child(void) {
+void buffers_after_fork(void) {
     pthread_mutex_init(&lock, NULL);
-    listener_after_fork_in_child();
+    api_callbacks_after_fork();
 }

@@ -22,8 +22,8 @@ typedef struct {
     uint32_t correlation;     /* shared by a host call and its work; 0 if it launches none */
     uint32_t thread;          /* 0 for work whose host call is not known */
     uint8_t kind, route;
-    bool heard;   /* a host call that came from the listener */
-    bool untimed; /* a host call whose start is not known, and is given as its end */
+    bool from_callback; /* a host call that came from the listener */
+    bool untimed;       /* a host call whose start is not known, and is given as its end */
 } Item;
 
 typedef struct {
@@ -35,21 +35,21 @@ typedef struct {
     bool is_stuck;    /* the listener has met a stuck thread, whose work may be misplaced */
     bool canary;      /* one has come back */
     bool complete;    /* no buffer is out */
-} Delivery;
+} Batch;
 
 static inline uint64_t stream_key(uint32_t context, uint32_t stream) {
     return (uint64_t)context << 32 | stream;
 }
 
 /* Rung when many buffers wait. control.c owns it. */
-extern sem_t fold_bell;
+extern sem_t attribution_wakeup;
 
-void inbox_lend(uint8_t **buffer, size_t *size, size_t *most_records);
-void inbox_receive(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used);
+void buffers_provide(uint8_t **buffer, size_t *size, size_t *most_records);
+void buffers_receive(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used);
 
 /* The items before the horizon, which is at most `flushed_ns`: when CUPTI was last flushed. */
-Delivery inbox_take(int64_t flushed_ns);
+Batch buffers_take(int64_t flushed_ns);
 
 /* Forget all items and buffers. Those that are out are their holder's to free or keep. */
-void inbox_clear(void);
-void inbox_after_fork_in_child(void);
+void buffers_clear(void);
+void buffers_after_fork(void);

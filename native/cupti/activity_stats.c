@@ -13,7 +13,7 @@ typedef struct {
     int count;
 } Ranking;
 
-struct Activity {
+struct ActivityCells {
     Cell *tables[ACTIVITY_TABLES][ACTIVITY_PARTS];
     Ranking rankings[2 * RANKING_COUNT];
 };
@@ -26,8 +26,8 @@ static double weight(Ranking *ranking, int index) {
     return ranking->head_starts[index] + ranked(ranking, index)->ns;
 }
 
-static Ranked *place_for(Figures *figures, int series, uint32_t number) {
-    Ranking *ranking = &figures->activity->rankings[series];
+static Ranked *place_for(Stats *stats, int series, uint32_t number) {
+    Ranking *ranking = &stats->activity_cells->rankings[series];
     int chosen = 0;
     for (int index = 0; index < ranking->count; index++) {
         if (ranked(ranking, index)->number == number)
@@ -39,56 +39,56 @@ static Ranked *place_for(Figures *figures, int series, uint32_t number) {
         ranking->head_starts[chosen] = weight(ranking, chosen);
     else if ((chosen = ranking->count++) % RANKED_A_CELL == 0)
         ranking->cells[chosen / RANKED_A_CELL] = store_new_cell(
-            figures->store, KIND_RANKING, figures->owner, series, chosen / RANKED_A_CELL);
+            stats->store, KIND_RANKING, stats->owner, series, chosen / RANKED_A_CELL);
     *ranked(ranking, chosen) = (Ranked){.number = number};
     return ranked(ranking, chosen);
 }
 
-static void add_to(Figures *figures, uint64_t generation, int table, const Scope *scope) {
-    if (!figures->activity && !(figures->activity = calloc(1, sizeof(Activity))))
+static void add_to(Stats *stats, uint64_t generation, int table, const CallActivity *activity) {
+    if (!stats->activity_cells && !(stats->activity_cells = calloc(1, sizeof(ActivityCells))))
         return;
     for (int series = 0; series < RANKING_COUNT; series++)
-        for (int index = 0; index < scope->shares[series].count; index++) {
-            Share share = scope->shares[series].entries[index];
+        for (int index = 0; index < activity->shares[series].count; index++) {
+            Share share = activity->shares[series].entries[index];
             if (series == RANKING_KERNELS)
-                names_publish(share.number, figures->store, generation);
-            Ranked *entry = place_for(figures, series + (table >= BOUND_COUNT ? RANKING_COUNT : 0),
-                                      share.number);
+                kernel_name_store(share.number, stats->store, generation);
+            Ranked *entry =
+                place_for(stats, series + (table >= BOUND_COUNT ? RANKING_COUNT : 0), share.number);
             entry->count += share.count;
             entry->ns += share.ns;
         }
     for (int column = ACTIVITY_COLUMNS - 1; column >= 0; column--) {
-        Cell **cell = &figures->activity->tables[table][column / WORDS];
-        if (scope->sums[column] <= 0)
+        Cell **cell = &stats->activity_cells->tables[table][column / WORDS];
+        if (activity->sums[column] <= 0)
             continue;
         if (!*cell)
-            *cell = store_new_cell(figures->store, KIND_ACTIVITY, figures->owner, table,
-                                   column / WORDS);
-        (*cell)->sums[column % WORDS] += scope->sums[column];
+            *cell =
+                store_new_cell(stats->store, KIND_ACTIVITY, stats->owner, table, column / WORDS);
+        (*cell)->sums[column % WORDS] += activity->sums[column];
     }
 }
 
-static void file(const Step *opened, int table, Scope *scope) {
-    scope->sums[ACTIVITY_BUSY_NS] = scope->busy.total_ns;
-    scope->sums[ACTIVITY_BLOCKED_NS] = scope->blocked.total_ns;
-    scope->sums[ACTIVITY_LOAD_NS] = scope->loading.total_ns;
-    evidence_lock();
-    if (opened->figures && evidence_is_current(opened->generation))
-        add_to(opened->figures, opened->generation, table, scope);
-    evidence_unlock();
+static void store_table(const LogEntry *opened, int table, CallActivity *activity) {
+    activity->sums[ACTIVITY_BUSY_NS] = activity->busy.total_ns;
+    activity->sums[ACTIVITY_BLOCKED_NS] = activity->blocked.total_ns;
+    activity->sums[ACTIVITY_LOAD_NS] = activity->loading.total_ns;
+    device_stats_lock();
+    if (opened->stats && device_stats_is_current(opened->generation))
+        add_to(opened->stats, opened->generation, table, activity);
+    device_stats_unlock();
 }
 
-void activity_file_account(const Step *beginning, int account, Scope *scope) {
-    file(beginning, account, scope);
+void activity_stats_add_account(const LogEntry *beginning, int account, CallActivity *activity) {
+    store_table(beginning, account, activity);
 }
 
 /* The order is that of docs/verdicts.md. */
-static int classify(const Scope *scope, const Thresholds *limits) {
-    const double *sums = scope->sums;
-    double host = sums[ACTIVITY_HOST_NS], busy = scope->busy.total_ns;
+static int classify(const CallActivity *activity, const Thresholds *limits) {
+    const double *sums = activity->sums;
+    double host = sums[ACTIVITY_HOST_NS], busy = activity->busy.total_ns;
     double transfer = sums[ACTIVITY_TRANSFER_NS], backlog = sums[ACTIVITY_BACKLOG_NS];
     if (sums[ACTIVITY_READY_NS] >= limits->ratio * host &&
-        scope->last_ns - scope->first_ns >= limits->gap_ns)
+        activity->last_ns - activity->first_ns >= limits->gap_ns)
         return BOUND_ASYNC;
     if (backlog >= limits->gap_ns && backlog * limits->ratio >= host)
         return BOUND_BACKLOG;
@@ -110,26 +110,26 @@ static void add_work(double *sums, double work, double kernel_ns) {
 }
 
 /* The span is what a pair of events would give, widened to the call's work on other streams. */
-void activity_file_call(Scope *scope, const Step *closed, int64_t free_ns,
-                        const Thresholds *limits) {
-    double *sums = scope->sums, host = closed->host_ns;
-    int64_t entered = scope->opened.at_ns, exited = closed->at_ns;
-    int64_t began =
-        scope->first_ns ? earlier(scope->first_ns, scope->reached_ns) : scope->reached_ns;
-    double span = later(later(exited, free_ns), scope->last_ns) - began;
-    double after = intervals_within(&scope->busy, exited, INT64_MAX);
+void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int64_t free_ns,
+                             const Thresholds *limits) {
+    double *sums = activity->sums, host = closed->host_ns;
+    int64_t entered = activity->opened.at_ns, exited = closed->at_ns;
+    int64_t began = activity->first_ns ? earlier(activity->first_ns, activity->reached_ns)
+                                       : activity->reached_ns;
+    double span = later(later(exited, free_ns), activity->last_ns) - began;
+    double after = intervals_within(&activity->busy, exited, INT64_MAX);
     double hidden = least(host, later(0, began - entered));
     sums[ACTIVITY_CALLS] = 1;
     sums[ACTIVITY_HOST_NS] = host;
-    sums[ACTIVITY_SPAN_NS] = most(span, scope->busy.total_ns);
+    sums[ACTIVITY_SPAN_NS] = most(span, activity->busy.total_ns);
     sums[ACTIVITY_WEIGHT_NS] = most(host, span);
-    sums[ACTIVITY_READY_NS] = later(0, scope->last_ns - entered);
+    sums[ACTIVITY_READY_NS] = later(0, activity->last_ns - entered);
     sums[ACTIVITY_HIDDEN_NS] = hidden;
     sums[ACTIVITY_UNREPORTED_NS] = after;
     sums[ACTIVITY_IDLE_NS] =
-        most(0, host - most(hidden, sums[ACTIVITY_BACKLOG_NS]) - (scope->busy.total_ns - after));
+        most(0, host - most(hidden, sums[ACTIVITY_BACKLOG_NS]) - (activity->busy.total_ns - after));
     add_work(sums + ACTIVITY_FLOPS, closed->flops, sums[ACTIVITY_KERNEL_NS]);
     add_work(sums + ACTIVITY_BYTES, closed->bytes, sums[ACTIVITY_KERNEL_NS]);
-    int class = closed->mute ? BOUND_MUTE : classify(scope, limits);
-    file(&scope->opened, class + (closed->first ? BOUND_COUNT : 0), scope);
+    int class = closed->unclassified ? BOUND_UNCLASSIFIED : classify(activity, limits);
+    store_table(&activity->opened, class + (closed->first ? BOUND_COUNT : 0), activity);
 }

@@ -4,8 +4,8 @@
 #include "cupti/call_activity.h"
 
 /* `free_ns` is when the call's stream was done with all that it had been given by `closed`. */
-void activity_file_call(Scope *scope, const Step *closed, int64_t free_ns,
-                        const Thresholds *limits);
+void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int64_t free_ns,
+                             const Thresholds *limits);
 
 /* `beginning` has the process's figures. */
-void activity_file_account(const Step *beginning, int account, Scope *scope);
+void activity_stats_add_account(const LogEntry *beginning, int account, CallActivity *activity);

@@ -11,84 +11,84 @@
 #include "cupti/tsc_clock.h"
 
 /* Seconds of launching. Only the part that is used takes memory. */
-enum { MOST_CALLS = 1 << 18, BELL_CALLS = 1 << 14 };
+enum { MOST_CALLS = 1 << 18, WAKEUP_CALLS = 1 << 14 };
 
 /* A thread's outermost call: the runtime's functions call the driver's. */
 typedef struct {
-    uint64_t stint;
+    uint64_t epoch;
     ApiRecord call; /* `kind` is 0 between calls */
 } Caller;
 
 /* Guards the three below. It is the innermost lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ApiRecord *filling, *spare;
-static Heard heard;
+static ApiCalls collected;
 
-static _Atomic uint64_t stint; /* counts beginnings and ends, so it is odd while we listen */
+static _Atomic uint64_t epoch; /* counts beginnings and ends, so it is odd while we listen */
 
-bool listener_begin(void) {
+bool api_callbacks_begin(void) {
     pthread_mutex_lock(&lock);
     filling = filling ?: malloc(MOST_CALLS * sizeof *filling);
     spare = spare ?: malloc(MOST_CALLS * sizeof *spare);
-    heard = (Heard){0};
+    collected = (ApiCalls){0};
     bool ready = filling && spare;
     pthread_mutex_unlock(&lock);
-    stint += ready;
+    epoch += ready;
     return ready;
 }
 
-void listener_end(void) {
-    stint += stint % 2;
+void api_callbacks_end(void) {
+    epoch += epoch % 2;
 }
 
 static void add(const ApiRecord *call, bool is_stuck) {
     pthread_mutex_lock(&lock);
-    heard.is_stuck |= is_stuck;
-    if (heard.count == MOST_CALLS)
-        heard.dropped++;
+    collected.is_stuck |= is_stuck;
+    if (collected.count == MOST_CALLS)
+        collected.dropped++;
     else
-        filling[heard.count++] = *call;
-    if (heard.count == BELL_CALLS)
-        sem_post(&fold_bell);
+        filling[collected.count++] = *call;
+    if (collected.count == WAKEUP_CALLS)
+        sem_post(&attribution_wakeup);
     pthread_mutex_unlock(&lock);
 }
 
-void listener_hear(void *unused, int domain, uint32_t function, const CallbackData *data) {
+void api_callback(void *unused, int domain, uint32_t function, const CallbackData *data) {
     static _Thread_local Caller own;
     Caller *caller = &own;
     ApiRecord *call = &caller->call;
-    uint64_t now_in = stint;
-    if (now_in % 2 == 0)
+    uint64_t current_epoch = epoch;
+    if (current_epoch % 2 == 0)
         return;
-    if (caller->stint != now_in)
-        *caller = (Caller){now_in, {.thread = syscall(SYS_gettid)}};
+    if (caller->epoch != current_epoch)
+        *caller = (Caller){current_epoch, {.thread = syscall(SYS_gettid)}};
     uint32_t kind = domain == DOMAIN_DRIVER ? RECORD_DRIVER : RECORD_RUNTIME;
     if (data->site == SITE_ENTRY && !call->kind) {
         call->kind = kind;
         call->function = function;
-        call->start = quick_now_ns();
+        call->start = tsc_now_ns();
     } else if (data->site == SITE_EXIT && call->kind == kind && call->function == function) {
         bool is_stuck = data->correlation && call->correlation == data->correlation;
         call->correlation = data->correlation;
-        call->end = quick_now_ns();
+        call->end = tsc_now_ns();
         add(call, is_stuck);
         call->kind = 0;
     }
 }
 
-Heard listener_take(void) {
+ApiCalls api_callbacks_take(void) {
     pthread_mutex_lock(&lock);
-    Heard taken = heard;
+    ApiCalls taken = collected;
     ApiRecord *full = filling;
     taken.calls = full;
     filling = spare;
     spare = full;
-    heard = (Heard){0};
+    collected = (ApiCalls){0};
     pthread_mutex_unlock(&lock);
     return taken;
 }
 
-void listener_after_fork_in_child(void) {
+void api_callbacks_after_fork(void) {
     pthread_mutex_init(&lock, NULL);
-    listener_end();
+    api_callbacks_end();
 }

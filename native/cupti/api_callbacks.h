@@ -7,16 +7,16 @@ typedef struct {
     const ApiRecord *calls; /* valid until the next take */
     size_t count, dropped;
     bool is_stuck; /* some thread's correlation no longer changes: see join_alike() in inbox.c */
-} Heard;
+} ApiCalls;
 
 /* Forget all calls, and record from now on. False if there is no memory. */
-bool listener_begin(void);
-void listener_end(void);
+bool api_callbacks_begin(void);
+void api_callbacks_end(void);
 
 /* CUPTI calls it on the program's threads, before and after each function that has a role. */
-void listener_hear(void *unused, int domain, uint32_t function, const CallbackData *data);
+void api_callback(void *unused, int domain, uint32_t function, const CallbackData *data);
 
 /* The calls that have returned since the last take. */
-Heard listener_take(void);
+ApiCalls api_callbacks_take(void);
 
-void listener_after_fork_in_child(void);
+void api_callbacks_after_fork(void);

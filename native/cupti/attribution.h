@@ -3,14 +3,14 @@
 #pragma once
 #include "cupti/activity_buffers.h"
 
-void fold(Delivery delivery);
+void attribute_batch(Batch batch);
 
 /* Of anyone's work, since CUPTI was first started. */
 typedef struct {
     double kernel_ns, other_ns, dropped;
 } Totals;
 
-Totals fold_totals(void);
+Totals attribution_totals(void);
 
 /* Drop all calls and the rest of the trail. */
-void fold_forget(void);
+void attribution_forget(void);

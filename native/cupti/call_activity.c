@@ -5,76 +5,77 @@
 
 enum { HASHES = 1024 };
 
-static Scope *open_scopes[HASHES];
+static CallActivity *open_calls[HASHES];
 
-Scope *scope_open(const Step *step) {
-    Scope *scope = calloc(1, sizeof *scope);
-    if (scope) {
-        scope->call = step->call;
-        scope->opened = *step;
-        scope->references = scope->is_open = 1;
-        scope->next = open_scopes[step->call % HASHES];
-        open_scopes[step->call % HASHES] = scope;
+CallActivity *activity_open(const LogEntry *entry) {
+    CallActivity *activity = calloc(1, sizeof *activity);
+    if (activity) {
+        activity->call = entry->call;
+        activity->opened = *entry;
+        activity->references = activity->is_open = 1;
+        activity->next = open_calls[entry->call % HASHES];
+        open_calls[entry->call % HASHES] = activity;
     }
-    return scope;
+    return activity;
 }
 
-static Scope **link_to(uint64_t call) {
-    Scope **link = &open_scopes[call % HASHES];
+static CallActivity **link_to(uint64_t call) {
+    CallActivity **link = &open_calls[call % HASHES];
     while (*link && (*link)->call != call)
         link = &(*link)->next;
     return link;
 }
 
-Scope *scope_find(uint64_t call) {
+CallActivity *activity_find(uint64_t call) {
     return *link_to(call);
 }
 
-void scope_empty(Scope *scope) {
-    intervals_free(&scope->busy);
-    intervals_free(&scope->blocked);
-    intervals_free(&scope->loading);
+void activity_clear(CallActivity *activity) {
+    intervals_free(&activity->busy);
+    intervals_free(&activity->blocked);
+    intervals_free(&activity->loading);
     for (int ranking = 0; ranking < RANKING_COUNT; ranking++)
-        free(scope->shares[ranking].entries);
-    memset(scope->shares, 0, sizeof scope->shares);
-    memset(scope->sums, 0, sizeof scope->sums);
+        free(activity->shares[ranking].entries);
+    memset(activity->shares, 0, sizeof activity->shares);
+    memset(activity->sums, 0, sizeof activity->sums);
 }
 
-void scope_point(Scope **pointer, Scope *scope) {
-    Scope *former = *pointer;
-    if ((*pointer = scope))
-        scope->references++;
+void activity_assign(CallActivity **pointer, CallActivity *activity) {
+    CallActivity *former = *pointer;
+    if ((*pointer = activity))
+        activity->references++;
     while (former && --former->references == 0) {
-        Scope *parent = former->parent;
+        CallActivity *parent = former->parent;
         free(former);
         former = parent;
     }
 }
 
 /* It lets go of closed scopes around it, or calls that slide over each other would chain up. */
-void scope_close(Scope *scope) {
-    *link_to(scope->call) = scope->next;
-    scope->is_open = false;
-    scope_empty(scope);
-    while (scope->parent && !scope->parent->is_open)
-        scope_point(&scope->parent, scope->parent->parent);
-    scope_point(&scope, NULL);
+void activity_close(CallActivity *activity) {
+    *link_to(activity->call) = activity->next;
+    activity->is_open = false;
+    activity_clear(activity);
+    while (activity->parent && !activity->parent->is_open)
+        activity_assign(&activity->parent, activity->parent->parent);
+    activity_assign(&activity, NULL);
 }
 
-void scope_close_all(void) {
+void activity_close_all(void) {
     for (int hash = 0; hash < HASHES; hash++)
-        while (open_scopes[hash])
-            scope_close(open_scopes[hash]);
+        while (open_calls[hash])
+            activity_close(open_calls[hash]);
 }
 
-bool scope_is_within(const Scope *scope, const Scope *outer) {
-    while (scope && scope != outer)
-        scope = scope->parent;
-    return scope != NULL;
+bool activity_is_within(const CallActivity *activity, const CallActivity *outer) {
+    while (activity && activity != outer)
+        activity = activity->parent;
+    return activity != NULL;
 }
 
-void scope_add_share(Scope *scope, int ranking, uint32_t number, double count, double ns) {
-    Shares *shares = &scope->shares[ranking];
+void activity_add_share(CallActivity *activity, int ranking, uint32_t number, double count,
+                        double ns) {
+    Shares *shares = &activity->shares[ranking];
     int index = shares->count - 1;
     while (index >= 0 && shares->entries[index].number != number)
         index--;

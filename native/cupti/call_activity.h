@@ -14,14 +14,14 @@ typedef struct {
     int count, capacity;
 } Shares;
 
-typedef struct Scope {
+typedef struct CallActivity {
     uint64_t call;
-    int references;       /* one while it is open, and one for each pointer to it */
-    struct Scope *parent; /* owned */
-    struct Scope *next;   /* among the open ones with the same hash */
-    Step opened;
+    int references;              /* one while it is open, and one for each pointer to it */
+    struct CallActivity *parent; /* owned */
+    struct CallActivity *next;   /* among the open ones with the same hash */
+    LogEntry opened;
     bool is_open;
-    bool spoiled;        /* some of its work may be missing, or another's: it leaves no figures */
+    bool incomplete;     /* some of its work may be missing, or another's: it leaves no figures */
     uint64_t visit;      /* of the host call that last counted for it */
     int64_t reached_ns;  /* when its stream was done with earlier work */
     int64_t first_ns;    /* when its work began, */
@@ -30,22 +30,23 @@ typedef struct Scope {
     Intervals busy, blocked, loading;
     Shares shares[RANKING_COUNT];
     double sums[ACTIVITY_COLUMNS];
-} Scope;
+} CallActivity;
 
 /* NULL when memory runs out. */
-Scope *scope_open(const Step *step);
+CallActivity *activity_open(const LogEntry *entry);
 
 /* The open scope of this call, or NULL. */
-Scope *scope_find(uint64_t call);
+CallActivity *activity_find(uint64_t call);
 
-void scope_close(Scope *scope);
-void scope_close_all(void);
+void activity_close(CallActivity *activity);
+void activity_close_all(void);
 
-/* Point `*pointer`, which is owned, at `scope`. Either may be NULL. */
-void scope_point(Scope **pointer, Scope *scope);
+/* Point `*pointer`, which is owned, at `activity`. Either may be NULL. */
+void activity_assign(CallActivity **pointer, CallActivity *activity);
 
-bool scope_is_within(const Scope *scope, const Scope *outer);
-void scope_add_share(Scope *scope, int ranking, uint32_t number, double count, double ns);
+bool activity_is_within(const CallActivity *activity, const CallActivity *outer);
+void activity_add_share(CallActivity *activity, int ranking, uint32_t number, double count,
+                        double ns);
 
 /* Back to no figures. */
-void scope_empty(Scope *scope);
+void activity_clear(CallActivity *activity);

@@ -18,37 +18,37 @@
 #define OUT_OF_MEMORY 8
 
 _Atomic TraceState control_state;
-sem_t fold_bell;
+sem_t attribution_wakeup;
 
 /* Held for a whole turn, CUPTI calls included. It guards all of this folder that does not say
  * otherwise. The lock of evidence.h is taken inside it, and the GIL never. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool was_started, was_unanswered, has_thread;
 static int64_t horizon_ns, drain_until_ns, pause_ns;
-static int silent_turns;
+static int silent_polls;
 
 static void finish(TraceState state) {
     if (state == TRACE_OFF) {
         cupti_stop();
-        fold(inbox_take(INT64_MAX));
+        attribute_batch(buffers_take(INT64_MAX));
     }
     cupti_release();
-    fold_forget();
-    inbox_clear();
+    attribution_forget();
+    buffers_clear();
     control_state = state;
 }
 
 /* Nothing tells us when another client registers its own buffers, and then calls would seem to
  * launch nothing. So each turn has CUPTI make one record, the canary, and expects it. It may
  * be late, behind unfinished work in the same buffer. */
-static bool is_lost(const Delivery *delivery, bool forced) {
-    was_unanswered = delivery->complete && !delivery->canary;
-    silent_turns = delivery->canary ? 0 : silent_turns + 1;
-    return silent_turns && ((forced && !delivery->complete) ||
-                            (delivery->complete && !delivery->dropped && silent_turns > 1));
+static bool is_lost(const Batch *batch, bool forced) {
+    was_unanswered = batch->complete && !batch->canary;
+    silent_polls = batch->canary ? 0 : silent_polls + 1;
+    return silent_polls && ((forced && !batch->complete) ||
+                            (batch->complete && !batch->dropped && silent_polls > 1));
 }
 
-static void turn(void) {
+static void poll_once(void) {
     if (!control_is_running())
         return;
     /* A device's record takes a millisecond to make, but there may be no context yet. */
@@ -56,25 +56,25 @@ static void turn(void) {
     int64_t now = now_ns();
     bool forced = now - horizon_ns > LONGEST_LAG_NS + IDLE_PAUSE_NS || driver_failure();
     cupti.flush(0);
-    Delivery delivery = inbox_take(now);
-    if ((forced &= !delivery.complete)) {
-        fold(delivery);
+    Batch batch = buffers_take(now);
+    if ((forced &= !batch.complete)) {
+        attribute_batch(batch);
         cupti.flush(FLUSH_FORCED);
-        Delivery first = delivery;
-        delivery = inbox_take(now);
-        delivery.canary |= first.canary;
-        delivery.is_stuck |= first.is_stuck;
+        Batch first = batch;
+        batch = buffers_take(now);
+        batch.canary |= first.canary;
+        batch.is_stuck |= first.is_stuck;
     }
-    if (is_lost(&delivery, forced)) {
+    if (is_lost(&batch, forced)) {
         finish(TRACE_LOST);
         return;
     }
-    if (delivery.is_stuck)
+    if (batch.is_stuck)
         cupti_record_calls();
-    bool idle = !delivery.count && delivery.complete && !trail_peek();
+    bool idle = !batch.count && batch.complete && !region_log_peek();
     pause_ns = !idle ? BUSY_PAUSE_NS : 2 * pause_ns < IDLE_PAUSE_NS ? 2 * pause_ns : IDLE_PAUSE_NS;
-    fold(delivery);
-    horizon_ns = delivery.horizon_ns;
+    attribute_batch(batch);
+    horizon_ns = batch.horizon_ns;
     if (control_state == TRACE_DRAINING && horizon_ns >= drain_until_ns)
         finish(TRACE_OFF);
 }
@@ -99,13 +99,13 @@ static void *run(void *unused) {
     for (int64_t pause = BUSY_PAUSE_NS;;) {
         struct timespec deadline = deadline_after(pause);
         if (control_is_running())
-            sem_timedwait(&fold_bell, &deadline);
+            sem_timedwait(&attribution_wakeup, &deadline);
         else
-            sem_wait(&fold_bell);
+            sem_wait(&attribution_wakeup);
         if (control_is_running()) {
             int mode = enter(false);
             if (control_is_running() && !virtual_clock)
-                turn();
+                poll_once();
             pause = pause_ns;
             leave(mode);
         }
@@ -115,15 +115,16 @@ static void *run(void *unused) {
 
 static int start(void) {
     if (!was_started)
-        sem_init(&fold_bell, 0, 0);
-    fold_forget();
-    int error = trail_prepare() ? cupti_start(inbox_lend, inbox_receive) : OUT_OF_MEMORY;
+        sem_init(&attribution_wakeup, 0, 0);
+    attribution_forget();
+    int error =
+        region_log_prepare() ? cupti_start(buffers_provide, buffers_receive) : OUT_OF_MEMORY;
     if (!was_started) /* registered after CUPTI's own exit handlers, so it runs before them */
         atexit(control_stop);
     was_started = true;
     horizon_ns = now_ns();
     pause_ns = BUSY_PAUSE_NS;
-    silent_turns = 0;
+    silent_polls = 0;
     pthread_t thread;
     if (!error && !has_thread && !virtual_clock && (has_thread = start_thread(&thread, run)))
         pthread_detach(thread);
@@ -134,7 +135,7 @@ int control_start(void) {
     int mode = enter(true), error = control_is_running() ? 0 : start();
     if (!error) {
         control_state = TRACE_ON;
-        sem_post(&fold_bell);
+        sem_post(&attribution_wakeup);
     }
     leave(mode);
     return error;
@@ -145,8 +146,8 @@ void control_drain(void) {
     if (control_state == TRACE_ON) {
         control_state = TRACE_DRAINING;
         drain_until_ns = now_ns();
-        turn();
-        sem_post(&fold_bell);
+        poll_once();
+        sem_post(&attribution_wakeup);
     }
     leave(mode);
 }
@@ -155,25 +156,25 @@ void control_stop(void) {
     if (control_state == TRACE_OFF)
         return;
     int mode = enter(false);
-    turn(); /* so as not to stop another client's recording */
+    poll_once(); /* so as not to stop another client's recording */
     if (control_is_running())
         finish(TRACE_OFF);
     control_state = TRACE_OFF;
     leave(mode);
 }
 
-int64_t control_fold(Totals *totals) {
+int64_t control_poll(Totals *totals) {
     int mode = enter(false);
-    turn();
-    int64_t folded_ns = control_is_running() ? horizon_ns : INT64_MAX;
-    *totals = fold_totals();
+    poll_once();
+    int64_t attributed_ns = control_is_running() ? horizon_ns : INT64_MAX;
+    *totals = attribution_totals();
     leave(mode);
-    return folded_ns;
+    return attributed_ns;
 }
 
 bool control_after_fork_in_child(void) {
     pthread_mutex_init(&lock, NULL);
-    inbox_after_fork_in_child();
+    buffers_after_fork();
     bool was_running = control_is_running() || has_thread;
     control_state = TRACE_OFF;
     has_thread = false;

@@ -29,7 +29,7 @@ void control_drain(void);
 void control_stop(void);
 
 /* Fold what has finished. Returns the time before which all has been folded. */
-int64_t control_fold(Totals *totals);
+int64_t control_poll(Totals *totals);
 
 /* Returns whether CUPTI had ever been started. */
 bool control_after_fork_in_child(void);

@@ -12,7 +12,7 @@ static struct {
 } names[SLOTS];
 static int count;
 
-uint32_t names_number(const char *name) {
+uint32_t kernel_name_number(const char *name) {
     if (!name)
         return 0;
     uint32_t hash = 0;
@@ -28,7 +28,7 @@ uint32_t names_number(const char *name) {
     return slot + 1;
 }
 
-void names_publish(uint32_t number, Store *store, uint64_t generation) {
+void kernel_name_store(uint32_t number, Store *store, uint64_t generation) {
     if (!number || names[number - 1].published == generation)
         return;
     names[number - 1].published = generation;

@@ -17,7 +17,7 @@ Cupti cupti;
 static uint8_t roles[3][MOST_FUNCTIONS]; /* by domain and function */
 static int former_thread_ids;
 static void *subscriber;
-static bool is_subscribed, shuns_listener;
+static bool is_subscribed, avoids_callbacks;
 
 static const int call_kinds[] = {RECORD_DRIVER, RECORD_RUNTIME};
 static const int work_kinds[] = {RECORD_OVERHEAD, RECORD_KERNEL, RECORD_COPY, RECORD_MEMSET,
@@ -68,7 +68,7 @@ Role cupti_role(const ApiRecord *record) {
 }
 
 const char *cupti_load(const char *path) {
-    shuns_listener = false;
+    avoids_callbacks = false;
     void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     if (!handle)
         return dlerror();
@@ -99,7 +99,7 @@ const char *cupti_load(const char *path) {
 
 bool cupti_is_taken(void) {
     void *trial;
-    int result = cupti.subscribe(&trial, listener_hear, NULL);
+    int result = cupti.subscribe(&trial, api_callback, NULL);
     if (result == RESULT_OK)
         cupti.unsubscribe(trial);
     return result == RESULT_TAKEN;
@@ -109,15 +109,15 @@ static uint64_t default_clock(void) {
     return read_clock(CLOCK_REALTIME);
 }
 
-static void choose_functions(int domain, bool for_listener) {
+static void choose_functions(int domain, bool for_callbacks) {
     const char *name;
     for (uint32_t function = 1; function < MOST_FUNCTIONS; function++) {
         if (cupti.function_name(domain, function, &name) != RESULT_OK || !name)
             continue;
         Role role = roles[domain][function] = role_of(name);
-        if (for_listener && role)
+        if (for_callbacks && role)
             cupti.enable_callback(1, subscriber, domain, function);
-        else if (!for_listener && !role && cupti.enable_function[domain])
+        else if (!for_callbacks && !role && cupti.enable_function[domain])
             cupti.enable_function[domain](function, 0);
     }
 }
@@ -135,19 +135,19 @@ static void disable(const int *kinds, size_t count) {
 }
 
 /* Enabling single functions gives no records. Enabling all, and then disabling the rest, does. */
-static int follow_calls(bool by_listener) {
-    int error = by_listener ? 0 : enable(call_kinds, COUNT(call_kinds));
+static int follow_calls(bool by_callbacks) {
+    int error = by_callbacks ? 0 : enable(call_kinds, COUNT(call_kinds));
     if (!error) {
-        choose_functions(DOMAIN_DRIVER, by_listener);
-        choose_functions(DOMAIN_RUNTIME, by_listener);
+        choose_functions(DOMAIN_DRIVER, by_callbacks);
+        choose_functions(DOMAIN_RUNTIME, by_callbacks);
     }
     return error;
 }
 
 void cupti_record_calls(void) {
-    if (!shuns_listener && follow_calls(false) == RESULT_OK) {
-        shuns_listener = true;
-        listener_end();
+    if (!avoids_callbacks && follow_calls(false) == RESULT_OK) {
+        avoids_callbacks = true;
+        api_callbacks_end();
     }
 }
 
@@ -157,7 +157,7 @@ void cupti_send_canary(int kind) {
 }
 
 void cupti_release(void) {
-    listener_end();
+    api_callbacks_end();
     if (is_subscribed)
         cupti.unsubscribe(subscriber);
     is_subscribed = false;
@@ -169,10 +169,10 @@ int cupti_start(BufferRequest request, BufferReturn complete) {
     int error = cupti.get_thread_ids(&former_thread_ids);
     if (error || (error = cupti.set_buffers(request, complete)))
         return error;
-    is_subscribed = cupti.subscribe(&subscriber, listener_hear, NULL) == RESULT_OK;
-    bool listens = is_subscribed && !shuns_listener && listener_begin();
-    error = cupti.set_thread_ids(THREAD_ID_SYSTEM) ?: cupti.set_clock(quick_now_ns);
-    error = error ?: follow_calls(listens);
+    is_subscribed = cupti.subscribe(&subscriber, api_callback, NULL) == RESULT_OK;
+    bool uses_callbacks = is_subscribed && !avoids_callbacks && api_callbacks_begin();
+    error = cupti.set_thread_ids(THREAD_ID_SYSTEM) ?: cupti.set_clock(tsc_now_ns);
+    error = error ?: follow_calls(uses_callbacks);
     if (!error) {
         cupti.enable(RECORD_INTERNAL_LAUNCH); /* which is rare enough to do without */
         error = enable(work_kinds, COUNT(work_kinds));

@@ -4,12 +4,12 @@
 #include "cupti/activity_buffers.h"
 #include "cupti/thread_states.h"
 
-void queues_add(const Item *work, Claim claim);
+void recent_work_add(const Item *work, Owners owners);
 
 /* When the stream is done with all that it was given so far; 0 if that is long past. */
-int64_t queues_free_at(uint64_t stream);
+int64_t recent_work_stream_free_at(uint64_t stream);
 
-/* Charge `scope` with the part of a wait that went on other calls' work. */
-void queues_charge_wait(Scope *scope, int64_t start_ns, int64_t end_ns);
+/* Charge `activity` with the part of a wait that went on other calls' work. */
+void recent_work_charge_wait(CallActivity *activity, int64_t start_ns, int64_t end_ns);
 
-void queues_reset(void);
+void recent_work_reset(void);

@@ -10,42 +10,43 @@
 #include "cupti/activity_buffers.h"
 
 /* A call takes four steps, and they wait until the GPU has done all that was launched before. */
-enum { STEPS = 1 << 17, BELL_STEPS = STEPS / 8 };
+enum { ENTRIES = 1 << 17, WAKEUP_ENTRIES = ENTRIES / 8 };
 
-static Step *ring;
+static LogEntry *ring;
 static _Atomic uint64_t head, tail;
-static bool broken; /* the latest step is a STEP_BREAK, which stands for those that found no room */
+static bool
+    broken; /* the latest step is a LOG_OVERFLOW, which stands for those that found no room */
 
-bool trail_prepare(void) {
-    if (!ring && (ring = malloc(STEPS * sizeof *ring)))
-        memset(ring, 0xff, STEPS * sizeof *ring); /* its pages are taken now, not inside calls */
+bool region_log_prepare(void) {
+    if (!ring && (ring = malloc(ENTRIES * sizeof *ring)))
+        memset(ring, 0xff, ENTRIES * sizeof *ring); /* its pages are taken now, not inside calls */
     return ring;
 }
 
-void trail_add(Step step) {
+void region_log_add(LogEntry entry) {
     static _Thread_local uint32_t thread;
     uint64_t next = atomic_load_explicit(&tail, memory_order_relaxed), waiting = next - head;
-    if (broken && (step.kind != STEP_BEGIN || waiting == STEPS))
+    if (broken && (entry.kind != LOG_RESTART || waiting == ENTRIES))
         return;
-    if ((broken = waiting == STEPS - 1))
-        step = (Step){.kind = STEP_BREAK};
-    step.thread = thread ? thread : (thread = syscall(SYS_gettid));
-    step.at_ns = now_ns();
-    ring[next % STEPS] = step;
+    if ((broken = waiting == ENTRIES - 1))
+        entry = (LogEntry){.kind = LOG_OVERFLOW};
+    entry.thread = thread ? thread : (thread = syscall(SYS_gettid));
+    entry.at_ns = now_ns();
+    ring[next % ENTRIES] = entry;
     atomic_store_explicit(&tail, next + 1, memory_order_release);
-    if (next % BELL_STEPS == BELL_STEPS - 1)
-        sem_post(&fold_bell);
+    if (next % WAKEUP_ENTRIES == WAKEUP_ENTRIES - 1)
+        sem_post(&attribution_wakeup);
 }
 
-bool trail_may_resume(void) {
-    return broken && tail - head <= STEPS / 2;
+bool region_log_may_resume(void) {
+    return broken && tail - head <= ENTRIES / 2;
 }
 
-const Step *trail_peek(void) {
+const LogEntry *region_log_peek(void) {
     uint64_t next = head;
-    return next == tail ? NULL : &ring[next % STEPS];
+    return next == tail ? NULL : &ring[next % ENTRIES];
 }
 
-void trail_advance(void) {
+void region_log_advance(void) {
     head++;
 }

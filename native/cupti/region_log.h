@@ -10,45 +10,45 @@
 enum { IN_UNSEEN_CALL = 0, OUTSIDE = 1 };
 
 typedef enum {
-    STEP_BEGIN,  /* forget all calls. Threads are at `call` until they move; `other` are lending */
-    STEP_BREAK,  /* the ring was full: forget all calls */
-    STEP_OPEN,   /* `call` is entered, inside `other` */
-    STEP_ADOPT,  /* `call`, of a generator, goes on inside `other` */
-    STEP_MOVE,   /* the thread goes from `other` to `call` */
-    STEP_CLOSE,  /* `call` has ended */
-    STEP_LEND,   /* the thread begins to wait for autograd's threads, */
-    STEP_RECALL, /* and ends. `other` if it began before the latest STEP_BEGIN */
-} StepKind;
+    LOG_RESTART,  /* forget all calls. Threads are at `call` until they move; `other` are lending */
+    LOG_OVERFLOW, /* the ring was full: forget all calls */
+    LOG_OPEN,     /* `call` is entered, inside `other` */
+    LOG_RESUME,   /* `call`, of a generator, goes on inside `other` */
+    LOG_MOVE,     /* the thread goes from `other` to `call` */
+    LOG_CLOSE,    /* `call` has ended */
+    LOG_BACKWARD_BEGIN, /* the thread begins to wait for autograd's threads, */
+    LOG_BACKWARD_END,   /* and ends. `other` if it began before the latest LOG_RESTART */
+} LogKind;
 
 typedef struct {
     int64_t at_ns;
     uint64_t call, other;
     uint32_t thread, kind;
     union {
-        struct {              /* STEP_BEGIN, for the process, and STEP_OPEN */
-            Figures *figures; /* as in an Exit; NULL if nothing is to be filed */
+        struct {          /* LOG_RESTART, for the process, and LOG_OPEN */
+            Stats *stats; /* as in an Exit; NULL if nothing is to be filed */
             uint64_t generation, stream;
             uint32_t owner;
             bool
                 awaits_store; /* the next region will open one, and the work until then is for it */
         };
-        struct {             /* STEP_CLOSE */
+        struct {             /* LOG_CLOSE */
             int64_t host_ns; /* negative if the call leaves no figures */
             double flops, bytes;
-            bool first, mute;
+            bool first, unclassified;
         };
     };
-} Step;
+} LogEntry;
 
 /* Adds the thread and the time. */
-void trail_add(Step step);
+void region_log_add(LogEntry entry);
 
-/* Whether the ring was full, and has room again. Until a STEP_BEGIN, no step is then added. */
-bool trail_may_resume(void);
+/* Whether the ring was full, and has room again. Until a LOG_RESTART, no step is then added. */
+bool region_log_may_resume(void);
 
 /* False if there is no memory for the ring. */
-bool trail_prepare(void);
+bool region_log_prepare(void);
 
-/* The next step, or NULL. It stays valid until trail_advance(). */
-const Step *trail_peek(void);
-void trail_advance(void);
+/* The next step, or NULL. It stays valid until region_log_advance(). */
+const LogEntry *region_log_peek(void);
+void region_log_advance(void);

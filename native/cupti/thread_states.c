@@ -10,30 +10,30 @@ enum { MOST_THREADS = 1024 };
 
 typedef struct {
     uint32_t id;
-    Scope *scope; /* owned */
-    bool unseen;  /* it is in a call that has no scope */
-    int lending;  /* how many calls of backward() it is in */
+    CallActivity *activity; /* owned */
+    bool unseen;            /* it is in a call that has no scope */
+    int in_backward;        /* how many calls of backward() it is in */
     enum { UNASKED, ORDINARY, AUTOGRAD } kind;
 } Thread;
 
 static Thread threads[MOST_THREADS];
-static int count, lenders, unknown_lenders;
+static int count, backward_threads, unknown_backward_threads;
 static bool unseen_at_first;
 
-void threads_reset(uint64_t place, int lending) {
+void threads_reset(uint64_t place, int in_backward) {
     while (count)
-        scope_point(&threads[--count].scope, NULL);
-    lenders = 0;
-    unknown_lenders = lending;
+        activity_assign(&threads[--count].activity, NULL);
+    backward_threads = 0;
+    unknown_backward_threads = in_backward;
     unseen_at_first = place != OUTSIDE;
 }
 
 /* A call can be ended from elsewhere, which leaves its thread in the call around it. */
-static Scope *innermost(const Thread *thread) {
-    Scope *scope = thread->scope;
-    while (scope && !scope->is_open)
-        scope = scope->parent;
-    return scope;
+static CallActivity *innermost(const Thread *thread) {
+    CallActivity *activity = thread->activity;
+    while (activity && !activity->is_open)
+        activity = activity->parent;
+    return activity;
 }
 
 /* Threads end without notice, so in a full table one that is in no call gives up its place. */
@@ -42,13 +42,13 @@ static Thread *find(uint32_t id) {
     for (Thread *thread = threads; thread < threads + count; thread++) {
         if (thread->id == id)
             return thread;
-        if (count == MOST_THREADS && !innermost(thread) && !thread->lending && !thread->unseen)
+        if (count == MOST_THREADS && !innermost(thread) && !thread->in_backward && !thread->unseen)
             spare = thread;
     }
     if (count < MOST_THREADS)
         spare = &threads[count++];
     if (spare) {
-        scope_point(&spare->scope, NULL);
+        activity_assign(&spare->activity, NULL);
         *spare = (Thread){.id = id, .unseen = unseen_at_first};
     }
     return spare;
@@ -67,73 +67,76 @@ static bool is_autograds(Thread *thread) {
     return thread->kind == AUTOGRAD;
 }
 
-static void spoil_apart_from(Scope *scope, const Scope *other) {
-    for (; scope && !scope_is_within(other, scope); scope = scope->parent)
-        scope->spoiled = true;
+static void mark_incomplete(CallActivity *activity, const CallActivity *other) {
+    for (; activity && !activity_is_within(other, activity); activity = activity->parent)
+        activity->incomplete = true;
 }
 
 /* A thread that is not where it says has switched tasks unseen. Only the calls around all of them
  * still know what they launched. */
-static void move(Thread *thread, const Step *step) {
-    Scope *here = innermost(thread), *from = scope_find(step->other), *to = scope_find(step->call);
+static void move(Thread *thread, const LogEntry *entry) {
+    CallActivity *here = innermost(thread), *from = activity_find(entry->other),
+                 *to = activity_find(entry->call);
     if (here != from) {
-        spoil_apart_from(here, from);
-        spoil_apart_from(from, here);
-        spoil_apart_from(to, here);
+        mark_incomplete(here, from);
+        mark_incomplete(from, here);
+        mark_incomplete(to, here);
     }
-    scope_point(&thread->scope, to);
-    thread->unseen = !to && step->call != OUTSIDE;
+    activity_assign(&thread->activity, to);
+    thread->unseen = !to && entry->call != OUTSIDE;
 }
 
-bool threads_follow(const Step *step) {
-    Thread *thread = find(step->thread);
+bool threads_follow(const LogEntry *entry) {
+    Thread *thread = find(entry->thread);
     if (!thread)
         return false;
-    if (step->kind == STEP_MOVE) {
-        move(thread, step);
-    } else if (step->other) {
-        unknown_lenders -= unknown_lenders > 0;
+    if (entry->kind == LOG_MOVE) {
+        move(thread, entry);
+    } else if (entry->other) {
+        unknown_backward_threads -= unknown_backward_threads > 0;
     } else if (!is_autograds(thread)) { /* a checkpoint calls backward() again from there */
-        int change = step->kind == STEP_LEND ? 1 : -(thread->lending > 0);
-        thread->lending += change;
-        lenders += change;
+        int change = entry->kind == LOG_BACKWARD_BEGIN ? 1 : -(thread->in_backward > 0);
+        thread->in_backward += change;
+        backward_threads += change;
     }
     return true;
 }
 
 static bool is_on_stream(const Thread *thread, uint64_t stream) {
-    Scope *scope = innermost(thread);
-    return scope && stream && scope->opened.stream == stream;
+    CallActivity *activity = innermost(thread);
+    return activity && stream && activity->opened.stream == stream;
 }
 
 /* Of several threads in backward(), the one on the work's stream. If that does not settle it, none
  * of their calls can be told from the others. */
-static const Thread *lender_of(uint64_t stream) {
+static const Thread *backward_caller_of(uint64_t stream) {
     const Thread *any = NULL, *same = NULL;
     int all = 0, on_stream = 0;
     for (const Thread *thread = threads; thread < threads + count; thread++)
-        if (thread->lending) {
+        if (thread->in_backward) {
             all++;
             any = thread;
             if (is_on_stream(thread, stream) && ++on_stream)
                 same = thread;
         }
-    if (!unknown_lenders && (all == 1 || on_stream == 1))
+    if (!unknown_backward_threads && (all == 1 || on_stream == 1))
         return all == 1 ? any : same;
     for (const Thread *thread = threads; stream && thread < threads + count; thread++)
-        if (thread->lending && (unknown_lenders || !on_stream || is_on_stream(thread, stream)))
-            spoil_apart_from(innermost(thread), NULL);
+        if (thread->in_backward &&
+            (unknown_backward_threads || !on_stream || is_on_stream(thread, stream)))
+            mark_incomplete(innermost(thread), NULL);
     return NULL;
 }
 
-Claim threads_claim(uint32_t id, uint64_t stream) {
+Owners threads_owners(uint32_t id, uint64_t stream) {
     Thread *thread = id ? find(id) : NULL;
     if (!thread)
-        return (Claim){0};
-    Claim claim = {.own = innermost(thread)};
+        return (Owners){0};
+    Owners owners = {.own = innermost(thread)};
     const Thread *decides = thread;
-    if (lenders + unknown_lenders && is_autograds(thread) && (decides = lender_of(stream)))
-        claim.lender = innermost(decides);
-    claim.outside = !claim.own && !claim.lender && decides && !decides->unseen;
-    return claim;
+    if (backward_threads + unknown_backward_threads && is_autograds(thread) &&
+        (decides = backward_caller_of(stream)))
+        owners.backward_caller = innermost(decides);
+    owners.outside = !owners.own && !owners.backward_caller && decides && !decides->unseen;
+    return owners;
 }

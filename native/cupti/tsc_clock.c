@@ -41,7 +41,7 @@ static int64_t read_anew(Clock *clock, uint64_t before) {
     return now.ns;
 }
 
-uint64_t quick_now_ns(void) {
+uint64_t tsc_now_ns(void) {
     static _Thread_local Clock own;
     if (virtual_clock)
         return now_ns();
@@ -53,7 +53,7 @@ uint64_t quick_now_ns(void) {
     return clock->given_ns = ns > clock->given_ns ? ns : clock->given_ns;
 }
 #else
-uint64_t quick_now_ns(void) {
+uint64_t tsc_now_ns(void) {
     return now_ns();
 }
 #endif

@@ -15,7 +15,7 @@ typedef struct {
     int weakest;
 } Slowest;
 
-static inline CallRecord *journal_entry(Store *store, Cell **cells, unsigned index) {
+static inline CallRecord *record_at(Store *store, Cell **cells, unsigned index) {
     Cell **cell = &cells[index / CALLS_A_CELL];
     if (!*cell)
         *cell = store_new_cell(store, KIND_CALLS, 0, 0, 0);
@@ -23,14 +23,14 @@ static inline CallRecord *journal_entry(Store *store, Cell **cells, unsigned ind
 }
 
 static inline void latest_add(Latest *latest, Store *store, const CallRecord *call) {
-    *journal_entry(store, latest->cells, latest->next++ % LATEST_CALLS) = *call;
+    *record_at(store, latest->cells, latest->next++ % LATEST_CALLS) = *call;
 }
 
 static inline void slowest_offer(Slowest *slowest, Store *store, const CallRecord *call,
                                  uint64_t ns) {
     if (likely(ns < (uint64_t)slowest->scores[slowest->weakest]))
         return;
-    *journal_entry(store, slowest->cells, slowest->weakest) = *call;
+    *record_at(store, slowest->cells, slowest->weakest) = *call;
     slowest->scores[slowest->weakest] = ns + (ns < INT64_MAX);
     for (int index = 0; index < SLOWEST_CALLS; index++)
         if (slowest->scores[index] < slowest->scores[slowest->weakest])

@@ -22,35 +22,35 @@ static struct {
 static uint64_t generation;
 static Thresholds limits;
 
-void evidence_lock(void) {
+void device_stats_lock(void) {
     pthread_mutex_lock(&lock.mutex);
 }
 
-void evidence_unlock(void) {
+void device_stats_unlock(void) {
     pthread_mutex_unlock(&lock.mutex);
 }
 
-void evidence_set_thresholds(Thresholds thresholds) {
-    evidence_lock();
+void device_stats_set_thresholds(Thresholds thresholds) {
+    device_stats_lock();
     limits = thresholds;
-    evidence_unlock();
+    device_stats_unlock();
 }
 
-Thresholds evidence_thresholds(void) {
-    evidence_lock();
+Thresholds device_stats_thresholds(void) {
+    device_stats_lock();
     Thresholds copy = limits;
-    evidence_unlock();
+    device_stats_unlock();
     return copy;
 }
 
-bool evidence_is_current(uint64_t asked) {
+bool device_stats_is_current(uint64_t asked) {
     return asked == generation;
 }
 
-uint64_t evidence_next_generation(void) {
-    evidence_lock();
+uint64_t device_stats_next_generation(void) {
+    device_stats_lock();
     uint64_t next = ++generation;
-    evidence_unlock();
+    device_stats_unlock();
     return next;
 }
 
@@ -74,83 +74,85 @@ static void add_work(double *sums, double work, double delivered_ns, double devi
     }
 }
 
-bool evidence_wants_samples(const Figures *figures) {
-    return figures->samples < AMPLE_SAMPLES && figures->brevity < BRIEF_CALLS;
+bool device_stats_wants_samples(const Stats *stats) {
+    return stats->samples < AMPLE_SAMPLES && stats->brevity < BRIEF_CALLS;
 }
 
 /* Verdicts leave the first call out. */
-static void count_samples(Figures *figures, bool first, Tally tally) {
-    int64_t gained = first || figures->samples >= AMPLE_SAMPLES ? 0 : tally.samples;
-    if (gained || tally.long_stalls)
-        figures->samples = most(0, least(AMPLE_SAMPLES, figures->samples + gained -
-                                                            SAMPLES_A_STALL * tally.long_stalls));
+static void count_samples(Stats *stats, bool first, BusyTotals totals) {
+    int64_t gained = first || stats->samples >= AMPLE_SAMPLES ? 0 : totals.samples;
+    if (gained || totals.long_stalls)
+        stats->samples = most(0, least(AMPLE_SAMPLES, stats->samples + gained -
+                                                          SAMPLES_A_STALL * totals.long_stalls));
 }
 
-static void count_brevity(Figures *figures, double weight_ns) {
-    double brevity = figures->brevity + (weight_ns < BRIEF_NS ? 1 : -weight_ns / BRIEF_NS);
-    atomic_store_explicit(&figures->brevity, most(-GREATEST_DEBT, least(2 * BRIEF_CALLS, brevity)),
+static void count_brevity(Stats *stats, double weight_ns) {
+    double brevity = stats->brevity + (weight_ns < BRIEF_NS ? 1 : -weight_ns / BRIEF_NS);
+    atomic_store_explicit(&stats->brevity, most(-GREATEST_DEBT, least(2 * BRIEF_CALLS, brevity)),
                           memory_order_relaxed);
 }
 
-static void file_call(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally) {
-    Figures *figures = exit->figures;
+static void add_call(const EndedCall *ended, int64_t device_ns, int64_t queued_ns,
+                     BusyTotals totals) {
+    Stats *stats = ended->stats;
     bool placed = queued_ns >= 0;
-    CallRecord call = exit->call;
+    CallRecord call = ended->call;
     call.queued_ns = queued_ns;
     call.device_ns = device_ns;
-    figures_add_call(figures, SERIES_DEVICE, &call);
+    stats_add_call(stats, SERIES_DEVICE, &call);
     if (placed) {
-        figures_add(figures, SERIES_QUEUED, queued_ns);
-        figures_add(figures, SERIES_READY, queued_ns + device_ns);
+        stats_add(stats, SERIES_QUEUED, queued_ns);
+        stats_add(stats, SERIES_READY, queued_ns + device_ns);
     }
     double host = call.host_ns, device = device_ns, queued = placed ? queued_ns : 0;
-    double ready = queued + device, weight = most(host, device);
-    if (exit->flops >= 0 || exit->bytes >= 0) {
-        double *resolved = figures_table(figures, TABLE_RESOLVED);
-        add_work(resolved + RESOLVED_FLOPS, exit->flops, most(host, ready), device);
-        add_work(resolved + RESOLVED_BYTES, exit->bytes, most(host, ready), device);
+    double ready = queued + device, longer_ns = most(host, device);
+    if (ended->flops >= 0 || ended->bytes >= 0) {
+        double *readback = stats_table(stats, TABLE_READBACK);
+        add_work(readback + READBACK_FLOPS, ended->flops, most(host, ready), device);
+        add_work(readback + READBACK_BYTES, ended->bytes, most(host, ready), device);
     }
-    count_samples(figures, exit->first, tally);
-    if (!exit->first)
-        count_brevity(figures, weight);
-    if (exit->mute)
+    count_samples(stats, ended->first, totals);
+    if (!ended->first)
+        count_brevity(stats, longer_ns);
+    if (ended->unclassified)
         return;
 
-    int class = exit->shared ? CLASS_SHARED
-                : placed     ? classify(host, device, queued)
-                             : CLASS_UNPLACED;
+    int class = ended->shared ? CLASS_SHARED
+                : placed      ? classify(host, device, queued)
+                              : CLASS_UNPLACED;
     double *sums =
-        figures_table(figures, (exit->first ? TABLE_FIRST_EVIDENCE : TABLE_EVIDENCE) + class);
-    double many = exit->stands_for;
+        stats_table(stats, (ended->first ? TABLE_FIRST_EVIDENCE : TABLE_EVIDENCE) + class);
+    double weight = ended->weight;
     sums[EVIDENCE_CHOSEN] += 1;
-    sums[EVIDENCE_VARIANCE] += many * (many - 1) * weight * weight;
-    sums[EVIDENCE_CALLS] += many;
-    sums[EVIDENCE_WEIGHT_NS] += many * weight;
-    sums[EVIDENCE_HOST_NS] += many * host;
-    sums[EVIDENCE_DEVICE_NS] += many * device;
-    sums[EVIDENCE_QUEUED_NS] += many * queued;
-    sums[EVIDENCE_HIDDEN_NS] += many * least(queued, host);
-    sums[EVIDENCE_UNREPORTED_NS] += many * most(0, least(device, ready - host));
-    sums[EVIDENCE_TRACKING] += many * (ready - host <= limits.gap_ns);
-    if (exit->watched && placed) {
-        sums[EVIDENCE_WATCHED_NS] += many * device;
-        sums[EVIDENCE_SEEN_NS] += many * tally.seen_ns;
-        sums[EVIDENCE_BUSY_NS] += many * tally.busy_ns;
-        sums[EVIDENCE_STALLED_NS] += many * tally.stalled_ns;
-        sums[EVIDENCE_SAMPLES] += tally.samples;
+    sums[EVIDENCE_VARIANCE] += weight * (weight - 1) * longer_ns * longer_ns;
+    sums[EVIDENCE_CALLS] += weight;
+    sums[EVIDENCE_WEIGHT_NS] += weight * longer_ns;
+    sums[EVIDENCE_HOST_NS] += weight * host;
+    sums[EVIDENCE_DEVICE_NS] += weight * device;
+    sums[EVIDENCE_QUEUED_NS] += weight * queued;
+    sums[EVIDENCE_HIDDEN_NS] += weight * least(queued, host);
+    sums[EVIDENCE_UNREPORTED_NS] += weight * most(0, least(device, ready - host));
+    sums[EVIDENCE_TRACKING] += weight * (ready - host <= limits.gap_ns);
+    if (ended->watched && placed) {
+        sums[EVIDENCE_WATCHED_NS] += weight * device;
+        sums[EVIDENCE_SEEN_NS] += weight * totals.seen_ns;
+        sums[EVIDENCE_BUSY_NS] += weight * totals.busy_ns;
+        sums[EVIDENCE_STALLED_NS] += weight * totals.stalled_ns;
+        sums[EVIDENCE_SAMPLES] += totals.samples;
     }
 }
 
-void evidence_file(const Exit *exit, int64_t device_ns, int64_t queued_ns, Tally tally) {
-    evidence_lock();
-    if (evidence_is_current(exit->generation))
-        file_call(exit, device_ns, queued_ns, tally);
-    evidence_unlock();
+void device_stats_add(const EndedCall *ended, int64_t device_ns, int64_t queued_ns,
+                      BusyTotals totals) {
+    device_stats_lock();
+    if (device_stats_is_current(ended->generation))
+        add_call(ended, device_ns, queued_ns, totals);
+    device_stats_unlock();
 }
 
-void evidence_file_error(const Exit *exit) {
-    evidence_lock();
-    if (evidence_is_current(exit->generation))
-        figures_table(exit->figures, TABLE_RESOLVED)[RESOLVED_DEVICE_ERROR] += 1;
-    evidence_unlock();
+void device_stats_add_error(const EndedCall *ended) {
+    device_stats_lock();
+    if (device_stats_is_current(ended->generation))
+        stats_table(ended->stats, TABLE_READBACK)[READBACK_DEVICE_ERROR] += 1;
+    device_stats_unlock();
 }

@@ -18,21 +18,21 @@ static inline int shift_of(int64_t value) {
     return 63 - HALF_BUCKET_BITS - __builtin_clzll(value | 1 << HALF_BUCKET_BITS);
 }
 
-static inline Cell *page_of(Figures *figures, Cell **pages, int kind, int series, int part) {
+static inline Cell *page_of(Stats *stats, Cell **pages, int kind, int series, int part) {
     if (!pages[part])
-        pages[part] = store_new_cell(figures->store, kind, figures->owner, series, part);
+        pages[part] = store_new_cell(stats->store, kind, stats->owner, series, part);
     return pages[part];
 }
 
 /* Add `count` evenly spaced values from `low` to `high`, all of one bucket. Inlined, half of it
  * falls away for a single value. */
-__attribute__((always_inline)) static inline void add_run(Figures *figures, int series, int64_t low,
+__attribute__((always_inline)) static inline void add_run(Stats *stats, int series, int64_t low,
                                                           int64_t high, uint64_t count) {
-    Histogram *histogram = figures->histograms[series];
+    Histogram *histogram = stats->histograms[series];
     if (unlikely(!histogram)) {
-        if (!(histogram = figures->histograms[series] = calloc(1, sizeof *histogram)))
+        if (!(histogram = stats->histograms[series] = calloc(1, sizeof *histogram)))
             return;
-        page_of(figures, &histogram->summary, KIND_SUMMARY, series, 0);
+        page_of(stats, &histogram->summary, KIND_SUMMARY, series, 0);
     }
     uint64_t *summary = histogram->summary->words;
     unsigned __int128 total = (unsigned __int128)summary[SUMMARY_TOTAL_HIGH] << 64;
@@ -48,54 +48,54 @@ __attribute__((always_inline)) static inline void add_run(Figures *figures, int 
 
     int shift = shift_of(high);
     unsigned bucket = (shift << HALF_BUCKET_BITS) + (high >> shift);
-    Cell *page = page_of(figures, histogram->narrow, KIND_NARROW, series, bucket / NARROW_COUNTS);
+    Cell *page = page_of(stats, histogram->narrow, KIND_NARROW, series, bucket / NARROW_COUNTS);
     uint16_t *narrow = &page->narrow[bucket % NARROW_COUNTS];
     if (likely(*narrow + count <= UINT16_MAX)) {
         *narrow += count;
     } else if (histogram->wide || (histogram->wide = calloc(WIDE_PAGES, sizeof(Cell *)))) {
-        page = page_of(figures, histogram->wide, KIND_WIDE, series, bucket / WORDS);
+        page = page_of(stats, histogram->wide, KIND_WIDE, series, bucket / WORDS);
         page->words[bucket % WORDS] += count;
     }
 }
 
-void figures_add(Figures *figures, int series, int64_t value_ns) {
-    add_run(figures, series, value_ns, value_ns, 1);
+void stats_add(Stats *stats, int series, int64_t value_ns) {
+    add_run(stats, series, value_ns, value_ns, 1);
 }
 
-void figures_add_call(Figures *figures, int series, const CallRecord *call) {
+void stats_add_call(Stats *stats, int series, const CallRecord *call) {
     int64_t value_ns = series == SERIES_HOST ? call->host_ns : call->device_ns;
-    figures_add(figures, series, value_ns);
-    Side *side = &figures->sides[series];
-    if (likely(side->timeline) ||
-        (side->timeline = timeline_new(figures->store, figures->owner, series)))
-        timeline_add(side->timeline, call->ended_ns, value_ns);
-    latest_add(&figures->latest[series], figures->store, call);
-    slowest_offer(&side->by_host, figures->store, call, call->host_ns);
+    stats_add(stats, series, value_ns);
+    ClockHistory *history = &stats->histories[series];
+    if (likely(history->timeline) ||
+        (history->timeline = timeline_new(stats->store, stats->owner, series)))
+        timeline_add(history->timeline, call->ended_ns, value_ns);
+    latest_add(&stats->latest[series], stats->store, call);
+    slowest_offer(&history->by_host, stats->store, call, call->host_ns);
     if (series == SERIES_DEVICE)
-        slowest_offer(&side->by_device, figures->store, call, value_ns);
+        slowest_offer(&history->by_device, stats->store, call, value_ns);
 }
 
 /* Works a bucket at a time, so an hour's stall at a microsecond's interval stays cheap. */
-APART void figures_add_corrected(Figures *figures, int64_t value_ns, int64_t interval_ns) {
-    figures_add(figures, SERIES_CORRECTED, value_ns);
+APART void stats_add_corrected(Stats *stats, int64_t value_ns, int64_t interval_ns) {
+    stats_add(stats, SERIES_CORRECTED, value_ns);
     for (int64_t high = value_ns - interval_ns; high >= interval_ns;) {
         int shift = shift_of(high);
         int64_t bucket_floor = high >> shift << shift;
         int64_t floor = bucket_floor > interval_ns ? bucket_floor : interval_ns;
         int64_t steps = (high - floor) / interval_ns;
         int64_t low = high - steps * interval_ns;
-        add_run(figures, SERIES_CORRECTED, low, high, steps + 1);
+        add_run(stats, SERIES_CORRECTED, low, high, steps + 1);
         high = low - interval_ns;
     }
 }
 
-void figures_free(Figures *figures) {
-    free(figures->activity);
-    free(figures->sides[SERIES_HOST].timeline);
-    free(figures->sides[SERIES_DEVICE].timeline);
+void stats_free(Stats *stats) {
+    free(stats->activity_cells);
+    free(stats->histories[SERIES_HOST].timeline);
+    free(stats->histories[SERIES_DEVICE].timeline);
     for (int series = 0; series < SERIES_COUNT; series++) {
-        if (figures->histograms[series])
-            free(figures->histograms[series]->wide);
-        free(figures->histograms[series]);
+        if (stats->histograms[series])
+            free(stats->histograms[series]->wide);
+        free(stats->histograms[series]);
     }
 }

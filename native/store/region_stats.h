@@ -10,41 +10,40 @@
 #include "store/timeline.h"
 
 typedef struct Histogram Histogram;
-typedef struct Activity Activity;
+typedef struct ActivityCells ActivityCells;
 
 /* What the host side, or the device side, keeps beside histograms. */
 typedef struct {
     Timeline *timeline;
     Slowest by_host, by_device;
-} Side;
+} ClockHistory;
 
 /* The resolver reads all of this, and each call writes to the object around it. */
 typedef struct {
     Padding before;
     Store *store; /* borrowed: whoever owns the Figures keeps the store alive */
     uint32_t owner;
-    atomic_int samples, brevity; /* see evidence_wants_samples() */
+    atomic_int samples, brevity; /* see device_stats_wants_samples() */
     Cell *tables[TABLE_COUNT];
     Histogram *histograms[SERIES_COUNT];
-    Latest *latest;     /* borrowed like the store: the process's two */
-    Activity *activity; /* of mode exact: one block, on the device side */
-    Side sides[2];      /* like `latest`, by SERIES_HOST and SERIES_DEVICE */
+    Latest *latest;                /* borrowed like the store: the process's two */
+    ActivityCells *activity_cells; /* of mode exact: one block, on the device side */
+    ClockHistory histories[2];     /* like `latest`, by SERIES_HOST and SERIES_DEVICE */
     Padding after;
-} Figures;
+} Stats;
 
-static inline double *figures_table(Figures *figures, int table) {
-    if (!figures->tables[table])
-        figures->tables[table] =
-            store_new_cell(figures->store, KIND_SUMS, figures->owner, table, 0);
-    return figures->tables[table]->sums;
+static inline double *stats_table(Stats *stats, int table) {
+    if (!stats->tables[table])
+        stats->tables[table] = store_new_cell(stats->store, KIND_SUMS, stats->owner, table, 0);
+    return stats->tables[table]->sums;
 }
 
-void figures_add(Figures *figures, int series, int64_t value_ns);
+void stats_add(Stats *stats, int series, int64_t value_ns);
 
 /* Add a call to SERIES_HOST or SERIES_DEVICE, to its time window, and to the single calls. */
-void figures_add_call(Figures *figures, int series, const CallRecord *call);
+void stats_add_call(Stats *stats, int series, const CallRecord *call);
 
 /* Add `value_ns` and the calls that it held up: value - interval, value - 2 interval, ... */
-void figures_add_corrected(Figures *figures, int64_t value_ns, int64_t interval_ns);
+void stats_add_corrected(Stats *stats, int64_t value_ns, int64_t interval_ns);
 
-void figures_free(Figures *figures);
+void stats_free(Stats *stats);

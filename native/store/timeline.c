@@ -45,7 +45,7 @@ static Cell *find(const Timeline *timeline, int64_t key, int page) {
     return NULL;
 }
 
-static void pour(Window *from, Window *into) {
+static void merge_window(Window *from, Window *into) {
     Window moved = *from;
     memset(from, 0, sizeof *from);
     into->count += moved.count;
@@ -67,7 +67,7 @@ RARE static void regrid(Timeline *timeline) {
             continue;
         Cell *other = find(timeline, key, cell->part);
         if (other)
-            pour(&cell->window, &other->window);
+            merge_window(&cell->window, &other->window);
         else
             cell->window.key = key;
     }

@@ -75,7 +75,7 @@ def test_an_install_runs_the_example_on_the_native_recorder(request, source, tmp
     assert FALLBACK not in use(user, "native")
 
 
-def test_without_a_compiler_the_install_runs_on_the_twin_and_says_so(sdist, tmp_path):
+def test_without_a_compiler_the_install_runs_on_the_fallback_and_says_so(sdist, tmp_path):
     user = Environment(tmp_path, CC=str(tmp_path / "no-compiler"))
     user.run(f"pip install {quote(str(sdist))}")
     stderr = use(user, "python")

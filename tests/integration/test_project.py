@@ -40,8 +40,8 @@ def test_every_public_name_exists_and_is_documented():
         assert name in dir(ft)
 
 
-def test_the_twin_has_the_native_recorders_names():
-    names = {name for name in vars(_native) if not name.startswith("_")} - {"Shortcut", "exact"}
+def test_the_fallback_has_the_native_recorders_names():
+    names = {name for name in vars(_native) if not name.startswith("_")} - {"RegionCache", "exact"}
     assert len(names) > 10 and names <= vars(fallback).keys()
 
 

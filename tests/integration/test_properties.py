@@ -104,8 +104,8 @@ class Program(stateful.RuleBasedStateMachine):
     def launch(self, ms, side):
         self.gpu.launch(ms, self.streams[side])
 
-    def pass_time(self, ms, resolver_runs):
-        (self.gpu.cpu if resolver_runs else self.gpu.jump)(ms)
+    def pass_time(self, ms, thread_polls):
+        (self.gpu.cpu if thread_polls else self.gpu.jump)(ms)
 
     @initialize(steps=work)
     def begin(self, steps):
@@ -231,9 +231,9 @@ def assert_same_figures(snapshot, other):
     for format in ("json", "hlog", "perfetto", "prometheus"):
         assert snapshot.render(format) == other.render(format)
     for identity, region in snapshot._run.regions.items():
-        twin = other._run.regions[identity]
-        assert region.tables[Table.EPOCH_LOGS] == pytest.approx(twin.tables[Table.EPOCH_LOGS])
-        assert region.by_rank.keys() == twin.by_rank.keys()
+        same = other._run.regions[identity]
+        assert region.tables[Table.EPOCH_LOGS] == pytest.approx(same.tables[Table.EPOCH_LOGS])
+        assert region.by_rank.keys() == same.by_rank.keys()
 
 
 @seeded(max_examples=25)

@@ -73,7 +73,7 @@ def with_word(kind, series, word, value):
         ((*PROCESS, "wall_ms"), 5e-324, "impossible settings or times"),
         (("processes",), [], "no process"),
         ((*REGION, "tables", Table.CALLS), 0, "sums are damaged"),
-        ((*REGION, "tables", Table.RESOLVED), -1, "sums are damaged"),
+        ((*REGION, "tables", Table.READBACK), -1, "sums are damaged"),
         ((*REGION, "tables"), [1, 2], "sums are damaged"),
         ((*REGION, "ranks"), [[0, 1, INFINITE, 0, 0]], "rank's sums"),
         (("version",), "\n" * 10_000, r"format version '(\\n){1,99}\\?\.\.\.$"),

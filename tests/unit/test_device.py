@@ -322,7 +322,7 @@ def test_queued_time_stays_right_over_a_long_call_and_a_long_pause(gpu):
     assert (region.queued.count, region.queued.max_ms) == (2, ms(0))
 
 
-def test_queued_time_is_unknown_while_no_anchor_can_be_had(gpu, monkeypatch):
+def test_queued_time_is_unknown_while_no_clock_sync_can_be_had(gpu, monkeypatch):
     monkeypatch.setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1")
     gpu.driver.standin_one_queue()
     gpu.launch(1)
@@ -337,7 +337,7 @@ def test_queued_time_is_unknown_while_no_anchor_can_be_had(gpu, monkeypatch):
 
 
 @native_only
-def test_the_marker_runs_only_in_sampled_mode_and_only_inside_regions(gpu):
+def test_the_sampler_runs_only_in_sampled_mode_and_only_inside_regions(gpu):
     def records_in(mode, region):
         ft.configure(mode=mode)
         gpu.cpu(5)

@@ -156,7 +156,7 @@ def test_autograds_thread_works_for_whoever_calls_backward(exact, worker):
 
     theirs = other(ft.start, "theirs")
     with ft.timed_region("step"), ft.timed_region("backward"):
-        _native.exact.lending(engine)()
+        _native.exact.in_backward(engine)()
     with ft.timed_region("later"):
         autograd(exact.launch, 8)
     other(theirs.stop)
@@ -174,10 +174,10 @@ def test_two_threads_in_backward_are_told_apart_by_stream_or_not_at_all(exact, w
 
     def second():
         with ft.timed_region("second", stream=side):
-            _native.exact.lending(engine)()
+            _native.exact.in_backward(engine)()
 
     with ft.timed_region("first"):
-        _native.exact.lending(worker())(second)
+        _native.exact.in_backward(worker())(second)
     snapshot = finished(exact, side)
     assert kernel_ms(snapshot) == (
         {"first": 1, "second": 2} if own_stream else {"first": None, "second": None}
@@ -190,10 +190,10 @@ def test_a_backward_from_before_the_mode_is_not_billed_to_another_thread(exact, 
 
     def second():
         with ft.timed_region("second"):
-            _native.exact.lending(autograd)(exact.launch, 50)
+            _native.exact.in_backward(autograd)(exact.launch, 50)
 
     ft.configure(mode="sampled")
-    _native.exact.lending(lambda: (ft.configure(mode="exact"), other(second)))()
+    _native.exact.in_backward(lambda: (ft.configure(mode="exact"), other(second)))()
     assert kernel_ms(finished(exact)) == {"second": None}
     other(second)
     assert kernel_ms(finished(exact)) == {"second": 50}
@@ -309,8 +309,8 @@ def test_dropped_records_are_counted_and_their_calls_left_out(exact):
     assert "CUPTI records lost: 3." in snapshot.render()
 
 
-@pytest.mark.parametrize("calls_from", ["listener"])
-def test_host_calls_beyond_the_listeners_room_are_counted_as_dropped(exact):
+@pytest.mark.parametrize("calls_from", ["callbacks"])
+def test_host_calls_beyond_the_callbacks_room_are_counted_as_dropped(exact):
     with ft.timed_region("flood"):
         for _ in range(2**18 + 5):
             with exact.calling("cudaStreamSynchronize"):
@@ -323,7 +323,7 @@ def test_host_calls_beyond_the_listeners_room_are_counted_as_dropped(exact):
     assert snapshot.activity.dropped_records >= 5
 
 
-@pytest.mark.parametrize("calls_from", ["listener"])
+@pytest.mark.parametrize("calls_from", ["callbacks"])
 def test_the_subscription_is_free_once_it_is_off_and_its_work_is_done(exact):
     with ft.timed_region("x"):
         exact.launch(5)

@@ -112,7 +112,7 @@ def test_it_gives_way_to_torchs_profiler_and_resumes(exact, calls_from):
     call(exact, 1)
     with ft.timed_region("around"), torch.profiler.profile():
         assert not exact.is_recording
-        assert exact.driver.standin_other_client(calls_from == "listener") == 0
+        assert exact.driver.standin_other_client(calls_from == "callbacks") == 0
         call(exact, 50)
     call(exact, 3)
     assert (seen(), seen("around")) == ((2, 2), None)
@@ -183,7 +183,7 @@ def test_it_falls_back_with_one_warning_that_says_why(traced, monkeypatch, troub
 
 
 @pytest.mark.parametrize("recorder", ["python"])
-def test_the_twin_says_that_it_cannot(gpu):
+def test_the_fallback_says_that_it_cannot(gpu):
     with pytest.warns(RuntimeWarning, match="using mode 'events' .* needs the native recorder"):
         ft.configure(mode="exact")
     call(gpu)
@@ -204,7 +204,7 @@ def test_without_a_driver_there_is_one_warning(python, tmp_path):
 
 
 @native_only
-@pytest.mark.parametrize("calls_from", ["listener"])
+@pytest.mark.parametrize("calls_from", ["callbacks"])
 def test_a_client_that_asks_is_refused_only_while_the_mode_is_on(exact):
     assert exact.driver.standin_other_client(True) != 0
     call(exact)

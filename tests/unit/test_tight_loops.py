@@ -57,8 +57,8 @@ def test_turns_that_come_quickly_do_not_take_the_reading_back(gpu, call_ms):
 def test_waiting_covers_calls_that_are_read_but_not_filed(gpu, calls):
     warm(gpu)
     tight_loop(gpu, calls)
-    appended, filed = _native.resolve()
-    assert appended - filed == pending() <= 1
+    appended, stored = _native.read_back()
+    assert appended - stored == pending() <= 1
     gpu.jump(1)
     assert ft.snapshot(wait=True).region("x").device.count == calls
 
@@ -72,7 +72,7 @@ def test_a_reset_drops_calls_that_are_read_but_not_filed(gpu):
     assert ft.snapshot().region("x").device.count == 10
 
 
-def test_calls_that_it_reads_keep_the_markers_samples(gpu):
+def test_calls_that_it_reads_keep_the_samplers_samples(gpu):
     warm(gpu)
     with ft.timed_region("x"):
         gpu.launch(40)
@@ -91,7 +91,7 @@ def test_a_short_burst_is_left_to_the_thread(gpu):
     assert gpu.count("reads") == reads
 
 
-def test_no_call_is_placed_by_a_stale_anchor(gpu):
+def test_no_call_is_placed_by_a_stale_clock_sync(gpu):
     warm(gpu)
     gpu.jump(3.6e6)
     tight_loop(gpu, 1000)

@@ -103,7 +103,7 @@ def test_host_bound_with_some_gpu_work(gpu, gpu_ms, cpu_ms):
 
 
 @sampled
-def test_copies_stall_the_marker_and_are_named_as_a_suspect(gpu):
+def test_copies_stall_the_sampler_and_are_named_as_a_suspect(gpu):
     region = scene(gpu, lambda: gpu.offload(upload_ms=25, kernel_ms=0.3, download_ms=18))
     assert (*verdict(region), region.busy_share) == ("host-bound", True, None)
     assert "copies" in region.advice
@@ -144,14 +144,14 @@ def test_undetermined_says_what_would_settle_it(gpu, make, advice):
 
 
 @sampled
-def test_a_starved_marker_gives_no_busy_share(gpu):
+def test_a_starved_sampler_gives_no_busy_share(gpu):
     region = scene(gpu, lambda: (gpu.jump(50), gpu.cpu(2)))
     assert (region.verdict, region.busy_share) == ("undetermined", None)
     assert "core" in region.advice
 
 
 @pytest.mark.parametrize("recorder", ["python"])
-def test_the_twin_offers_events_only(gpu):
+def test_the_fallback_offers_events_only(gpu):
     assert scene(gpu, work_then_cpu(gpu, 5, 0)).verdict == "undetermined"
     process = ft.snapshot().to_dict()["processes"][0]
     assert (process["mode"], process["recorder"]) == ("events", "python")

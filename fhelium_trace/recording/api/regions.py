@@ -54,14 +54,14 @@ def timed_region(name: str, **options: "Unpack[Options]") -> "Region":
     return site.region_with(*per_call)
 
 
-def _call_in_python(shortcut: object, /, *args: Any, **options: Any) -> "Region":
+def _call_in_python(cache: object, /, *args: Any, **options: Any) -> "Region":
     return _checking_timed_region(*args, **options)
 
 
 _checking_timed_region = timed_region
 if not TYPE_CHECKING and backend.core.NAME == "native":
     timed_region = functools.update_wrapper(
-        backend.core.Shortcut(timed_region, _call_in_python, _bare, _latest), timed_region
+        backend.core.RegionCache(timed_region, _call_in_python, _bare, _latest), timed_region
     )
 
 

@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from . import budget, calls, device_span, state
-from .region import Region, Site, tell_news
+from .region import Region, Site, deliver_notices
 from .store import Node, Store
 
 if TYPE_CHECKING:
@@ -46,12 +46,12 @@ def may_use_cuda() -> bool:
     return not _cuda_forbidden
 
 
-def is_aside() -> bool:
-    return state.thread.is_aside
+def in_own_work() -> bool:
+    return state.thread.in_own_work
 
 
-def step_aside(aside: bool, /) -> None:
-    state.thread.is_aside = aside
+def set_own_work(aside: bool, /) -> None:
+    state.thread.in_own_work = aside
 
 
 def use(store: Store | None, /) -> None:
@@ -62,18 +62,18 @@ def use(store: Store | None, /) -> None:
 
 
 def forget_devices() -> None:
-    device_span.gpus.news.extend(("device", index) for index in device_span.gpus.devices)
+    device_span.gpus.notices.extend(("device", index) for index in device_span.gpus.devices)
 
 
-def resolve() -> tuple[int, int]:
+def read_back() -> tuple[int, int]:
     with state.lock:
-        device_span.gpus.resolve()
-        progress = device_span.gpus.queued, device_span.gpus.filed
-    tell_news()
+        device_span.gpus.read_back()
+        progress = device_span.gpus.queued, device_span.gpus.stored
+    deliver_notices()
     return progress
 
 
-def express(wrapper: object, /) -> None:
+def use_fastpath(wrapper: object, /) -> None:
     """Its wrappers run as they are written."""
 
 
@@ -87,7 +87,7 @@ def simulate(clock_address: int, /) -> None:
     device_span.gpus, budget.spending = device_span.Gpus(), budget.Spending()
 
 
-def turn() -> int:
+def poll() -> int:
     """It has no thread to step."""
     return 10**9
 

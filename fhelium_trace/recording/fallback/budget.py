@@ -3,7 +3,7 @@
 from . import state
 
 
-class Pace:
+class CallRate:
     """Calls and the time that they took to come, both fading with age."""
 
     def __init__(self) -> None:
@@ -21,11 +21,11 @@ class Pace:
 
 class Spending:
     def __init__(self) -> None:
-        self._all = Pace()
+        self._all = CallRate()
         self._regions_ns = 0.0
         self._costs_ns = [0.0, 0.0]
 
-    def chance(self, region: Pace, now: int) -> float:
+    def chance(self, region: CallRate, now: int) -> float:
         limits, everyone = state.budget, self._all
         self._regions_ns = self._regions_ns * everyone.count(now)[1] + region.count(now)[0]
         allowed_ns = limits.share * everyone.ns

@@ -60,21 +60,21 @@ class Call:
     """Use it with the lock held."""
 
     span: Span
-    stands_for = 1.0
+    weight = 1.0
     end_range: Callable[[], object] | None = None
 
     def __init__(self, node: Node, parent: "Call | None", nested: bool, spec: Spec) -> None:
         self.node, self.parent, self.spec = node, parent, spec
-        self.billed = parent if nested else None  # whose child its time counts as
+        self.nested_in = parent if nested else None  # whose child its time counts as
         self.thread, self.task = _thread(), _task()
         self.entered_ns = self.since_ns = self.host_ns = self.children_ns = self.cost_ns = 0
         self.running_children = self.skipped_before = 0
         self.is_open = self.running = self.abandoned = self.overlapped = self.shared = False
         self.first, self.warmup = node.entries == 0, node.entries < spec.warmup
         node.entries += 1
-        outer = self.billed
+        outer = self.nested_in
         while outer is not None and not (outer.is_open and outer.node.children is node.children):
-            outer = outer.billed
+            outer = outer.nested_in
         self.recursive = outer is not None
 
     @property
@@ -82,11 +82,11 @@ class Call:
         return self.node.store is state.store
 
     def count(self, column: int, *amounts: float) -> None:
-        self.node.figures.add_to(Table.CALLS, column, *amounts)
+        self.node.stats.add_to(Table.CALLS, column, *amounts)
 
     def _is_chosen(self) -> bool:
         if self.spec.every == AUTOMATIC:
-            chance = budget.spending.chance(self.node.pace, state.now_ns())
+            chance = budget.spending.chance(self.node.rate, state.now_ns())
             is_early = self.node.entries - self.spec.warmup <= state.budget.first_calls
         else:
             chance, is_early = 1 / self.spec.every, self.first
@@ -94,18 +94,18 @@ class Call:
             return True
         if _random.random() >= chance:
             return False
-        self.stands_for = 1 / chance
+        self.weight = 1 / chance
         return True
 
-    def open(self, aimed: Span) -> None:
-        self.span, self.is_open = aimed, True
+    def open(self, span: Span) -> None:
+        self.span, self.is_open = span, True
         _current.set(self)
         self.count(Calls.OPEN, 1)
-        if aimed.device is not None:
+        if span.device is not None:
             on_streams.add(self)
-            if self.billed is not None and self.billed.span.lane != aimed.lane:
+            if self.nested_in is not None and self.nested_in.span.queue_key != span.queue_key:
                 self.count(Calls.APART, 1)
-            aimed.begin(not self.warmup and self._is_chosen())
+            span.begin(not self.warmup and self._is_chosen())
         self.entered_ns = state.now_ns()
         self._run(self.entered_ns)
 
@@ -115,9 +115,11 @@ class Call:
         store.running += 1
         if store.running == 1:
             store.process.put(0, Process.COVERED_SINCE_NS, now - store.origin_ns + 1)
-        if self.billed is not None:
-            self.billed.overlapped |= self.billed.running_children > 0 or not self.billed.running
-            self.billed.running_children += 1
+        if self.nested_in is not None:
+            self.nested_in.overlapped |= (
+                self.nested_in.running_children > 0 or not self.nested_in.running
+            )
+            self.nested_in.running_children += 1
 
     def halt(self, now: int) -> None:
         if not self.running:
@@ -126,9 +128,9 @@ class Call:
         now = max(now, self.since_ns)  # it may have been read before another thread entered
         self.host_ns += now - self.since_ns
         self.overlapped |= self.running_children > 0
-        if self.billed is not None:
-            self.billed.running_children -= 1
-            self.billed.children_ns += now - self.since_ns
+        if self.nested_in is not None:
+            self.nested_in.running_children -= 1
+            self.nested_in.children_ns += now - self.since_ns
         store = self.node.store
         store.process.put(0, Process.LATEST_NS, now - store.origin_ns)
         store.running -= 1
@@ -139,7 +141,7 @@ class Call:
     def close(self, *, in_its_context: bool = True) -> None:
         outer = _skip_abandoned(self.parent)
         on_streams.discard(self)
-        self.is_open, self.billed = False, None
+        self.is_open, self.nested_in = False, None
         self.abandoned = not in_its_context or current_call() is not self or _task() != self.task
         self.parent = outer if self.abandoned else None
         if not self.abandoned:
@@ -150,8 +152,8 @@ class Call:
     def discard(self, *, in_its_context: bool = True) -> None:
         self.since_ns = state.now_ns()
         self.halt(self.since_ns)
-        if self.billed is not None:
-            self.billed.children_ns += self.children_ns
+        if self.nested_in is not None:
+            self.nested_in.children_ns += self.children_ns
         if self.span.device in device_span.gpus.devices.values():  # not in a forked child
             self.span.submit(None)
         self.close(in_its_context=in_its_context)
@@ -159,7 +161,9 @@ class Call:
     def mark_sharers(self) -> None:
         for other in tuple(on_streams):
             same_thread = other.thread == self.thread
-            if other.span.lane != self.span.lane or (same_thread and other.task == self.task):
+            if other.span.queue_key != self.span.queue_key or (
+                same_thread and other.task == self.task
+            ):
                 continue
             related = same_thread and (other in lineage(self) or self in lineage(other))
             if other.is_live and other.running and not related:
@@ -167,13 +171,13 @@ class Call:
 
     def as_record(self, now: int, failed: bool) -> CallRecord:
         """`now` is when the call ended."""
-        owner, ended_ns = self.node.figures.owner, now + self.node.store.to_epoch_ns
+        owner, ended_ns = self.node.stats.owner, now + self.node.store.to_epoch_ns
         extent_ns = max(now - self.entered_ns, self.host_ns)
         return CallRecord(
             owner, self.thread % 2**16, 0, failed, 0, ended_ns, extent_ns, self.host_ns
         )
 
-    def file_host_side(
+    def add_host_stats(
         self, record: CallRecord, untimed: int, flops: float, bytes_moved: float
     ) -> None:
         node, host_ns = self.node, self.host_ns
@@ -186,9 +190,9 @@ class Call:
         if self.warmup:
             self.count(Calls.WARMUP, 1)
             return
-        node.figures.add_call(Series.HOST, record)
+        node.stats.add_call(Series.HOST, record)
         if self.spec.interval_ns:
-            node.figures.add_corrected(host_ns, self.spec.interval_ns)
+            node.stats.add_corrected(host_ns, self.spec.interval_ns)
         if self.overlapped or self.children_ns > host_ns:
             self.count(Calls.OVERLAPPED, 1)
         else:
@@ -200,19 +204,19 @@ class Call:
                 self.count(column, work, host_ns)
         node.exits += 1
         epoch = min(node.exits.bit_length(), WORDS) - 1
-        node.figures.add_to(Table.EPOCH_CALLS, epoch, 1)
-        node.figures.add_to(Table.EPOCH_LOGS, epoch, math.log2(host_ns + 1))
+        node.stats.add_to(Table.EPOCH_CALLS, epoch, 1)
+        node.stats.add_to(Table.EPOCH_LOGS, epoch, math.log2(host_ns + 1))
 
-    def exit_record(
+    def describe_ended(
         self, record: CallRecord, flops: float, bytes_moved: float
-    ) -> device_stats.Exit:
-        return device_stats.Exit(
-            self.node.figures,
+    ) -> device_stats.EndedCall:
+        return device_stats.EndedCall(
+            self.node.stats,
             self.entered_ns,
             record,
             flops,
             bytes_moved,
-            self.stands_for,
+            self.weight,
             self.first,
             self.shared,
             self.recursive or record.extent_ns > self.host_ns,
@@ -239,7 +243,7 @@ class Call:
         consumer, chain = current_call(), self._chain_from(_skip_abandoned(inner))
         if self not in lineage(consumer):
             self.parent = consumer
-            self.billed = consumer if can_nest(consumer, self.spec) else None
+            self.nested_in = consumer if can_nest(consumer, self.spec) else None
         if as_current:
             _current.set(chain[0])
         now = state.now_ns()

@@ -31,7 +31,7 @@ def has_context(index: int) -> bool:
     return probe is None or bool(probe(index))
 
 
-class Anchor(NamedTuple):
+class ClockSync(NamedTuple):
     event: Any
     host_ns: int
 
@@ -41,7 +41,7 @@ class Device:
         self.cuda, self.index = cuda, index
         self.free: list[tuple[Any, Any]] = []
         self.pairs = 0
-        self._anchor: Anchor | None = None
+        self._clock_sync: ClockSync | None = None
         self._tried_ns = -_RENEW_AFTER_NS
         self._stream: Any = None
         self._unanswered: Any = None
@@ -58,14 +58,14 @@ class Device:
         with self.cuda.stream(stream):
             return bool(self.cuda.is_current_stream_capturing())
 
-    def anchor(self) -> Anchor | None:
+    def clock_sync(self) -> ClockSync | None:
         now = state.now_ns()
         if now - self._tried_ns >= _RENEW_AFTER_NS:
             self._tried_ns = now
             with driver.relaxed_capture():
                 self._renew()
-        fresh = self._anchor is not None and now - self._anchor.host_ns < _USELESS_AFTER_NS
-        return self._anchor if fresh else None
+        fresh = self._clock_sync is not None and now - self._clock_sync.host_ns < _USELESS_AFTER_NS
+        return self._clock_sync if fresh else None
 
     def _renew(self) -> None:
         # torch's streams come from shared pools; the high-priority one is the least used.
@@ -82,7 +82,7 @@ class Device:
             after = state.now_ns()
             self._unanswered = None if fired else event
             if fired and after - before < best:
-                self._anchor, best = Anchor(event, (before + after) // 2), after - before
+                self._clock_sync, best = ClockSync(event, (before + after) // 2), after - before
 
 
 class Gpus:
@@ -90,11 +90,11 @@ class Gpus:
 
     def __init__(self) -> None:
         self.devices: dict[int, Device] = {}
-        self.pending: dict[tuple[int, int], deque[tuple[Span, device_stats.Exit | None]]] = {}
+        self.pending: dict[tuple[int, int], deque[tuple[Span, device_stats.EndedCall | None]]] = {}
         self.held: Counter[tuple[int, int] | None] = Counter()  # open and pending pairs, by lane
-        self.queued = self.filed = 0
+        self.queued = self.stored = 0
         self.failure: str | None = None
-        self.news: list[tuple[str, int | str]] = []
+        self.notices: list[tuple[str, int | str]] = []
 
     def fail(self, error: Exception) -> int:
         """The reason to count for a call that met `error`."""
@@ -103,19 +103,19 @@ class Gpus:
             return Calls.CAPTURE
         if self.failure is None:
             self.failure = repr(str(error).strip().partition("\n")[0] or error)
-            self.news.append(("error", self.failure))
+            self.notices.append(("error", self.failure))
         return Calls.DEVICE_ERROR
 
-    def resolve(self) -> None:
+    def read_back(self) -> None:
         if not self.pending:
             return
         with driver.relaxed_capture():
-            for lane, queue in list(self.pending.items()):
-                while queue and queue[0][0].resolve(queue[0][1]):
+            for queue_key, queue in list(self.pending.items()):
+                while queue and queue[0][0].read_back(queue[0][1]):
                     queue.popleft()[0].release()
-                    self.filed += 1
+                    self.stored += 1
                 if not queue:
-                    self.pending.pop(lane, None)
+                    self.pending.pop(queue_key, None)
 
 
 gpus = Gpus()
@@ -127,15 +127,15 @@ class Span:
     def __init__(self, spec: Spec, ordinal: int) -> None:
         self.untimed: int = Calls.NO_DEVICE
         self.device: Device | None = None
-        self.lane: tuple[int, int] | None = None
+        self.queue_key: tuple[int, int] | None = None
         self._stream: Any = None
         self._pair: tuple[Any, Any] | None = None
-        self._anchor: Anchor | None = None
+        self._clock_sync: ClockSync | None = None
         if ordinal != HOST_ONLY and gpus.failure:
             self.untimed = Calls.DEVICE_ERROR
         elif ordinal != HOST_ONLY:
             with self._guard():
-                self._aim(spec, ordinal)
+                self._select_stream(spec, ordinal)
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
@@ -146,28 +146,28 @@ class Span:
         except Exception as error:
             self.untimed = gpus.fail(error)
 
-    def _aim(self, spec: Spec, ordinal: int) -> None:
+    def _select_stream(self, spec: Spec, ordinal: int) -> None:
         if (cuda := torch_cuda()) is None:
             return
         index = cuda.current_device() if ordinal < 0 else ordinal
         if index not in gpus.devices:
             if index >= cuda.device_count():
-                gpus.news.append(("no-such-device", 0))
+                gpus.notices.append(("no-such-device", 0))
                 return
             if not has_context(index):
                 return
             gpus.devices[index] = Device(cuda, index)
-            gpus.news.append(("device", index))
+            gpus.notices.append(("device", index))
         if spec.stream is None:
             self._stream = cuda.current_stream(index)
         elif spec.stream <= 1:
             self._stream = cuda.default_stream(index)
         else:
             self._stream = cuda.ExternalStream(spec.stream, index)
-        self.device, self.lane = gpus.devices[index], (index, self._stream.cuda_stream)
+        self.device, self.queue_key = gpus.devices[index], (index, self._stream.cuda_stream)
 
     def begin(self, wanted: bool) -> None:
-        if self.device is None or self.lane is None:
+        if self.device is None or self.queue_key is None:
             return
         with self._guard():
             if not wanted:
@@ -175,14 +175,14 @@ class Span:
             elif self.device.is_capturing(self._stream):
                 self.untimed = Calls.CAPTURE
             else:
-                if gpus.held[self.lane] >= _UNFINISHED_CALLS:
-                    gpus.resolve()
-                if gpus.held[self.lane] < _UNFINISHED_CALLS:
+                if gpus.held[self.queue_key] >= _UNFINISHED_CALLS:
+                    gpus.read_back()
+                if gpus.held[self.queue_key] < _UNFINISHED_CALLS:
                     self._pair = self.device.take_pair()
                 self.untimed = Calls.OVERFLOW
                 if self._pair is not None:
-                    gpus.held[self.lane] += 1
-                    self._anchor = self.device.anchor()
+                    gpus.held[self.queue_key] += 1
+                    self._clock_sync = self.device.clock_sync()
                     self._pair[0].record(self._stream)
                     self.untimed = TIMED
 
@@ -203,21 +203,21 @@ class Span:
                 if not self.device.is_capturing(self._stream):
                     self.device.cuda.synchronize(self.device.index)
 
-    def submit(self, call: device_stats.Exit | None) -> None:
+    def submit(self, call: device_stats.EndedCall | None) -> None:
         """A start event takes room in the stream even if nothing comes of it."""
-        if self._pair is not None and self.lane is not None:
+        if self._pair is not None and self.queue_key is not None:
             entry = self, call if self.untimed == TIMED else None
-            gpus.pending.setdefault(self.lane, deque()).append(entry)
+            gpus.pending.setdefault(self.queue_key, deque()).append(entry)
             gpus.queued += 1
-            gpus.resolve()
+            gpus.read_back()
 
     def release(self) -> None:
         if self.device is not None and self._pair is not None:
             self.device.free.append(self._pair)
             self._pair = None
-            gpus.held -= Counter([self.lane])
+            gpus.held -= Counter([self.queue_key])
 
-    def resolve(self, call: device_stats.Exit | None) -> bool:
+    def read_back(self, call: device_stats.EndedCall | None) -> bool:
         """File the call, unless the GPU has not reached its end."""
         if self._pair is not None and not gpus.failure:
             start, end = self._pair
@@ -227,8 +227,10 @@ class Span:
                 if not end.query():
                     return False
                 device_ns, queued_ns = max(0, round(start.elapsed_time(end) * 1e6)), None
-                if self._anchor is not None:
-                    started = self._anchor.host_ns + self._anchor.event.elapsed_time(start) * 1e6
+                if self._clock_sync is not None:
+                    started = (
+                        self._clock_sync.host_ns + self._clock_sync.event.elapsed_time(start) * 1e6
+                    )
                     queued_ns = max(0, round(started) - call.entered_ns)
             except RecursionError:
                 return False
@@ -236,8 +238,8 @@ class Span:
                 if gpus.fail(error) == Calls.CAPTURE:
                     return False
             else:
-                device_stats.file_call(call, device_ns, queued_ns)
+                device_stats.add_call(call, device_ns, queued_ns)
                 return True
         if call is not None:
-            device_stats.file_error(call)
+            device_stats.add_error(call)
         return True

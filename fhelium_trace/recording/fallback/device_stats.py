@@ -2,22 +2,22 @@
 
 from typing import NamedTuple
 
-from ...data.layout import Class, Column, Resolved, Series, Table
+from ...data.layout import Class, Column, Readback, Series, Table
 from . import state
 from .call_records import CallRecord
-from .store import Figures
+from .store import Stats
 
 
-class Exit(NamedTuple):
-    figures: Figures
+class EndedCall(NamedTuple):
+    stats: Stats
     entered_ns: int
     record: CallRecord
     flops: float
     bytes_moved: float
-    stands_for: float
+    weight: float
     first: bool
     shared: bool
-    mute: bool
+    unclassified: bool
 
 
 def _classify(host: float, device: float, queued: float) -> int:
@@ -32,29 +32,29 @@ def _classify(host: float, device: float, queued: float) -> int:
     return Class.BEHIND if ready - host <= gap else Class.REST
 
 
-def file_call(call: Exit, device: int, queued_ns: int | None) -> None:
-    figures, host, queued = call.figures, call.record.host_ns, queued_ns or 0
+def add_call(call: EndedCall, device: int, queued_ns: int | None) -> None:
+    stats, host, queued = call.stats, call.record.host_ns, queued_ns or 0
     ready = queued + device
     placed = -1 if queued_ns is None else queued_ns
-    figures.add_call(Series.DEVICE, call.record._replace(queued_ns=placed, device_ns=device))
+    stats.add_call(Series.DEVICE, call.record._replace(queued_ns=placed, device_ns=device))
     kind = Class.UNPLACED
     if queued_ns is not None:
-        figures.add(Series.QUEUED, queued)
-        figures.add(Series.READY, ready)
+        stats.add(Series.QUEUED, queued)
+        stats.add(Series.READY, ready)
         kind = _classify(host, device, queued)
-    for column, work in ((Resolved.FLOPS, call.flops), (Resolved.BYTES, call.bytes_moved)):
+    for column, work in ((Readback.FLOPS, call.flops), (Readback.BYTES, call.bytes_moved)):
         if work >= 0:
-            figures.add_to(Table.RESOLVED, column, work, max(host, ready), device)
-    if call.mute:
+            stats.add_to(Table.READBACK, column, work, max(host, ready), device)
+    if call.unclassified:
         return
     table = Table.FIRST_EVIDENCE if call.first else Table.EVIDENCE
     table += Class.SHARED if call.shared else kind
-    many, weight = call.stands_for, max(host, device)
+    weight, longer_ns = call.weight, max(host, device)
     unreported, tracks = max(0, min(device, ready - host)), ready - host <= state.limits.gap_ns
-    sums = (1, weight, host, device, queued, min(queued, host), unreported, tracks)
-    figures.add_to(table, Column.CHOSEN, 1, many * (many - 1) * weight**2)
-    figures.add_to(table, Column.CALLS, *(many * each for each in sums))
+    sums = (1, longer_ns, host, device, queued, min(queued, host), unreported, tracks)
+    stats.add_to(table, Column.CHOSEN, 1, weight * (weight - 1) * longer_ns**2)
+    stats.add_to(table, Column.CALLS, *(weight * each for each in sums))
 
 
-def file_error(call: Exit) -> None:
-    call.figures.add_to(Table.RESOLVED, Resolved.DEVICE_ERROR, 1)
+def add_error(call: EndedCall) -> None:
+    call.stats.add_to(Table.READBACK, Readback.DEVICE_ERROR, 1)

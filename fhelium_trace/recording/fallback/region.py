@@ -16,11 +16,11 @@ _COST_PERIOD = 31
 _entries = itertools.count()
 
 
-def tell_news() -> None:
+def deliver_notices() -> None:
     """Call it without the lock."""
-    while device_span.gpus.news:
+    while device_span.gpus.notices:
         try:
-            state.session.notice(*device_span.gpus.news.pop(0))
+            state.session.notice(*device_span.gpus.notices.pop(0))
         except Exception as error:
             pass_on_if_the_programs(error)
 
@@ -54,16 +54,16 @@ class Region:
         above: Any = parent.node if parent is not None and nested else state.store
         ident = spec.ident if self._key is None else (spec.ident, self._key)
         node: Any = above and above.children.get(ident)
-        if node is None or state.thread.is_aside:
+        if node is None or state.thread.in_own_work:
             node = state.session.find_node(above.place if nested else None, spec, self._key, ident)
         with state.lock:
             return None if node is None else Call(node, parent, nested, spec)
 
-    def _aim(self, ordinal: int) -> Span:
+    def _select_stream(self, ordinal: int) -> Span:
         with state.lock:
-            aimed = Span(self._site.spec, ordinal)
-        tell_news()
-        return aimed
+            span = Span(self._site.spec, ordinal)
+        deliver_notices()
+        return span
 
     def _enter(self, ordinal: int) -> "Region":
         began = state.now_ns()
@@ -71,18 +71,18 @@ class Region:
         if call is None:
             self._skipped += 1
             return self
-        aimed, drain_ns = self._aim(ordinal), 0
-        if call.spec.sync and aimed.device is not None:
+        span, drain_ns = self._select_stream(ordinal), 0
+        if call.spec.sync and span.device is not None:
             before = state.now_ns()
-            aimed.synchronize()
+            span.synchronize()
             drain_ns = state.now_ns() - before
         if state.nvtx:
             call.end_range = state.session.begin_range(call.node.place)
         with state.lock:
-            if call.billed is not None:
-                call.billed.children_ns += drain_ns
+            if call.nested_in is not None:
+                call.nested_in.children_ns += drain_ns
             call.skipped_before, self._skipped = self._skipped, 0
-            call.open(aimed)
+            call.open(span)
             self._open.append(call)
         if next(_entries) % _COST_PERIOD == 1 and not call.first and not call.spec.sync:
             call.cost_ns = call.entered_ns - began + 1
@@ -115,7 +115,7 @@ class Region:
             untimed = call.span.untimed
         waited = call.span
         if call.spec.sync:
-            waited = call.span if call.span.device else self._aim(call.spec.device)
+            waited = call.span if call.span.device else self._select_stream(call.spec.device)
             waited.synchronize()
             call.span.untimed, now = untimed, state.now_ns()
         with state.lock:
@@ -126,11 +126,11 @@ class Region:
             if call.spec.sync and waited.device is not None:
                 call.count(Calls.SYNCED, 1)
             record = call.as_record(now, failed)
-            call.file_host_side(record, untimed, *work)
-            if call.span.lane is not None:
-                record = record._replace(gpu=call.span.lane[0], stream=call.span.lane[1])
+            call.add_host_stats(record, untimed, *work)
+            if call.span.queue_key is not None:
+                record = record._replace(gpu=call.span.queue_key[0], stream=call.span.queue_key[1])
                 call.mark_sharers()
-                call.span.submit(call.exit_record(record, *work))
+                call.span.submit(call.describe_ended(record, *work))
             call.close()
             if call.cost_ns:
                 series = Cost.WITH_DEVICE if untimed == TIMED else Cost.HOST_ONLY
@@ -170,11 +170,11 @@ class Region:
             now = state.now_ns()
             call.host_ns, call.entered_ns = host_ns, now - host_ns
             record = call.as_record(now, False)._replace(thread=0)
-            if call.billed is not None:
-                call.billed.children_ns += host_ns
-            call.file_host_side(record, Calls.NO_DEVICE if device_ns < 0 else TIMED, *self._work)
+            if call.nested_in is not None:
+                call.nested_in.children_ns += host_ns
+            call.add_host_stats(record, Calls.NO_DEVICE if device_ns < 0 else TIMED, *self._work)
             if device_ns >= 0 and not call.warmup:
-                device_stats.file_call(call.exit_record(record, *self._work), device_ns, None)
+                device_stats.add_call(call.describe_ended(record, *self._work), device_ns, None)
 
     def __del__(self) -> None:
         """Nobody can leave the open calls any more. They stay counted as open."""

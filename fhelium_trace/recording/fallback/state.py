@@ -29,7 +29,7 @@ class Budget(NamedTuple):
 
 
 class _PerThread(threading.local):
-    is_aside = False
+    in_own_work = False
 
 
 # Guards the stores, the open calls and the queues of pending ones. The session's lock may be held

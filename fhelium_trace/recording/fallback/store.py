@@ -7,7 +7,7 @@ from typing import Any
 from ...data import layout
 from ...data.layout import CELL_BYTES, CHUNK_CELLS, NARROW_COUNTS, WORDS, Kind, Series
 from . import state
-from .budget import Pace
+from .budget import CallRate
 from .call_records import CallRecord, Latest, Slowest, Timeline
 
 _CHUNK_BYTES = CHUNK_CELLS * CELL_BYTES
@@ -34,7 +34,7 @@ class Store:
         self.latest = Latest(self), Latest(self)
         self.running = 0
         self.buffer: bytearray | mmap.mmap = bytearray(header.ljust(_CHUNK_BYTES, b"\0"))
-        self.process = Figures(self, layout.PROCESS)
+        self.process = Stats(self, layout.PROCESS)
         self._used = CELL_BYTES
         self._path: str | None = None
         self._error = 0
@@ -83,7 +83,7 @@ class Store:
         return self._error
 
 
-class Figures:
+class Stats:
     """One owner's tables and histograms. Use it with the lock held."""
 
     def __init__(self, store: Store, owner: int) -> None:
@@ -157,6 +157,6 @@ class Node:
         self, store: Store, number: int, children: dict[Any, "Node"], place: Any, /
     ) -> None:
         self.store, self.children, self.place = store, children, place
-        self.figures = Figures(store, number)
-        self.pace = Pace()
+        self.stats = Stats(store, number)
+        self.rate = CallRate()
         self.entries = self.exits = 0

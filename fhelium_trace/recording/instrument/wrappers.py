@@ -221,5 +221,5 @@ def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
     if isinstance(function, types.FunctionType):
         _disguise(wrapper, function)
     if make is _plain_function:
-        backend.core.express(wrapper)
+        backend.core.use_fastpath(wrapper)
     return functools.update_wrapper(wrapper, function, updated=copied)

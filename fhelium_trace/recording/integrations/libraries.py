@@ -13,11 +13,11 @@ class Getter(NamedTuple):
     # was not ready, it gives None once it is, and the caller then asks for the getters again.
     function: Callable[[int], Any]
     # The same in C, if there is one: the address of torch's, or the capsule of CuPy's.
-    shortcut: object = None
+    c_function: object = None
 
 
 @functools.cache
-def _torch_shortcut(extension: str) -> int | None:
+def _torch_c_function(extension: str) -> int | None:
     """From torch's stable C interface."""
     import ctypes
 
@@ -32,7 +32,7 @@ def _torch_getter(torch: Any) -> Getter | None:
     if not torch.cuda.is_initialized():  # then no stream is in use, and asking would start CUDA
         return None
     if hasattr(torch._C, "_cuda_getCurrentRawStream"):  # private, and fifty times as quick
-        return Getter(torch._C._cuda_getCurrentRawStream, _torch_shortcut(torch._C.__file__))
+        return Getter(torch._C._cuda_getCurrentRawStream, _torch_c_function(torch._C.__file__))
     return Getter(lambda device: torch.cuda.current_stream(device).cuda_stream)
 
 

@@ -55,7 +55,9 @@ def _hook(autograd: Any) -> None:
     """A hook that raises would fail the program's import."""
     try:
         _hook_profiler(sys.modules[_PROFILER])
-        autograd._engine_run_backward = backend.core.exact.lending(autograd._engine_run_backward)
+        autograd._engine_run_backward = backend.core.exact.in_backward(
+            autograd._engine_run_backward
+        )
     except (AttributeError, KeyError) as error:
         warn_once(
             "torch hooks",

@@ -5,16 +5,16 @@
 
 static uint64_t devices_told;
 static int failure_told;
-static _Thread_local bool is_aside;
-static int threads_aside; /* spares the others the look at that */
+static _Thread_local bool in_own_work;
+static int threads_in_own_work; /* spares the others the look at that */
 
-bool hooks_is_aside(void) {
-    return unlikely(threads_aside) && is_aside;
+bool hooks_in_own_work(void) {
+    return unlikely(threads_in_own_work) && in_own_work;
 }
 
-void hooks_step_aside(bool aside) {
-    threads_aside += aside - is_aside;
-    is_aside = aside;
+void hooks_set_own_work(bool is_own) {
+    threads_in_own_work += is_own - in_own_work;
+    in_own_work = is_own;
 }
 
 int absorb_error(void) {
@@ -75,7 +75,7 @@ int hooks_find_node(Node *parent, Region *region, Node **node) {
     PyObject *children = parent           ? parent->children
                          : recorder.store ? recorder.store->children
                                           : NULL;
-    if (likely(children && !hooks_is_aside() && (found = known_node(children, region))))
+    if (likely(children && !hooks_in_own_work() && (found = known_node(children, region))))
         Py_INCREF(found);
     else if (!PyErr_Occurred())
         found = PyObject_CallMethod(recorder.hooks, "find_node", "OOOO",

@@ -50,8 +50,8 @@ static PyObject *call_timed(PyObject *function, Site *site, PyObject *const *arg
     return result;
 }
 
-static PyObject *express_call(PyObject *wrapper, PyObject *const *args, size_t count,
-                              PyObject *names) {
+static PyObject *fastpath_call(PyObject *wrapper, PyObject *const *args, size_t count,
+                               PyObject *names) {
     PyObject *function = cell(wrapper, CELL_FUNCTION), *site = cell(wrapper, CELL_SITE);
     if (!function || !site || !Py_IS_TYPE(site, &SiteType) || frames_are_hooked())
         return in_python(wrapper, args, count, names);
@@ -67,16 +67,16 @@ static PyObject *express_call(PyObject *wrapper, PyObject *const *args, size_t c
     return result;
 }
 
-PyObject *express(PyObject *module, PyObject *wrapper) {
+PyObject *use_fastpath(PyObject *module, PyObject *wrapper) {
     PyObject *closure = PyFunction_Check(wrapper) ? PyFunction_GET_CLOSURE(wrapper) : NULL;
     if (!closure || PyTuple_GET_SIZE(closure) != CELLS)
         return PyErr_Format(PyExc_TypeError, "expected a plain function's wrapper");
     if (!in_python)
         in_python = ((PyFunctionObject *)wrapper)->vectorcall;
 #if PY_VERSION_HEX >= 0x030C0000
-    PyFunction_SetVectorcall((PyFunctionObject *)wrapper, express_call);
+    PyFunction_SetVectorcall((PyFunctionObject *)wrapper, fastpath_call);
 #else
-    ((PyFunctionObject *)wrapper)->vectorcall = express_call;
+    ((PyFunctionObject *)wrapper)->vectorcall = fastpath_call;
 #endif
     Py_RETURN_NONE;
 }

@@ -4,19 +4,19 @@
 
 #include "base/hints.h"
 
-enum { MOST_SPARES = 4 };
+enum { FREELIST_LENGTH = 4 };
 
 /* Of one static type. It needs the GIL. */
 typedef struct {
     int count;
-    PyObject *objects[MOST_SPARES];
-} Spares;
+    PyObject *objects[FREELIST_LENGTH];
+} Freelist;
 
 /* A spare is not announced again, so tracemalloc gives the line that first allocated it. */
-static inline void *spares_new(Spares *spares, PyTypeObject *type) {
-    if (unlikely(!spares->count))
+static inline void *freelist_new(Freelist *freelist, PyTypeObject *type) {
+    if (unlikely(!freelist->count))
         return PyObject_New(PyObject, type);
-    PyObject *object = spares->objects[--spares->count];
+    PyObject *object = freelist->objects[--freelist->count];
 #if defined(Py_REF_DEBUG) || defined(Py_TRACE_REFS) || defined(Py_GIL_DISABLED) /* more to set */
     PyObject_Init(object, type);
 #else
@@ -26,10 +26,10 @@ static inline void *spares_new(Spares *spares, PyTypeObject *type) {
 }
 
 /* AddressSanitizer must see each object freed. */
-static inline void spares_free(Spares *spares, void *object) {
+static inline void freelist_free(Freelist *freelist, void *object) {
 #ifndef __SANITIZE_ADDRESS__
-    if (likely(spares->count < MOST_SPARES)) {
-        spares->objects[spares->count++] = object;
+    if (likely(freelist->count < FREELIST_LENGTH)) {
+        freelist->objects[freelist->count++] = object;
         return;
     }
 #endif

@@ -23,15 +23,17 @@ RARE static int find_libraries(void) {
     PyObject *found = PyObject_CallMethod(recorder.hooks, "stream_getters", NULL);
     if (!found)
         return -1;
-    PyObject *getter, *shortcut;
+    PyObject *getter, *c_function;
     int count = 0;
     for (; count < Py_MIN(PyTuple_Size(found), MOST_LIBRARIES) &&
-           PyArg_ParseTuple(PyTuple_GET_ITEM(found, count), "OO", &getter, &shortcut);
+           PyArg_ParseTuple(PyTuple_GET_ITEM(found, count), "OO", &getter, &c_function);
          count++) {
         Library *library = &libraries[count];
-        *(void **)&library->by_pointer = PyLong_Check(shortcut) ? PyLong_AsVoidPtr(shortcut) : NULL;
-        *(void **)&library->by_value =
-            PyCapsule_IsValid(shortcut, by_value) ? PyCapsule_GetPointer(shortcut, by_value) : NULL;
+        *(void **)&library->by_pointer =
+            PyLong_Check(c_function) ? PyLong_AsVoidPtr(c_function) : NULL;
+        *(void **)&library->by_value = PyCapsule_IsValid(c_function, by_value)
+                                           ? PyCapsule_GetPointer(c_function, by_value)
+                                           : NULL;
         Py_XSETREF(library->getter, Py_NewRef(getter));
     }
     library_count = count;

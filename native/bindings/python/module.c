@@ -29,8 +29,8 @@ static PyObject *configure(PyObject *module, PyObject *args) {
         return NULL;
     recorder.on = on && recorder.hooks;
     recorder.nvtx = nvtx;
-    resolver_samples = sampled;
-    evidence_set_thresholds(limits);
+    sampler_enabled = sampled;
+    device_stats_set_thresholds(limits);
     Py_RETURN_NONE;
 }
 
@@ -49,12 +49,12 @@ static PyObject *is_on(PyObject *module, PyObject *unused) {
     return PyBool_FromLong(recorder.on);
 }
 
-static PyObject *is_aside(PyObject *module, PyObject *unused) {
-    return PyBool_FromLong(hooks_is_aside());
+static PyObject *in_own_work(PyObject *module, PyObject *unused) {
+    return PyBool_FromLong(hooks_in_own_work());
 }
 
-static PyObject *step_aside(PyObject *module, PyObject *aside) {
-    hooks_step_aside(aside == Py_True);
+static PyObject *set_own_work(PyObject *module, PyObject *is_own) {
+    hooks_set_own_work(is_own == Py_True);
     Py_RETURN_NONE;
 }
 
@@ -66,7 +66,7 @@ static PyObject *use(PyObject *module, PyObject *store) {
     if (store != Py_None && !Py_IS_TYPE(store, &StoreType))
         return PyErr_Format(PyExc_TypeError, "expected a Store or None");
     StoreObject *former = recorder.store;
-    uint64_t generation = evidence_next_generation();
+    uint64_t generation = device_stats_next_generation();
     recorder.store = store == Py_None ? NULL : (StoreObject *)Py_NewRef(store);
     if (recorder.store)
         recorder.store->generation = generation;
@@ -81,19 +81,19 @@ static PyObject *forget_devices(PyObject *module, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-static PyObject *resolve(PyObject *module, PyObject *unused) {
-    uint64_t appended, resolved;
+static PyObject *read_back(PyObject *module, PyObject *unused) {
+    uint64_t appended, stored;
     PyThreadState *state = PyEval_SaveThread();
-    resolver_help(HELP_PATIENCE_NS);
+    readback_thread_help(HELP_PATIENCE_NS);
     PyEval_RestoreThread(state);
-    resolver_progress(&appended, &resolved);
+    readback_thread_progress(&appended, &stored);
     if (recorder.hooks && hooks_tell_news(NULL) < 0)
         return NULL;
-    return Py_BuildValue("KK", (unsigned long long)appended, (unsigned long long)resolved);
+    return Py_BuildValue("KK", (unsigned long long)appended, (unsigned long long)stored);
 }
 
 static PyObject *stop(PyObject *module, PyObject *unused) {
-    resolver_stop();
+    readback_thread_stop();
     Py_RETURN_NONE;
 }
 
@@ -101,7 +101,7 @@ static PyObject *simulate(PyObject *module, PyObject *address) {
     void *clock = PyLong_AsVoidPtr(address);
     if (PyErr_Occurred())
         return NULL;
-    resolver_reset();
+    readback_thread_reset();
     exact_on = false;
     control_stop();
     budget_reset();
@@ -112,26 +112,26 @@ static PyObject *simulate(PyObject *module, PyObject *address) {
     Py_RETURN_NONE;
 }
 
-static PyObject *turn(PyObject *module, PyObject *unused) {
-    return PyLong_FromLongLong(resolver_turn());
+static PyObject *poll_once(PyObject *module, PyObject *unused) {
+    return PyLong_FromLongLong(readback_thread_poll());
 }
 
 /* The locks are taken so that the child finds what they guard in one piece. */
 static void before_fork(void) {
-    evidence_lock();
+    device_stats_lock();
     store_before_fork();
 }
 
 static void after_fork_in_parent(void) {
     store_after_fork();
-    evidence_unlock();
+    device_stats_unlock();
 }
 
 /* This runs before any Python code in the child, so none can write into the parent's file. The
  * reference to the parent's store is dropped without a Python call, which is not safe yet. */
 static void after_fork_in_child(void) {
     after_fork_in_parent();
-    resolver_after_fork_in_child();
+    readback_thread_after_fork();
     cuda_forbidden |= devices_forget();
     cuda_forbidden |= exact_after_fork_in_child();
     if (recorder.store)
@@ -151,15 +151,15 @@ static PyModuleDef definition = {
             {"may_use_cuda", may_use_cuda, METH_NOARGS},
             {"now_ns", tell_time, METH_NOARGS},
             {"is_on", is_on, METH_NOARGS},
-            {"is_aside", is_aside, METH_NOARGS},
-            {"step_aside", step_aside, METH_O},
+            {"in_own_work", in_own_work, METH_NOARGS},
+            {"set_own_work", set_own_work, METH_O},
             {"use", use, METH_O},
             {"forget_devices", forget_devices, METH_NOARGS},
-            {"express", express, METH_O},
-            {"resolve", resolve, METH_NOARGS},
+            {"use_fastpath", use_fastpath, METH_O},
+            {"read_back", read_back, METH_NOARGS},
             {"stop", stop, METH_NOARGS},
             {"simulate", simulate, METH_O},
-            {"turn", turn, METH_NOARGS},
+            {"poll", poll_once, METH_NOARGS},
             {0},
         },
 };
@@ -169,9 +169,9 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (!module || PyModule_AddStringConstant(module, "NAME", "native") < 0 ||
         PyType_Ready(&CallType) < 0 || PyModule_AddType(module, &StoreType) < 0 ||
         PyModule_AddType(module, &NodeType) < 0 || PyModule_AddType(module, &SiteType) < 0 ||
-        PyModule_AddType(module, &RegionType) < 0 || PyModule_AddType(module, &ShortcutType) < 0 ||
-        add_with_methods() < 0 || current_init() < 0 ||
-        PyModule_AddObject(module, "exact", exact_module()) < 0) {
+        PyModule_AddType(module, &RegionType) < 0 ||
+        PyModule_AddType(module, &RegionCacheType) < 0 || add_with_methods() < 0 ||
+        current_init() < 0 || PyModule_AddObject(module, "exact", exact_module()) < 0) {
         Py_XDECREF(module);
         return NULL;
     }

@@ -9,7 +9,7 @@
 
 typedef struct {
     PyObject_HEAD Store cells;
-    Figures process;
+    Stats process;
     PyObject *children;  /* as a Node's. The tree empties them all when it is retired */
     uint64_t generation; /* see evidence.h */
     uint32_t regions;    /* the greatest owner so far */
@@ -23,10 +23,10 @@ typedef struct {
     PyObject_HEAD StoreObject *store; /* owned */
     PyObject *children; /* dict: a Region's ident -> Node. Nodes of one path share it */
     PyObject *place;    /* the tree's own record */
-    Figures figures;
+    Stats stats;
     int64_t entries, exits;
-    Pace pace;
-    /* Where its latest call was, if that was on a default stream. See aim_as_before(). */
+    CallRate rate;
+    /* Where its latest call was, if that was on a default stream. See reuse_previous_stream(). */
     Device *device;
     uint64_t thread;
 } Node;
@@ -69,13 +69,13 @@ struct Call {
     PyObject *stream_owner; /* owned: keeps a library's current stream alive */
     PyObject *range;        /* owned: what the session's begin_range gave, or NULL */
     int64_t host_ns, children_ns, cost_ns;
-    uint64_t scope; /* in mode exact, the number of the call that its work belongs to */
+    uint64_t log_number; /* in mode exact, the number of the call that its work belongs to */
     int running_children;
-    float stands_for; /* as in an Exit */
-    bool has_scope;   /* that number is its own */
-    bool nested;      /* its time counts as a child's in `parent` */
-    bool running;     /* open and not suspended */
-    bool abandoned;   /* closed while not current, so contexts may still point at it */
+    float weight;        /* as in an Exit */
+    bool has_log_number; /* that number is its own */
+    bool nested;         /* its time counts as a child's in `parent` */
+    bool running;        /* open and not suspended */
+    bool abandoned;      /* closed while not current, so contexts may still point at it */
     bool overlapped, recursive, warmup, first, shared, failed;
     /* These are set as it opens. */
     void *context; /* compared, never followed: tells one task from another */
@@ -84,7 +84,7 @@ struct Call {
     Span span;
 };
 
-extern PyTypeObject StoreType, NodeType, SiteType, RegionType, CallType, ShortcutType;
+extern PyTypeObject StoreType, NodeType, SiteType, RegionType, CallType, RegionCacheType;
 
 /* The module's state. */
 typedef struct {
@@ -101,8 +101,8 @@ int hooks_find_node(Node *parent, Region *region, Node **node);
 int hooks_tell_news(const Device *device);
 int hooks_begin_range(const Node *node, PyObject **range);
 void hooks_end_range(PyObject *range); /* takes the reference */
-bool hooks_is_aside(void);
-void hooks_step_aside(bool aside);
+bool hooks_in_own_work(void);
+void hooks_set_own_work(bool is_own);
 void hooks_forget_devices(void);
 void hooks_forget(void);
 
@@ -134,14 +134,14 @@ PyObject *region_exit(Region *region, PyObject *const *args, Py_ssize_t count);
 
 /* aim.c. Both choose the device and the stream, and return -1 for an interrupt. The second also
  * says whether `every` has chosen the call. */
-int aim(Call *call, Span *span, const Site *site, int device);
-int aim_at_entry(Call *call, const Site *site, int device, bool *chosen);
+int select_stream(Call *call, Span *span, const Site *site, int device);
+int select_stream_at_entry(Call *call, const Site *site, int device, bool *chosen);
 
 /* aim.c. Until when a call that has just been entered wants the marker's every sample, or 0. */
-int64_t aim_close_watch(const Call *call);
+int64_t dense_sampling_until(const Call *call);
 
 /* express.c */
-PyObject *express(PyObject *module, PyObject *wrapper);
+PyObject *use_fastpath(PyObject *module, PyObject *wrapper);
 
 /* reading.c */
 PyObject *store_read(StoreObject *store, PyObject *unused);
@@ -150,11 +150,11 @@ PyObject *store_read(StoreObject *store, PyObject *unused);
 int add_with_methods(void);
 
 /* filing.c. `now` is when the call ended. */
-void file_host_side(Call *call, const Region *region, int untimed, int64_t now);
-void describe_exit(Exit *exit, const Call *call, const Region *region, int64_t now);
+void host_stats_add(Call *call, const Region *region, int untimed, int64_t now);
+void describe_ended_call(EndedCall *ended, const Call *call, const Region *region, int64_t now);
 
 /* It is inside a call of its own region, or was suspended, and so gives no evidence. */
-static inline bool is_mute(const Call *call, int64_t now) {
+static inline bool is_unclassified(const Call *call, int64_t now) {
     return call->recursive || now - call->entered_ns > call->host_ns;
 }
 

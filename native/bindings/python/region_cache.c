@@ -9,7 +9,7 @@ typedef struct {
     PyObject *attributes;
     PyObject *function;
     PyObject *bare, *latest; /* dicts that `function` fills: name -> (region, names, values) */
-} Shortcut;
+} RegionCache;
 
 /* Types count: every=True must not pass for every=1, nor key=1.0 for key=1. */
 APART static bool same_options(PyObject *model, PyObject *names, PyObject *const *values) {
@@ -26,12 +26,10 @@ APART static bool same_options(PyObject *model, PyObject *names, PyObject *const
     return true;
 }
 
-static PyObject *shortcut_call(PyObject *self, PyObject *const *args, size_t count,
-                               PyObject *names) {
-    Shortcut *shortcut = (Shortcut *)self;
+static PyObject *cache_call(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
+    RegionCache *cache = (RegionCache *)self;
     if (likely(PyVectorcall_NARGS(count) == 1 && PyUnicode_CheckExact(args[0]))) {
-        PyObject *model =
-            PyDict_GetItemWithError(names ? shortcut->latest : shortcut->bare, args[0]);
+        PyObject *model = PyDict_GetItemWithError(names ? cache->latest : cache->bare, args[0]);
         Region *region = model ? (Region *)PyTuple_GET_ITEM(model, 0) : NULL;
         if (likely(region && Py_IS_TYPE(region, &RegionType) &&
                    (!names || same_options(model, names, args + 1))))
@@ -39,43 +37,43 @@ static PyObject *shortcut_call(PyObject *self, PyObject *const *args, size_t cou
         if (PyErr_Occurred())
             return NULL;
     }
-    return PyObject_Vectorcall(shortcut->function, args, count, names);
+    return PyObject_Vectorcall(cache->function, args, count, names);
 }
 
 /* torch.compile cannot trace C, but it inlines a `__call__` written in Python. So that attribute is
  * the Python equivalent, while the interpreter calls the C function through the type's slot. */
-static PyObject *shortcut_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+static PyObject *cache_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     PyObject *function, *method, *bare, *latest;
     if (!PyArg_ParseTuple(args, "OOO!O!", &function, &method, &PyDict_Type, &bare, &PyDict_Type,
                           &latest) ||
         PyDict_SetItemString(type->tp_dict, "__call__", method) < 0)
         return NULL;
     PyType_Modified(type);
-    Shortcut *shortcut = (Shortcut *)type->tp_alloc(type, 0);
-    if (shortcut) {
-        shortcut->call = shortcut_call;
-        shortcut->function = Py_NewRef(function);
-        shortcut->bare = Py_NewRef(bare);
-        shortcut->latest = Py_NewRef(latest);
+    RegionCache *cache = (RegionCache *)type->tp_alloc(type, 0);
+    if (cache) {
+        cache->call = cache_call;
+        cache->function = Py_NewRef(function);
+        cache->bare = Py_NewRef(bare);
+        cache->latest = Py_NewRef(latest);
     }
-    return (PyObject *)shortcut;
+    return (PyObject *)cache;
 }
 
 /* Like a function, it is pickled and copied by name. */
-static PyObject *shortcut_reduce(PyObject *self, PyObject *unused) {
+static PyObject *cache_reduce(PyObject *self, PyObject *unused) {
     return PyObject_GetAttrString(self, "__qualname__");
 }
 
 /* There is one, and it lives as long as the process: it needs no deallocator. */
-PyTypeObject ShortcutType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "fhelium_trace.recording._native.Shortcut",
-    .tp_basicsize = sizeof(Shortcut),
+PyTypeObject RegionCacheType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "fhelium_trace.recording._native.RegionCache",
+    .tp_basicsize = sizeof(RegionCache),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_new = shortcut_new,
+    .tp_new = cache_new,
     .tp_call = PyVectorcall_Call,
-    .tp_vectorcall_offset = offsetof(Shortcut, call),
-    .tp_dictoffset = offsetof(Shortcut, attributes),
-    .tp_methods = (PyMethodDef[]){{"__reduce__", shortcut_reduce, METH_NOARGS}, {0}},
+    .tp_vectorcall_offset = offsetof(RegionCache, call),
+    .tp_dictoffset = offsetof(RegionCache, attributes),
+    .tp_methods = (PyMethodDef[]){{"__reduce__", cache_reduce, METH_NOARGS}, {0}},
     .tp_getset =
         (PyGetSetDef[]){{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {0}},
 };

@@ -3,12 +3,12 @@
 
 #include <structmember.h>
 
-static Spares spares;
+static Freelist freelist;
 
 PyObject *region_new(Site *site, PyObject *key, double flops, double bytes) {
     PyObject *ident =
         likely(key == Py_None) ? Py_NewRef(site->ident) : PyTuple_Pack(2, site->ident, key);
-    Region *region = ident ? spares_new(&spares, &RegionType) : NULL;
+    Region *region = ident ? freelist_new(&freelist, &RegionType) : NULL;
     if (!region) {
         Py_XDECREF(ident);
         return NULL;
@@ -154,7 +154,7 @@ static void region_dealloc(Region *region) {
     Py_DECREF(region->ident);
     Py_DECREF(region->key);
     Py_DECREF(region->site);
-    spares_free(&spares, region);
+    freelist_free(&freelist, region);
 }
 
 PyTypeObject RegionType = {

@@ -38,9 +38,9 @@ static PyObject *store_attach_to(StoreObject *store, PyObject *path) {
     PyObject *encoded = NULL;
     if (path != Py_None && !PyUnicode_FSConverter(path, &encoded))
         return NULL;
-    evidence_lock();
+    device_stats_lock();
     int error = store_attach(&store->cells, encoded ? PyBytes_AS_STRING(encoded) : NULL);
-    evidence_unlock();
+    device_stats_unlock();
     Py_XDECREF(encoded);
     if (!error)
         Py_RETURN_NONE;
@@ -49,15 +49,15 @@ static PyObject *store_attach_to(StoreObject *store, PyObject *path) {
 }
 
 static PyObject *store_error(StoreObject *store, PyObject *unused) {
-    evidence_lock();
+    device_stats_lock();
     int error = store->cells.error;
-    evidence_unlock();
+    device_stats_unlock();
     return PyLong_FromLong(error);
 }
 
 static void store_dealloc(StoreObject *store) {
     Py_XDECREF(store->children);
-    figures_free(&store->process);
+    stats_free(&store->process);
     store_free(&store->cells);
     Py_TYPE(store)->tp_free(store);
 }
@@ -92,16 +92,16 @@ static PyObject *node_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     node->store = (StoreObject *)Py_NewRef(store);
     node->children = Py_NewRef(children);
     node->place = Py_NewRef(place);
-    node->figures.store = &node->store->cells;
-    node->figures.latest = node->store->latest;
-    node->figures.owner = number;
+    node->stats.store = &node->store->cells;
+    node->stats.latest = node->store->latest;
+    node->stats.owner = number;
     node->store->regions = Py_MAX(node->store->regions, number);
     return (PyObject *)node;
 }
 
 /* The tree keeps every node of the current store, so the resolver is done with this one. */
 static void node_dealloc(Node *node) {
-    figures_free(&node->figures);
+    stats_free(&node->stats);
     Py_DECREF(node->place);
     Py_DECREF(node->children);
     Py_DECREF(node->store);

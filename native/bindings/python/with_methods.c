@@ -11,7 +11,7 @@ typedef struct {
 } Method;
 
 static PyTypeObject MethodType;
-static Spares spares;
+static Freelist freelist;
 
 static PyObject *method_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names) {
     Method *method = (Method *)self;
@@ -24,7 +24,7 @@ static PyObject *method_call(PyObject *self, PyObject *const *args, size_t flags
 }
 
 static PyObject *method_new(Body body, PyObject *region) {
-    Method *method = spares_new(&spares, &MethodType);
+    Method *method = freelist_new(&freelist, &MethodType);
     if (method) {
         method->call = method_call;
         method->body = body;
@@ -42,7 +42,7 @@ static PyObject *method_bind(PyObject *self, PyObject *instance, PyObject *type)
 
 static void method_dealloc(Method *method) {
     Py_XDECREF(method->region);
-    spares_free(&spares, method);
+    freelist_free(&freelist, method);
 }
 
 static PyTypeObject MethodType = {

@@ -34,15 +34,15 @@ class Machine:
         driver.standin_fail.argtypes = [c_char_p, c_int]
         driver.standin_reset(core is None)
         self.clock_address = ctypes.cast(driver.standin_now, c_void_p).value
-        self._core, self._next_turn = core, 0
+        self._core, self._next_poll = core, 0
 
     def now(self):
         return self.driver.standin_now()
 
     def run_until(self, time):
-        while self._next_turn < time and self.now() < time:
-            self.driver.standin_set_clock(self._next_turn)
-            self._next_turn = self._core.turn() + self.now()
+        while self._next_poll < time and self.now() < time:
+            self.driver.standin_set_clock(self._next_poll)
+            self._next_poll = self._core.poll() + self.now()
         self.driver.standin_set_clock(time)
 
     def cpu(self, ms):
