@@ -11,7 +11,7 @@ ADDRESS_TESTS += unit/test_exact_verdicts.py unit/test_tight_loops.py
 ADDRESS_TESTS += integration/test_properties.py::test_any_program_is_counted_as_the_model_counts_it
 THREAD_TESTS := integration/test_races.py
 
-.PHONY: demo test quick lint sanitize
+.PHONY: demo test quick generate lint sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/gemm_offload.py
@@ -21,6 +21,9 @@ test: $(VENV)/installed
 
 quick: $(VENV)/installed
 	$(BIN)/python -m pytest tests/unit
+
+generate:
+	$(PYTHON) native/generate_python.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -7,17 +7,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.activity import ActivityData, Ranking
-from ..data.layout import ROUTES, WORDS, Account, Bound, Ranked, Series
+from ..data.cells import column_numbers
+from ..data.layout import (
+    FIRST_ACTIVITY_TABLES,
+    LATER_ACTIVITY_TABLES,
+    ROUTE_COLUMNS,
+    Account,
+    ActivityColumn,
+    Bound,
+    Ranked,
+    Route,
+    Series,
+)
 from ..data.model import RegionData, RegionId
 from ..runtime import thresholds
 from .certainty import is_alike
 from .stats import Activity, CopyStats, KernelStats, RunActivity, WaitStats
 
 PathOf = Callable[[RegionId], tuple[str, ...]]
+_ROUTES = {  # the direction, and the kind of host memory
+    Route.PAGEABLE_UP: ("to_device", "pageable"),
+    Route.PINNED_UP: ("to_device", "pinned"),
+    Route.PAGEABLE_DOWN: ("to_host", "pageable"),
+    Route.PINNED_DOWN: ("to_host", "pinned"),
+    Route.ON_DEVICE: ("on_device", None),
+    Route.PEER: ("between_devices", None),
+    Route.ON_HOST: ("on_host", None),
+}
 
 
 class Seen(NamedTuple):
-    """Sums over some calls, in the order of an activity table. Times are nanoseconds."""
+    """Sums over some calls. Times are nanoseconds."""
 
     calls: float
     weight: float  # the greater of host and span: what decides between classes
@@ -59,15 +79,18 @@ class Seen(NamedTuple):
         return min(1.0, max(0.0, self.busy / self.span)) if self.span > 0 else None
 
 
+_COLUMNS = column_numbers(ActivityColumn, (name for name in Seen._fields if name != "routes"))
+
+
 def summed(rows: NDArray[np.float64]) -> Seen:
     sums: list[Any] = rows.sum(axis=0).tolist()
-    figures = (sums[WORDS + 3 * index :][:3] for index in range(len(ROUTES)))
+    figures = (sums[ROUTE_COLUMNS[route] :][:3] for route in _ROUTES)
     routes = (
         CopyStats(*route, count, size, ns / 1e6)
-        for route, (count, size, ns) in zip(ROUTES, figures, strict=True)
+        for route, (count, size, ns) in zip(_ROUTES.values(), figures, strict=True)
         if count >= 1
     )
-    return Seen._make([*sums[: len(Seen._fields) - 1], tuple(routes)])
+    return Seen._make([*(sums[column] for column in _COLUMNS), tuple(routes)])
 
 
 def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
@@ -75,10 +98,12 @@ def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
     others. None if it saw no such call, nothing of a GPU in them, or only some untypical ones."""
     if region.activity is None:
         return None
-    later, first = np.split(region.activity.tables, 2)
-    rows = later[: Bound.UNCLASSIFIED]
-    if rows[:, 0].sum() < 1 and first[:, 0].sum() >= region.count(Series.HOST):
-        rows = first[: Bound.UNCLASSIFIED]
+    tables = region.activity.tables
+    rows, first = tables[LATER_ACTIVITY_TABLES], tables[FIRST_ACTIVITY_TABLES]  # copies
+    has_only_first = first[:, 0].sum() >= region.count(Series.HOST)
+    rows[Bound.UNCLASSIFIED] = first[Bound.UNCLASSIFIED] = 0
+    if rows[:, 0].sum() < 1 and has_only_first:
+        rows = first
     seen = summed(rows)
     has_gpu = region.count(Series.DEVICE) or seen.busy or seen.blocked
     if seen.calls < 1 or not has_gpu or Series.HOST not in region.histograms:

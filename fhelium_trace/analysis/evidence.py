@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..data.layout import Calls, Class, Column, Table
+from ..data.cells import column_numbers
+from ..data.layout import FIRST_EVIDENCE_TABLES, LATER_EVIDENCE_TABLES, Calls, EvidenceColumn
 from ..data.model import RegionData
 from ..runtime import thresholds
 
 
 class Evidence(NamedTuple):
-    """Sums over some calls, in the order of layout.Column. Times are nanoseconds.
+    """Sums over some calls. Times are nanoseconds.
 
     A call that `every` chose with a chance of one in N counts N times, up to `samples`.
     """
@@ -78,6 +79,7 @@ class Evidence(NamedTuple):
         return share > line
 
 
+_COLUMNS = column_numbers(EvidenceColumn, Evidence._fields)
 _NOTHING = Evidence()  # most classes of most regions
 
 
@@ -88,19 +90,19 @@ def pooled(parts: Iterable[Evidence]) -> Evidence:
     return Evidence(*map(math.fsum, zip(*filled, strict=True)))
 
 
-def _classes(region: RegionData, first_table: int) -> list[Evidence]:
+def _classes(region: RegionData, tables: list[int]) -> list[Evidence]:
     """A store that was read in the middle of a change can have sums without their call."""
-    rows = region.tables[first_table : first_table + Class.COUNT, : len(Evidence._fields)]
-    return [Evidence(*row) if row[Column.CALLS] > 0 else _NOTHING for row in rows.tolist()]
+    rows = region.tables.take(tables, axis=0).take(_COLUMNS, axis=1).tolist()
+    return [Evidence(calls, *sums) if calls > 0 else _NOTHING for calls, *sums in rows]
 
 
 def _first_calls(region: RegionData) -> list[Evidence]:
-    return _classes(region, Table.FIRST_EVIDENCE)
+    return _classes(region, FIRST_EVIDENCE_TABLES)
 
 
 def by_class(region: RegionData) -> list[Evidence]:
     """Indexed by layout.Class. The first call is left out where there are others."""
-    later = _classes(region, Table.EVIDENCE)
+    later = _classes(region, LATER_EVIDENCE_TABLES)
     return later if any(each.calls for each in later) else _first_calls(region)
 
 
@@ -111,7 +113,7 @@ def sampling_factor(region: RegionData) -> float:
     """
     if not region.tally(Calls.SAMPLED_OUT):
         return 1.0
-    later = pooled(_classes(region, Table.EVIDENCE))
+    later = pooled(_classes(region, LATER_EVIDENCE_TABLES))
     return (
         (later.chosen + region.tally(Calls.SAMPLED_OUT)) / later.calls if later.calls > 0 else 1.0
     )
@@ -119,7 +121,7 @@ def sampling_factor(region: RegionData) -> float:
 
 def whole(region: RegionData) -> Evidence:
     """An estimate for all the region's calls, to set beside those of its parent or children."""
-    later = pooled(_classes(region, Table.EVIDENCE))
+    later = pooled(_classes(region, LATER_EVIDENCE_TABLES))
     factor = sampling_factor(region) + region.tally(Calls.WARMUP) / max(1, later.calls)
     scaled = later if factor == 1 else Evidence(*(value * factor for value in later))
     total = pooled([scaled, *_first_calls(region)])

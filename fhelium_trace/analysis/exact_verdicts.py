@@ -189,9 +189,7 @@ def judge_exactly(
     """None if what was seen does not speak for the region."""
     if activity is None or (rows := judged_rows(region)) is None:
         return None
-    classes = {
-        bound: summed(rows[[bound]]) for bound in range(Bound.UNCLASSIFIED) if rows[bound, 0] > 0
-    }
+    classes = {bound: summed(rows[[bound]]) for bound in range(Bound.COUNT) if rows[bound, 0] > 0}
     bound = max(classes, key=lambda each: classes[each].weight)
     calls = classes[bound]
     if calls.weight < context.gap_ns * calls.calls:

@@ -8,35 +8,51 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .layout import ACTIVITY_COLUMNS, Bound, Ranked
+from .layout import (
+    ACTIVITY_COLUMNS,
+    ACTIVITY_TABLES,
+    FIRST_ACTIVITY_TABLES,
+    FIRST_RANKINGS,
+    LATER_ACTIVITY_TABLES,
+    LATER_RANKINGS,
+    RANKINGS,
+    ActivityColumn,
+    Ranked,
+)
 
 Ranking = Mapping[Any, tuple[float, float]]  # a count and nanoseconds for each
 
 
 def blank_activity_tables() -> NDArray[np.float64]:
-    return np.zeros((2 * Bound.COUNT, ACTIVITY_COLUMNS))
+    return np.zeros((ACTIVITY_TABLES, ACTIVITY_COLUMNS))
 
 
 @dataclass(frozen=True, eq=False)
 class ActivityData:
-    # A region's rows are by Bound, and then again for first calls. A run's are by Account.
+    # The rows and the rankings are numbered as in the layout.
     tables: NDArray[np.float64] = field(default_factory=blank_activity_tables)
-    # By Ranked, and then again for first calls. Kernels are by name, and waits by RegionId, where
-    # an empty path is outside all regions.
-    rankings: tuple[Ranking, ...] = ({},) * (2 * Ranked.COUNT)
+    # Kernels are by name, and waits by RegionId, where an empty path is outside all regions.
+    rankings: tuple[Ranking, ...] = ({},) * RANKINGS
 
     def ranking(self, which: int) -> Ranking:
         """Of all calls."""
-        parts = self.rankings[which :: Ranked.COUNT]
+        parts = self.rankings[LATER_RANKINGS[which]], self.rankings[FIRST_RANKINGS[which]]
         return ranking_of((name, *figures) for part in parts for name, figures in part.items())
 
     def without_first_calls(self) -> "ActivityData":
         """Unless there are no others."""
-        if self.tables[: Bound.COUNT, 0].sum() < 1:
+        if self.tables[LATER_ACTIVITY_TABLES, ActivityColumn.CALLS].sum() < 1:
             return self
         tables = self.tables.copy()
-        tables[Bound.COUNT :] = 0
-        return ActivityData(tables, self.rankings[: Ranked.COUNT] + ({},) * Ranked.COUNT)
+        tables[FIRST_ACTIVITY_TABLES] = 0
+        kept = (
+            {} if series in FIRST_RANKINGS else each for series, each in enumerate(self.rankings)
+        )
+        return ActivityData(tables, tuple(kept))
+
+
+def ranks_kernels(series: int) -> bool:
+    return series in (LATER_RANKINGS[Ranked.KERNELS], FIRST_RANKINGS[Ranked.KERNELS])
 
 
 def ranking_of(entries: Iterable[tuple[Any, float, float]]) -> Ranking:
@@ -56,7 +72,7 @@ def _combined(parts: list[tuple[int, ActivityData]]) -> ActivityData:
         )
 
     tables = sum((sign * part.tables for sign, part in parts), blank_activity_tables())
-    return ActivityData(np.maximum(0, tables), tuple(map(ranking, range(2 * Ranked.COUNT))))
+    return ActivityData(np.maximum(0, tables), tuple(map(ranking, range(RANKINGS))))
 
 
 def merge_activity(parts: Iterable[ActivityData | None]) -> ActivityData | None:

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from ..runtime.thresholds import LONGEST_NAME
 from . import checks, journal
-from .activity import ActivityData, blank_activity_tables, ranking_of
+from .activity import ActivityData, blank_activity_tables, ranking_of, ranks_kernels
+from .buckets import GREATEST_NS
 from .files import replacing
 from .histogram import Histogram
-from .layout import BUCKETS, GREATEST_NS, WORDS, Ranked, Table
+from .layout import BUCKETS, RANKINGS, WORDS, Table
 from .model import Histograms, RegionData, RegionId, RunData
 from .timeline import BUCKET_BITS, Timeline
 
@@ -40,10 +41,12 @@ def _fill(tables: NDArray[np.float64], rows: list[list[float]]) -> NDArray[np.fl
 
 def _region_tables(records: list[dict[str, Any]], content: bytes) -> NDArray[np.float64]:
     """Those of all regions. As JSON, they would be a fifth of the cost of loading."""
-    lengths = np.array([record["tables"] for record in records], np.int64)
-    if lengths.size != len(records) * Table.COUNT or ((lengths < 0) | (lengths > WORDS)).any():
+    lengths = np.zeros((len(records), Table.COUNT), np.int64)
+    saved = np.array([record["tables"] for record in records], np.int64, ndmin=2)
+    if saved.ndim != 2 or saved.shape[1] > Table.COUNT or ((saved < 0) | (saved > WORDS)).any():
         raise ValueError("a region's sums are damaged")
-    is_given = np.arange(WORDS) < lengths.reshape(len(records), Table.COUNT, 1)
+    lengths[:, : saved.shape[1]] = saved  # an earlier release may have had fewer tables
+    is_given = np.arange(WORDS) < lengths[..., np.newaxis]
     tables, sums = np.zeros(is_given.shape), np.frombuffer(content, "<f8")
     if len(sums) != np.count_nonzero(is_given):
         raise ValueError("a region's sums are damaged")
@@ -59,7 +62,7 @@ def _activity_record(activity: ActivityData | None) -> dict[str, Any]:
 
 
 def _ranked(series: int, name: Any) -> str | RegionId:
-    if series % Ranked.COUNT == Ranked.KERNELS:
+    if ranks_kernels(series):
         return str(name)[:LONGEST_NAME]
     path, key = name
     return checks.checked_region_id({"path": path, "key": key}) if path else RegionId((), None)
@@ -68,11 +71,10 @@ def _ranked(series: int, name: Any) -> str | RegionId:
 def _activity(owner: Mapping[str, Any]) -> ActivityData | None:
     if (record := owner.get("activity")) is None:
         return None
+    saved = dict(enumerate(record["rankings"]))  # an earlier release may have had fewer
     rankings = tuple(
-        ranking_of(
-            (_ranked(series, name), count, ns) for name, count, ns in record["rankings"][series]
-        )
-        for series in range(2 * Ranked.COUNT)
+        ranking_of((_ranked(series, name), count, ns) for name, count, ns in saved.get(series, ()))
+        for series in range(RANKINGS)
     )
     tables = _fill(blank_activity_tables(), record["tables"])
     return checks.checked_activity(ActivityData(tables, rankings))

@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from ..runtime.thresholds import GREATEST_DEPTH
 from .activity import ActivityData
+from .buckets import GREATEST_NS
 from .layout import (
-    ACTIVITY_AMOUNTS,
     FINEST_LEVEL,
-    GREATEST_NS,
+    FIRST_EVIDENCE_TABLES,
+    LATER_EVIDENCE_TABLES,
     LEVEL_MASK,
+    ActivityColumn,
     Calls,
-    Class,
-    Column,
+    EvidenceColumn,
     Readback,
     Table,
 )
@@ -32,13 +33,14 @@ _MOST_COUNTS = 2**58  # in one file
 _LATEST_NS = 2**62  # from 1970
 _DEEPEST_RECORD = 16
 
+_EVIDENCE_TABLES = LATER_EVIDENCE_TABLES + FIRST_EVIDENCE_TABLES
+_ACTIVITY_AMOUNTS = [ActivityColumn.FLOPS, ActivityColumn.BYTES]
 _IS_AMOUNT = blank_tables().astype(bool)
 _IS_AMOUNT[Table.CALLS, [Calls.FLOPS, Calls.BYTES]] = True
 _IS_AMOUNT[Table.READBACK, [Readback.FLOPS, Readback.BYTES]] = True
-_IS_AMOUNT[Table.EVIDENCE :, Column.VARIANCE] = True
+_IS_AMOUNT[_EVIDENCE_TABLES, EvidenceColumn.VARIANCE] = True
 _LEAST_SUMS = np.where(_IS_AMOUNT, 0, _LEAST_SUM)
 _GREATEST_SUMS = np.where(_IS_AMOUNT, _GREATEST_AMOUNT, _GREATEST_SUM)
-_EVIDENCE_TABLES = slice(Table.EVIDENCE, Table.FIRST_EVIDENCE + Class.COUNT)
 
 # What reports rely on. A shape is a type, a tuple of alternatives, a list with the shape of every
 # item, or a dict with those of some fields. `_ABSENT` lets a field be left out.
@@ -151,15 +153,15 @@ def checked_tables(tables: NDArray[np.float64]) -> NDArray[np.float64]:
     """Those of one region, or of many."""
     sizes = np.abs(tables)
     in_range = (sizes < _GREATEST_SUMS) & ((sizes >= _LEAST_SUMS) | (sizes == 0))
-    if not in_range.all() or (tables[..., _EVIDENCE_TABLES, : Column.WATCHED_NS] < 0).any():
+    if not in_range.all() or (tables[..., _EVIDENCE_TABLES, : EvidenceColumn.WATCHED_NS] < 0).any():
         raise ValueError("a region's sums are out of range")
     return tables
 
 
 def checked_activity(activity: ActivityData) -> ActivityData:
     rankings = (each for ranking in activity.rankings for each in ranking.values())
-    sums = np.concatenate([np.delete(activity.tables, ACTIVITY_AMOUNTS, 1).ravel(), *rankings])
-    amounts = activity.tables[:, ACTIVITY_AMOUNTS]
+    sums = np.concatenate([np.delete(activity.tables, _ACTIVITY_AMOUNTS, 1).ravel(), *rankings])
+    amounts = activity.tables[:, _ACTIVITY_AMOUNTS]
     in_range = (sums < _GREATEST_SUM) & ((sums >= _LEAST_SUM) | (sums == 0))
     if not (in_range.all() and ((amounts >= 0) & (amounts < _GREATEST_AMOUNT)).all()):
         raise ValueError("mode exact's sums are out of range")

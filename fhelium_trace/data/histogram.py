@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .layout import HALF_BUCKET_BITS, bucket_range
+from .buckets import bucket_range
+from .layout import HALF_BUCKET_BITS
 
 Integers = NDArray[np.int64]
 Buckets = NDArray[np.uint16]

@@ -7,18 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .layout import LATEST_CALLS, SLOWEST_CALLS
+from .layout import CALL_RECORD_FIELDS, LATEST_CALLS, SLOWEST_CALLS
 
-# `ended_ns` counts from 1970. `extent_ns` is from entry to exit, and above `host_ns` only for a
-# generator. `queued_ns` and `device_ns` are -1 where they were not measured. `thread` is 0 for
-# a duration that was given to `record`.
-MEASURED = [
-    ("thread", "<u2"),
-    ("gpu", "u1"),
-    ("failed", "u1"),
-    ("stream", "<u8"),
-    *((name, "<i8") for name in ("ended_ns", "extent_ns", "host_ns", "queued_ns", "device_ns")),
-]
+MEASURED = CALL_RECORD_FIELDS[1:]  # all but the owner, which means nothing outside its store
 CALL = np.dtype([("process", "<u8"), ("region", "<u8"), *MEASURED])
 Journal = NDArray[np.void]
 

@@ -1,199 +1,259 @@
-"""The live store's layout, which recording/native/layout.h mirrors.
+"""Written by `make generate`. To read or change these, see native/store/layout.h."""
 
-A store is a run of 256-byte, little-endian cells. The first holds `HEADER`. Each other starts
-with `CELL_HEADER` and says on its own what it is, so cells are only ever appended and then updated
-in place. Readers skip kinds, series and columns that they do not know; numbers here may be added,
-never changed.
-"""
-
-import struct
-
-MAGIC = b"FHTRLIVE"
-VERSION = 1
-HEADER = MAGIC + struct.pack("<I", VERSION)
-
+STORE_MAGIC = "FHTRLIVE"
+STORE_VERSION = 1
 CELL_BYTES = 256
+PAYLOAD_BYTES = 248
 CHUNK_CELLS = 1024
-CELL_HEADER = struct.Struct("<IHBB")  # owner, part, series, kind
-PAYLOAD_BYTES = CELL_BYTES - CELL_HEADER.size
-NARROW_COUNTS = PAYLOAD_BYTES // 2
-WORDS = PAYLOAD_BYTES // 8
-PROCESS = 0  # the owner of what belongs to no region
-
-# HdrHistogram's buckets at three significant digits, for nanoseconds below 2**63.
+NARROW_COUNTS = 124
+WORDS = 31
+PROCESS = 0
 HALF_BUCKET_BITS = 10
-BUCKETS = 54 << HALF_BUCKET_BITS
-GREATEST_NS = 2**63 - 1
-
-# Time windows: see timeline.py. They are at least 17 ms wide, and the recent ones at most 8.6 s.
-FINEST_LEVEL, RECENT_LEVEL = 24, 33
-OLDER_WINDOWS, RECENT_WINDOWS = 24, 8
-LEVEL_MASK = 63  # a window's key is its start plus its level
-COARSE_BITS = 3  # eight buckets for each factor of two
+BUCKETS = 55296
+FINEST_LEVEL = 24
+RECENT_LEVEL = 33
+OLDER_WINDOWS = 24
+RECENT_WINDOWS = 8
+LEVEL_MASK = 63
+COARSE_BITS = 3
 WINDOW_COUNTS = 56
-
-# Single calls: see journal.py. The host side keeps these many, and so does the device side.
-LATEST_CALLS, SLOWEST_CALLS = 2048, 8
-CALL_RECORD = struct.Struct("<IHBBQ5q")
+LATEST_CALLS = 2048
+SLOWEST_CALLS = 8
 CALLS_A_CELL = 4
-
-# Mode exact. An activity table has the columns of analysis.activity.Seen and, from column WORDS
-# on, the count, bytes and time of the copies on each of these routes.
-ACTIVITY_COLUMNS = 2 * WORDS
-ACTIVITY_AMOUNTS = [24, 26]  # the columns of flops and bytes_moved, as the user gave them
-ROUTES = (
-    ("to_device", "pageable"),
-    ("to_device", "pinned"),
-    ("to_host", "pageable"),
-    ("to_host", "pinned"),
-    ("on_device", None),
-    ("between_devices", None),
-    ("on_host", None),
-)
+RANKING_LENGTH = 120
 RANKED_A_CELL = 10
-
-
-def bucket_of(value_ns: int, bits: int = HALF_BUCKET_BITS) -> int:
-    shift = max(0, value_ns.bit_length() - bits - 1)
-    return (shift << bits) + (value_ns >> shift)
-
-
-def bucket_range(bucket: int) -> tuple[int, int]:
-    """The least and the greatest value in a bucket."""
-    shift = max(0, (bucket >> HALF_BUCKET_BITS) - 1)
-    least = (bucket - (shift << HALF_BUCKET_BITS)) << shift
-    return least, least + (1 << shift) - 1
-
-
-class Grid:
-    """The windows for calls from `first_ns` to `last_ns`, at `level` or above."""
-
-    def __init__(self, first_ns: int, last_ns: int, level: int = FINEST_LEVEL) -> None:
-        while (last_ns >> level) - (first_ns >> level) >= OLDER_WINDOWS:
-            level += 1
-        self._first_ns, self._last_ns, self.level = first_ns, last_ns, level
-        self.recent_ns = (last_ns >> RECENT_LEVEL) - RECENT_WINDOWS + 1 << RECENT_LEVEL
-
-    def key_at(self, at_ns: int) -> int:
-        level = min(self.level, RECENT_LEVEL) if at_ns >= self.recent_ns else self.level
-        return at_ns >> level << level | level
-
-    def holds(self, at_ns: int) -> bool:
-        step = min(self.level, RECENT_LEVEL)
-        return self._first_ns <= at_ns and at_ns >> step <= self._last_ns >> step
-
-    def reaching(self, at_ns: int) -> "Grid":
-        return Grid(min(at_ns, self._first_ns), max(at_ns, self._last_ns), self.level)
+NAME_BYTES = 244
 
 
 class Kind:
-    TEXT = 1  # a piece of the JSON that describes the owner; part 0 starts a newer version
-    SUMS = 2  # one of the owner's tables, as doubles; `series` says which
-    SUMMARY = 3  # a histogram's total (low word, high word), inverted minimum and maximum
-    NARROW = 4  # 16-bit counts of the buckets from part × NARROW_COUNTS on
-    WIDE = 5  # 64-bit counts to add to those, from part × WORDS on
-    # A window's key (0: the cell is spare), count and total (a double), then 32-bit counts of the
-    # coarse buckets from part × WINDOW_COUNTS on. Those stop at their greatest value.
+    TEXT = 1
+    SUMS = 2
+    SUMMARY = 3
+    NARROW = 4
+    WIDE = 5
     WINDOW = 6
-    CALLS = 7  # CALL_RECORDs: an owner (0: no call), then the fields of journal.MEASURED
-    ACTIVITY = 8  # an activity table's columns from part × WORDS on; `series` says which table
-    RANKING = 9  # entries of a 64-bit number, a count and nanoseconds; `series` is a Ranked
-    NAME = 10  # a 32-bit number, and the next piece of the kernel's name that has it
+    CALLS = 7
+    ACTIVITY = 8
+    RANKING = 9
+    NAME = 10
+
+
+CELL_HEADER_FIELDS = [
+    ("owner", "<I"),
+    ("part", "<H"),
+    ("series", "<B"),
+    ("kind", "<B"),
+]
+WINDOW_FIELDS = [
+    ("key", "<q"),
+    ("count", "<Q"),
+    ("total_ns", "<d"),
+    ("counts", "<I", WINDOW_COUNTS),
+]
+CALL_RECORD_FIELDS = [
+    ("owner", "<I"),
+    ("thread", "<H"),
+    ("gpu", "<B"),
+    ("failed", "<B"),
+    ("stream", "<Q"),
+    ("ended_ns", "<q"),
+    ("extent_ns", "<q"),
+    ("host_ns", "<q"),
+    ("queued_ns", "<q"),
+    ("device_ns", "<q"),
+]
+RANKING_ENTRY_FIELDS = [
+    ("number", "<Q"),
+    ("count", "<d"),
+    ("ns", "<d"),
+]
+NAME_PIECE_FIELDS = [
+    ("number", "<I"),
+    ("text", "<c", NAME_BYTES),
+]
 
 
 class Series:
-    """A region's histograms."""
-
-    HOST, DEVICE, QUEUED, READY, CORRECTED = range(5)
+    HOST = 0
+    DEVICE = 1
+    QUEUED = 2
+    READY = 3
+    CORRECTED = 4
+    COUNT = 5
 
 
 class Cost:
-    """The process's histograms: the recorder's own time for a call."""
+    HOST_ONLY = 0
+    WITH_DEVICE = 1
 
-    HOST_ONLY, WITH_DEVICE = range(2)
 
-
-class Class:
-    """How a call with device time behaved."""
-
-    ASYNC = 0  # it returned well before its GPU work ended
-    BACKLOG = 1  # it left as the queue before it drained
-    BEHIND = 2  # mostly queued, but it stayed on: backlog only if the GPU then worked for it
-    REST = 3
-    SHARED = 4  # another thread's or task's region was on its stream
-    UNPLACED = 5  # it has a device time, but no queued or ready time
-    COUNT = 6
+class Summary:
+    TOTAL_LOW = 0
+    TOTAL_HIGH = 1
+    INVERTED_MIN = 2
+    MAX = 3
 
 
 class Table:
-    """A region's tables."""
-
     CALLS = 0
     READBACK = 1
-    EPOCH_CALLS = 2  # column k counts calls 2**k to 2**(k+1) - 1,
-    EPOCH_LOGS = 3  # and sums log2(host_ns + 1) over them
-    EVIDENCE = 4  # plus a Class
-    FIRST_EVIDENCE = EVIDENCE + Class.COUNT  # the same, for the first call alone
-    COUNT = FIRST_EVIDENCE + Class.COUNT
+    EPOCH_CALLS = 2
+    EPOCH_LOGS = 3
+    COUNT = 16
+
+
+class Class:
+    ASYNC = 0
+    BACKLOG = 1
+    BEHIND = 2
+    REST = 3
+    SHARED = 4
+    UNPLACED = 5
+    COUNT = 6
+
+
+LATER_EVIDENCE_TABLES = [4, 5, 6, 7, 8, 9]
+FIRST_EVIDENCE_TABLES = [10, 11, 12, 13, 14, 15]
 
 
 class Calls:
-    """The columns of Table.CALLS."""
-
-    ERRORS, WARMUP, OPEN = range(3)
-    FIRST, FIRST_NS = 3, 4  # how many first calls (one a process), and their host time
+    ERRORS = 0
+    WARMUP = 1
+    OPEN = 2
+    FIRST = 3
+    FIRST_NS = 4
     SELF_NS = 5
-    OVERLAPPED = 6  # calls whose children overlapped, and so have no self time
-    OUTERMOST_NS = 7  # host time without the inner calls of a recursion, with warm-up
+    OVERLAPPED = 6
+    OUTERMOST_NS = 7
     SYNCED = 8
-    DECLARED = 9  # calls given a device, a stream or an amount of work
-    NO_DEVICE, CAPTURE, SAMPLED_OUT, OVERFLOW, DEVICE_ERROR = range(10, 15)
-    FLOPS, FLOPS_NS, BYTES, BYTES_NS = range(15, 19)  # of calls with no device
-    APART = 19  # calls that were not on their parent's stream
+    DECLARED = 9
+    NO_DEVICE = 10
+    CAPTURE = 11
+    SAMPLED_OUT = 12
+    OVERFLOW = 13
+    DEVICE_ERROR = 14
+    FLOPS = 15
+    FLOPS_NS = 16
+    BYTES = 17
+    BYTES_NS = 18
+    APART = 19
 
 
 class Readback:
-    """The columns of Table.RESOLVED."""
-
     DEVICE_ERROR = 0
-    FLOPS, FLOPS_DELIVERED_NS, FLOPS_DEVICE_NS = range(1, 4)
-    BYTES, BYTES_DELIVERED_NS, BYTES_DEVICE_NS = range(4, 7)
+    FLOPS = 1
+    FLOPS_DELIVERED_NS = 2
+    FLOPS_DEVICE_NS = 3
+    BYTES = 4
+    BYTES_DELIVERED_NS = 5
+    BYTES_DEVICE_NS = 6
 
 
-class Column:
-    """The columns of an evidence table. analysis/evidence.py says what they mean."""
-
-    CALLS, WEIGHT_NS, HOST_NS, DEVICE_NS, QUEUED_NS, HIDDEN_NS, UNREPORTED_NS, TRACKING = range(8)
-    WATCHED_NS, SEEN_NS, BUSY_NS, STALLED_NS, SAMPLES, CHOSEN, VARIANCE = range(8, 15)
-
-
-class Bound:
-    """A region's activity tables: how a call behaved. Its first call has COUNT more."""
-
-    ASYNC, BACKLOG, TRANSFER, LAUNCH, HOST, DEVICE = range(6)
-    UNCLASSIFIED = 6  # it was suspended, or inside a call of its own region
-    COUNT = 7
-
-
-class Account:
-    """The process's activity tables."""
-
-    OUTSIDE = 0  # what was launched outside all regions
-    UNCLAIMED = 1  # in a call that was not looked into, or by nobody known
-    ALL = 2
-
-
-class Ranked:
-    """A region's rankings. Its first call has COUNT more."""
-
-    KERNELS = 0  # by the number of their name; 0 for those beyond the limit on names
-    WAITED = 1  # the regions whose work was waited for, by owner
-    COUNT = 2
+class EvidenceColumn:
+    CALLS = 0
+    WEIGHT_NS = 1
+    HOST_NS = 2
+    DEVICE_NS = 3
+    QUEUED_NS = 4
+    HIDDEN_NS = 5
+    UNREPORTED_NS = 6
+    TRACKING = 7
+    WATCHED_NS = 8
+    SEEN_NS = 9
+    BUSY_NS = 10
+    STALLED_NS = 11
+    SAMPLES = 12
+    CHOSEN = 13
+    VARIANCE = 14
 
 
 class Process:
-    """The columns of the process's table 0. Times count from the start of its wall time."""
+    COVERED_NS = 0
+    COVERED_SINCE_NS = 1
+    LATEST_NS = 2
 
-    COVERED_NS = 0  # time inside at least one region, up to the stretch now under way
-    COVERED_SINCE_NS = 1  # when that stretch began, plus one; 0 if there is none
-    LATEST_NS = 2  # the latest exit
+
+class Bound:
+    ASYNC = 0
+    BACKLOG = 1
+    TRANSFER = 2
+    LAUNCH = 3
+    HOST = 4
+    DEVICE = 5
+    UNCLASSIFIED = 6
+    COUNT = 7
+
+
+LATER_ACTIVITY_TABLES = [0, 1, 2, 3, 4, 5, 6]
+FIRST_ACTIVITY_TABLES = [7, 8, 9, 10, 11, 12, 13]
+ACTIVITY_TABLES = 14
+
+
+class Account:
+    OUTSIDE = 0
+    UNCLAIMED = 1
+    ALL = 2
+    COUNT = 3
+
+
+class Ranked:
+    KERNELS = 0
+    WAITED = 1
+    COUNT = 2
+
+
+LATER_RANKINGS = [0, 1]
+FIRST_RANKINGS = [2, 3]
+RANKINGS = 4
+WAITED_OUTSIDE = 0
+WAITED_UNKNOWN = 2147483647
+
+
+class ActivityColumn:
+    CALLS = 0
+    WEIGHT_NS = 1
+    HOST_NS = 2
+    SPAN_NS = 3
+    BUSY_NS = 4
+    READY_NS = 5
+    HIDDEN_NS = 6
+    UNREPORTED_NS = 7
+    IDLE_NS = 8
+    LAUNCHES = 9
+    KERNEL_NS = 10
+    MEMSET_NS = 11
+    OTHER_STREAM_NS = 12
+    TRANSFER_NS = 13
+    LAUNCH_CALLS = 14
+    OVERHEAD_NS = 15
+    LAUNCHING_NS = 16
+    BLOCKED_NS = 17
+    WAITS = 18
+    WAIT_NS = 19
+    BACKLOG_NS = 20
+    ALLOCATIONS = 21
+    ALLOCATION_NS = 22
+    LOADING_NS = 23
+    FLOPS = 24
+    FLOPS_KERNEL_NS = 25
+    BYTES = 26
+    BYTES_KERNEL_NS = 27
+    DROPPED = 28
+
+
+ACTIVITY_PARTS = 2
+ACTIVITY_COLUMNS = 62
+
+
+class Route:
+    PAGEABLE_UP = 0
+    PINNED_UP = 1
+    PAGEABLE_DOWN = 2
+    PINNED_DOWN = 3
+    ON_DEVICE = 4
+    PEER = 5
+    ON_HOST = 6
+    COUNT = 7
+
+
+ROUTE_COLUMNS = [31, 34, 37, 40, 43, 46, 49]

@@ -15,25 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import checks, journal, layout
+from .cells import HEADER, MAGIC
 from .histogram import Histogram, Integers, combine_sparse, run_starts
 from .layout import Kind, Process, Table
 from .live_activity import read_activity
 from .model import RegionData, RegionId, RunData, with_rank
 from .timeline import BUCKET_MASK, Timeline, timelines_of
 
-_CELL = np.dtype(
-    [
-        ("owner", "<u4"),
-        ("part", "<u2"),
-        ("series", "u1"),
-        ("kind", "u1"),
-        ("payload", "u1", layout.PAYLOAD_BYTES),
-    ]
-)
-_WINDOW = np.dtype(
-    [("key", "<i8"), ("count", "<i8"), ("total_ns", "<f8"), ("counts", "<u4", layout.WINDOW_COUNTS)]
-)
-_CALL = np.dtype([("owner", "<u4"), *journal.MEASURED])
+_CELL = np.dtype([*layout.CELL_HEADER_FIELDS, ("payload", "u1", layout.PAYLOAD_BYTES)])
+_WINDOW = np.dtype(layout.WINDOW_FIELDS)
+_CALL = np.dtype(layout.CALL_RECORD_FIELDS)
 Cells = NDArray[np.void]
 T = TypeVar("T")
 
@@ -157,7 +148,7 @@ def read_store(
     if len(content) < layout.CELL_BYTES:
         raise ValueError("it is cut short")
     checks.require_version(
-        int.from_bytes(content[len(layout.MAGIC) : len(layout.HEADER)], "little"), layout.VERSION
+        int.from_bytes(content[len(MAGIC) : len(HEADER)], "little"), layout.STORE_VERSION
     )
     cells = np.frombuffer(content, _CELL, len(content) // layout.CELL_BYTES)[1:]
     descriptions = _descriptions(cells)

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from ..runtime.demangling import demangled
 from . import checks, layout
-from .activity import ActivityData, Ranking, blank_activity_tables, ranking_of
-from .layout import WORDS, Bound, Kind, Ranked
+from .activity import ActivityData, Ranking, blank_activity_tables, ranking_of, ranks_kernels
+from .layout import WORDS, Kind
 from .model import RegionId
 
-_ENTRY = np.dtype([("number", "<u8"), ("count", "<f8"), ("ns", "<f8")])
+_ENTRY = np.dtype(layout.RANKING_ENTRY_FIELDS)
 _UNNAMED = "(other kernels)"
 
 
@@ -31,7 +31,7 @@ def read_activity(
     tables: dict[int, NDArray[np.float64]] = defaultdict(blank_activity_tables)
     for cell in cells[cells["kind"] == Kind.ACTIVITY]:
         owner, series, start = int(cell["owner"]), int(cell["series"]), int(cell["part"]) * WORDS
-        if series < 2 * Bound.COUNT and start < layout.ACTIVITY_COLUMNS:
+        if series < layout.ACTIVITY_TABLES and start < layout.ACTIVITY_COLUMNS:
             tables[owner][series, start : start + WORDS] = cell["payload"].view("<f8")
     entries: dict[tuple[int, int], list[tuple[int, float, float]]] = defaultdict(list)
     for cell in cells[cells["kind"] == Kind.RANKING]:
@@ -41,7 +41,7 @@ def read_activity(
 
     def ranking(owner: int, series: int) -> Ranking:
         listed = entries[owner, series]
-        if series % Ranked.COUNT == Ranked.KERNELS:
+        if ranks_kernels(series):
             return ranking_of((names.get(each, _UNNAMED), count, ns) for each, count, ns in listed)
         return ranking_of(
             (regions[each], count, ns) for each, count, ns in listed if each in regions
@@ -49,7 +49,7 @@ def read_activity(
 
     return {
         owner: checks.checked_activity(
-            ActivityData(own, tuple(ranking(owner, each) for each in range(2 * Ranked.COUNT)))
+            ActivityData(own, tuple(ranking(owner, each) for each in range(layout.RANKINGS)))
         )
         for owner, own in tables.items()
     }

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from . import archive, checks, directory, layout
+from . import archive, cells, checks, directory
 from .live import read_store
 from .model import RunData, merge_runs, readings, run_since
 
@@ -27,7 +27,7 @@ _UNFINISHED = "A run is still going or was killed; its wall time ends at its las
 
 def is_saved_run(path: str) -> bool:
     with open(path, "rb") as file:
-        return file.read(len(layout.MAGIC)).startswith((layout.MAGIC, archive.MAGIC))
+        return file.read(len(cells.MAGIC)).startswith((cells.MAGIC, archive.MAGIC))
 
 
 def _brief(error: Exception, path: str) -> str:
@@ -40,9 +40,9 @@ def _brief(error: Exception, path: str) -> str:
 def read_file(path: str) -> RunData:
     """A snapshot file or a live store, told apart by content."""
     with open(path, "rb") as file:
-        start = file.read(len(layout.MAGIC))
+        start = file.read(len(cells.MAGIC))
         try:
-            if start == layout.MAGIC:
+            if start == cells.MAGIC:
                 run = checks.checked_run(read_store(start + file.read()))
                 baseline = path + directory.BASELINE_SUFFIX
                 return run_since(run, read_file(baseline)) if os.path.exists(baseline) else run

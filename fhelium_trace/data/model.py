@@ -14,7 +14,17 @@ from numpy.typing import NDArray
 from .activity import ActivityData, activity_since, merge_activity
 from .histogram import Histogram, merge_histograms
 from .journal import Journal, journal_since, merge_journals, no_calls
-from .layout import WORDS, Calls, Class, Column, Readback, Series, Table
+from .layout import (
+    FIRST_EVIDENCE_TABLES,
+    LATER_EVIDENCE_TABLES,
+    WORDS,
+    Calls,
+    Class,
+    EvidenceColumn,
+    Readback,
+    Series,
+    Table,
+)
 from .timeline import Timeline, merge_timelines
 
 Histograms = Mapping[int, Histogram]
@@ -74,19 +84,22 @@ class RegionData:
         if series == Series.HOST:
             first = self.tally(Calls.FIRST), self.tally(Calls.FIRST_NS)
             return (0, 0) if self.tally(Calls.WARMUP) else first
-        return self._evidence(Table.FIRST_EVIDENCE, series)
+        return self._evidence(FIRST_EVIDENCE_TABLES, series)
 
-    def _evidence(self, table: int, series: int) -> tuple[float, float]:
+    def _evidence(self, tables: list[int], series: int) -> tuple[float, float]:
         is_ready = series == Series.READY
-        classes = Class.UNPLACED if is_ready else Class.COUNT  # the unplaced are the last
-        sums = self.tables[table:][:classes].sum(axis=0).tolist()
-        return sums[Column.CALLS], sums[Column.DEVICE_NS] + is_ready * sums[Column.QUEUED_NS]
+        if is_ready:
+            tables = [table for table in tables if table != tables[Class.UNPLACED]]
+        sums = self.tables.take(tables, axis=0).sum(axis=0).tolist()
+        return sums[EvidenceColumn.CALLS], sums[EvidenceColumn.DEVICE_NS] + is_ready * sums[
+            EvidenceColumn.QUEUED_NS
+        ]
 
     def later_mean_ns(self, series: int) -> float:
         """Without the first calls, where there are others."""
         histogram, (count, ns) = self.histograms[series], self.first_calls(series)
         if series != Series.HOST and self.tally(Calls.SAMPLED_OUT):
-            stood_for, their_ns = self._evidence(Table.EVIDENCE, series)
+            stood_for, their_ns = self._evidence(LATER_EVIDENCE_TABLES, series)
             if stood_for >= 1:
                 return their_ns / stood_for
         if histogram.count <= count:

@@ -14,8 +14,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from .buckets import Grid
 from .histogram import Buckets, Integers, combine_sparse, run_starts
-from .layout import COARSE_BITS, LEVEL_MASK, RECENT_LEVEL, Grid
+from .layout import COARSE_BITS, LEVEL_MASK, RECENT_LEVEL
 
 BUCKET_BITS = 9  # a cell is a window's index, then its coarse bucket in this many bits
 BUCKET_MASK = (1 << BUCKET_BITS) - 1

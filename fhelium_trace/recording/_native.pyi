@@ -91,15 +91,8 @@ class exact:
 
 def connect(session: Session, /) -> None: ...
 def configure(
-    on: bool,
-    sampled: bool,
-    nvtx: bool,
-    limits: tuple[float, ...],
-    budget: tuple[float, ...],
-    /,
-) -> None:
-    """The tuples are those of twin/state.py."""
-
+    on: bool, sampled: bool, nvtx: bool, ratio: float, gap_ns: float, budget: float, /
+) -> None: ...
 def load_driver(library: str, /) -> bool: ...
 def is_on() -> bool: ...
 def now_ns() -> int: ...

@@ -6,7 +6,7 @@ import os
 import time
 from typing import TYPE_CHECKING, Any
 
-from ..data import directory, layout
+from ..data import cells, directory, layout
 from ..runtime.alerts import pass_on_if_the_programs, warn_once
 from ..runtime.settings import Settings
 from . import backend
@@ -41,7 +41,7 @@ class Recording:
         self, start: Start, targets: dict[str, bool], tree_id: str, exact: Exact, *, is_worker: bool
     ) -> None:
         self._targets, self._tree_id, self._is_worker = targets, tree_id, is_worker
-        self.store = backend.core.Store(layout.HEADER, start.clock_ns, start.epoch_ns)
+        self.store = backend.core.Store(cells.HEADER, start.clock_ns, start.epoch_ns)
         self.tree = Tree(self.store)
         self.file: str | None = None
         self._start, self._exact = start, exact

@@ -88,8 +88,9 @@ class Session:
             self.settings.mode != "off",
             self.settings.mode in ("sampled", "exact"),
             self.settings.nvtx,
-            thresholds.for_classing(self.settings.ratio, self.settings.gap_ms),
-            thresholds.for_budget(self.settings.budget),
+            self.settings.ratio,
+            self.settings.gap_ms * 1e6,
+            self.settings.budget,
         )
         self.exact.want(self._wants_exact)
         if self._keeps_folder:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.buckets import bucket_of
 from ..data.histogram import Histogram
-from ..data.layout import Series, bucket_of
+from ..data.layout import Series
 from .text import percent_encoded
 from .view import Report
 

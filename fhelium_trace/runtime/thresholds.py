@@ -1,38 +1,9 @@
-"""Every number that a verdict, a note or a limit depends on, with its reason."""
+"""The numbers that a verdict, a note or a limit depends on, with their reasons.
 
-# Settings ---------------------------------------------------------------------------------------
+Those that the native recorder needs too are in native/base/thresholds.h.
+"""
 
-# Two clocks diverge when one reads this many times the other: beyond any noise, and the point
-# where more than half of the time is misread.
-DEFAULT_RATIO = 2.0
-# Launching a kernel and seeing it end take 10 to 30 µs, so smaller differences mean nothing.
-DEFAULT_GAP_MS = 0.05
-# The share of wall time that every="auto" may take: less than runs differ by anyway.
-DEFAULT_BUDGET = 0.01
-
-# every="auto" -----------------------------------------------------------------------------------
-
-# Host time is kept for every call. If that alone uses up the budget, device time still gets this.
-LEAST_BUDGET_SHARE = 0.1
-# A region's pace is its mean over about this long: many steps of a loop, but not a whole phase.
-PACE_MEMORY_NS = 2e9
-# What a pair of events takes the GPU.
-EVENT_PAIR_NS = 3400
-# A region's first calls are all timed, enough of them for a verdict.
-FIRST_TIMED_CALLS = 10
-
-# Classing one call ------------------------------------------------------------------------------
-
-# A host that waited for the queue leaves within DRAIN_GAPS × gap + DRAIN_SHARE × host of its
-# draining: time to wake up and copy a result. Any wider, and CPU work that happens to end just
-# after the queue would pass for a wait.
-DRAIN_GAPS = 2.0
-DRAIN_SHARE = 0.05
-# In mode exact, the time from one launch to the next counts as launching up to this much. A
-# framework takes 5 to 100 µs to dispatch an operation; more is the program's own work.
-LAUNCH_GAP_NS = 150e3
-# With fewer launches than this in a call, there is little to batch.
-MANY_LAUNCHES = 8
+from .core_thresholds import *  # noqa: F403
 
 # Verdicts ---------------------------------------------------------------------------------------
 
@@ -113,22 +84,7 @@ LEAST_BATCHES = 3
 
 # Limits -----------------------------------------------------------------------------------------
 
-# Beyond these, names are being built in a loop. Further regions are counted as one.
-MOST_REGIONS = 10_000
-GREATEST_DEPTH = 64
-LONGEST_NAME = 1_000
 # How many of a region's kernels, and of the regions that it waited for, are listed.
 TOP_KERNELS = 10
-# The longest that `dump` and exit wait for the GPU.
-EXIT_WAIT_S = 5.0
 # How many runs the default output directory keeps.
 KEPT_RUNS = 20
-
-
-def for_classing(ratio: float, gap_ms: float) -> tuple[float, ...]:
-    """In the order in which the recorders take them."""
-    return ratio, gap_ms * 1e6, DRAIN_GAPS, DRAIN_SHARE, LAUNCH_GAP_NS, MANY_LAUNCHES
-
-
-def for_budget(budget: float) -> tuple[float, ...]:
-    return budget, LEAST_BUDGET_SHARE, PACE_MEMORY_NS, EVENT_PAIR_NS, FIRST_TIMED_CALLS

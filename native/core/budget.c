@@ -5,10 +5,11 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/thresholds.h"
 
 #define SEED 0x2545f4914f6cdd1d
 
-Budget budget;
+double budget_share = DEFAULT_BUDGET;
 
 static CallRate all;
 static double regions_ns; /* the regions' time in use, fading like all.ns */
@@ -18,8 +19,8 @@ static uint64_t randomness = SEED;
 /* Returns the factor by which the past has faded. */
 static double count(CallRate *rate, int64_t now, double *gap_ns) {
     *gap_ns =
-        rate->calls && now > rate->latest_ns ? least(now - rate->latest_ns, budget.memory_ns) : 0;
-    double kept = 1 - *gap_ns / budget.memory_ns;
+        rate->calls && now > rate->latest_ns ? least(now - rate->latest_ns, RATE_MEMORY_NS) : 0;
+    double kept = 1 - *gap_ns / RATE_MEMORY_NS;
     rate->calls = rate->calls * kept + 1;
     rate->ns = rate->ns * kept + *gap_ns;
     rate->latest_ns = now;
@@ -30,12 +31,12 @@ double budget_chance(CallRate *region, int64_t now) {
     double gap_ns, own_gap_ns;
     count(region, now, &own_gap_ns);
     regions_ns = regions_ns * count(&all, now, &gap_ns) + own_gap_ns;
-    double allowed_ns = budget.share * all.ns;
+    double allowed_ns = budget_share * all.ns;
     double spare_ns =
-        allowed_ns - least(all.calls * costs_ns[0], (1 - budget.least_share) * allowed_ns);
+        allowed_ns - least(all.calls * costs_ns[0], (1 - LEAST_BUDGET_SHARE) * allowed_ns);
     double in_use_ns = most(regions_ns, all.ns);
     return spare_ns * region->ns /
-           ((in_use_ns + 1) * region->calls * (costs_ns[1] + budget.pair_ns));
+           ((in_use_ns + 1) * region->calls * (costs_ns[1] + EVENT_PAIR_NS));
 }
 
 bool budget_draw(double chance) {
@@ -45,7 +46,7 @@ bool budget_draw(double chance) {
 /* A call that was held up counts as no more than twice the usual. */
 void budget_note_cost(bool timed, int64_t ns) {
     double *cost = &costs_ns[timed];
-    *cost = *cost ? *cost + (least(ns, 2 * *cost) - *cost) / 8 : least(ns, 4 * budget.pair_ns);
+    *cost = *cost ? *cost + (least(ns, 2 * *cost) - *cost) / 8 : least(ns, 4 * EVENT_PAIR_NS);
 }
 
 void budget_reset(void) {

@@ -3,12 +3,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* runtime/thresholds.py holds the values and their reasons. */
-typedef struct {
-    double share, least_share, memory_ns, pair_ns, first_calls;
-} Budget;
-
-extern Budget budget;
+/* The share of wall time that device timing may take. */
+extern double budget_share;
 
 /* Calls and the time that they took to come, both fading with age. */
 typedef struct {

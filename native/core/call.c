@@ -272,8 +272,8 @@ HOT void call_exit(Region *region, bool failed) {
     close_call(call);
     if (unlikely(cost_ns && recorder.store)) {
         cost_ns += now_ns() - now;
-        stats_add(&recorder.store->process,
-                  untimed == TIMED ? SERIES_DEVICE_COST : SERIES_HOST_COST, cost_ns);
+        stats_add(&recorder.store->process, untimed == TIMED ? COST_WITH_DEVICE : COST_HOST_ONLY,
+                  cost_ns);
         budget_note_cost(untimed == TIMED, cost_ns);
     }
 }

@@ -2,6 +2,7 @@
 #include "bindings/python/objects.h"
 
 #include "base/clock.h"
+#include "base/thresholds.h"
 #include "core/exact_mode.h"
 
 /* One call has ample samples of its own after this long. */
@@ -25,8 +26,7 @@ static bool choose(Call *call, const Site *site) {
     if (likely(site->every == 1))
         return true;
     double chance = site->every ? 1.0 / site->every : budget_chance(&node->rate, now_ns());
-    bool is_early =
-        site->every ? !node->entries : node->entries - site->warmup < budget.first_calls;
+    bool is_early = site->every ? !node->entries : node->entries - site->warmup < FIRST_TIMED_CALLS;
     if (is_early || chance >= 1)
         return true;
     if (!budget_draw(chance))

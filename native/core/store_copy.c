@@ -32,7 +32,7 @@ static bool catch_up(Index *index, Store *store, size_t most) {
     if (used > index->capacity)
         return false;
     for (; index->indexed < used && most--; index->indexed++) {
-        uint32_t owner = cell_at(store->chunks, index->indexed)->owner;
+        uint32_t owner = cell_at(store->chunks, index->indexed)->header.owner;
         if (owner < index->owners) {
             index->before[index->indexed] = index->newest[owner];
             index->newest[owner] = index->indexed;

@@ -3,22 +3,23 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "base/thresholds.h"
 #include "cupti/kernel_names.h"
 
 /* The heaviest of many. A newcomer to a full ranking takes the lightest one's place and, so that it
  * has time to prove itself, its weight as a head start. The store has only what was measured. */
 typedef struct {
-    Cell *cells[RANKED / RANKED_A_CELL];
-    double head_starts[RANKED];
+    Cell *cells[RANKING_LENGTH / RANKED_A_CELL];
+    double head_starts[RANKING_LENGTH];
     int count;
 } Ranking;
 
 struct ActivityCells {
     Cell *tables[ACTIVITY_TABLES][ACTIVITY_PARTS];
-    Ranking rankings[2 * RANKING_COUNT];
+    Ranking rankings[RANKINGS];
 };
 
-static Ranked *ranked(Ranking *ranking, int index) {
+static RankingEntry *ranked(Ranking *ranking, int index) {
     return &ranking->cells[index / RANKED_A_CELL]->ranked[index % RANKED_A_CELL];
 }
 
@@ -26,7 +27,7 @@ static double weight(Ranking *ranking, int index) {
     return ranking->head_starts[index] + ranked(ranking, index)->ns;
 }
 
-static Ranked *place_for(Stats *stats, int series, uint32_t number) {
+static RankingEntry *place_for(Stats *stats, int series, uint32_t number) {
     Ranking *ranking = &stats->activity_cells->rankings[series];
     int chosen = 0;
     for (int index = 0; index < ranking->count; index++) {
@@ -35,25 +36,26 @@ static Ranked *place_for(Stats *stats, int series, uint32_t number) {
         if (weight(ranking, index) < weight(ranking, chosen))
             chosen = index;
     }
-    if (ranking->count == RANKED)
+    if (ranking->count == RANKING_LENGTH)
         ranking->head_starts[chosen] = weight(ranking, chosen);
     else if ((chosen = ranking->count++) % RANKED_A_CELL == 0)
         ranking->cells[chosen / RANKED_A_CELL] = store_new_cell(
             stats->store, KIND_RANKING, stats->owner, series, chosen / RANKED_A_CELL);
-    *ranked(ranking, chosen) = (Ranked){.number = number};
+    *ranked(ranking, chosen) = (RankingEntry){.number = number};
     return ranked(ranking, chosen);
 }
 
-static void add_to(Stats *stats, uint64_t generation, int table, const CallActivity *activity) {
+static void add_to(Stats *stats, uint64_t generation, int table, bool first,
+                   const CallActivity *activity) {
     if (!stats->activity_cells && !(stats->activity_cells = calloc(1, sizeof(ActivityCells))))
         return;
-    for (int series = 0; series < RANKING_COUNT; series++)
+    for (int series = 0; series < RANKED_COUNT; series++)
         for (int index = 0; index < activity->shares[series].count; index++) {
             Share share = activity->shares[series].entries[index];
-            if (series == RANKING_KERNELS)
+            if (series == RANKED_KERNELS)
                 kernel_name_store(share.number, stats->store, generation);
-            Ranked *entry =
-                place_for(stats, series + (table >= BOUND_COUNT ? RANKING_COUNT : 0), share.number);
+            RankingEntry *entry =
+                place_for(stats, (first ? FIRST_RANKINGS : LATER_RANKINGS)[series], share.number);
             entry->count += share.count;
             entry->ns += share.ns;
         }
@@ -68,18 +70,18 @@ static void add_to(Stats *stats, uint64_t generation, int table, const CallActiv
     }
 }
 
-static void store_table(const LogEntry *opened, int table, CallActivity *activity) {
+static void store_table(const LogEntry *opened, int table, bool first, CallActivity *activity) {
     activity->sums[ACTIVITY_BUSY_NS] = activity->busy.total_ns;
     activity->sums[ACTIVITY_BLOCKED_NS] = activity->blocked.total_ns;
-    activity->sums[ACTIVITY_LOAD_NS] = activity->loading.total_ns;
+    activity->sums[ACTIVITY_LOADING_NS] = activity->loading.total_ns;
     device_stats_lock();
     if (opened->stats && device_stats_is_current(opened->generation))
-        add_to(opened->stats, opened->generation, table, activity);
+        add_to(opened->stats, opened->generation, table, first, activity);
     device_stats_unlock();
 }
 
 void activity_stats_add_account(const LogEntry *beginning, int account, CallActivity *activity) {
-    store_table(beginning, account, activity);
+    store_table(beginning, account, false, activity);
 }
 
 /* The order is that of docs/verdicts.md. */
@@ -97,7 +99,7 @@ static int classify(const CallActivity *activity, const Thresholds *limits) {
         return BOUND_TRANSFER;
     if (host < limits->ratio * busy)
         return BOUND_DEVICE;
-    bool launching = sums[ACTIVITY_LAUNCH_CALLS] >= limits->many_launches &&
+    bool launching = sums[ACTIVITY_LAUNCH_CALLS] >= MANY_LAUNCHES &&
                      sums[ACTIVITY_LAUNCHING_NS] * limits->ratio >= host;
     return launching && sums[ACTIVITY_IDLE_NS] >= limits->gap_ns ? BOUND_LAUNCH : BOUND_HOST;
 }
@@ -131,5 +133,7 @@ void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int
     add_work(sums + ACTIVITY_FLOPS, closed->flops, sums[ACTIVITY_KERNEL_NS]);
     add_work(sums + ACTIVITY_BYTES, closed->bytes, sums[ACTIVITY_KERNEL_NS]);
     int class = closed->unclassified ? BOUND_UNCLASSIFIED : classify(activity, limits);
-    store_table(&activity->opened, class + (closed->first ? BOUND_COUNT : 0), activity);
+    store_table(&activity->opened,
+                (closed->first ? FIRST_ACTIVITY_TABLES : LATER_ACTIVITY_TABLES)[class],
+                closed->first, activity);
 }

@@ -1,6 +1,7 @@
 #include "cupti/attribution.h"
 
 #include "base/clock.h"
+#include "base/thresholds.h"
 #include "cupti/activity_stats.h"
 #include "cupti/recent_work.h"
 
@@ -64,11 +65,11 @@ static void add_work(CallActivity *activity, const Launch *launch, const Item *w
         sums[ACTIVITY_LAUNCHES] += 1;
         sums[ACTIVITY_KERNEL_NS] += ns;
         if (activity->call || activity == &accounts[ACCOUNT_OUTSIDE])
-            activity_add_share(activity, RANKING_KERNELS, work->detail, 1, ns);
+            activity_add_share(activity, RANKED_KERNELS, work->detail, 1, ns);
     } else if (work->kind == WORK_MEMSET) {
         sums[ACTIVITY_MEMSET_NS] += ns;
     } else {
-        double *route = sums + ACTIVITY_ROUTES + 3 * work->route;
+        double *route = sums + ROUTE_COLUMNS[work->route];
         route[0] += 1;
         route[1] += work->detail;
         route[2] += ns;
@@ -98,7 +99,7 @@ static void add_host_call(CallActivity *activity, const Launch *launch) {
         sums[ACTIVITY_LAUNCH_CALLS] += 1;
         sums[ACTIVITY_OVERHEAD_NS] +=
             own_ns * (call->from_callback ? CALLBACK_COST_SHARE : RECORDED_COST_SHARE);
-        sums[ACTIVITY_LAUNCHING_NS] += since_ns <= limits.launch_gap_ns ? since_ns : own_ns;
+        sums[ACTIVITY_LAUNCHING_NS] += since_ns <= LAUNCH_GAP_NS ? since_ns : own_ns;
         activity->launched_ns = call->end_ns;
     }
     if (call->kind == ROLE_LOAD)

@@ -34,7 +34,7 @@ void activity_clear(CallActivity *activity) {
     intervals_free(&activity->busy);
     intervals_free(&activity->blocked);
     intervals_free(&activity->loading);
-    for (int ranking = 0; ranking < RANKING_COUNT; ranking++)
+    for (int ranking = 0; ranking < RANKED_COUNT; ranking++)
         free(activity->shares[ranking].entries);
     memset(activity->shares, 0, sizeof activity->shares);
     memset(activity->sums, 0, sizeof activity->sums);

@@ -28,7 +28,7 @@ typedef struct CallActivity {
     int64_t last_ns;     /* and ended */
     int64_t launched_ns; /* when its latest launch returned, unless it has been blocked since */
     Intervals busy, blocked, loading;
-    Shares shares[RANKING_COUNT];
+    Shares shares[RANKED_COUNT];
     double sums[ACTIVITY_COLUMNS];
 } CallActivity;
 

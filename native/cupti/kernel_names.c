@@ -34,7 +34,7 @@ void kernel_name_store(uint32_t number, Store *store, uint64_t generation) {
     names[number - 1].published = generation;
     const char *text = names[number - 1].text;
     for (size_t done = 0, size = strlen(text); done < size; done += NAME_BYTES) {
-        Name *piece = &store_new_cell(store, KIND_NAME, 0, 0, done / NAME_BYTES)->name;
+        NamePiece *piece = &store_new_cell(store, KIND_NAME, 0, 0, done / NAME_BYTES)->name;
         memcpy(piece->text, text + done, size - done < NAME_BYTES ? size - done : NAME_BYTES);
         piece->number = number;
     }

@@ -56,7 +56,7 @@ static uint32_t blamed_region(Owners owners, const CallActivity *waiter) {
 void recent_work_charge_wait(CallActivity *activity, int64_t start_ns, int64_t end_ns) {
     static CallActivity others; /* only for its shares */
     int64_t until_ns = start_ns, ran_ns = 0;
-    others.shares[RANKING_WAITED].count = 0;
+    others.shares[RANKED_WAITED].count = 0;
     for (uint64_t back = 1; back <= count && back <= RECENT_WORK; back++) {
         __auto_type work_entry = &recent[(count - back) % RECENT_WORK];
         if (work_entry->latest_ns <= start_ns)
@@ -67,14 +67,14 @@ void recent_work_charge_wait(CallActivity *activity, int64_t start_ns, int64_t e
             continue;
         until_ns = later(until_ns, earlier(end_ns, work_entry->end_ns));
         ran_ns += ns;
-        activity_add_share(&others, RANKING_WAITED, blamed_region(work_entry->owners, activity), 1,
+        activity_add_share(&others, RANKED_WAITED, blamed_region(work_entry->owners, activity), 1,
                            ns);
     }
     double waited = until_ns - start_ns - intervals_within(&activity->busy, start_ns, until_ns);
     activity->sums[ACTIVITY_BACKLOG_NS] += waited;
-    for (int index = 0; waited > 0 && index < others.shares[RANKING_WAITED].count; index++) {
-        Share share = others.shares[RANKING_WAITED].entries[index];
-        activity_add_share(activity, RANKING_WAITED, share.number, 1, waited * share.ns / ran_ns);
+    for (int index = 0; waited > 0 && index < others.shares[RANKED_WAITED].count; index++) {
+        Share share = others.shares[RANKED_WAITED].entries[index];
+        activity_add_share(activity, RANKED_WAITED, share.number, 1, waited * share.ns / ran_ns);
     }
 }
 

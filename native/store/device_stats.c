@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/numbers.h"
+#include "base/thresholds.h"
 
 /* Later samples weigh more. After this many, the mix is never worse than 890 of equal weight, which
  * put a busy share within 0.03. */
@@ -60,7 +61,7 @@ static int classify(double host, double device, double queued) {
         return CLASS_ASYNC;
     if (queued < limits.gap_ns || queued * limits.ratio < host || queued - host > limits.gap_ns)
         return CLASS_REST;
-    double drain = limits.drain_gaps * limits.gap_ns + limits.drain_share * host;
+    double drain = DRAIN_GAPS * limits.gap_ns + DRAIN_SHARE * host;
     if (host - queued <= drain)
         return CLASS_BACKLOG;
     return ready - host <= limits.gap_ns ? CLASS_BEHIND : CLASS_REST;
@@ -121,7 +122,7 @@ static void add_call(const EndedCall *ended, int64_t device_ns, int64_t queued_n
                 : placed      ? classify(host, device, queued)
                               : CLASS_UNPLACED;
     double *sums =
-        stats_table(stats, (ended->first ? TABLE_FIRST_EVIDENCE : TABLE_EVIDENCE) + class);
+        stats_table(stats, (ended->first ? FIRST_EVIDENCE_TABLES : LATER_EVIDENCE_TABLES)[class]);
     double weight = ended->weight;
     sums[EVIDENCE_CHOSEN] += 1;
     sums[EVIDENCE_VARIANCE] += weight * (weight - 1) * longer_ns * longer_ns;

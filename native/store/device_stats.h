@@ -19,9 +19,9 @@ typedef struct {
     bool unclassified; /* see is_unclassified() */
 } EndedCall;
 
-/* runtime/thresholds.py holds the values and their reasons. */
+/* The settings by which calls are classified. */
 typedef struct {
-    double ratio, gap_ns, drain_gaps, drain_share, launch_gap_ns, many_launches;
+    double ratio, gap_ns;
 } Thresholds;
 
 /* `queued_ns` is negative when the call could not be placed on the host's clock. */

@@ -1,46 +1,91 @@
-/* The live store's layout. data/layout.py mirrors it and says what each field means. */
+/* The live store's layout, for C and Python. `make generate` writes fhelium_trace/data/layout.py
+ * from this file, so every value here is a literal.
+ *
+ * Users' files hold these numbers. Never change or reuse one: a new kind, table or column takes the
+ * next free number, and raises its COUNT.
+ *
+ * A store is a run of little-endian cells. The first cell holds the magic and the version. Every
+ * other cell says in its header what it is, so cells are only appended and then updated in place.
+ * Readers skip the kinds, series and columns that they do not know. */
 #pragma once
 #include <stdint.h>
 
-enum { CELL_BYTES = 256, PAYLOAD_BYTES = 248, CHUNK_CELLS = 1024 };
-enum { NARROW_COUNTS = 124, WORDS = 31 };
+#define STORE_MAGIC "FHTRLIVE"
+enum { STORE_VERSION = 1 }; /* follows the magic, in 32 bits */
 
+enum { CELL_BYTES = 256, PAYLOAD_BYTES = 248, CHUNK_CELLS = 1024 };
+enum { NARROW_COUNTS = 124, WORDS = 31 }; /* a payload's 16-bit and 64-bit values */
+enum { PROCESS = 0 };                     /* the owner of cells that belong to no region */
+
+/* HdrHistogram's buckets at three significant digits, for nanoseconds below 2^63. */
+enum { HALF_BUCKET_BITS = 10, BUCKETS = 55296 };
+
+/* A time window is 2^level ns wide: at least 17 ms, and a recent one at most 8.6 s. Its histogram
+ * has 2^COARSE_BITS buckets for each factor of two. data/timeline.py says how windows merge. */
 enum { FINEST_LEVEL = 24, RECENT_LEVEL = 33, OLDER_WINDOWS = 24, RECENT_WINDOWS = 8 };
-enum { COARSE_BITS = 3, WINDOW_COUNTS = 56 };
+enum { LEVEL_MASK = 63, COARSE_BITS = 3, WINDOW_COUNTS = 56 };
+
+/* How many single calls are kept for each clock: a process's latest, and a region's slowest. */
 enum { LATEST_CALLS = 2048, SLOWEST_CALLS = 8, CALLS_A_CELL = 4 };
 
-enum { RANKED = 120, RANKED_A_CELL = 10, NAME_BYTES = PAYLOAD_BYTES - 4 };
+enum { RANKING_LENGTH = 120, RANKED_A_CELL = 10, NAME_BYTES = 244 };
+
+/* Cells --------------------------------------------------------------------------------------- */
+
+enum Kind {
+    KIND_TEXT = 1,     /* a piece of the JSON that describes the owner; part 0 starts a newer one */
+    KIND_SUMS = 2,     /* a table of doubles; the series is a Table */
+    KIND_SUMMARY = 3,  /* a histogram's exact figures, by Summary */
+    KIND_NARROW = 4,   /* 16-bit counts of the buckets from part * NARROW_COUNTS on */
+    KIND_WIDE = 5,     /* 64-bit counts to add to the narrow ones, from part * WORDS on */
+    KIND_WINDOW = 6,   /* a Window, with the buckets from part * WINDOW_COUNTS on */
+    KIND_CALLS = 7,    /* CallRecords */
+    KIND_ACTIVITY = 8, /* an activity table's columns from part * WORDS on */
+    KIND_RANKING = 9,  /* RankingEntries */
+    KIND_NAME = 10,    /* a NamePiece */
+};
 
 typedef struct {
-    uint64_t number;
-    double count, ns;
-} Ranked;
-
-typedef struct {
-    uint32_t number;
-    char text[NAME_BYTES];
-} Name;
-
-typedef struct {
-    int64_t key;
-    uint64_t count;
-    double total_ns;
-    uint32_t counts[WINDOW_COUNTS];
-} Window;
-
-typedef struct {
-    uint32_t owner;
-    uint16_t thread;
-    uint8_t gpu, failed;
-    uint64_t stream;
-    int64_t ended_ns, extent_ns, host_ns, queued_ns, device_ns;
-} CallRecord;
-
-typedef struct {
-    uint32_t owner; /* a region's number, or 0 for the process */
+    uint32_t owner; /* a region's number, or PROCESS */
     uint16_t part;
     uint8_t series;
     uint8_t kind; /* written last: a reader takes a cell of kind 0 as unused */
+} CellHeader;
+
+typedef struct {
+    int64_t key; /* the window's start plus its level; 0 if the cell is unused */
+    uint64_t count;
+    double total_ns;
+    uint32_t counts[WINDOW_COUNTS]; /* each stops at its greatest value */
+} Window;
+
+typedef struct {
+    uint32_t owner;  /* 0 if the record is unused */
+    uint16_t thread; /* 0 for a duration that was measured elsewhere */
+    uint8_t gpu;
+    uint8_t failed;
+    uint64_t stream;
+    int64_t ended_ns;  /* from 1970 */
+    int64_t extent_ns; /* from entry to exit; above host_ns only for a generator */
+    int64_t host_ns;
+    int64_t queued_ns; /* -1 if not measured */
+    int64_t device_ns; /* -1 if not measured */
+} CallRecord;
+
+typedef struct {
+    uint64_t number;
+    double count;
+    double ns;
+} RankingEntry;
+
+/* The next piece of the kernel name that has this number. */
+typedef struct {
+    uint32_t number;
+    char text[NAME_BYTES];
+} NamePiece;
+
+typedef struct {
+    CellHeader header;
     union {
         char text[PAYLOAD_BYTES];
         uint16_t narrow[NARROW_COUNTS];
@@ -48,139 +93,212 @@ typedef struct {
         double sums[WORDS];
         Window window;
         CallRecord calls[CALLS_A_CELL];
-        Ranked ranked[RANKED_A_CELL];
-        Name name;
+        RankingEntry ranked[RANKED_A_CELL];
+        NamePiece name;
     };
 } Cell;
 
-enum { KIND_TEXT = 1, KIND_SUMS, KIND_SUMMARY, KIND_NARROW, KIND_WIDE, KIND_WINDOW, KIND_CALLS };
-enum { KIND_ACTIVITY = 8, KIND_RANKING, KIND_NAME };
+_Static_assert(sizeof(Cell) == CELL_BYTES, "a payload has outgrown its cell");
 
-/* Histograms of a region, and of the process. */
-enum { SERIES_HOST, SERIES_DEVICE, SERIES_QUEUED, SERIES_READY, SERIES_CORRECTED, SERIES_COUNT };
-enum { SERIES_HOST_COST, SERIES_DEVICE_COST };
-enum { SUMMARY_TOTAL_LOW, SUMMARY_TOTAL_HIGH, SUMMARY_INVERTED_MIN, SUMMARY_MAX };
+/* Histograms ---------------------------------------------------------------------------------- */
 
-/* How a call with device time behaved. */
-enum { CLASS_ASYNC, CLASS_BACKLOG, CLASS_BEHIND, CLASS_REST, CLASS_SHARED, CLASS_UNPLACED };
-enum { CLASS_COUNT = 6 };
-
-/* A region's tables of sums. */
-enum {
-    TABLE_CALLS,
-    TABLE_READBACK,
-    TABLE_EPOCH_CALLS,
-    TABLE_EPOCH_LOGS,
-    TABLE_EVIDENCE,
-    TABLE_FIRST_EVIDENCE = TABLE_EVIDENCE + CLASS_COUNT,
-    TABLE_COUNT = TABLE_FIRST_EVIDENCE + CLASS_COUNT,
+/* A region's histograms. */
+enum Series {
+    SERIES_HOST = 0,
+    SERIES_DEVICE = 1,
+    SERIES_QUEUED = 2,
+    SERIES_READY = 3,
+    SERIES_CORRECTED = 4,
+    SERIES_COUNT = 5,
 };
 
-enum {
-    CALLS_ERRORS,
-    CALLS_WARMUP,
-    CALLS_OPEN,
-    CALLS_FIRST,
-    CALLS_FIRST_NS,
-    CALLS_SELF_NS,
-    CALLS_OVERLAPPED,
-    CALLS_OUTERMOST_NS,
-    CALLS_SYNCED,
-    CALLS_DECLARED,
-    CALLS_NO_DEVICE,
-    CALLS_CAPTURE,
-    CALLS_SAMPLED_OUT,
-    CALLS_OVERFLOW,
-    CALLS_DEVICE_ERROR,
-    CALLS_FLOPS,
-    CALLS_FLOPS_NS,
-    CALLS_BYTES,
-    CALLS_BYTES_NS,
-    CALLS_APART,
+/* The process's histograms: the recorder's own time for a call. */
+enum Cost { COST_HOST_ONLY = 0, COST_WITH_DEVICE = 1 };
+
+/* The words of a summary cell. The minimum is inverted so that a new, zeroed cell has none. */
+enum Summary {
+    SUMMARY_TOTAL_LOW = 0,
+    SUMMARY_TOTAL_HIGH = 1,
+    SUMMARY_INVERTED_MIN = 2,
+    SUMMARY_MAX = 3,
 };
 
-enum {
-    READBACK_DEVICE_ERROR,
-    READBACK_FLOPS,
-    READBACK_FLOPS_DELIVERED_NS,
-    READBACK_FLOPS_DEVICE_NS,
-    READBACK_BYTES,
-    READBACK_BYTES_DELIVERED_NS,
-    READBACK_BYTES_DEVICE_NS,
+/* Tables of sums ------------------------------------------------------------------------------ */
+
+/* A region's tables. The numbers from 4 on are the evidence tables, listed below. */
+enum Table {
+    TABLE_CALLS = 0,
+    TABLE_READBACK = 1,
+    TABLE_EPOCH_CALLS = 2, /* column k counts calls 2^k to 2^(k+1) - 1 */
+    TABLE_EPOCH_LOGS = 3,  /* column k sums log2(host_ns + 1) over the same calls */
+    TABLE_COUNT = 16,
 };
 
-enum {
-    EVIDENCE_CALLS,
-    EVIDENCE_WEIGHT_NS,
-    EVIDENCE_HOST_NS,
-    EVIDENCE_DEVICE_NS,
-    EVIDENCE_QUEUED_NS,
-    EVIDENCE_HIDDEN_NS,
-    EVIDENCE_UNREPORTED_NS,
-    EVIDENCE_TRACKING,
-    EVIDENCE_WATCHED_NS,
-    EVIDENCE_SEEN_NS,
-    EVIDENCE_BUSY_NS,
-    EVIDENCE_STALLED_NS,
-    EVIDENCE_SAMPLES,
-    EVIDENCE_CHOSEN,
-    EVIDENCE_VARIANCE,
+/* How a call with device time behaved. store/device_stats.c decides. */
+enum Class {
+    CLASS_ASYNC = 0,    /* it returned well before its GPU work ended */
+    CLASS_BACKLOG = 1,  /* it returned as the work queued before it ended */
+    CLASS_BEHIND = 2,   /* it was mostly queued, but went on after that work had ended */
+    CLASS_REST = 3,     /* none of those */
+    CLASS_SHARED = 4,   /* a region of another thread or task was open on its stream */
+    CLASS_UNPLACED = 5, /* it has a device time, but no queued or ready time */
+    CLASS_COUNT = 6,
 };
 
-/* The process's one table. */
-enum { PROCESS_COVERED_NS, PROCESS_COVERED_SINCE_NS, PROCESS_LATEST_NS };
+/* The evidence table of each Class: for a process's first call of the region, and for the rest. */
+static const uint8_t LATER_EVIDENCE_TABLES[CLASS_COUNT] = {4, 5, 6, 7, 8, 9};
+static const uint8_t FIRST_EVIDENCE_TABLES[CLASS_COUNT] = {10, 11, 12, 13, 14, 15};
 
-/* Mode exact. A region has a table for each of these classes, and again for its first call. */
-enum { BOUND_ASYNC, BOUND_BACKLOG, BOUND_TRANSFER, BOUND_LAUNCH, BOUND_HOST, BOUND_DEVICE };
-enum { BOUND_UNCLASSIFIED = 6, BOUND_COUNT, ACTIVITY_TABLES = 2 * BOUND_COUNT };
-/* The process has these. */
-enum { ACCOUNT_OUTSIDE, ACCOUNT_UNCLAIMED, ACCOUNT_ALL, ACCOUNT_COUNT };
-
-enum { RANKING_KERNELS, RANKING_WAITED, RANKING_COUNT }; /* and again for the first call */
-enum { WAITED_OUTSIDE = 0, WAITED_UNKNOWN = INT32_MAX };
-
-enum {
-    ROUTE_PAGEABLE_UP,
-    ROUTE_PINNED_UP,
-    ROUTE_PAGEABLE_DOWN,
-    ROUTE_PINNED_DOWN,
-    ROUTE_ON_DEVICE,
-    ROUTE_PEER,
-    ROUTE_ON_HOST,
-    ROUTE_COUNT,
+/* The columns of TABLE_CALLS. */
+enum Calls {
+    CALLS_ERRORS = 0,
+    CALLS_WARMUP = 1,
+    CALLS_OPEN = 2,
+    CALLS_FIRST = 3, /* first calls: one for each process */
+    CALLS_FIRST_NS = 4,
+    CALLS_SELF_NS = 5,
+    CALLS_OVERLAPPED = 6,   /* calls whose children overlapped, and so have no self time */
+    CALLS_OUTERMOST_NS = 7, /* host time with warm-up, but without a recursion's inner calls */
+    CALLS_SYNCED = 8,
+    CALLS_DECLARED = 9, /* calls that were given a device, a stream or an amount of work */
+    /* Calls without device time, by the reason. */
+    CALLS_NO_DEVICE = 10,
+    CALLS_CAPTURE = 11,
+    CALLS_SAMPLED_OUT = 12,
+    CALLS_OVERFLOW = 13,
+    CALLS_DEVICE_ERROR = 14,
+    /* The work of calls with no device, and their host time. */
+    CALLS_FLOPS = 15,
+    CALLS_FLOPS_NS = 16,
+    CALLS_BYTES = 17,
+    CALLS_BYTES_NS = 18,
+    CALLS_APART = 19, /* calls that were not on their parent's stream */
 };
 
-enum {
-    ACTIVITY_CALLS,
-    ACTIVITY_WEIGHT_NS,
-    ACTIVITY_HOST_NS,
-    ACTIVITY_SPAN_NS,
-    ACTIVITY_BUSY_NS,
-    ACTIVITY_READY_NS,
-    ACTIVITY_HIDDEN_NS,
-    ACTIVITY_UNREPORTED_NS,
-    ACTIVITY_IDLE_NS,
-    ACTIVITY_LAUNCHES,
-    ACTIVITY_KERNEL_NS,
-    ACTIVITY_MEMSET_NS,
-    ACTIVITY_OTHER_STREAM_NS,
-    ACTIVITY_TRANSFER_NS,
-    ACTIVITY_LAUNCH_CALLS,
-    ACTIVITY_OVERHEAD_NS,
-    ACTIVITY_LAUNCHING_NS,
-    ACTIVITY_BLOCKED_NS,
-    ACTIVITY_WAITS,
-    ACTIVITY_WAIT_NS,
-    ACTIVITY_BACKLOG_NS,
-    ACTIVITY_ALLOCATIONS,
-    ACTIVITY_ALLOCATION_NS,
-    ACTIVITY_LOAD_NS,
-    ACTIVITY_FLOPS,
-    ACTIVITY_FLOPS_KERNEL_NS,
-    ACTIVITY_BYTES,
-    ACTIVITY_BYTES_KERNEL_NS,
-    ACTIVITY_DROPPED,
-    ACTIVITY_ROUTES = WORDS, /* copies, bytes and time of each */
-    ACTIVITY_COLUMNS = ACTIVITY_ROUTES + 3 * ROUTE_COUNT,
-    ACTIVITY_PARTS = 2,
+/* The columns of TABLE_READBACK, which is filled when a call's events are read. */
+enum Readback {
+    READBACK_DEVICE_ERROR = 0,
+    READBACK_FLOPS = 1,
+    READBACK_FLOPS_DELIVERED_NS = 2,
+    READBACK_FLOPS_DEVICE_NS = 3,
+    READBACK_BYTES = 4,
+    READBACK_BYTES_DELIVERED_NS = 5,
+    READBACK_BYTES_DEVICE_NS = 6,
 };
+
+/* The columns of an evidence table. analysis/evidence.py says what they mean. */
+enum EvidenceColumn {
+    EVIDENCE_CALLS = 0,
+    EVIDENCE_WEIGHT_NS = 1,
+    EVIDENCE_HOST_NS = 2,
+    EVIDENCE_DEVICE_NS = 3,
+    EVIDENCE_QUEUED_NS = 4,
+    EVIDENCE_HIDDEN_NS = 5,
+    EVIDENCE_UNREPORTED_NS = 6,
+    EVIDENCE_TRACKING = 7,
+    EVIDENCE_WATCHED_NS = 8,
+    EVIDENCE_SEEN_NS = 9,
+    EVIDENCE_BUSY_NS = 10,
+    EVIDENCE_STALLED_NS = 11,
+    EVIDENCE_SAMPLES = 12,
+    EVIDENCE_CHOSEN = 13,
+    EVIDENCE_VARIANCE = 14,
+};
+
+/* The columns of the process's one table, number 0. Times count from the start of its wall time. */
+enum Process {
+    PROCESS_COVERED_NS = 0,       /* time inside any region, before the stretch now under way */
+    PROCESS_COVERED_SINCE_NS = 1, /* when that stretch began, plus one; 0 if there is none */
+    PROCESS_LATEST_NS = 2,        /* the latest exit */
+};
+
+/* Mode exact ---------------------------------------------------------------------------------- */
+
+/* What a call's time went on. cupti/activity_stats.c decides. */
+enum Bound {
+    BOUND_ASYNC = 0,
+    BOUND_BACKLOG = 1,
+    BOUND_TRANSFER = 2,
+    BOUND_LAUNCH = 3,
+    BOUND_HOST = 4,
+    BOUND_DEVICE = 5,
+    BOUND_UNCLASSIFIED = 6, /* it was suspended, or inside a call of its own region */
+    BOUND_COUNT = 7,
+};
+
+/* A region's activity table for each Bound. */
+static const uint8_t LATER_ACTIVITY_TABLES[BOUND_COUNT] = {0, 1, 2, 3, 4, 5, 6};
+static const uint8_t FIRST_ACTIVITY_TABLES[BOUND_COUNT] = {7, 8, 9, 10, 11, 12, 13};
+enum { ACTIVITY_TABLES = 14 };
+
+/* The process's activity tables. */
+enum Account {
+    ACCOUNT_OUTSIDE = 0,   /* work launched outside all regions */
+    ACCOUNT_UNCLAIMED = 1, /* work launched in a call that was not followed, or by nobody known */
+    ACCOUNT_ALL = 2,
+    ACCOUNT_COUNT = 3,
+};
+
+/* What a ranking ranks. */
+enum Ranked {
+    RANKED_KERNELS = 0, /* by the number of their name; 0 for all beyond the limit on names */
+    RANKED_WAITED = 1,  /* the regions whose work was waited for, by owner */
+    RANKED_COUNT = 2,
+};
+
+/* The series of each ranking. */
+static const uint8_t LATER_RANKINGS[RANKED_COUNT] = {0, 1};
+static const uint8_t FIRST_RANKINGS[RANKED_COUNT] = {2, 3};
+enum { RANKINGS = 4 };
+
+/* In the place of an owner, for work that no region launched. */
+enum { WAITED_OUTSIDE = 0, WAITED_UNKNOWN = 2147483647 };
+
+/* The columns of an activity table. analysis/activity.py says what they mean. */
+enum ActivityColumn {
+    ACTIVITY_CALLS = 0,
+    ACTIVITY_WEIGHT_NS = 1,
+    ACTIVITY_HOST_NS = 2,
+    ACTIVITY_SPAN_NS = 3,
+    ACTIVITY_BUSY_NS = 4,
+    ACTIVITY_READY_NS = 5,
+    ACTIVITY_HIDDEN_NS = 6,
+    ACTIVITY_UNREPORTED_NS = 7,
+    ACTIVITY_IDLE_NS = 8,
+    ACTIVITY_LAUNCHES = 9,
+    ACTIVITY_KERNEL_NS = 10,
+    ACTIVITY_MEMSET_NS = 11,
+    ACTIVITY_OTHER_STREAM_NS = 12,
+    ACTIVITY_TRANSFER_NS = 13,
+    ACTIVITY_LAUNCH_CALLS = 14,
+    ACTIVITY_OVERHEAD_NS = 15,
+    ACTIVITY_LAUNCHING_NS = 16,
+    ACTIVITY_BLOCKED_NS = 17,
+    ACTIVITY_WAITS = 18,
+    ACTIVITY_WAIT_NS = 19,
+    ACTIVITY_BACKLOG_NS = 20,
+    ACTIVITY_ALLOCATIONS = 21,
+    ACTIVITY_ALLOCATION_NS = 22,
+    ACTIVITY_LOADING_NS = 23,
+    ACTIVITY_FLOPS = 24,
+    ACTIVITY_FLOPS_KERNEL_NS = 25,
+    ACTIVITY_BYTES = 26,
+    ACTIVITY_BYTES_KERNEL_NS = 27,
+    ACTIVITY_DROPPED = 28,
+};
+enum { ACTIVITY_PARTS = 2, ACTIVITY_COLUMNS = 62 };
+
+/* Where a copy goes. */
+enum Route {
+    ROUTE_PAGEABLE_UP = 0,
+    ROUTE_PINNED_UP = 1,
+    ROUTE_PAGEABLE_DOWN = 2,
+    ROUTE_PINNED_DOWN = 3,
+    ROUTE_ON_DEVICE = 4,
+    ROUTE_PEER = 5,
+    ROUTE_ON_HOST = 6,
+    ROUTE_COUNT = 7,
+};
+
+/* The first of each Route's three activity columns: its copies, their bytes and their time. */
+static const uint8_t ROUTE_COLUMNS[ROUTE_COUNT] = {31, 34, 37, 40, 43, 46, 49};

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-/* HdrHistogram's buckets at three significant digits, up to 2^63. */
-enum { HALF_BUCKET_BITS = 10, BUCKETS = 54 << HALF_BUCKET_BITS };
 enum { NARROW_PAGES = BUCKETS / NARROW_COUNTS + 1, WIDE_PAGES = BUCKETS / WORDS + 1 };
 
 /* A count lives in 16 bits until that is full; what does not fit goes to a 64-bit twin, and the

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define CHUNK_BYTES ((size_t)CHUNK_CELLS * CELL_BYTES)
-_Static_assert(sizeof(Cell) == CELL_BYTES, "the layout is part of the file format");
 
 /* Guards the fields of every Store, not the cells' contents. It is the innermost lock. */
 static pthread_mutex_t growth_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -71,10 +70,10 @@ Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int par
     if (store->used < store->chunk_count * CHUNK_CELLS || grow(store)) {
         cell = &store->chunks[store->used / CHUNK_CELLS][store->used % CHUNK_CELLS];
         store->used++;
-        cell->owner = owner;
-        cell->series = series;
-        cell->part = part;
-        __atomic_store_n(&cell->kind, kind, __ATOMIC_RELEASE);
+        cell->header.owner = owner;
+        cell->header.series = series;
+        cell->header.part = part;
+        __atomic_store_n(&cell->header.kind, kind, __ATOMIC_RELEASE);
     }
     pthread_mutex_unlock(&growth_lock);
     return cell;

@@ -39,7 +39,7 @@ static inline int64_t key_at(const Timeline *timeline, int64_t at_ns) {
 static Cell *find(const Timeline *timeline, int64_t key, int page) {
     for (int index = 0; index < timeline->cell_count; index++) {
         Cell *cell = timeline->cells[index];
-        if (cell->window.key == key && (!key || cell->part == page))
+        if (cell->window.key == key && (!key || cell->header.part == page))
             return cell;
     }
     return NULL;
@@ -65,7 +65,7 @@ RARE static void regrid(Timeline *timeline) {
         int64_t key = key_at(timeline, cell->window.key);
         if (!cell->window.key || key == cell->window.key)
             continue;
-        Cell *other = find(timeline, key, cell->part);
+        Cell *other = find(timeline, key, cell->header.part);
         if (other)
             merge_window(&cell->window, &other->window);
         else
@@ -83,7 +83,7 @@ RARE static Cell *claim(Timeline *timeline, int64_t key, int page) {
         cell = timeline->cells[timeline->cell_count++] =
             store_new_cell(timeline->store, KIND_WINDOW, timeline->owner, timeline->series, page);
     }
-    cell->part = page;
+    cell->header.part = page;
     cell->window.key = key;
     return cell;
 }
@@ -101,7 +101,7 @@ void timeline_add(Timeline *timeline, int64_t at_ns, int64_t value_ns) {
     unsigned bucket = (shift << COARSE_BITS) + (value_ns >> shift), page = bucket / WINDOW_COUNTS;
     int64_t key = key_at(timeline, at_ns);
     Cell *cell = timeline->latest[page];
-    if (!cell || cell->window.key != key || cell->part != page)
+    if (!cell || cell->window.key != key || cell->header.part != page)
         cell = timeline->latest[page] = claim(timeline, key, page);
     uint32_t *count = &cell->window.counts[bucket % WINDOW_COUNTS];
     *count += *count < UINT32_MAX;

@@ -17,7 +17,8 @@ from paths import DATA
 
 import fhelium_trace as ft
 from fhelium_trace._gathering import _as_rank
-from fhelium_trace.data.layout import CELL_HEADER, Kind
+from fhelium_trace.data.cells import CELL_HEADER
+from fhelium_trace.data.layout import Kind
 from fhelium_trace.recording import session
 from fhelium_trace.reports.formats import FORMATS
 

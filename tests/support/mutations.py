@@ -10,7 +10,8 @@ import zipfile
 
 import psutil
 
-from fhelium_trace.data.layout import CELL_BYTES, CELL_HEADER, PAYLOAD_BYTES, Kind
+from fhelium_trace.data.cells import CELL_HEADER
+from fhelium_trace.data.layout import CELL_BYTES, PAYLOAD_BYTES, Kind
 
 SPARE_MEMORY_BYTES = 512 << 20
 EDGES = [0, 1, -1, 2, 63, 255, 65535, 2**31, 2**32 - 1, 2**53, 2**62, 2**63 - 1, -(2**63)]

@@ -11,12 +11,20 @@ import pytest
 from mutations import INFINITE, cells_of, little_memory, members_of, zipped
 
 import fhelium_trace as ft
-from fhelium_trace.data.layout import CELL_HEADER, Calls, Class, Column, Kind, Table
+from fhelium_trace.data.cells import CELL_HEADER
+from fhelium_trace.data.layout import (
+    LATER_EVIDENCE_TABLES,
+    Calls,
+    Class,
+    EvidenceColumn,
+    Kind,
+    Table,
+)
 from fhelium_trace.recording import session
 
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
 PROCESS, REGION = ("processes", 0), ("regions", 0)
-GIVEN = Table.EVIDENCE + Class.UNPLACED
+GIVEN = LATER_EVIDENCE_TABLES[Class.UNPLACED]
 
 
 @pytest.fixture
@@ -90,8 +98,8 @@ def test_a_value_that_no_report_could_show_is_refused(members, load, place, valu
     [
         (Table.CALLS, Calls.FIRST_NS, 1e99),
         (Table.CALLS, Calls.FIRST_NS, np.nan),
-        (GIVEN, Column.CALLS, 5e-324),
-        (GIVEN, Column.HOST_NS, -1),
+        (GIVEN, EvidenceColumn.CALLS, 5e-324),
+        (GIVEN, EvidenceColumn.HOST_NS, -1),
     ],
 )
 def test_a_sum_that_no_report_could_show_is_refused(members, load, change):
@@ -138,7 +146,9 @@ def test_a_file_that_asks_for_too_much_memory_is_named(members, load):
 
 
 def test_sums_that_were_read_ahead_of_their_call_give_no_evidence(members, load):
-    snapshot = load(with_sum(members, Table.EVIDENCE + Class.BACKLOG, Column.WEIGHT_NS, 1e9))
+    snapshot = load(
+        with_sum(members, LATER_EVIDENCE_TABLES[Class.BACKLOG], EvidenceColumn.WEIGHT_NS, 1e9)
+    )
     assert snapshot.region("x") == load(zipped(members)).region("x")
 
 

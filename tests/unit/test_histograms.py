@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import fhelium_trace as ft
-from fhelium_trace.data import layout
+from fhelium_trace.data import buckets
 
 SHARES = {"p50_ms": "0.5", "p90_ms": "0.9", "p99_ms": "0.99", "p999_ms": "0.999"}
 durations = st.integers(0, 44).flatmap(lambda bits: st.integers(0, 2**bits))
@@ -51,9 +51,9 @@ def test_figures_are_exact_and_survive_merging_and_saving(machine, tmp_path, som
 
 @given(durations)
 def test_buckets_are_hdrhistograms(value):
-    bucket = layout.bucket_of(value)
-    assert REFERENCE.get_value_from_index(bucket) == layout.bucket_range(bucket)[0]
-    assert layout.bucket_range(bucket) == (
+    bucket = buckets.bucket_of(value)
+    assert REFERENCE.get_value_from_index(bucket) == buckets.bucket_range(bucket)[0]
+    assert buckets.bucket_range(bucket) == (
         REFERENCE.get_lowest_equivalent_value(value),
         REFERENCE.get_highest_equivalent_value(value),
     )

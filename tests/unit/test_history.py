@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fhelium_trace as ft
-from fhelium_trace.data import layout
+from fhelium_trace.data import buckets, layout
 from fhelium_trace.data.layout import Series
 from fhelium_trace.data.live import read_store
 from fhelium_trace.recording import session
@@ -34,7 +34,7 @@ def expected(calls):
     found = Counter()
     for at, ns in calls:
         own = min(level, 33) if last // 2**33 - at // 2**33 < 8 else level
-        found[at - at % 2**own + own, layout.bucket_of(ns, 3)] += 1
+        found[at - at % 2**own + own, buckets.bucket_of(ns, 3)] += 1
     return found
 
 

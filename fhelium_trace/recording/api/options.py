@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from ...data.layout import GREATEST_NS
+from ...data.buckets import GREATEST_NS
 from ...runtime.alerts import suggestion
 from ...runtime.settings import choice, flag, number, whole
 

@@ -24,10 +24,10 @@ def connect(session: "Session", /) -> None:
 
 
 def configure(
-    on: bool, sampled: bool, nvtx: bool, limits: tuple[float, ...], budget: tuple[float, ...], /
+    on: bool, sampled: bool, nvtx: bool, ratio: float, gap_ns: float, budget: float, /
 ) -> None:
     state.on, state.nvtx = on, nvtx
-    state.limits, state.budget = state.Thresholds(*limits), state.Budget(*budget)
+    state.ratio, state.gap_ns, state.budget = ratio, gap_ns, budget
 
 
 def load_driver(library: str, /) -> bool:

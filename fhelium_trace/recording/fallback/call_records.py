@@ -4,14 +4,16 @@ import struct
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...data import layout
-from ...data.layout import CALL_RECORD, CALLS_A_CELL, WINDOW_COUNTS, Grid, Kind
+from ...data.buckets import Grid, bucket_of
+from ...data.cells import packing
+from ...data.layout import CALLS_A_CELL, WINDOW_COUNTS, Kind
 from . import state
 
 if TYPE_CHECKING:
     from .store import Store
 
-_HEAD, _COUNT = struct.Struct("<qQd"), struct.Struct("<I")  # a window's key, count and total
-_WINDOW = struct.Struct(f"<qQd{WINDOW_COUNTS}I")
+_CALL_RECORD, _WINDOW = packing(layout.CALL_RECORD_FIELDS), packing(layout.WINDOW_FIELDS)
+_HEAD, _COUNT = packing(layout.WINDOW_FIELDS[:-1]), struct.Struct("<I")  # before and in `counts`
 _FULL = 2**32 - 1
 
 
@@ -56,7 +58,7 @@ class Timeline:
             self._grid = self._grid.reaching(at_ns)
             self._regrid()
         key = self._grid.key_at(at_ns)
-        page, index = divmod(layout.bucket_of(value_ns, layout.COARSE_BITS), WINDOW_COUNTS)
+        page, index = divmod(bucket_of(value_ns, layout.COARSE_BITS), WINDOW_COUNTS)
         if (offset := self._cells.get((key, page))) is None:
             spare = self._spare.get(page)
             offset = self._cells[key, page] = (
@@ -79,8 +81,8 @@ class _Entries:
         cell, place = divmod(index, CALLS_A_CELL)
         if cell not in self._cells:
             self._cells[cell] = self._store.new_cell(Kind.CALLS, layout.PROCESS, 0, 0)
-        offset = self._cells[cell] + place * CALL_RECORD.size
-        state.write(CALL_RECORD, self._store.buffer, offset, *call)
+        offset = self._cells[cell] + place * _CALL_RECORD.size
+        state.write(_CALL_RECORD, self._store.buffer, offset, *call)
 
 
 class Latest(_Entries):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 from ...data.layout import WORDS, Calls, Process, Series, Table
+from ...runtime.thresholds import FIRST_TIMED_CALLS
 from ..api.options import AUTOMATIC, Spec
 from . import budget, device_span, device_stats, state
 from .call_records import CallRecord
@@ -87,7 +88,7 @@ class Call:
     def _is_chosen(self) -> bool:
         if self.spec.every == AUTOMATIC:
             chance = budget.spending.chance(self.node.rate, state.now_ns())
-            is_early = self.node.entries - self.spec.warmup <= state.budget.first_calls
+            is_early = self.node.entries - self.spec.warmup <= FIRST_TIMED_CALLS
         else:
             chance, is_early = 1 / self.spec.every, self.first
         if is_early or chance >= 1:

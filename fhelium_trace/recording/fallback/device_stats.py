@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
-from ...data.layout import Class, Column, Readback, Series, Table
+from ...data.layout import (
+    FIRST_EVIDENCE_TABLES,
+    LATER_EVIDENCE_TABLES,
+    Class,
+    EvidenceColumn,
+    Readback,
+    Series,
+    Table,
+)
+from ...runtime.thresholds import DRAIN_GAPS, DRAIN_SHARE
 from . import state
 from .call_records import CallRecord
 from .store import Stats
@@ -21,13 +30,13 @@ class EndedCall(NamedTuple):
 
 
 def _classify(host: float, device: float, queued: float) -> int:
-    ratio, gap, drain_gaps, drain_share, *_ = state.limits
+    ratio, gap = state.ratio, state.gap_ns
     ready = queued + device
     if ready >= ratio * host and device >= gap:
         return Class.ASYNC
     if queued < gap or queued * ratio < host or queued - host > gap:
         return Class.REST
-    if host - queued <= drain_gaps * gap + drain_share * host:
+    if host - queued <= DRAIN_GAPS * gap + DRAIN_SHARE * host:
         return Class.BACKLOG
     return Class.BEHIND if ready - host <= gap else Class.REST
 
@@ -47,13 +56,14 @@ def add_call(call: EndedCall, device: int, queued_ns: int | None) -> None:
             stats.add_to(Table.READBACK, column, work, max(host, ready), device)
     if call.unclassified:
         return
-    table = Table.FIRST_EVIDENCE if call.first else Table.EVIDENCE
-    table += Class.SHARED if call.shared else kind
+    table = (FIRST_EVIDENCE_TABLES if call.first else LATER_EVIDENCE_TABLES)[
+        Class.SHARED if call.shared else kind
+    ]
     weight, longer_ns = call.weight, max(host, device)
-    unreported, tracks = max(0, min(device, ready - host)), ready - host <= state.limits.gap_ns
+    unreported, tracks = max(0, min(device, ready - host)), ready - host <= state.gap_ns
     sums = (1, longer_ns, host, device, queued, min(queued, host), unreported, tracks)
-    stats.add_to(table, Column.CHOSEN, 1, weight * (weight - 1) * longer_ns**2)
-    stats.add_to(table, Column.CALLS, *(weight * each for each in sums))
+    stats.add_to(table, EvidenceColumn.CHOSEN, 1, weight * (weight - 1) * longer_ns**2)
+    stats.add_to(table, EvidenceColumn.CALLS, *(weight * each for each in sums))
 
 
 def add_error(call: EndedCall) -> None:

@@ -4,28 +4,11 @@ import struct
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..session import Session
     from .store import Store
-
-
-class Thresholds(NamedTuple):
-    ratio: float
-    gap_ns: float
-    drain_gaps: float
-    drain_share: float
-    launch_gap_ns: float
-    many_launches: float
-
-
-class Budget(NamedTuple):
-    share: float
-    least_share: float
-    memory_ns: float
-    pair_ns: float
-    first_calls: float
 
 
 class _PerThread(threading.local):
@@ -39,8 +22,9 @@ on = nvtx = False
 thread = _PerThread()
 store: "Store | None" = None
 session: "Session"
-limits: Thresholds
-budget: Budget
+ratio: float
+gap_ns: float
+budget: float
 now_ns: Callable[[], int] = time.perf_counter_ns
 
 

@@ -5,6 +5,8 @@ import struct
 from typing import Any
 
 from ...data import layout
+from ...data.buckets import bucket_of, bucket_range
+from ...data.cells import CELL_HEADER
 from ...data.layout import CELL_BYTES, CHUNK_CELLS, NARROW_COUNTS, WORDS, Kind, Series
 from . import state
 from .budget import CallRate
@@ -45,8 +47,8 @@ class Store:
         self._used += CELL_BYTES
         if self._used > len(self.buffer):
             self._grow()
-        state.write(layout.CELL_HEADER, self.buffer, offset, owner, part, series, kind)
-        return offset + layout.CELL_HEADER.size
+        state.write(CELL_HEADER, self.buffer, offset, owner, part, series, kind)
+        return offset + CELL_HEADER.size
 
     def _grow(self) -> None:
         if self._path is not None:
@@ -120,7 +122,7 @@ class Stats:
         total += (upper << 64) + (low + high) * count // 2
         extremes = max(inverted_min, low ^ _WORD_MASK), max(greatest, high)
         state.write(_SUMMARY, self.store.buffer, offset, total & _WORD_MASK, total >> 64, *extremes)
-        bucket = layout.bucket_of(high)
+        bucket = bucket_of(high)
         for kind, word, width in ((Kind.NARROW, _NARROW, NARROW_COUNTS), (Kind.WIDE, _WIDE, WORDS)):
             offset = self._cell(kind, series, bucket // width) + bucket % width * word.size
             tally = word.unpack_from(self.store.buffer, offset)[0] + count
@@ -145,7 +147,7 @@ class Stats:
         self.add(Series.CORRECTED, value_ns)
         high = value_ns - interval_ns
         while high >= interval_ns:
-            floor = max(interval_ns, layout.bucket_range(layout.bucket_of(high))[0])
+            floor = max(interval_ns, bucket_range(bucket_of(high))[0])
             steps = (high - floor) // interval_ns
             low = high - steps * interval_ns
             self._add_run(Series.CORRECTED, low, high, steps + 1)

@@ -11,8 +11,9 @@ from ...analysis.ranks import mean_calls_ns
 from ...analysis.stats import CLOCKS, Activity, RegionStats
 from ...analysis.units import duration, significant, size
 from ...analysis.words import full_name, kernel_name, printable
+from ...data.buckets import bucket_range
 from ...data.histogram import Histogram
-from ...data.layout import Series, bucket_range
+from ...data.layout import Series
 from ...data.timeline import Timeline
 from ..remarks import delivered_rates, leading_findings, remarks_on
 from ..text import provenance, span_of_run_ns

@@ -21,11 +21,8 @@ static PyObject *connect_hooks(PyObject *module, PyObject *hooks) {
 static PyObject *configure(PyObject *module, PyObject *args) {
     int on, sampled, nvtx;
     Thresholds limits;
-    if (!PyArg_ParseTuple(args, "ppp(dddddd)(ddddd)", &on, &sampled, &nvtx, &limits.ratio,
-                          &limits.gap_ns, &limits.drain_gaps, &limits.drain_share,
-                          &limits.launch_gap_ns, &limits.many_launches, &budget.share,
-                          &budget.least_share, &budget.memory_ns, &budget.pair_ns,
-                          &budget.first_calls))
+    if (!PyArg_ParseTuple(args, "pppddd", &on, &sampled, &nvtx, &limits.ratio, &limits.gap_ns,
+                          &budget_share))
         return NULL;
     recorder.on = on && recorder.hooks;
     recorder.nvtx = nvtx;

@@ -1,0 +1,48 @@
+/* The defaults and limits that recording depends on, with their reasons. `make generate` writes
+ * fhelium_trace/runtime/core_thresholds.py from this file, so every value here is a literal. */
+#pragma once
+
+/* Settings ------------------------------------------------------------------------------------ */
+
+/* Two clocks diverge when one reads this many times the other: beyond any noise, and the point
+ * where more than half of the time is misread. */
+#define DEFAULT_RATIO 2.0
+/* Launching a kernel and seeing it end take 10 to 30 µs, so smaller differences mean nothing. */
+#define DEFAULT_GAP_MS 0.05
+/* The share of wall time that every="auto" may take: less than runs differ by anyway. */
+#define DEFAULT_BUDGET 0.01
+
+/* every="auto" -------------------------------------------------------------------------------- */
+
+/* Host time is kept for every call. If that alone uses up the budget, device timing still gets this
+ * share of the budget. */
+#define LEAST_BUDGET_SHARE 0.1
+/* A region's call rate is its mean over about this long: many steps of a loop, but not a phase. */
+#define RATE_MEMORY_NS 2e9
+/* The GPU time that a pair of events takes. */
+#define EVENT_PAIR_NS 3400.0
+/* This many of a region's first calls are all timed: enough for a verdict. */
+#define FIRST_TIMED_CALLS 10
+
+/* Classifying one call ------------------------------------------------------------------------ */
+
+/* A host that waited for the queue returns within DRAIN_GAPS * gap + DRAIN_SHARE * host of the
+ * queue's draining: time to wake up and copy a result. With a wider margin, CPU work that happens
+ * to end just after the queue would pass for a wait. */
+#define DRAIN_GAPS 2.0
+#define DRAIN_SHARE 0.05
+/* In mode exact, the time from one launch to the next counts as launching up to this much. A
+ * framework takes 5 to 100 µs to dispatch an operation; more is the program's own work. */
+#define LAUNCH_GAP_NS 150e3
+/* With fewer launches than this in a call, there is little to batch. */
+#define MANY_LAUNCHES 8
+
+/* Limits -------------------------------------------------------------------------------------- */
+
+/* Beyond these limits, names are being built in a loop. Further regions are counted as one. */
+#define MOST_REGIONS 10000
+#define GREATEST_DEPTH 64
+#define LONGEST_NAME 1000
+#define OVERFLOW_NAME "(other regions)"
+/* The longest that `dump` and exit wait for the GPU. */
+#define EXIT_WAIT_S 5.0
