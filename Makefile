@@ -5,13 +5,16 @@ NATIVE := $(shell find native -name '*.[ch]')
 
 # What `make sanitize` runs, on the native recorder only: files in tests/, or single tests of them.
 # None may fork beside a running thread: the child can hang on a lock in the sanitizer's malloc.
-ADDRESS_TESTS := unit/test_decorators.py unit/test_device.py unit/test_histograms.py unit/test_history.py
-ADDRESS_TESTS += unit/test_nesting.py unit/test_options.py integration/test_races.py unit/test_exact.py
-ADDRESS_TESTS += unit/test_exact_verdicts.py unit/test_tight_loops.py
+RECORDER_TESTS := unit/test_decorators.py unit/test_device.py unit/test_history.py
+RECORDER_TESTS += unit/test_nesting.py unit/test_exact.py
+RECORDER_TESTS += unit/test_tight_loops.py integration/test_races.py
+ADDRESS_TESTS := $(RECORDER_TESTS) unit/test_histograms.py unit/test_options.py
+ADDRESS_TESTS += unit/test_exact_verdicts.py integration/test_core.py
 ADDRESS_TESTS += integration/test_properties.py::test_any_program_is_counted_as_the_model_counts_it
-THREAD_TESTS := integration/test_races.py
+THREAD_TESTS := integration/test_races.py integration/test_core.py
+FREE_THREADED_TESTS := $(RECORDER_TESTS) integration/test_threads.py
 
-.PHONY: demo test quick generate lint sanitize
+.PHONY: demo test quick generate lint sanitize free-threaded
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/gemm_offload.py
@@ -34,6 +37,9 @@ lint: $(VENV)/installed
 sanitize: $(VENV)/installed
 	.ci/sanitize $(BIN)/python address,undefined $(ADDRESS_TESTS:%=tests/%)
 	.ci/sanitize $(BIN)/python thread $(THREAD_TESTS:%=tests/%)
+
+free-threaded:
+	.ci/free-threaded $(FREE_THREADED_TESTS:%=tests/%)
 
 $(VENV)/installed: pyproject.toml setup.py constraints.txt $(NATIVE)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -1,6 +1,7 @@
-"""The native recorder. It is optional: without it the package runs on its Python twin."""
+"""Builds the native recorder. It is optional: without it, the package uses its fallback."""
 
 import copy
+import os
 import sys
 from glob import glob
 
@@ -8,32 +9,69 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError
 
-NATIVE = "native"
-FLAGS = ["-std=gnu11", "-O2", "-Wall", "-fvisibility=hidden", "-fno-plt", "-fno-math-errno"]
-# With machine code as well, or a linker that cannot read the rest makes an empty library.
-LTO = ["-flto=auto", "-ffat-lto-objects"]
+CORE_NAME = "libfhelium_trace"
+FLAGS = ["-std=gnu11", "-O3", "-Wall", "-fvisibility=hidden", "-fno-plt", "-fno-math-errno"]
+FLAGS += ["-fno-builtin-memset"]  # the library's clears a call several times as fast as GCC's own
+# A call passes through many small functions, so they are inlined across files. The objects keep
+# their machine code as well, or a linker that cannot read the rest would make an empty library.
+LTO = ["-flto=auto", "-ffat-lto-objects", "-finline-limit=1000", "--param=inline-unit-growth=200"]
+
+
+def extension(name, sources, link_flags, libraries):
+    return Extension(
+        name,
+        sources=sorted(glob(sources)),
+        depends=sorted(glob("native/**/*.h", recursive=True)),
+        include_dirs=["native"],
+        libraries=libraries,
+        extra_compile_args=FLAGS,
+        extra_link_args=link_flags,
+        optional=True,
+    )
+
+
+# A plain shared library, though setuptools builds it as it would an extension. It has threads and
+# exit handlers, so it must never be unloaded.
+core = extension(
+    f"fhelium_trace.lib.{CORE_NAME}",
+    "native/*/*.c",
+    [f"-Wl,-soname,{CORE_NAME}.so", "-Wl,-z,nodelete", "-Wl,-Bsymbolic-functions"],
+    ["dl", "m", "pthread"],
+)
+binding = extension(
+    "fhelium_trace.recording._native",
+    "native/bindings/python/*.c",
+    ["-Wl,-rpath,$ORIGIN/../lib"],
+    ["fhelium_trace", "pthread"],
+)
 
 
 class Build(build_ext):
-    """Link-time optimisation saves 8% of the recorder's own time, but not every linker has it."""
+    def get_ext_filename(self, fullname):
+        """The core's name has no Python version in it."""
+        if fullname.endswith(CORE_NAME):
+            return os.path.join(*fullname.split(".")) + ".so"
+        return super().get_ext_filename(fullname)
+
+    def build_extensions(self):
+        self.parallel = None  # the binding links to the core
+        binding.library_dirs = [os.path.dirname(self.get_ext_fullpath(core.name))]
+        super().build_extensions()
 
     def build_extension(self, extension):
+        """With link-time optimisation, if the linker has it."""
         optimised = copy.copy(extension)
-        optimised.extra_compile_args = optimised.extra_link_args = FLAGS + LTO
+        optimised.extra_compile_args = FLAGS + LTO
+        optimised.extra_link_args = FLAGS + LTO + extension.extra_link_args
         try:
             super().build_extension(optimised)
         except CCompilerError:
             super().build_extension(extension)
 
+    def copy_extensions_to_source(self):
+        """For an editable install."""
+        self.mkpath(os.path.join("fhelium_trace", "lib"))
+        super().copy_extensions_to_source()
 
-recorder = Extension(
-    "fhelium_trace.recording._native",
-    sources=sorted(glob(f"{NATIVE}/**/*.c", recursive=True)),
-    depends=sorted(glob(f"{NATIVE}/**/*.h", recursive=True)),
-    include_dirs=[NATIVE],
-    libraries=["dl", "m", "pthread"],
-    extra_compile_args=FLAGS,
-    optional=True,
-)
 
-setup(ext_modules=[recorder] if sys.platform == "linux" else [], cmdclass={"build_ext": Build})
+setup(ext_modules=[core, binding] if sys.platform == "linux" else [], cmdclass={"build_ext": Build})

@@ -79,7 +79,7 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a number")
 
 
-def parse_json(text: bytes) -> Any:
+def parse_json(text: bytes | str) -> Any:
     return json.loads(text, parse_constant=_refuse_constant)
 
 

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 def _descriptions(cells: Cells) -> dict[int, Any]:
-    """Each owner's newest description that was written out in full."""
+    """Each owner's newest description that was written out in full. C may give any bytes."""
     versions: dict[int, list[bytearray]] = defaultdict(list)
     for cell in cells[cells["kind"] == Kind.TEXT]:
         texts = versions[int(cell["owner"])]
@@ -41,7 +41,7 @@ def _descriptions(cells: Cells) -> dict[int, Any]:
     for owner, texts in versions.items():
         for text in reversed(texts):
             with contextlib.suppress(ValueError):
-                descriptions[owner] = checks.parse_json(bytes(text))
+                descriptions[owner] = checks.parse_json(text.decode(errors="surrogateescape"))
                 break
     return descriptions
 

@@ -1,4 +1,7 @@
-"""The native recorder, built from native/*.c. The package `twin` has the same names."""
+"""The native recorder's Python binding, built from native/bindings/python/.
+
+The package `fallback` offers the part of this that mode `events` needs.
+"""
 
 from collections.abc import Awaitable, Callable
 from mmap import mmap
@@ -7,30 +10,22 @@ from typing import Any
 from typing_extensions import Self
 
 from .api.options import Spec
-from .session import Session
 
 NAME: str
 
 class Store:
-    """The cells of one recording. It starts in plain memory."""
+    """The core's current recording. It is made, in plain memory, if there is none."""
 
-    children: dict[Any, Node]
-    def __init__(self, header: bytes, origin_ns: int, epoch_ns: int, /) -> None:
+    def __init__(self, origin_ns: int, epoch_ns: int, most_regions: int, /) -> None:
         """It starts at `origin_ns` on the recorder's clock, which is `epoch_ns` after 1970."""
-    def add_text(self, owner: int, text: bytes, /) -> None: ...
+    def describe(self, text: bytes, /) -> None:
+        """Add a newer version of the process's JSON record."""
     def attach(self, path: str | None, /) -> None:
         """Move into the existing, empty file at `path`, or back into memory."""
     def read(self) -> mmap:
         """A copy of the cells in which each region is consistent. Others record meanwhile."""
     def error(self) -> int:
         """The errno that made the store go on in memory when it had to grow, or 0."""
-
-class Node:
-    """Where one region's figures go. `children` caches what the session's `find_node` returns."""
-
-    def __init__(
-        self, store: Store, number: int, children: dict[Any, Node], place: object, /
-    ) -> None: ...
 
 class Site:
     """A name with its fixed options, checked once."""
@@ -58,7 +53,7 @@ class Region:
     def _recipe(self) -> tuple[Site, str | None, float, float]: ...
 
 class RegionCache:
-    """Calls `function`, unless `bare` or `latest` has a model for the call. The twin has none."""
+    """Calls `function`, unless `bare` or `latest` has a model for the call."""
 
     def __init__(
         self, function: object, method: object, bare: dict[str, Any], latest: dict[str, Any], /
@@ -66,7 +61,7 @@ class RegionCache:
     def __call__(self, name: str, **options: Any) -> Region: ...
 
 class exact:
-    """A module, for mode `exact`. The twin has none."""
+    """A module, for mode `exact`."""
 
     @staticmethod
     def load(path: str, /) -> str | None:
@@ -79,19 +74,21 @@ class exact:
         """Returns 0 or CUPTI's error. The first start waits for the GPU."""
     @staticmethod
     def stop(at_once: bool, /) -> None:
-        """Unless `at_once`, CUPTI goes on until what has been launched is folded."""
+        """Unless `at_once`, CUPTI goes on until the work launched so far has been attributed."""
     @staticmethod
     def is_running() -> bool: ...
     @staticmethod
     def poll() -> tuple[int, tuple[float, float, float]]:
-        """File what has finished. Returns the time before which all has, and exact.Totals."""
+        """Attribute finished work. Returns the time before which all has been, and the Totals."""
     @staticmethod
     def in_backward(function: Callable[..., Any], /) -> Callable[..., Any]:
         """A stand-in, during whose calls the work of autograd's threads is the caller's."""
 
-def connect(session: Session, /) -> None: ...
+def connect(callbacks: object, /) -> None:
+    """Takes the Callbacks of callbacks.py."""
+
 def configure(
-    on: bool, sampled: bool, nvtx: bool, ratio: float, gap_ns: float, budget: float, /
+    on: bool, sampled: bool, nvtx: bool, ratio: float, gap_ms: float, budget: float, /
 ) -> None: ...
 def load_driver(library: str, /) -> bool: ...
 def is_on() -> bool: ...
@@ -100,27 +97,30 @@ def may_use_cuda() -> bool:
     """False in a child forked from a process that was timing a GPU."""
 
 def in_own_work() -> bool: ...
-def set_own_work(aside: bool, /) -> None:
-    """Meanwhile, each call of this thread asks the session for its node."""
+def set_own_work(is_own: bool, /) -> None:
+    """While this is set, each call of this thread asks `Callbacks.admit`."""
 
 def use(store: Store | None, /) -> None:
-    """Record into `store` from now on. Open and pending calls of the previous one are dropped."""
+    """Record into `store` from now on. None drops the recording, and its open and pending calls."""
+
+def has_recording() -> bool:
+    """True also if C code has begun one that Python has yet to use."""
 
 def forget_devices() -> None:
-    """Tell the session of each device again, when a region next meets it."""
+    """Give the notice "device" again, when a region next meets it."""
 
 def use_fastpath(wrapper: Callable[..., Any], /) -> None:
     """Let a plain function's wrapper run without its frame, where that changes nothing else."""
 
 def read_back() -> tuple[int, int]:
-    """File the calls whose events have fired. Returns how many were ever queued, and filed."""
+    """Store the calls whose events have fired. Returns how many were ever queued, and stored."""
 
 def stop() -> None:
-    """End the background thread until it is needed again."""
+    """End the read-back thread until it is needed again."""
 
 def simulate(clock_address: int, /) -> None:
     """For tests: forget the driver, start the random choices over, and take the time from the C
     function at this address (0: the real clock)."""
 
 def poll() -> int:
-    """For tests: do one turn of the background thread, and return the ns to the next."""
+    """For tests: do one poll of the read-back thread, and return the ns to the next."""

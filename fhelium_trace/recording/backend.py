@@ -31,7 +31,14 @@ def _choose() -> tuple[str, str | None]:
             return ".fallback", "this torch is built for AMD GPUs"
         importlib.import_module("._native", __package__)
     except (ImportError, ValueError) as error:
-        return ".fallback", f"the native one is missing ({error}); it needs Linux and a C compiler"
+        reason = f"the native one is missing ({error}); it needs Linux and a C compiler"
+        checkout = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+        if os.path.isdir(os.path.join(checkout, "native", "core")):
+            reason += (
+                f". Python found the package in {checkout}, a checkout that has not been built:"
+                " run from another directory, or build it with `pip install -e .`"
+            )
+        return ".fallback", reason
     return "._native", None
 
 

@@ -7,15 +7,17 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from ..data import cells, directory, layout
+from ..runtime import thresholds
 from ..runtime.alerts import pass_on_if_the_programs, warn_once
 from ..runtime.settings import Settings
 from . import backend
 from .exact import Exact
-from .tree import Tree
 
 if TYPE_CHECKING:
     from ..data.model import RunData
+    from ._native import Store
 
+_EMPTY_STORE = cells.HEADER.ljust(layout.CELL_BYTES, b"\0")
 _MOST_DESCRIPTIONS = 100  # each takes new cells, and a program may switch modes in a loop
 
 
@@ -37,16 +39,24 @@ class Start:
 
 
 class Recording:
+    """It can be read before it is opened, and then has no calls."""
+
+    store: "Store"
+
     def __init__(
         self, start: Start, targets: dict[str, bool], tree_id: str, exact: Exact, *, is_worker: bool
     ) -> None:
         self._targets, self._tree_id, self._is_worker = targets, tree_id, is_worker
-        self.store = backend.core.Store(cells.HEADER, start.clock_ns, start.epoch_ns)
-        self.tree = Tree(self.store)
         self.file: str | None = None
         self._start, self._exact = start, exact
-        self._descriptions = 0
+        self._descriptions, self._is_open = 0, False
         self._in_force: Settings | None = None
+
+    def open(self, settings: Settings) -> None:
+        start = self._start
+        self.store = backend.core.Store(start.clock_ns, start.epoch_ns, thresholds.MOST_REGIONS)
+        self._is_open = True
+        self.save_description(settings)
 
     def describe(self, settings: Settings) -> dict[str, Any]:
         """The process's record, but for the times that the store holds."""
@@ -79,7 +89,7 @@ class Recording:
             record["age_ns"] = ended_ns - self._start.clock_ns
         if self._descriptions < _MOST_DESCRIPTIONS or ended_ns is not None:
             self._descriptions += 1
-            self.store.add_text(layout.PROCESS, json.dumps(record).encode())
+            self.store.describe(json.dumps(record).encode())
 
     def move_to(self, folder: str | None) -> None:
         """Keep the store in `folder`, or in memory if that is None or cannot be written."""
@@ -112,6 +122,6 @@ class Recording:
             output = os.path.dirname(os.path.dirname(self.file))
             warn_unwritable(output, OSError(code, os.strerror(code)))
         process = self.describe(settings)
-        content = self.store.read()
+        content = self.store.read() if self._is_open else _EMPTY_STORE
         age_ns = (ended_ns or backend.core.now_ns()) - self._start.clock_ns
         return read_store(content, age_ns=age_ns, process=process)

@@ -4,33 +4,23 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from ..data import directory
 from ..runtime import launchers, settings, thresholds
-from ..runtime.alerts import is_the_programs, pass_on_if_the_programs, warn_once
+from ..runtime.alerts import absorb_fault, pass_on_if_the_programs, warn_once
 from . import backend, process_tree
 from .api.options import Spec
+from .callbacks import Callbacks
 from .exact import Exact
-from .integrations import nvtx
-from .integrations.libraries import Getter, stream_getters
 from .live_recording import Recording, Start, warn_unwritable
-from .own_work import is_ours, own_work
-from .tree import Place
+from .own_work import own_work
 
 if TYPE_CHECKING:
     from ..data.model import RunData
-    from ._native import Node
 
-T = TypeVar("T")
 _FIRST_POLL_S, _POLL_S = 0.00005, 0.0005
-_NOTICES = {
-    "own-context": "this program made its own CUDA context. Only the primary context, which the"
-    " CUDA runtime, torch and CuPy use, can be timed safely; these calls count as no_device.",
-    "no-such-device": "a region names a CUDA device that this process cannot see;"
-    " its calls count as no_device.",
-}
 
 
 class Session:
@@ -56,18 +46,18 @@ class Session:
         self.folder = "" if self._above is None else self._above.folder
         self.folders: set[str] = set()
         self._begin()
-        backend.core.connect(self)
         self._apply()
 
     def _begin(self) -> None:
         # Guards the recording and its tree. It is re-entrant because a signal handler or a
         # finalizer may enter a region at any point.
         self._lock = threading.RLock()
-        self._finding = False
+        self._is_opening = False
         self.exact = Exact(self._lock)
         self._recording: Recording | None = None
         self._start = Start()
         self.ended_ns: int | None = None  # set at exit, so that reporting is not part of the run
+        backend.core.connect(Callbacks(self.exact, self._open_for_call, self._describe_again))
 
     @property
     def _keeps_folder(self) -> bool:
@@ -89,7 +79,7 @@ class Session:
             self.settings.mode in ("sampled", "exact"),
             self.settings.nvtx,
             self.settings.ratio,
-            self.settings.gap_ms * 1e6,
+            self.settings.gap_ms,
             self.settings.budget,
         )
         self.exact.want(self._wants_exact)
@@ -167,7 +157,6 @@ class Session:
             recording, self._recording = self._recording, None
             if recording is not None:
                 recording.move_to(None)
-                recording.tree.dissolve()
             if self.is_root:
                 self._forget_children(keeping)
                 self.run = directory.new_run_name()
@@ -218,7 +207,7 @@ class Session:
 
     @property
     def has_recorded(self) -> bool:
-        return self._recording is not None
+        return self._recording is not None or backend.core.has_recording()
 
     def wait(self, limit_s: float | None) -> None:
         """Let the GPU finish the calls that have exited so far."""
@@ -231,42 +220,39 @@ class Session:
             stored = backend.core.read_back()[1]
         self.exact.poll(min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S))
 
+    def read(self) -> "RunData":
+        """This process's figures, without waiting for the GPU."""
+        self.exact.poll()
+        backend.core.read_back()
+        if self._recording is None and backend.core.has_recording():  # C code has opened one
+            self.describe_in_store()
+        return (self._recording or self._new_recording()).read(self.settings, self.ended_ns)
+
     def _new_recording(self) -> Recording:
         return Recording(
             self._start, self.targets, self._tree_id, self.exact, is_worker=not self.is_root
         )
 
-    def read(self) -> "RunData":
-        """This process's figures, without waiting for the GPU."""
-        self.exact.poll()
-        backend.core.read_back()
-        recording = self._recording or self._new_recording()
-        return recording.read(self.settings, self.ended_ns)
-
-    # The recorder calls the methods below, and absorbs their errors.
-
-    def find_node(
-        self, parent: Place | None, spec: Spec, key: str | None, ident: Any
-    ) -> "Node | None":
-        if is_ours(spec):
-            return None
+    @own_work
+    def _open_for_call(self, spec: Spec) -> bool:
+        """Whether there is a store for this call."""
         with self._lock:
-            if self._finding or sys.is_finalizing():  # the first: what we call is itself timed
-                return None
-            self._finding = True
-            try:
-                tree = (self._recording or self._open()).tree
-                if parent is not None and not tree.holds(parent):  # a reset came in between
-                    parent = None
-                return tree.find(parent, spec, key, ident)
-            except RecursionError:  # the program's stack is nearly full: not our fault to report
-                return None
-            except Exception as error:
-                pass_on_if_the_programs(error)
-                warn_once("fault", f"a call of {spec.name!r} was not recorded: {error!r}")
-                return None
-            finally:
-                self._finding = False
+            if self._is_opening or sys.is_finalizing():  # the first: opening ran a timed finalizer
+                return False
+            if self._recording is None:
+                self._is_opening = True
+                try:
+                    self._open()
+                except Exception as error:
+                    absorb_fault(spec.name, error)
+                finally:
+                    self._is_opening = False
+            return self._recording is not None
+
+    def _describe_again(self) -> None:
+        with self._lock:
+            if self._recording is not None:
+                self._recording.save_description(self.settings)
 
     def _open(self) -> Recording:
         from ..runtime import driver
@@ -285,54 +271,11 @@ class Session:
             )
         backend.core.load_driver(driver.LIBRARY)
         recording = self._new_recording()
-        recording.save_description(self.settings)
+        recording.open(self.settings)
         self._recording = recording
         backend.core.use(recording.store)
         self._place_store()
         return recording
-
-    @own_work
-    def notice(self, what: str, detail: int | str) -> None:
-        if what == "device":
-            if self.exact.start_if_due():
-                self._met_device()
-        elif what == "cupti-lost":
-            self.exact.fall_back("another profiler has taken CUPTI over")
-        elif what == "error":
-            from ..runtime import driver
-
-            cause = driver.error_name(detail) if isinstance(detail, int) else detail
-            warn_once(
-                what,
-                f"device timing is off from here on, after {cause}. Host times are still recorded,"
-                " and the calls count as device_error.",
-            )
-        else:
-            warn_once(what, _NOTICES[what])
-
-    def _met_device(self) -> None:
-        with self._lock:
-            if self._recording is not None:
-                self._recording.save_description(self.settings)
-        if os.environ.get("CUDA_DEVICE_MAX_CONNECTIONS", "").strip() == "1":
-            warn_once(
-                "connections",
-                "with CUDA_DEVICE_MAX_CONNECTIONS=1, a timing event can stop streams from"
-                " overlapping and so slow the program. Unset it, or pass device='cpu' to regions"
-                " around overlapping work.",
-            )
-
-    def is_the_programs(self, error: BaseException) -> bool:
-        return is_the_programs(error)
-
-    def begin_range(self, place: Place) -> Callable[[], object]:
-        return nvtx.begin(place.path[-1][0])
-
-    def stream_getters(self) -> tuple[Getter, ...]:
-        return stream_getters()
-
-    async def ready(self, value: T) -> T:
-        return value
 
 
 current = Session()

@@ -88,6 +88,13 @@ def warn_once(topic: str, message: str) -> None:
             sys.stderr.write(text + "\n")
 
 
+def absorb_fault(region: str, error: Exception) -> None:
+    """A call of this region cannot be recorded. Raises only what belongs to the program."""
+    if not isinstance(error, RecursionError):  # a nearly full stack is not our fault to report
+        pass_on_if_the_programs(error)
+        warn_once("fault", f"a call of {region!r} was not recorded: {error!r}")
+
+
 def suggestion(word: str, choices: "list[str] | tuple[str, ...]", most: int = 1) -> str:
     """A sentence that names the choices nearest to `word`, or nothing if none is near."""
     import difflib

@@ -22,6 +22,18 @@ static inline int64_t now_ns(void) {
     return unlikely(virtual_clock) ? virtual_clock() : read_clock(CLOCK_MONOTONIC);
 }
 
+static inline void pause_for(int64_t ns) {
+    nanosleep(&(struct timespec){ns / SECOND, ns % SECOND}, NULL);
+}
+
+static inline int64_t earlier(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t later(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
 /* Xorshift, for sampling that cannot lock onto a pattern. The state must not be zero. */
 static inline uint64_t next_random(uint64_t *state) {
     *state ^= *state << 13;

@@ -1,79 +1,79 @@
 #include "core/exact_mode.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
+#include "core/host_lock.h"
 #include "cupti/control.h"
-#include "cupti/activity_buffers.h"
 #include "cupti/region_log.h"
 
-bool exact_on;
-static uint64_t calls = OUTSIDE; /* the latest number that was given out */
-static uint64_t first_call;      /* those before it are from before the latest LOG_RESTART */
-static uint64_t beginnings, backward_calls;
-static uint64_t default_streams[MAX_DEVICES];
+atomic_bool exact_on;
+static _Atomic uint64_t default_streams[MAX_DEVICES];
 
-static uint64_t place_of(const Call *call) {
-    if (!call || call->node->store != recorder.store || call->thread != PyThreadState_Get()->id)
-        return OUTSIDE;
-    return call->log_number >= first_call ? call->log_number : IN_UNSEEN_CALL;
-}
+/* Guarded by the host lock. */
+static uint64_t latest_number = OUTSIDE;
+static uint64_t first_number; /* calls with lower numbers are from before the latest restart */
+static uint64_t restarts, backward_calls;
 
-/* A thread that has not moved yet is outside all regions, unless it may be in an open call. */
-static void begin(void) {
-    StoreObject *store = exact_on ? recorder.store : NULL;
-    int64_t elsewhere = store ? store->running : 0;
-    Call *current = current_call(PyThreadState_Get());
-    for (Call *call = current; call && place_of(call) != OUTSIDE; call = call->parent)
-        elsewhere -= call->running;
-    first_call = calls + 1;
-    beginnings++;
-    region_log_add((LogEntry){.kind = LOG_RESTART,
-                              .call = elsewhere > 0 ? IN_UNSEEN_CALL : OUTSIDE,
-                              .other = backward_calls,
-                              .stats = store ? &store->process : NULL,
-                              .generation = store ? store->generation : 0,
-                              .awaits_store = exact_on && !store});
-    region_log_add((LogEntry){.kind = LOG_MOVE, .call = place_of(current)});
-}
-
-void exact_follow_store(void) {
-    if (exact_on)
-        begin();
-}
-
-/* 0 if it is not known. */
-static uint64_t stream_of(const Span *span) {
+uint64_t exact_stream_of(const Span *span) {
     if (!span->device)
         return 0;
-    uint64_t *known = &default_streams[span->device->ordinal];
-    if (*known && !span->stream)
-        return *known;
+    _Atomic uint64_t *known = &default_streams[span->device->ordinal];
+    uint64_t key = span->stream ? 0 : *known;
     uint32_t context, stream;
-    if (cupti.context_id(span->device->context, &context) ||
+    if (key || cupti.context_id(span->device->context, &context) ||
         cupti.stream_id(span->device->context, span->stream, 0, &stream))
-        return 0;
+        return key;
+    key = stream_key(context, stream);
     if (!span->stream)
-        *known = stream_key(context, stream);
-    return stream_key(context, stream);
+        *known = key;
+    return key;
+}
+
+/* Where the log shows a thread whose innermost call this is. */
+static uint64_t place_of(const Call *call) {
+    if (!call || !call_is_live(call) || call->thread != this_thread())
+        return OUTSIDE;
+    return call->log_number >= first_number ? call->log_number : IN_UNSEEN_CALL;
 }
 
 static uint64_t place_around(const Call *call) {
-    return call->nested && call->parent->log_number >= first_call ? call->parent->log_number
-                                                                  : IN_UNSEEN_CALL;
+    bool is_seen = call->nested && call->parent->log_number >= first_number;
+    return is_seen ? call->parent->log_number : IN_UNSEEN_CALL;
 }
 
-/* A host-only call is not looked into: its work is that of the call around it. */
-APART void exact_open(Call *call, bool host_only) {
+/* Until another thread shows up in the log, it counts as outside all regions, unless some call is
+ * running that is not this thread's. */
+void exact_restart(const Cursor *cursor) {
+    Recording *recording = exact_on ? current_recording : NULL;
+    int64_t running_elsewhere = recording ? recording->running : 0;
+    const Call *innermost = cursor_innermost(cursor);
+    for (const Call *call = innermost; place_of(call) != OUTSIDE; call = call->parent)
+        running_elsewhere -= call->running;
+    first_number = latest_number + 1;
+    restarts++;
+    region_log_add((LogEntry){.kind = LOG_RESTART,
+                              .call = running_elsewhere > 0 ? IN_UNSEEN_CALL : OUTSIDE,
+                              .other = backward_calls,
+                              .stats = recording ? &recording->process : NULL,
+                              .generation = recording ? recording->generation : 0,
+                              .awaits_store = exact_on && !recording});
+    region_log_add((LogEntry){.kind = LOG_MOVE, .call = place_of(innermost)});
+}
+
+/* A host-only call gets no number: its GPU work belongs to the call around it. */
+void exact_open(Call *call, const Cursor *cursor, uint64_t stream) {
     if (region_log_may_resume())
-        begin();
-    call->has_log_number = !host_only;
-    call->log_number = host_only ? place_around(call) : ++calls;
-    if (!host_only)
+        exact_restart(cursor);
+    call->has_log_number = !call->host_only;
+    call->log_number = call->host_only ? place_around(call) : ++latest_number;
+    if (call->has_log_number)
         region_log_add((LogEntry){.kind = LOG_OPEN,
                                   .call = call->log_number,
                                   .other = place_around(call),
                                   .stats = &call->node->stats,
-                                  .generation = call->node->store->generation,
-                                  .stream = stream_of(&call->span),
+                                  .generation = call->recording->generation,
+                                  .stream = stream,
                                   .owner = call->node->stats.owner});
     exact_move(skip_abandoned(call->parent), call);
 }
@@ -86,134 +86,100 @@ void exact_resume(Call *call) {
         call->log_number = place_around(call);
 }
 
-/* Even a move that changes nothing shows whether the thread has switched tasks. */
+/* Even a move that changes nothing is logged: it shows whether the thread has switched tasks. */
 void exact_move(const Call *from, const Call *to) {
     region_log_add((LogEntry){.kind = LOG_MOVE, .call = place_of(to), .other = place_of(from)});
 }
 
-APART void exact_close(const Call *call, const Region *region, bool unclassified) {
-    if (current_call(PyThreadState_Get()) == call)
+void exact_close(const Call *call, const Cursor *cursor, bool counts, bool unclassified) {
+    if (cursor_innermost(cursor) == call)
         exact_move(call, skip_abandoned(call->parent));
-    if (!call->has_log_number)
-        return;
-    bool counts = region && !call->warmup && call->span.untimed != CALLS_CAPTURE &&
-                  !(call->span.untimed == CALLS_SAMPLED_OUT && span_is_capturing(&call->span));
-    region_log_add((LogEntry){.kind = LOG_CLOSE,
-                              .call = call->log_number,
-                              .host_ns = counts ? call->host_ns : -1,
-                              .flops = counts && !call->failed ? region->flops : -1,
-                              .bytes = counts && !call->failed ? region->bytes : -1,
-                              .first = call->first,
-                              .unclassified = unclassified});
+    bool did_work = counts && !call->failed;
+    if (call->has_log_number)
+        region_log_add((LogEntry){.kind = LOG_CLOSE,
+                                  .call = call->log_number,
+                                  .host_ns = counts ? call->host_ns : -1,
+                                  .flops = did_work ? call->options->flops : -1,
+                                  .bytes = did_work ? call->options->bytes : -1,
+                                  .first = call->first,
+                                  .unclassified = unclassified});
 }
 
-APART bool exact_was_lost(void) {
-    bool lost = exact_on && control_state == TRACE_LOST;
-    exact_on &= !lost;
-    return lost;
+bool exact_is_lost(void) {
+    return exact_on && control_state == TRACE_LOST;
 }
 
-bool exact_after_fork_in_child(void) {
+bool exact_give_up(void) {
+    host_lock();
+    bool was_on = atomic_exchange(&exact_on, false);
+    host_unlock();
+    return was_on;
+}
+
+bool exact_after_fork(void) {
     exact_on = false;
     return control_after_fork_in_child();
 }
 
-static PyObject *load(PyObject *module, PyObject *path) {
-    PyObject *encoded;
-    if (!PyUnicode_FSConverter(path, &encoded))
-        return NULL;
-    const char *problem = cupti_load(PyBytes_AS_STRING(encoded));
-    Py_DECREF(encoded);
-    return problem ? PyUnicode_DecodeFSDefault(problem) : Py_NewRef(Py_None);
+const char *fht_exact_load(const char *path) {
+    return cupti_load(path);
 }
 
-static PyObject *other_client(PyObject *module, PyObject *unused) {
+/* CUPTI's own clock counts from 1970. */
+bool fht_exact_has_other_client(bool *has_clock) {
     uint64_t theirs = 0;
-    PyThreadState *state = PyEval_SaveThread();
-    bool taken = !control_is_running() && cupti_is_taken();
-    bool has_clock = taken && cupti.timestamp(&theirs) == RESULT_OK &&
-                     llabs((int64_t)theirs - read_clock(CLOCK_REALTIME)) > 3600 * SECOND;
-    PyEval_RestoreThread(state);
-    return Py_BuildValue("NN", PyBool_FromLong(taken), PyBool_FromLong(has_clock));
+    bool is_taken = !control_is_running() && cupti_is_taken();
+    *has_clock = is_taken && cupti.timestamp(&theirs) == RESULT_OK &&
+                 llabs((int64_t)theirs - read_clock(CLOCK_REALTIME)) > 3600 * SECOND;
+    return is_taken;
 }
 
-static void set_logging(bool on) {
-    if (on != exact_on) {
-        exact_on = on;
-        begin();
-    }
+static void set_logging(bool on, const Cursor *cursor) {
+    host_lock();
+    if (atomic_exchange(&exact_on, on) != on)
+        exact_restart(cursor);
+    host_unlock();
 }
 
-static PyObject *start(PyObject *module, PyObject *for_regions) {
-    PyThreadState *state = PyEval_SaveThread();
+int fht_exact_start(bool for_regions, const Cursor *cursor) {
     int error = control_start();
-    PyEval_RestoreThread(state);
-    memset(default_streams, 0, sizeof default_streams);
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
+        default_streams[ordinal] = 0;
     if (!error)
-        set_logging(for_regions == Py_True);
-    return PyLong_FromLong(error);
+        set_logging(for_regions, cursor);
+    return error;
 }
 
-static PyObject *stop(PyObject *module, PyObject *at_once) {
-    set_logging(false);
-    PyThreadState *state = PyEval_SaveThread();
-    if (at_once == Py_True)
+void fht_exact_stop(bool at_once, const Cursor *cursor) {
+    set_logging(false, cursor);
+    if (at_once)
         control_stop();
     else
         control_drain();
-    PyEval_RestoreThread(state);
-    Py_RETURN_NONE;
 }
 
-static PyObject *poll_now(PyObject *module, PyObject *unused) {
-    Totals totals;
-    PyThreadState *state = PyEval_SaveThread();
-    int64_t attributed_ns = control_poll(&totals);
-    PyEval_RestoreThread(state);
-    return Py_BuildValue("L(ddd)", (long long)attributed_ns, totals.kernel_ns, totals.other_ns,
-                         totals.dropped);
+bool fht_exact_is_running(void) {
+    return control_is_running();
 }
 
-static PyObject *is_running(PyObject *module, PyObject *unused) {
-    return PyBool_FromLong(control_is_running());
+int64_t fht_exact_poll(Totals *totals) {
+    return control_poll(totals);
 }
 
-/* In C, so that neither a traceback nor torch.compile meets a frame of ours. */
-static PyObject *call_in_backward(PyObject *function, PyObject *args, PyObject *keywords) {
-    uint64_t began = beginnings;
+uint64_t fht_exact_begin_backward(void) {
+    host_lock();
+    uint64_t began = restarts;
     backward_calls++;
     if (exact_on)
         region_log_add((LogEntry){.kind = LOG_BACKWARD_BEGIN});
-    PyObject *result = PyObject_Call(function, args, keywords);
+    host_unlock();
+    return began;
+}
+
+void fht_exact_end_backward(uint64_t began) {
+    host_lock();
     backward_calls--;
     if (exact_on)
-        region_log_add((LogEntry){.kind = LOG_BACKWARD_END, .other = began != beginnings});
-    return result;
-}
-
-static PyObject *in_backward(PyObject *module, PyObject *function) {
-    static PyMethodDef method = {"run_backward", (PyCFunction)(void (*)(void))call_in_backward,
-                                 METH_VARARGS | METH_KEYWORDS};
-    return PyCFunction_New(&method, function);
-}
-
-static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT,
-    .m_name = "fhelium_trace.recording._native.exact",
-    .m_size = -1,
-    .m_methods =
-        (PyMethodDef[]){
-            {"load", load, METH_O},
-            {"other_client", other_client, METH_NOARGS},
-            {"start", start, METH_O},
-            {"stop", stop, METH_O},
-            {"poll", poll_now, METH_NOARGS},
-            {"is_running", is_running, METH_NOARGS},
-            {"in_backward", in_backward, METH_O},
-            {0},
-        },
-};
-
-PyObject *exact_module(void) {
-    return PyModule_Create(&definition);
+        region_log_add((LogEntry){.kind = LOG_BACKWARD_END, .other = began != restarts});
+    host_unlock();
 }

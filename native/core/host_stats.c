@@ -1,5 +1,4 @@
-/* Files what the host knows of a finished call under its region. */
-#include "bindings/python/objects.h"
+#include "core/host_stats.h"
 
 static void add_host_work(double *sums, double work, int64_t host_ns) {
     if (work >= 0) {
@@ -20,16 +19,17 @@ static void describe_call(CallRecord *record, const Call *call, int64_t now) {
     record->thread = call->thread;
     record->gpu = record->stream = 0;
     record->failed = call->failed;
-    record->ended_ns = now + call->node->store->to_epoch_ns;
+    record->ended_ns = now + call->recording->to_epoch_ns;
     record->extent_ns = now - call->entered_ns;
     record->host_ns = call->host_ns;
     record->queued_ns = record->device_ns = -1;
 }
 
-void host_stats_add(Call *call, const Region *region, int untimed, int64_t now) {
+void host_stats_add(Call *call, int untimed, int64_t now) {
     Node *node = call->node;
     Stats *stats = &node->stats;
-    const Site *site = region->site;
+    const CallOptions *options = call->options;
+    const Site *site = options->site;
     int64_t host_ns = call->host_ns;
     double *calls = stats_table(stats, TABLE_CALLS);
     if (unlikely(call->first)) {
@@ -38,7 +38,7 @@ void host_stats_add(Call *call, const Region *region, int untimed, int64_t now) 
     }
     if (!call->recursive)
         calls[CALLS_OUTERMOST_NS] += host_ns;
-    calls[CALLS_DECLARED] += site->declared || region->flops >= 0 || region->bytes >= 0;
+    calls[CALLS_DECLARED] += site->declared || options->flops >= 0 || options->bytes >= 0;
     if (unlikely(call->warmup)) {
         calls[CALLS_WARMUP] += 1;
         return;
@@ -55,8 +55,8 @@ void host_stats_add(Call *call, const Region *region, int untimed, int64_t now) 
     if (unlikely(untimed != TIMED))
         calls[untimed] += 1;
     if (unlikely(untimed == CALLS_NO_DEVICE && !call->failed)) {
-        add_host_work(calls + CALLS_FLOPS, region->flops, host_ns);
-        add_host_work(calls + CALLS_BYTES, region->bytes, host_ns);
+        add_host_work(calls + CALLS_FLOPS, options->flops, host_ns);
+        add_host_work(calls + CALLS_BYTES, options->bytes, host_ns);
     }
     int epoch = 63 - __builtin_clzll(++node->exits);
     if (epoch >= WORDS)
@@ -65,14 +65,13 @@ void host_stats_add(Call *call, const Region *region, int untimed, int64_t now) 
     stats_table(stats, TABLE_EPOCH_LOGS)[epoch] += rough_log2(host_ns + 1ULL);
 }
 
-/* Field by field, so that it is not built aside and then copied. */
-void describe_ended_call(EndedCall *ended, const Call *call, const Region *region, int64_t now) {
+void describe_ended_call(EndedCall *ended, const Call *call, int64_t now) {
     ended->stats = &call->node->stats;
-    ended->generation = call->node->store->generation;
+    ended->generation = call->recording->generation;
     ended->entered_ns = call->entered_ns;
     describe_call(&ended->call, call, now);
-    ended->flops = call->failed ? -1 : region->flops;
-    ended->bytes = call->failed ? -1 : region->bytes;
+    ended->flops = call->failed ? -1 : call->options->flops;
+    ended->bytes = call->failed ? -1 : call->options->bytes;
     ended->weight = call->weight;
     ended->first = call->first;
     ended->shared = call->shared;

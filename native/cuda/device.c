@@ -1,5 +1,6 @@
 #include "cuda/device.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -17,17 +18,19 @@
 
 Device *_Atomic devices[MAX_DEVICES];
 
-Device *device_open(int ordinal) {
-    if (ordinal >= MAX_DEVICES)
-        return NULL;
-    Device *device = devices[ordinal];
-    if (device)
-        return device;
-    unsigned flags;
-    int active;
-    if (cuda.primary_state(ordinal, &flags, &active) != CUDA_SUCCESS || !active)
-        return NULL;
-    if (!(device = calloc(1, sizeof *device)))
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+void gpu_lock(void) {
+    pthread_mutex_lock(&mutex);
+}
+
+void gpu_unlock(void) {
+    pthread_mutex_unlock(&mutex);
+}
+
+static Device *new_device(int ordinal) {
+    Device *device = calloc(1, sizeof *device);
+    if (!device)
         return NULL;
     device->ordinal = ordinal;
     device->queues[0] = calloc(1, sizeof(StreamQueue));
@@ -37,8 +40,22 @@ Device *device_open(int ordinal) {
         free(device);
         return NULL;
     }
-    devices[ordinal] = device;
     return device;
+}
+
+Device *device_open(int ordinal) {
+    if (ordinal >= MAX_DEVICES)
+        return NULL;
+    unsigned flags;
+    int active;
+    if (!devices[ordinal] && cuda.primary_state(ordinal, &flags, &active) == CUDA_SUCCESS &&
+        active) {
+        gpu_lock();
+        if (!devices[ordinal])
+            devices[ordinal] = new_device(ordinal);
+        gpu_unlock();
+    }
+    return devices[ordinal];
 }
 
 APART bool device_is_intact(const Device *device) {
@@ -160,4 +177,9 @@ bool devices_forget(void) {
     for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
         any |= atomic_exchange(&devices[ordinal], NULL) != NULL;
     return any;
+}
+
+bool devices_after_fork(void) {
+    pthread_mutex_init(&mutex, NULL);
+    return devices_forget();
 }

@@ -73,6 +73,11 @@ typedef struct {
 
 extern Device *_Atomic devices[MAX_DEVICES];
 
+/* Guards the recording side of every device. It is held across quick driver calls, such as a query,
+ * but never across an event record on the program's stream, which can block. */
+void gpu_lock(void);
+void gpu_unlock(void);
+
 /* The device's record, made on first use. NULL unless its primary context already exists. */
 RARE Device *device_open(int ordinal);
 
@@ -104,3 +109,4 @@ static inline bool queue_is_pending(StreamQueue *queue) {
 
 /* Drop all devices without a driver call. Returns whether there were any. */
 bool devices_forget(void);
+bool devices_after_fork(void);

@@ -8,7 +8,7 @@
 
 #define PAIR_PATIENCE_NS (50 * MICROSECOND)
 
-int span_remarks;
+atomic_bool met_own_context, met_no_such_device;
 bool cuda_forbidden;
 
 /* A thread has no current context until its first CUDA call. Its first region is timed on the
@@ -16,7 +16,12 @@ bool cuda_forbidden;
  * an event record can wait for another thread's pageable copy, and a CPU worker never should. */
 static _Thread_local bool thread_has_no_context;
 
-static int latest; /* the device whose context was last met */
+static atomic_int latest; /* the device whose context was last met */
+
+static Device *latest_device(void) {
+    int ordinal = atomic_load_explicit(&latest, memory_order_relaxed);
+    return devices[ordinal];
+}
 
 static CUcontext current_context(void) {
     CUcontext context = NULL;
@@ -36,7 +41,7 @@ static void pop_context(bool pushed) {
 
 /* Only primary contexts are timed. The program may destroy any other while our thread uses it. */
 static Device *device_of(CUcontext context) {
-    Device *device = devices[latest];
+    Device *device = latest_device();
     if (device && device->context == context)
         return device;
     int ordinal;
@@ -52,7 +57,7 @@ static Device *device_of(CUcontext context) {
         return device;
     }
     if (!driver_failure())
-        span_remarks |= REMARK_OWN_CONTEXT;
+        met_own_context = true;
     return NULL;
 }
 
@@ -61,7 +66,7 @@ APART static Device *find_device(Span *span, int ordinal, CUstream stream, CUcon
         Device *device = device_open(ordinal);
         int count;
         if (!device && cuda.device_count(&count) == CUDA_SUCCESS && ordinal >= count)
-            span_remarks |= REMARK_NO_SUCH_DEVICE;
+            met_no_such_device = true;
         return device;
     }
     if (stream > STREAM_PER_THREAD && !driver_ok(cuda.stream_context(stream, &context)))
@@ -73,11 +78,11 @@ APART static Device *find_device(Span *span, int ordinal, CUstream stream, CUcon
 }
 
 void span_select_device(Span *span, int ordinal, CUstream stream) {
-    *span = (Span){.untimed = CALLS_NO_DEVICE};
+    *span = (Span){.untimed = CALLS_NO_DEVICE, .stream = stream == STREAM_LEGACY ? NULL : stream};
     CUcontext context = NULL;
     if (unlikely(ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden))
         return;
-    Device *device = devices[latest];
+    Device *device = latest_device();
     if (likely(ordinal == DEVICE_CURRENT && stream <= STREAM_PER_THREAD && device &&
                device_is_current(device))) {
         span->device = device;
@@ -129,49 +134,62 @@ static EventPair *take_pair(Device *device) {
     return device_take_pair(device);
 }
 
+static void reserve_pair(Span *span) {
+    static uint64_t serials;
+    gpu_lock();
+    if (span->queue && queue_has_room(span->queue) && (span->pair = take_pair(span->device))) {
+        span->serial = ++serials;
+        count_open(span, 1);
+    }
+    gpu_unlock();
+}
+
 static int record_start(Span *span) {
-    Device *device = span->device;
-    EventPair *pair = span->queue && queue_has_room(span->queue) ? take_pair(device) : NULL;
-    if (unlikely(!pair))
+    reserve_pair(span);
+    if (unlikely(!span->pair))
         return driver_failure() ? CALLS_DEVICE_ERROR : CALLS_OVERFLOW;
     clockid_t clock = 0;
     pthread_getcpuclockid(pthread_self(), &clock);
-    atomic_store_explicit(&pair->thread_clock, clock, memory_order_relaxed);
-    span->pair = pair;
+    atomic_store_explicit(&span->pair->thread_clock, clock, memory_order_relaxed);
     span->watched = sampler_enabled && !span->stream;
-    count_open(span, 1);
     readback_thread_wake();
-    return reason_for(cuda.event_record(pair->start, named(span->stream)));
+    return reason_for(cuda.event_record(span->pair->start, named(span->stream)));
 }
 
-void span_begin(Span *span, CUstream stream, bool wanted) {
-    span->stream = stream == STREAM_LEGACY ? NULL : stream;
+static void join_stream(Span *span, bool wanted) {
+    gpu_lock();
     StreamQueue *queue = span->queue = device_queue(span->device, span->stream);
     if (queue) {
         if ((span->older = queue->open))
             span->older->newer = span;
         queue->open = span;
+        if (wanted)
+            readback_thread_catch_up(span->device, queue);
     }
-    if (unlikely(!wanted)) {
-        span->untimed = CALLS_SAMPLED_OUT;
-        return;
-    }
-    bool pushed = unlikely(!span->is_current) && push_context(span->device);
-    if (queue)
-        readback_thread_catch_up(span->device, queue);
-    span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
+    gpu_unlock();
+}
+
+void span_begin(Span *span, bool wanted) {
+    bool pushed = wanted && unlikely(!span->is_current) && push_context(span->device);
+    join_stream(span, wanted);
+    span->untimed = !wanted            ? CALLS_SAMPLED_OUT
+                    : driver_failure() ? CALLS_DEVICE_ERROR
+                                       : check_capture(span->stream);
     if (likely(span->untimed == TIMED))
         span->untimed = record_start(span);
     pop_context(pushed);
 }
 
 void span_announce(Span *span, int64_t dense_until_ns) {
-    static uint64_t serials;
     if (unlikely(span->untimed != TIMED))
         return;
-    atomic_store_explicit(&span->pair->serial, ++serials, memory_order_release);
-    if (span->watched && (span->dense_until_ns = dense_until_ns))
+    atomic_store_explicit(&span->pair->serial, span->serial, memory_order_release);
+    if (span->watched && dense_until_ns) {
+        gpu_lock();
+        span->dense_until_ns = dense_until_ns;
         atomic_store_explicit(&span->device->dense_until_ns, dense_until_ns, memory_order_relaxed);
+        gpu_unlock();
+    }
 }
 
 /* The call is now queued, and no longer among its lane's open ones. */
@@ -185,8 +203,11 @@ static void hand_over_dense_sampling(const Span *span) {
 
 void span_end(Span *span) {
     if (unlikely(span->tentative && span->device && !cuda_forbidden)) {
-        span->tentative = thread_has_no_context = !current_context();
-        if (span->tentative || current_context() != span->device->context)
+        CUcontext context = current_context();
+        gpu_lock();
+        span->tentative = thread_has_no_context = !context;
+        gpu_unlock();
+        if (context != span->device->context)
             span->untimed = CALLS_NO_DEVICE;
     }
     if (unlikely(span->untimed != TIMED))
@@ -205,14 +226,12 @@ void span_end(Span *span) {
 
 void span_release(Span *span, bool counts) {
     StreamQueue *queue = span->queue;
-    if (queue) {
-        if (span->older)
-            span->older->newer = span->newer;
-        *(span->newer ? &span->newer->older : &queue->open) = span->older;
-    }
+    if (span->older)
+        span->older->newer = span->newer;
+    *(span->newer ? &span->newer->older : &queue->open) = span->older;
     if (likely(span->pair)) {
         /* A start event takes room in the stream even if nothing comes of it. */
-        if (likely(span->pair->serial && !cuda_forbidden)) {
+        if (likely(span->pair->serial)) {
             if (unlikely(!counts))
                 span->pair->ended.stats = NULL;
             span->pair->ended.watched = span->watched && sampler_enabled;
@@ -221,7 +240,6 @@ void span_release(Span *span, bool counts) {
             queue_append(queue, span->pair);
             if (unlikely(span->dense_until_ns))
                 hand_over_dense_sampling(span);
-            readback_thread_wake();
         } else {
             device_put_pair(span->device, span->pair);
         }
@@ -231,9 +249,9 @@ void span_release(Span *span, bool counts) {
     span->pair = NULL;
 }
 
-bool span_is_capturing(const Span *span) {
-    if (!span->device || driver_failure())
-        return false;
+bool span_was_captured(const Span *span) {
+    if (span->untimed != CALLS_SAMPLED_OUT || driver_failure())
+        return span->untimed == CALLS_CAPTURE;
     bool pushed = push_context(span->device);
     bool capturing = !driver_failure() && check_capture(span->stream) == CALLS_CAPTURE;
     pop_context(pushed);

@@ -1,29 +1,32 @@
-/* The device side of one call: which stream it is on, and its two event records.
- * All of it runs on the recording thread, with the GIL. */
+/* The device side of one call: which stream it is on, and its two event records. The thread that
+ * enters or leaves the call runs all of it. Only span_release() needs a lock to be held. */
 #pragma once
 #include "cuda/device.h"
 
 enum { DEVICE_CURRENT = -1, DEVICE_HOST = -2 };
 
-/* A span's `untimed` is this, or the column of TABLE_CALLS that counts the reason. */
+/* A span's `untimed` is TIMED, or the column of TABLE_CALLS that counts the reason why it is not.
+ */
 enum { TIMED = -1 };
 
 typedef struct Span {
     int untimed;
-    Device *device; /* NULL when there is none to use */
-    CUstream stream;
-    StreamQueue *queue; /* set while the span is in that lane's list of open calls */
-    struct Span *newer, *older;
+    bool is_current;    /* the device's context was the current one at entry */
+    bool watched;       /* the busy sampler was watching its stream at entry */
+    bool tentative;     /* its thread had not used CUDA at entry; changes under gpu_lock */
+    Device *device;     /* NULL when there is none to use */
+    CUstream stream;    /* NULL for the default stream */
+    StreamQueue *queue; /* set while the span is in that queue's list of open calls */
     EventPair *pair;
-    int64_t dense_until_ns; /* until when it wants the marker's every sample, or 0 */
-    bool is_current;        /* its context was the current one at entry */
-    bool tentative;         /* its thread had not used CUDA at entry */
-    bool watched;           /* the marker was running for it at entry */
+    uint64_t serial; /* as in an EventPair */
+    /* Guarded by gpu_lock. */
+    struct Span *newer, *older;
+    int64_t dense_until_ns; /* until when it wants a busy sample on every poll, or 0 */
 } Span;
 
-/* Things to tell the user, as bits. The module collects them. */
-enum { REMARK_OWN_CONTEXT = 1, REMARK_NO_SUCH_DEVICE = 2 };
-extern int span_remarks;
+/* Set when a call goes untimed for a reason that the user should hear. core/notices.c clears them.
+ */
+extern atomic_bool met_own_context, met_no_such_device;
 
 /* Set in a child forked from a process that had used CUDA. */
 extern bool cuda_forbidden;
@@ -31,19 +34,32 @@ extern bool cuda_forbidden;
 /* Choose the device: `ordinal`, else the one of `stream` (if not NULL), else the current one. */
 void span_select_device(Span *span, int ordinal, CUstream stream);
 
-/* Join `stream` and, if `wanted`, record the start event. */
-void span_begin(Span *span, CUstream stream, bool wanted);
+/* Before span_begin(): use the stream that a library has made current, which is not the default. */
+static inline void span_use_stream(Span *span, CUstream stream) {
+    span->stream = stream;
+    span->tentative = false; /* a thread that has chosen a stream does use CUDA */
+}
 
-/* Publish the start event, once the entry time has been read, and set `dense_until_ns`. */
+/* Join the stream's open calls and, if `wanted`, record the start event. It needs a device. */
+void span_begin(Span *span, bool wanted);
+
+/* Show the start event to the read-back thread, once the entry time has been read. */
 void span_announce(Span *span, int64_t dense_until_ns);
 
 /* Record the end event, if the span is still being timed. */
 void span_end(Span *span);
 
-/* Leave the stream. A span that `counts` is timed, and its slot's exit has been filled in. */
+/* Whether span_release() is due. A forked child leaves its parent's queues alone. */
+static inline bool span_is_on_stream(const Span *span) {
+    return span->queue && !cuda_forbidden;
+}
+
+/* Leave the stream, and queue the events for read-back. Needs gpu_lock. If the span `counts`, it is
+ * timed and `pair->ended` has been filled in. Wake the read-back thread afterwards. */
 void span_release(Span *span, bool counts);
 
-bool span_is_capturing(const Span *span);
+/* After span_end(): whether the call's work went into a graph capture, and so did not run. */
+bool span_was_captured(const Span *span);
 
-/* Wait for all work on the span's device, unless its stream is capturing. Needs no GIL. */
+/* Wait for all work on the span's device, unless its stream is capturing. */
 void span_synchronize(const Span *span);

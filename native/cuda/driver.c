@@ -1,15 +1,12 @@
 #include "cuda/driver.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 Driver cuda;
+static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
 
-bool driver_load(const char *library) {
-    if (cuda.loaded)
-        return true;
-    void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
-    if (!handle)
-        return false;
+static void find_functions(void *handle) {
 #define FIND(field, symbol) (*(void **)&cuda.field = dlsym(handle, symbol))
     FIND(context_id, "cuCtxGetId");
     cuda.reads_quickly = FIND(event_elapsed, "cuEventElapsedTime_v2");
@@ -28,7 +25,19 @@ bool driver_load(const char *library) {
         FIND(event_create, "cuEventCreate") && FIND(event_record, "cuEventRecord") &&
         FIND(event_query, "cuEventQuery") && cuda.event_elapsed;
 #undef FIND
+}
+
+bool driver_load(const char *library) {
+    void *handle = cuda.loaded ? NULL : dlopen(library, RTLD_LAZY | RTLD_LOCAL);
+    pthread_mutex_lock(&load_lock);
+    if (handle && !cuda.loaded)
+        find_functions(handle);
+    pthread_mutex_unlock(&load_lock);
     return cuda.loaded;
+}
+
+void driver_after_fork(void) {
+    pthread_mutex_init(&load_lock, NULL);
 }
 
 void driver_forget(void) {

@@ -19,7 +19,7 @@ enum { CAPTURE_MODE_RELAXED = 2 };
 #define STREAM_PER_THREAD ((CUstream)2)
 
 typedef struct {
-    bool loaded;
+    atomic_bool loaded; /* set last: the rest may be used once it is true */
     bool reads_quickly; /* event_elapsed takes 0.1 µs, as from CUDA 12.8 on, and not 2.7 */
     atomic_int failure;
     int (*version)(int *);
@@ -61,6 +61,7 @@ static inline int driver_failure(void) {
 }
 
 void driver_forget(void);
+void driver_after_fork(void);
 
 static inline bool is_capture_error(int result) {
     return result >= 900 && result <= 908;

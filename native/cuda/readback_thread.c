@@ -33,7 +33,6 @@
 #define SELF_SERVED_NS (SHORTEST_PAUSE_NS + PAUSE_SPREAD_NS)
 #define SEED 0x9e3779b97f4a7c15
 
-int64_t (*virtual_clock)(void);
 atomic_bool sampler_enabled;
 
 /* Held for a whole turn, driver calls included, and so at times for long. Recording threads only
@@ -41,6 +40,8 @@ atomic_bool sampler_enabled;
 static pthread_mutex_t poll_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t jitter = SEED;
 
+/* Held while the thread is started or stopped. */
+static pthread_mutex_t thread_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_t thread;
 static atomic_bool running, parked, stopping;
 static sem_t wakeup;
@@ -149,6 +150,7 @@ void readback_thread_catch_up(Device *device, StreamQueue *queue) {
 
 void readback_thread_progress(uint64_t *appended, uint64_t *stored) {
     *appended = *stored = 0;
+    gpu_lock(); /* a tight loop moves calls from its queue to `deferred` under this lock */
     for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
         Device *device = devices[ordinal];
         StreamQueue *queue;
@@ -160,6 +162,7 @@ void readback_thread_progress(uint64_t *appended, uint64_t *stored) {
         if (device)
             *stored -= device->deferred_count;
     }
+    gpu_unlock();
 }
 
 typedef enum { NOTHING, OPEN_CALLS, POLLING } Need;
@@ -174,10 +177,6 @@ static Need what_is_needed(void) {
             need = OPEN_CALLS;
     }
     return need;
-}
-
-static void pause_for(int64_t ns) {
-    nanosleep(&(struct timespec){0, ns}, NULL);
 }
 
 /* A call adds its work and then reads `parked`, without the cost of a fence between the two. If it
@@ -263,13 +262,18 @@ static void *run(void *unused) {
 }
 
 RARE static void start(void) {
-    /* Registered after CUDA's own exit handlers, so it runs before them, also when C or Fortran
-     * code calls exit(). */
-    static bool registered;
-    if (!registered)
-        registered = atexit(readback_thread_stop) == 0;
-    sem_init(&wakeup, 0, 0);
-    running = start_thread(&thread, run);
+    static bool is_set_up;
+    pthread_mutex_lock(&thread_lock);
+    if (!is_set_up) {
+        sem_init(&wakeup, 0, 0);
+        /* Registered after CUDA's own exit handlers, so it runs before them, also when C or Fortran
+         * code calls exit(). */
+        atexit(readback_thread_stop);
+        is_set_up = true;
+    }
+    if (!running)
+        running = start_thread(&thread, run);
+    pthread_mutex_unlock(&thread_lock);
 }
 
 void readback_thread_wake(void) {
@@ -280,12 +284,14 @@ void readback_thread_wake(void) {
 }
 
 void readback_thread_stop(void) {
-    if (!running || atomic_exchange(&stopping, true))
-        return;
-    sem_post(&wakeup);
-    struct timespec deadline = deadline_after(STOP_PATIENCE_NS);
-    if (pthread_timedjoin_np(thread, NULL, &deadline) == 0) /* else the driver is holding it */
-        running = stopping = parked = false;
+    pthread_mutex_lock(&thread_lock);
+    if (running && !atomic_exchange(&stopping, true)) {
+        sem_post(&wakeup);
+        struct timespec deadline = deadline_after(STOP_PATIENCE_NS);
+        if (pthread_timedjoin_np(thread, NULL, &deadline) == 0) /* else the driver is holding it */
+            running = stopping = parked = false;
+    }
+    pthread_mutex_unlock(&thread_lock);
 }
 
 void readback_thread_reset(void) {
@@ -297,5 +303,6 @@ void readback_thread_reset(void) {
 
 void readback_thread_after_fork(void) {
     pthread_mutex_init(&poll_lock, NULL);
+    pthread_mutex_init(&thread_lock, NULL);
     running = stopping = parked = false;
 }

@@ -8,6 +8,7 @@
 #include "store/layout.h"
 #include "cupti/api_callbacks.h"
 #include "cupti/kernel_names.h"
+#include "cupti/wakeup.h"
 
 /* CUPTI clears a buffer on the launching thread, so a large one is a long pause, and small ones
  * cost more for each launch. This holds about 2,000. With all of them out, CUPTI drops records and

@@ -6,8 +6,6 @@
  *
  * But for the two callbacks, only the holder of the lock in control.c calls these. */
 #pragma once
-#include <semaphore.h>
-
 #include "cupti/library.h"
 
 /* A host call has a Role as its kind, and work on the GPU one of these. */
@@ -40,9 +38,6 @@ typedef struct {
 static inline uint64_t stream_key(uint32_t context, uint32_t stream) {
     return (uint64_t)context << 32 | stream;
 }
-
-/* Rung when many buffers wait. control.c owns it. */
-extern sem_t attribution_wakeup;
 
 void buffers_provide(uint8_t **buffer, size_t *size, size_t *most_records);
 void buffers_receive(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used);

@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cupti/activity_buffers.h"
 #include "cupti/tsc_clock.h"
+#include "cupti/wakeup.h"
 
 /* Seconds of launching. Only the part that is used takes memory. */
 enum { MOST_CALLS = 1 << 18, WAKEUP_CALLS = 1 << 14 };

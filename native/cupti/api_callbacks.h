@@ -1,7 +1,7 @@
 /* Records the host's CUDA calls from CUPTI's callbacks. CUPTI's own records of them cost a launch
  * several times as much, because it then intercepts every function. */
 #pragma once
-#include "cupti/library.h"
+#include "cupti/records.h"
 
 typedef struct {
     const ApiRecord *calls; /* valid until the next take */

@@ -9,6 +9,7 @@
 #include "cuda/driver.h"
 #include "cupti/attribution.h"
 #include "cupti/region_log.h"
+#include "cupti/wakeup.h"
 
 /* A flush takes the launching thread about 0.1 ms, for its next buffer. */
 #define BUSY_PAUSE_NS (100 * MILLISECOND)
@@ -18,7 +19,6 @@
 #define OUT_OF_MEMORY 8
 
 _Atomic TraceState control_state;
-sem_t attribution_wakeup;
 
 /* Held for a whole turn, CUPTI calls included. It guards all of this folder that does not say
  * otherwise. The lock of evidence.h is taken inside it, and the GIL never. */

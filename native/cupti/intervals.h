@@ -1,6 +1,6 @@
 /* The union of intervals of time that arrive roughly in order, in bounded memory. */
 #pragma once
-#include <stdint.h>
+#include "base/clock.h"
 
 typedef struct {
     int64_t start_ns, end_ns;
@@ -20,11 +20,3 @@ void intervals_add(Intervals *intervals, int64_t start_ns, int64_t end_ns, int64
 int64_t intervals_within(const Intervals *intervals, int64_t start_ns, int64_t end_ns);
 
 void intervals_free(Intervals *intervals);
-
-static inline int64_t earlier(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static inline int64_t later(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}

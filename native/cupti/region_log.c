@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cupti/activity_buffers.h"
+#include "cupti/wakeup.h"
 
 /* A call takes four steps, and they wait until the GPU has done all that was launched before. */
 enum { ENTRIES = 1 << 17, WAKEUP_ENTRIES = ENTRIES / 8 };

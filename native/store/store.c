@@ -79,6 +79,18 @@ Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int par
     return cell;
 }
 
+void store_add_header(Store *store) {
+    char *start = (char *)store_new_cell(store, 0, 0, 0, 0);
+    memcpy(mempcpy(start, STORE_MAGIC, strlen(STORE_MAGIC)), &(uint32_t){STORE_VERSION}, 4);
+}
+
+void store_add_text(Store *store, uint32_t owner, const char *text, size_t size) {
+    for (size_t done = 0; done < size; done += PAYLOAD_BYTES) {
+        Cell *cell = store_new_cell(store, KIND_TEXT, owner, 0, done / PAYLOAD_BYTES);
+        memcpy(cell->text, text + done, size - done < PAYLOAD_BYTES ? size - done : PAYLOAD_BYTES);
+    }
+}
+
 static int move_to_memory(Store *store) {
     char *saved = malloc(CHUNK_BYTES);
     int error = saved ? 0 : ENOMEM;
@@ -120,6 +132,13 @@ size_t store_used(Store *store) {
     size_t used = store->used;
     pthread_mutex_unlock(&growth_lock);
     return used;
+}
+
+int store_error(Store *store) {
+    pthread_mutex_lock(&growth_lock);
+    int error = store->error;
+    pthread_mutex_unlock(&growth_lock);
+    return error;
 }
 
 void store_free(Store *store) {

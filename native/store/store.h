@@ -17,11 +17,18 @@ typedef struct {
 /* A zeroed cell. When memory runs out it is a scratch cell that nobody reads, never NULL. */
 RARE Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int part);
 
+/* The first cell, with the magic and the version. */
+void store_add_header(Store *store);
+
+/* A newer version of the JSON that describes `owner`. */
+void store_add_text(Store *store, uint32_t owner, const char *text, size_t size);
+
 /* Move the cells into the existing, empty file at `path`, or out of any file if it is NULL.
  * Returns 0 or an errno. */
 int store_attach(Store *store, const char *path);
 
 size_t store_used(Store *store);
+int store_error(Store *store);
 void store_free(Store *store);
 
 void store_before_fork(void);

@@ -1,9 +1,7 @@
 """Names built in a loop, against the limits as they are documented."""
 
-import gc
-import tracemalloc
-
 import pytest
+from held_memory import held_bytes_after
 
 import fhelium_trace as ft
 from fhelium_trace.recording import session
@@ -18,16 +16,6 @@ BUILT = {
 
 def store_size():
     return len(session.current._recording.store.read())
-
-
-def held_bytes_after(work):
-    tracemalloc.start()
-    try:
-        work()
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
 
 
 def call_each(built, texts):

@@ -75,6 +75,22 @@ def test_an_install_runs_the_example_on_the_native_recorder(request, source, tmp
     assert FALLBACK not in use(user, "native")
 
 
+def test_an_editable_install_builds_the_recorder_in_the_checkout(repository, tmp_path):
+    user, checkout = Environment(tmp_path), shutil.copytree(repository, tmp_path / "checkout")
+    assert "(python recorder)" in user.run("python -m fhelium_trace --version", cwd=checkout).stdout
+    user.run(f"pip install --editable {quote(str(checkout))}")
+    assert "(native recorder)" in user.run("fhelium-trace --version").stdout
+    assert (checkout / "fhelium_trace" / "lib" / "libfhelium_trace.so").exists()
+
+
+def test_a_checkout_that_hides_the_installed_package_is_named(repository, wheel, tmp_path):
+    user = Environment(tmp_path)
+    user.run(f"pip install {quote(str(wheel))}")
+    program = "import fhelium_trace as ft; ft.record('x', host_ms=1)"
+    stderr = user.run(f"python -B -c {quote(program)}", cwd=repository).stderr
+    assert FALLBACK in stderr and "a checkout that has not been built" in stderr
+
+
 def test_without_a_compiler_the_install_runs_on_the_fallback_and_says_so(sdist, tmp_path):
     user = Environment(tmp_path, CC=str(tmp_path / "no-compiler"))
     user.run(f"pip install {quote(str(sdist))}")
@@ -108,7 +124,8 @@ def test_the_wheel_holds_the_package_with_the_extension_in_place_of_its_sources(
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert expected - held == set()
-    (extension,) = held - expected
+    core, extension = sorted(held - expected)
+    assert core == "fhelium_trace/lib/libfhelium_trace.so"
     assert extension.startswith("fhelium_trace/recording/_native.")
 
 

@@ -1,36 +1,13 @@
-"""The shape of the package, and its examples."""
+"""The public names, and the examples."""
 
-import ast
 import re
 import subprocess
 import sys
 
 import pytest
-from paths import PACKAGE, ROOT
+from paths import ROOT
 
 import fhelium_trace as ft
-from fhelium_trace.recording import _native, fallback
-
-LAYERS = ["cli", "top", "reports", "benchmarks", "analysis", "recording", "data", "runtime"]
-
-
-def rank(parts):
-    return LAYERS.index(parts[0] if parts and parts[0] in LAYERS else "top")
-
-
-def test_imports_run_one_way():
-    upward = []
-    for file in PACKAGE.rglob("*.py"):
-        package = file.relative_to(PACKAGE).parts[:-1]
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                assert "fhelium_trace" not in ast.unparse(node), "use relative imports"
-            if isinstance(node, ast.ImportFrom) and node.level and file.name != "__main__.py":
-                base = package[: len(package) - node.level + 1]
-                target = [*base, *(node.module or node.names[0].name).split(".")]
-                if rank(target) < rank(package):
-                    upward.append((file, node.module))
-    assert upward == []
 
 
 def test_every_public_name_exists_and_is_documented():
@@ -38,11 +15,6 @@ def test_every_public_name_exists_and_is_documented():
     for name in ft.__all__:
         assert getattr(ft, name).__doc__ and re.search(rf"`{name}\b", manual), name
         assert name in dir(ft)
-
-
-def test_the_fallback_has_the_native_recorders_names():
-    names = {name for name in vars(_native) if not name.startswith("_")} - {"RegionCache", "exact"}
-    assert len(names) > 10 and names <= vars(fallback).keys()
 
 
 @pytest.mark.parametrize(

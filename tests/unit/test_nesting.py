@@ -2,12 +2,11 @@
 
 import asyncio
 import contextvars
-import gc
 import threading
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from held_memory import held_bytes_after
 
 import fhelium_trace as ft
 
@@ -174,12 +173,7 @@ def test_tasks_that_share_a_region_object_each_close_their_own_call(machine):
 
 def growth(work):
     work(200)
-    tracemalloc.start()
-    work(5000)
-    gc.collect()
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    return held
+    return held_bytes_after(lambda: work(5000))
 
 
 def test_respawning_tasks_grow_neither_the_tree_nor_memory(machine):
@@ -228,6 +222,16 @@ def test_stopping_in_any_order_or_context_or_twice(machine):
         ("after",): 1,
     }
     assert ft.snapshot().named("second").host.total_ms == ms(2)
+
+
+def test_a_call_that_a_thread_stops_in_a_copied_context_adopts_nothing(machine):
+    call = ft.start("stopped")
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[call.stop])
+    thread.start()
+    thread.join()
+    with ft.timed_region("after"):
+        pass
+    assert tree() == {("stopped",): 1, ("after",): 1}
 
 
 def test_a_dropped_call_stays_open_and_adopts_nothing(machine):

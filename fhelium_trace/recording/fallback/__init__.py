@@ -4,30 +4,26 @@ import ctypes
 import os
 import threading
 import time
-from typing import TYPE_CHECKING
 
-from . import budget, calls, device_span, state
+from . import budget, calls, device_span, recording, state
+from .recording import Store
 from .region import Region, Site, deliver_notices
-from .store import Node, Store
 
-if TYPE_CHECKING:
-    from ..session import Session
-
-__all__ = ["Node", "Region", "Site", "Store"]
+__all__ = ["Region", "Site", "Store"]
 
 NAME = "python"
 _cuda_forbidden = False
 
 
-def connect(session: "Session", /) -> None:
-    state.session = session
+def connect(callbacks: object, /) -> None:
+    state.callbacks = callbacks
 
 
 def configure(
-    on: bool, sampled: bool, nvtx: bool, ratio: float, gap_ns: float, budget: float, /
+    on: bool, sampled: bool, nvtx: bool, ratio: float, gap_ms: float, budget: float, /
 ) -> None:
     state.on, state.nvtx = on, nvtx
-    state.ratio, state.gap_ns, state.budget = ratio, gap_ns, budget
+    state.ratio, state.gap_ns, state.budget = ratio, gap_ms * 1e6, budget
 
 
 def load_driver(library: str, /) -> bool:
@@ -50,15 +46,21 @@ def in_own_work() -> bool:
     return state.thread.in_own_work
 
 
-def set_own_work(aside: bool, /) -> None:
-    state.thread.in_own_work = aside
+def set_own_work(is_own: bool, /) -> None:
+    state.thread.in_own_work = is_own
 
 
 def use(store: Store | None, /) -> None:
     with state.lock:
-        state.store = store
+        if recording.current is not None:
+            recording.current.tree.dissolve()
+        recording.current = store
         calls.on_streams.clear()
         forget_devices()
+
+
+def has_recording() -> bool:
+    return recording.current is not None
 
 
 def forget_devices() -> None:
@@ -101,8 +103,8 @@ def _after_fork_in_child() -> None:
     _cuda_forbidden |= bool(device_span.gpus.devices)
     _inherited.append(device_span.gpus)
     device_span.gpus = device_span.Gpus()
-    if state.store is not None:
-        state.store.attach(None)
+    if recording.current is not None:
+        recording.current.attach(None)
     use(None)
 
 

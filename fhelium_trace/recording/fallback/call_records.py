@@ -1,16 +1,13 @@
-"""The twin of native/timeline.c and native/journal.h: time windows, and single calls."""
+"""Time windows and single calls, as in native/store/timeline.c and call_records.h."""
 
 import struct
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...data import layout
 from ...data.buckets import Grid, bucket_of
 from ...data.cells import packing
 from ...data.layout import CALLS_A_CELL, WINDOW_COUNTS, Kind
-from . import state
-
-if TYPE_CHECKING:
-    from .store import Store
+from .store import Cells, write
 
 _CALL_RECORD, _WINDOW = packing(layout.CALL_RECORD_FIELDS), packing(layout.WINDOW_FIELDS)
 _HEAD, _COUNT = packing(layout.WINDOW_FIELDS[:-1]), struct.Struct("<I")  # before and in `counts`
@@ -31,7 +28,7 @@ class CallRecord(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, store: "Store", owner: int, series: int, at_ns: int) -> None:
+    def __init__(self, store: Cells, owner: int, series: int, at_ns: int) -> None:
         self._store, self._owner, self._series = store, owner, series
         self._grid = Grid(at_ns, at_ns)
         self._cells: dict[tuple[int, int], int] = {}  # by key and page
@@ -45,13 +42,13 @@ class Timeline:
             offset = self._cells.pop((key, page))
             _, *moved = _WINDOW.unpack_from(buffer, offset)
             target = self._cells.setdefault((new_key, page), offset)
-            state.write(_WINDOW, buffer, offset, *[0] * (len(moved) + 1))
+            write(_WINDOW, buffer, offset, *[0] * (len(moved) + 1))
             if target != offset:
                 self._spare.setdefault(page, []).append(offset)
             _, *there = _WINDOW.unpack_from(buffer, target)
             count, total_ns, *counts = (a + b for a, b in zip(moved, there, strict=True))
             counts = [min(_FULL, each) for each in counts]
-            state.write(_WINDOW, buffer, target, new_key, count, total_ns, *counts)
+            write(_WINDOW, buffer, target, new_key, count, total_ns, *counts)
 
     def add(self, at_ns: int, value_ns: int) -> None:
         if not self._grid.holds(at_ns):
@@ -68,12 +65,12 @@ class Timeline:
             )
         buffer, place = self._store.buffer, offset + _HEAD.size + index * _COUNT.size
         _, count, total_ns = _HEAD.unpack_from(buffer, offset)
-        state.write(_COUNT, buffer, place, min(_FULL, _COUNT.unpack_from(buffer, place)[0] + 1))
-        state.write(_HEAD, buffer, offset, key, count + 1, total_ns + value_ns)
+        write(_COUNT, buffer, place, min(_FULL, _COUNT.unpack_from(buffer, place)[0] + 1))
+        write(_HEAD, buffer, offset, key, count + 1, total_ns + value_ns)
 
 
 class _Entries:
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Cells) -> None:
         self._store = store
         self._cells: dict[int, int] = {}
 
@@ -82,7 +79,7 @@ class _Entries:
         if cell not in self._cells:
             self._cells[cell] = self._store.new_cell(Kind.CALLS, layout.PROCESS, 0, 0)
         offset = self._cells[cell] + place * _CALL_RECORD.size
-        state.write(_CALL_RECORD, self._store.buffer, offset, *call)
+        write(_CALL_RECORD, self._store.buffer, offset, *call)
 
 
 class Latest(_Entries):
@@ -94,7 +91,7 @@ class Latest(_Entries):
 
 
 class Slowest(_Entries):
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Cells) -> None:
         super().__init__(store)
         self._times = [-1] * layout.SLOWEST_CALLS
 

@@ -11,10 +11,11 @@ from contextvars import ContextVar
 from ...data.layout import WORDS, Calls, Process, Series, Table
 from ...runtime.thresholds import FIRST_TIMED_CALLS
 from ..api.options import AUTOMATIC, Spec
-from . import budget, device_span, device_stats, state
+from . import budget, device_span, device_stats, recording, state
 from .call_records import CallRecord
 from .device_span import TIMED, Span
-from .store import Node
+from .recording import Store
+from .tree import Node
 
 _current: ContextVar["Call | None"] = ContextVar("fhelium_trace.call", default=None)
 _random = random.Random(0)  # the program's own generator must not be advanced
@@ -64,8 +65,10 @@ class Call:
     weight = 1.0
     end_range: Callable[[], object] | None = None
 
-    def __init__(self, node: Node, parent: "Call | None", nested: bool, spec: Spec) -> None:
-        self.node, self.parent, self.spec = node, parent, spec
+    def __init__(
+        self, store: Store, node: Node, parent: "Call | None", nested: bool, spec: Spec
+    ) -> None:
+        self.store, self.node, self.parent, self.spec = store, node, parent, spec
         self.nested_in = parent if nested else None  # whose child its time counts as
         self.thread, self.task = _thread(), _task()
         self.entered_ns = self.since_ns = self.host_ns = self.children_ns = self.cost_ns = 0
@@ -74,13 +77,13 @@ class Call:
         self.first, self.warmup = node.entries == 0, node.entries < spec.warmup
         node.entries += 1
         outer = self.nested_in
-        while outer is not None and not (outer.is_open and outer.node.children is node.children):
+        while outer is not None and not (outer.is_open and outer.node.place is node.place):
             outer = outer.nested_in
         self.recursive = outer is not None
 
     @property
     def is_live(self) -> bool:
-        return self.node.store is state.store
+        return self.store is recording.current
 
     def count(self, column: int, *amounts: float) -> None:
         self.node.stats.add_to(Table.CALLS, column, *amounts)
@@ -111,7 +114,7 @@ class Call:
         self._run(self.entered_ns)
 
     def _run(self, now: int) -> None:
-        store = self.node.store
+        store = self.store
         self.running, self.since_ns = True, now
         store.running += 1
         if store.running == 1:
@@ -132,7 +135,7 @@ class Call:
         if self.nested_in is not None:
             self.nested_in.running_children -= 1
             self.nested_in.children_ns += now - self.since_ns
-        store = self.node.store
+        store = self.store
         store.process.put(0, Process.LATEST_NS, now - store.origin_ns)
         store.running -= 1
         if store.running == 0:
@@ -143,7 +146,8 @@ class Call:
         outer = _skip_abandoned(self.parent)
         on_streams.discard(self)
         self.is_open, self.nested_in = False, None
-        self.abandoned = not in_its_context or current_call() is not self or _task() != self.task
+        is_here = (_thread(), _task()) == (self.thread, self.task)  # a thread may copy a context
+        self.abandoned = not (in_its_context and is_here and current_call() is self)
         self.parent = outer if self.abandoned else None
         if not self.abandoned:
             _current.set(outer)
@@ -172,7 +176,7 @@ class Call:
 
     def as_record(self, now: int, failed: bool) -> CallRecord:
         """`now` is when the call ended."""
-        owner, ended_ns = self.node.stats.owner, now + self.node.store.to_epoch_ns
+        owner, ended_ns = self.node.stats.owner, now + self.store.to_epoch_ns
         extent_ns = max(now - self.entered_ns, self.host_ns)
         return CallRecord(
             owner, self.thread % 2**16, 0, failed, 0, ended_ns, extent_ns, self.host_ns

@@ -14,7 +14,7 @@ from ...data.layout import (
 from ...runtime.thresholds import DRAIN_GAPS, DRAIN_SHARE
 from . import state
 from .call_records import CallRecord
-from .store import Stats
+from .region_stats import Stats
 
 
 class EndedCall(NamedTuple):

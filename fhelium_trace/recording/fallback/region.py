@@ -3,12 +3,12 @@
 import contextlib
 import itertools
 from collections.abc import Awaitable
-from typing import Any
+from typing import cast
 
 from ...data.layout import Calls, Cost
-from ...runtime.alerts import pass_on_if_the_programs
+from ...runtime.alerts import absorb_fault, pass_on_if_the_programs
 from ..api.options import NOT_GIVEN, Spec
-from . import budget, device_span, device_stats, state
+from . import budget, device_span, device_stats, recording, state
 from .calls import Call, can_nest, current_call, lineage
 from .device_span import TIMED, Span
 
@@ -20,7 +20,7 @@ def deliver_notices() -> None:
     """Call it without the lock."""
     while device_span.gpus.notices:
         try:
-            state.session.notice(*device_span.gpus.notices.pop(0))
+            state.callbacks.notice(*device_span.gpus.notices.pop(0))
         except Exception as error:
             pass_on_if_the_programs(error)
 
@@ -50,14 +50,23 @@ class Region:
 
     def _prepare(self) -> Call | None:
         spec, parent = self._site.spec, current_call()
-        nested = can_nest(parent, spec)
-        above: Any = parent.node if parent is not None and nested else state.store
-        ident = spec.ident if self._key is None else (spec.ident, self._key)
-        node: Any = above and above.children.get(ident)
-        if node is None or state.thread.in_own_work:
-            node = state.session.find_node(above.place if nested else None, spec, self._key, ident)
-        with state.lock:
-            return None if node is None else Call(node, parent, nested, spec)
+        try:
+            must_ask = recording.current is None or state.thread.in_own_work
+            if must_ask and not state.callbacks.admit(spec):
+                return None
+            with state.lock:
+                if (store := recording.current) is None:
+                    return None
+                nested = can_nest(parent, spec)
+                above = parent.node if parent is not None and nested else None
+                node, limit = store.tree.find(above, spec, self._key)
+                call = None if node is None else Call(store, node, parent, nested, spec)
+            if limit:
+                state.callbacks.over_limit(spec, limit)
+            return call
+        except Exception as error:
+            absorb_fault(spec.name, error)
+            return None
 
     def _select_stream(self, ordinal: int) -> Span:
         with state.lock:
@@ -77,7 +86,7 @@ class Region:
             span.synchronize()
             drain_ns = state.now_ns() - before
         if state.nvtx:
-            call.end_range = state.session.begin_range(call.node.place)
+            call.end_range = state.callbacks.begin_range(call.node.place.path[-1][0])
         with state.lock:
             if call.nested_in is not None:
                 call.nested_in.children_ns += drain_ns
@@ -135,15 +144,18 @@ class Region:
             if call.cost_ns:
                 series = Cost.WITH_DEVICE if untimed == TIMED else Cost.HOST_ONLY
                 cost_ns = call.cost_ns + state.now_ns() - now
-                call.node.store.process.add(series, cost_ns)
+                call.store.process.add(series, cost_ns)
                 budget.spending.note_cost(untimed == TIMED, cost_ns)
 
     def __aenter__(self) -> Awaitable["Region"]:
-        return state.session.ready(self._enter(self._site.spec.for_suspending_code().device))
+        return cast(
+            "Awaitable[Region]",
+            state.callbacks.ready(self._enter(self._site.spec.for_suspending_code().device)),
+        )
 
     def __aexit__(self, kind: object, error: object, traceback: object, /) -> Awaitable[None]:
         self.__exit__(kind, error, traceback)
-        return state.session.ready(None)
+        return cast("Awaitable[None]", state.callbacks.ready(None))
 
     def _suspend(self) -> None:
         with state.lock:

@@ -1,14 +1,9 @@
-"""What the twin's parts share."""
+"""The lock, the settings and the clock that the fallback recorder's parts share."""
 
-import struct
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from ..session import Session
-    from .store import Store
+from typing import Any
 
 
 class _PerThread(threading.local):
@@ -20,14 +15,8 @@ class _PerThread(threading.local):
 lock = threading.RLock()
 on = nvtx = False
 thread = _PerThread()
-store: "Store | None" = None
-session: "Session"
+callbacks: Any  # the Callbacks of recording/callbacks.py, which imports the recorder
 ratio: float
 gap_ns: float
 budget: float
 now_ns: Callable[[], int] = time.perf_counter_ns
-
-
-def write(shape: struct.Struct, buffer: Any, offset: int, *values: object) -> None:
-    """`pack_into` would zero the place first, and another process may be reading it."""
-    buffer[offset : offset + shape.size] = shape.pack(*values)

@@ -1,115 +1,85 @@
-/* Which call is innermost, for each thread, task and greenlet. A context variable holds it.
- *
- * A task must inherit the call that was current when it was made, so in a task the variable is set
- * at each entry and exit. That is a third of a region's cost. A thread's own context is not copied
- * and then run alongside itself, so there the variable is set once, to a cursor that is changed in
- * place. A task started from there finds the cursor, standing at the call around its event loop. */
-#include "bindings/python/objects.h"
+/* A task must inherit the call that was innermost when the task was made. So in a task, each move
+ * goes to a new cursor, and the variable is set to that. Setting it more than doubles the cost of a
+ * region. A thread's own context is never copied and then run alongside itself, so there the
+ * variable is set once, and the cursor moves in place. A task that is started from there finds that
+ * cursor, which stands at the call around the event loop. */
+#include "bindings/python/current_call.h"
 
-typedef struct {
-    PyObject_HEAD void *context; /* the only one that may move it; compared, never followed */
-    uint64_t thread; /* of that context, whose address is reused once the thread has ended */
-    Call *call;      /* owned */
-} Cursor;
+struct CursorObject {
+    PyObject_HEAD Cursor cursor;
+    /* The id of the thread whose own context may move it in place, or 0. The context's address
+     * would not do alone: it is reused once the thread has ended. */
+    uint64_t owner;
+};
 
-/* The cursor that the variable last gave to its own context. Python remembers the value too, but
- * hands it out with a reference, and to drop one at once stalls the processor from 3.12 on. */
-static struct {
-    Cursor *cursor;    /* weak: the program can set the variable too, as it copies contexts */
-    uint64_t switches; /* of context, on that thread */
-} recent;
+static PyObject *variable;
 
-static bool is_own(const Cursor *cursor, const PyThreadState *thread) {
-    return cursor->context == thread->context && cursor->thread == thread->id;
-}
-
-static void cursor_dealloc(Cursor *cursor) {
-    if (recent.cursor == cursor)
-        recent.cursor = NULL;
-    Py_XDECREF(cursor->call);
-    PyObject_Free(cursor);
+static void cursor_dealloc(CursorObject *object) {
+    fht_cursor_assign(&object->cursor, NULL);
+    PyObject_Free(object);
 }
 
 static PyTypeObject CursorType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "fhelium_trace.recording._native.Cursor",
-    .tp_basicsize = sizeof(Cursor),
+    .tp_basicsize = sizeof(CursorObject),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = (destructor)cursor_dealloc,
 };
 
-static PyObject *variable; /* a Cursor, a Call or None */
-
-int current_init(void) {
+int current_call_init(void) {
     variable = PyContextVar_New("fhelium_trace.call", NULL);
     return variable ? PyType_Ready(&CursorType) : -1;
 }
 
-APART static PyObject *look_up(const PyThreadState *thread) {
+static bool moves_in_place(const CursorObject *object, PyThreadState *thread) {
+    return object && object->cursor.task == compat_running_context(thread) &&
+           object->owner == PyThreadState_GetID(thread);
+}
+
+static void point_at(Position *position, CursorObject *object) {
+    position->object = object;
+    position->cursor = &object->cursor;
+}
+
+void position_acquire(Position *position) {
+    PyThreadState *thread = PyThreadState_Get();
+    const void *task = compat_running_context(thread);
     PyObject *value = NULL;
     if (PyContextVar_Get(variable, NULL, &value) < 0)
         PyErr_Clear();
+    CursorObject *found = value && Py_IS_TYPE(value, &CursorType) ? (CursorObject *)value : NULL;
+    if (moves_in_place(found, thread)) {
+        point_at(position, found);
+        return;
+    }
+    *position = (Position){.cursor = &position->copy, .copy.task = task, .was_unset = !value};
+    if (found)
+        fht_cursor_assign(&position->copy, &found->cursor);
     Py_XDECREF(value);
-    bool is_cursor = value && Py_IS_TYPE(value, &CursorType);
-    recent.cursor = is_cursor && is_own((Cursor *)value, thread) ? (Cursor *)value : NULL;
-    recent.switches = thread->context_ver;
-    return value;
 }
 
-/* Borrowed from the context; NULL if it was never set. */
-static PyObject *get(const PyThreadState *thread) {
-    if (likely(recent.cursor && recent.switches == thread->context_ver &&
-               is_own(recent.cursor, thread)))
-        return (PyObject *)recent.cursor;
-    return look_up(thread);
-}
-
-APART static void set(PyObject *value) {
-    /* Before Python 3.12, a finalizer that sets a variable inside this call corrupts the context.
-     */
-    int collecting = PyGC_Disable();
-    PyObject *token = PyContextVar_Set(variable, value);
-    recent.cursor = NULL;
-    if (collecting)
-        PyGC_Enable();
-    if (token)
-        Py_DECREF(token);
-    else
-        PyErr_Clear();
-}
-
-Call *current_call(const PyThreadState *thread) {
-    PyObject *value = get(thread);
-    if (unlikely(!value || value == Py_None))
-        return NULL;
-    return skip_abandoned(likely(Py_IS_TYPE(value, &CursorType)) ? ((Cursor *)value)->call
-                                                                 : (Call *)value);
-}
-
-/* A task's context has been entered, and cannot be entered again. A thread's own has not. */
-RARE static void adopt_if_threads_own(const PyThreadState *thread, Call *call) {
-    PyObject *context = thread->context;
-    Cursor *cursor = NULL;
-    if (context && PyContext_Enter(context) == 0 && PyContext_Exit(context) == 0)
-        cursor = PyObject_New(Cursor, &CursorType);
-    if (!cursor) {
+void position_publish(Position *position) {
+    if (position->object)
+        return;
+    CursorObject *object = PyObject_New(CursorObject, &CursorType);
+    if (!object) {
         PyErr_Clear();
         return;
     }
-    cursor->context = context;
-    cursor->thread = thread->id;
-    cursor->call = (Call *)Py_XNewRef(call);
-    set((PyObject *)cursor);
-    Py_DECREF(cursor);
+    object->cursor = position->copy;
+    object->owner = 0;
+    point_at(position, object);
+    compat_set_variable(variable, (PyObject *)object);
+    PyThreadState *thread = PyThreadState_Get();
+    PyObject *context = compat_running_context(thread); /* setting a variable may have made it */
+    object->cursor.task = context;
+    if (position->was_unset && compat_is_threads_own(context))
+        object->owner = PyThreadState_GetID(thread);
 }
 
-void set_current(const PyThreadState *thread, Call *call) {
-    PyObject *value = get(thread);
-    Cursor *cursor = value && Py_IS_TYPE(value, &CursorType) ? (Cursor *)value : NULL;
-    if (likely(cursor && is_own(cursor, thread))) {
-        Py_XSETREF(cursor->call, (Call *)Py_XNewRef(call));
-        return;
-    }
-    set(call ? (PyObject *)call : Py_None);
-    if (!value)
-        adopt_if_threads_own(thread, call);
+void position_release(Position *position) {
+    if (position->object)
+        Py_DECREF(position->object);
+    else if (position->copy.call)
+        fht_cursor_assign(&position->copy, NULL);
 }

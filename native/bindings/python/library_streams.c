@@ -1,26 +1,27 @@
-/* Asks the program's GPU libraries for their current stream. recording/streams.py finds them. */
-#include "bindings/python/objects.h"
+#include "bindings/python/library_streams.h"
 
 enum { MOST_LIBRARIES = 4 };
 
-/* The C functions, where a library has one, only spare the Python call on the default stream. */
+/* A C function, where the library has one, saves the Python call while the default stream is
+ * current. torch's takes a pointer for its answer, and CuPy's returns it. */
 typedef struct {
     PyObject *getter; /* owned */
     int (*by_pointer)(int, void **);
     intptr_t (*by_value)(int);
 } Library;
 
+/* Guarded by the critical section of `callbacks`. */
 static Library libraries[MOST_LIBRARIES];
 static int library_count;
 static Py_ssize_t modules_seen = -1; /* the libraries are looked for again when this changes */
 
-void streams_forget(void) {
+void library_streams_forget(void) {
     modules_seen = -1;
 }
 
-RARE static int find_libraries(void) {
+static int find_libraries(void) {
     static const char *const by_value = "intptr_t (int)"; /* Cython's name for the capsule */
-    PyObject *found = PyObject_CallMethod(recorder.hooks, "stream_getters", NULL);
+    PyObject *found = PyObject_CallMethod(callbacks, "stream_getters", NULL);
     if (!found)
         return -1;
     PyObject *getter, *c_function;
@@ -41,14 +42,14 @@ RARE static int find_libraries(void) {
     return PyErr_Occurred() ? -1 : 0;
 }
 
-APART static int ask_in_python(PyObject *getter, int ordinal, CUstream *stream, PyObject **owner) {
+static int ask_in_python(PyObject *getter, int ordinal, CUstream *stream, PyObject **owner) {
     Py_INCREF(getter);
     PyObject *answer = PyObject_CallFunction(getter, "i", ordinal);
     Py_DECREF(getter);
     if (!answer)
         return -1;
     if (answer == Py_None) {
-        streams_forget();
+        library_streams_forget();
     } else if (PyLong_Check(answer)) {
         *stream = PyLong_AsVoidPtr(answer);
     } else {
@@ -66,30 +67,40 @@ APART static int ask_in_python(PyObject *getter, int ordinal, CUstream *stream, 
 
 static int ask(const Library *library, int ordinal, CUstream *stream, PyObject **owner) {
     void *handle;
-    if (likely(library->by_pointer && library->by_pointer(ordinal, &handle) == 0 && !handle))
+    if (library->by_pointer && library->by_pointer(ordinal, &handle) == 0 && !handle)
         return 0;
-    if (likely(library->by_value &&
-               (uintptr_t)library->by_value(ordinal) <= (uintptr_t)STREAM_LEGACY))
+    if (library->by_value && (uintptr_t)library->by_value(ordinal) <= (uintptr_t)STREAM_LEGACY)
         return 0;
     return PyErr_Occurred() ? -1 : ask_in_python(library->getter, ordinal, stream, owner);
 }
 
 /* The first library whose current stream is not the default one decides. */
-int streams_current(int ordinal, CUstream *stream, PyObject **owner) {
+static int current_stream(int ordinal, CUstream *stream, PyObject **owner) {
     static PyObject *modules;
-    if (unlikely(!modules))
+    if (!modules)
         modules = Py_NewRef(PyImport_GetModuleDict());
     *stream = NULL;
     for (int tries = 0; tries < 2; tries++) {
-        Py_ssize_t size = PyDict_GET_SIZE(modules);
-        if (unlikely(size != modules_seen) && find_libraries() < 0)
+        Py_ssize_t size = PyDict_Size(modules);
+        if (size != modules_seen && find_libraries() < 0)
             return absorb_error();
         modules_seen = size;
         for (int index = 0; index < library_count && !*stream; index++)
-            if (unlikely(ask(&libraries[index], ordinal, stream, owner) < 0) && absorb_error() < 0)
+            if (ask(&libraries[index], ordinal, stream, owner) < 0 && absorb_error() < 0)
                 return -1;
-        if (likely(*stream || modules_seen >= 0))
+        if (*stream || modules_seen >= 0)
             break;
     }
     return 0;
+}
+
+int library_streams_apply(Span *span, PyObject **owner) {
+    CUstream stream;
+    int status;
+    Py_BEGIN_CRITICAL_SECTION(callbacks);
+    status = current_stream(span->device->ordinal, &stream, owner);
+    Py_END_CRITICAL_SECTION();
+    if (stream)
+        span_use_stream(span, stream);
+    return status;
 }

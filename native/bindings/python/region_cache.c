@@ -1,8 +1,6 @@
-/* Shortcut: `timed_region` without a Python frame, for a name and options that it has seen before.
- * Anything else goes to the Python function that it stands for. */
-#include "bindings/python/objects.h"
+#include "bindings/python/region_cache.h"
 
-#include <structmember.h>
+#include "bindings/python/region_types.h"
 
 typedef struct {
     PyObject_HEAD vectorcallfunc call;
@@ -12,7 +10,7 @@ typedef struct {
 } RegionCache;
 
 /* Types count: every=True must not pass for every=1, nor key=1.0 for key=1. */
-APART static bool same_options(PyObject *model, PyObject *names, PyObject *const *values) {
+static bool same_options(PyObject *model, PyObject *names, PyObject *const *values) {
     PyObject *known_names = PyTuple_GET_ITEM(model, 1), *known_values = PyTuple_GET_ITEM(model, 2);
     if (PyTuple_GET_SIZE(names) != PyTuple_GET_SIZE(known_names))
         return false;
@@ -28,16 +26,18 @@ APART static bool same_options(PyObject *model, PyObject *names, PyObject *const
 
 static PyObject *cache_call(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
     RegionCache *cache = (RegionCache *)self;
-    if (likely(PyVectorcall_NARGS(count) == 1 && PyUnicode_CheckExact(args[0]))) {
-        PyObject *model = PyDict_GetItemWithError(names ? cache->latest : cache->bare, args[0]);
-        Region *region = model ? (Region *)PyTuple_GET_ITEM(model, 0) : NULL;
-        if (likely(region && Py_IS_TYPE(region, &RegionType) &&
-                   (!names || same_options(model, names, args + 1))))
-            return region_new(region->site, region->key, region->flops, region->bytes);
-        if (PyErr_Occurred())
-            return NULL;
-    }
-    return PyObject_Vectorcall(cache->function, args, count, names);
+    PyObject *model = NULL;
+    if (PyVectorcall_NARGS(count) == 1 && PyUnicode_CheckExact(args[0]) &&
+        PyDict_GetItemRef(names ? cache->latest : cache->bare, args[0], &model) < 0)
+        return NULL;
+    PyObject *region = model ? PyTuple_GET_ITEM(model, 0) : NULL, *result = NULL;
+    if (region && Py_IS_TYPE(region, &RegionType) &&
+        (!names || same_options(model, names, args + 1)))
+        result = (PyObject *)region_like((Region *)region);
+    else if (!PyErr_Occurred())
+        result = PyObject_Vectorcall(cache->function, args, count, names);
+    Py_XDECREF(model);
+    return result;
 }
 
 /* torch.compile cannot trace C, but it inlines a `__call__` written in Python. So that attribute is
@@ -46,10 +46,9 @@ static PyObject *cache_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     PyObject *function, *method, *bare, *latest;
     if (!PyArg_ParseTuple(args, "OOO!O!", &function, &method, &PyDict_Type, &bare, &PyDict_Type,
                           &latest) ||
-        PyDict_SetItemString(type->tp_dict, "__call__", method) < 0)
+        compat_set_type_attribute(type, "__call__", method) < 0)
         return NULL;
-    PyType_Modified(type);
-    RegionCache *cache = (RegionCache *)type->tp_alloc(type, 0);
+    RegionCache *cache = (RegionCache *)PyType_GenericAlloc(type, 0);
     if (cache) {
         cache->call = cache_call;
         cache->function = Py_NewRef(function);

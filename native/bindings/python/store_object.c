@@ -1,46 +1,47 @@
-/* Store and Node: where the figures go. */
-#include "bindings/python/objects.h"
+#include "bindings/python/store_object.h"
 
-#include <structmember.h>
+#include <sys/mman.h>
+
+#include "bindings/python/current_call.h"
+#include "core/recorder.h"
+#include "core/store_copy.h"
+
+typedef struct {
+    PyObject_HEAD Recording *recording;
+} StoreObject;
 
 static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    const char *header;
-    Py_ssize_t size;
     long long origin_ns, epoch_ns;
-    if (!PyArg_ParseTuple(args, "y#LL", &header, &size, &origin_ns, &epoch_ns))
+    unsigned most_regions;
+    if (!PyArg_ParseTuple(args, "LLI", &origin_ns, &epoch_ns, &most_regions))
         return NULL;
-    StoreObject *store = (StoreObject *)type->tp_alloc(type, 0);
-    if (!store || !(store->children = PyDict_New())) {
-        Py_XDECREF(store);
+    StoreObject *store = PyObject_New(StoreObject, type);
+    if (!store)
         return NULL;
-    }
-    store->process.store = &store->cells;
-    store->origin_ns = origin_ns;
-    store->to_epoch_ns = epoch_ns - origin_ns;
-    memcpy(store_new_cell(&store->cells, 0, 0, 0, 0), header, Py_MIN(size, CELL_BYTES));
-    return (PyObject *)store;
+    Position position;
+    position_acquire(&position);
+    store->recording = fht_recorder_open(origin_ns, epoch_ns, most_regions, position.cursor);
+    position_release(&position);
+    if (store->recording)
+        return (PyObject *)store;
+    Py_DECREF(store);
+    return PyErr_NoMemory();
 }
 
-static PyObject *store_add_text(StoreObject *store, PyObject *args) {
-    unsigned owner;
-    const char *text;
+static PyObject *method_describe(StoreObject *store, PyObject *args) {
+    const char *json;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(args, "Iy#", &owner, &text, &size))
+    if (!PyArg_ParseTuple(args, "y#", &json, &size))
         return NULL;
-    for (Py_ssize_t done = 0; done < size; done += PAYLOAD_BYTES) {
-        Cell *cell = store_new_cell(&store->cells, KIND_TEXT, owner, 0, done / PAYLOAD_BYTES);
-        memcpy(cell->text, text + done, Py_MIN(size - done, PAYLOAD_BYTES));
-    }
+    fht_recording_describe(store->recording, json, size);
     Py_RETURN_NONE;
 }
 
-static PyObject *store_attach_to(StoreObject *store, PyObject *path) {
+static PyObject *method_attach(StoreObject *store, PyObject *path) {
     PyObject *encoded = NULL;
     if (path != Py_None && !PyUnicode_FSConverter(path, &encoded))
         return NULL;
-    device_stats_lock();
-    int error = store_attach(&store->cells, encoded ? PyBytes_AS_STRING(encoded) : NULL);
-    device_stats_unlock();
+    int error = fht_recording_attach(store->recording, encoded ? PyBytes_AS_STRING(encoded) : NULL);
     Py_XDECREF(encoded);
     if (!error)
         Py_RETURN_NONE;
@@ -48,18 +49,55 @@ static PyObject *store_attach_to(StoreObject *store, PyObject *path) {
     return PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path);
 }
 
-static PyObject *store_error(StoreObject *store, PyObject *unused) {
-    device_stats_lock();
-    int error = store->cells.error;
-    device_stats_unlock();
-    return PyLong_FromLong(error);
+/* Zeroed memory. Unlike a bytes object, a map is freed without the GIL. */
+static PyObject *new_map(size_t cells, Cell **start) {
+    PyObject *module = PyImport_ImportModule("mmap");
+    PyObject *map = module ? PyObject_CallMethod(module, "mmap", "ini", -1,
+                                                 (Py_ssize_t)(cells * CELL_BYTES), MAP_PRIVATE)
+                           : NULL;
+    Py_XDECREF(module);
+    Py_buffer view;
+    if (!map || PyObject_GetBuffer(map, &view, PyBUF_WRITABLE) < 0) {
+        Py_XDECREF(map);
+        return NULL;
+    }
+    *start = view.buf;
+    PyBuffer_Release(&view);
+    return map;
+}
+
+/* A small store is copied with the GIL: beside a busy thread, getting it back takes 5 ms. */
+static int copy_cells(Recording *recording, Cell *cells, size_t capacity) {
+    PyThreadState *thread = capacity > SLICE_CELLS ? PyEval_SaveThread() : NULL;
+    memset(cells, 0, capacity * CELL_BYTES); /* takes the page faults before the core's locks */
+    int error = fht_store_copy(recording, cells, capacity);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    return error;
+}
+
+static PyObject *method_read(StoreObject *store, PyObject *unused) {
+    for (size_t slack = 64;; slack *= 8) {
+        size_t capacity = fht_store_cells(store->recording) + slack;
+        Cell *cells;
+        PyObject *map = new_map(capacity, &cells);
+        int error = map ? copy_cells(store->recording, cells, capacity) : 0;
+        if (!error)
+            return map;
+        Py_DECREF(map);
+        if (error != ENOSPC)
+            return PyErr_NoMemory();
+    }
+}
+
+static PyObject *method_error(StoreObject *store, PyObject *unused) {
+    return PyLong_FromLong(fht_recording_error(store->recording));
 }
 
 static void store_dealloc(StoreObject *store) {
-    Py_XDECREF(store->children);
-    stats_free(&store->process);
-    store_free(&store->cells);
-    Py_TYPE(store)->tp_free(store);
+    if (store->recording)
+        fht_recording_release(store->recording);
+    PyObject_Free(store);
 }
 
 PyTypeObject StoreType = {
@@ -70,48 +108,10 @@ PyTypeObject StoreType = {
     .tp_dealloc = (destructor)store_dealloc,
     .tp_methods =
         (PyMethodDef[]){
-            {"add_text", (PyCFunction)store_add_text, METH_VARARGS},
-            {"attach", (PyCFunction)store_attach_to, METH_O},
-            {"read", (PyCFunction)store_read, METH_NOARGS},
-            {"error", (PyCFunction)store_error, METH_NOARGS},
+            {"describe", (PyCFunction)method_describe, METH_VARARGS},
+            {"attach", (PyCFunction)method_attach, METH_O},
+            {"read", (PyCFunction)method_read, METH_NOARGS},
+            {"error", (PyCFunction)method_error, METH_NOARGS},
             {0},
         },
-    .tp_members =
-        (PyMemberDef[]){{"children", T_OBJECT, offsetof(StoreObject, children), READONLY}, {0}},
-};
-
-static PyObject *node_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    PyObject *store, *children, *place;
-    unsigned number;
-    if (!PyArg_ParseTuple(args, "O!IO!O", &StoreType, &store, &number, &PyDict_Type, &children,
-                          &place))
-        return NULL;
-    Node *node = (Node *)type->tp_alloc(type, 0);
-    if (!node)
-        return NULL;
-    node->store = (StoreObject *)Py_NewRef(store);
-    node->children = Py_NewRef(children);
-    node->place = Py_NewRef(place);
-    node->stats.store = &node->store->cells;
-    node->stats.latest = node->store->latest;
-    node->stats.owner = number;
-    node->store->regions = Py_MAX(node->store->regions, number);
-    return (PyObject *)node;
-}
-
-/* The tree keeps every node of the current store, so the resolver is done with this one. */
-static void node_dealloc(Node *node) {
-    stats_free(&node->stats);
-    Py_DECREF(node->place);
-    Py_DECREF(node->children);
-    Py_DECREF(node->store);
-    Py_TYPE(node)->tp_free(node);
-}
-
-PyTypeObject NodeType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "fhelium_trace.recording._native.Node",
-    .tp_basicsize = sizeof(Node),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = node_new,
-    .tp_dealloc = (destructor)node_dealloc,
 };

@@ -1,7 +1,7 @@
 /* Compiles only if the recorder's view of CUPTI agrees with the real headers. */
 #include <cupti_activity.h>
 
-#include "cupti/library.h"
+#include "cupti/records.h"
 
 #define SAME(ours, theirs) _Static_assert((long)(ours) == (long)(theirs), #ours)
 #define FIELD(Ours, field, Theirs, theirs)                                                         \

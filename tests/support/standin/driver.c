@@ -363,11 +363,13 @@ void standin_launch(Stream *stream, int64_t ns) {
 
 /* At time `at`, launch a kernel on device 0's default stream, or hold that stream for a copy. */
 void standin_script(int64_t at, int64_t kernel_ns, int64_t copy_until) {
+    pthread_mutex_lock(&lock);
     if (gpu.played == gpu.scripted)
         gpu.played = gpu.scripted = 0;
     gpu.script[gpu.scripted].at = at;
     gpu.script[gpu.scripted].kernel_ns = kernel_ns;
     gpu.script[gpu.scripted++].copy_until = copy_until;
+    pthread_mutex_unlock(&lock);
 }
 
 int64_t standin_free_at(Stream *stream) {

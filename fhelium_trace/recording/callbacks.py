@@ -1,0 +1,88 @@
+"""What a recorder asks of Python. Both recorders call these methods, and absorb their errors."""
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..runtime import thresholds
+from ..runtime.alerts import is_the_programs, warn_once
+from .api.options import Spec
+from .exact import Exact
+from .integrations import nvtx
+from .integrations.libraries import Getter, stream_getters
+from .own_work import is_ours, own_work
+
+T = TypeVar("T")
+_WARNINGS = {
+    "own-context": "this program made its own CUDA context. Only the primary context, which the"
+    " CUDA runtime, torch and CuPy use, can be timed safely; these calls count as no_device.",
+    "no-such-device": "a region names a CUDA device that this process cannot see;"
+    " its calls count as no_device.",
+}
+
+
+class Callbacks:
+    def __init__(
+        self, exact: Exact, open_store: Callable[[Spec], bool], describe_again: Callable[[], None]
+    ) -> None:
+        self._exact, self._open_store, self._describe_again = exact, open_store, describe_again
+
+    def admit(self, spec: Spec) -> bool:
+        """Whether to record a call. Asked while there is no store, and during our own work."""
+        return not is_ours(spec) and self._open_store(spec)
+
+    @own_work
+    def over_limit(self, spec: Spec, limit: str) -> None:
+        text = {
+            "regions": f"{thresholds.MOST_REGIONS:,} regions",
+            "depth": f"{thresholds.GREATEST_DEPTH} nested regions",
+            "name": f"{thresholds.LONGEST_NAME:,} characters in a name or key",
+        }[limit]
+        warn_once(
+            "limit",
+            f"{spec.name[:60]!r} is over the limit of {text}. It and any more like it are"
+            f" counted as {thresholds.OVERFLOW_NAME!r}. Is a name or a key built in a loop?",
+        )
+
+    @own_work
+    def notice(self, what: str, detail: int | str) -> None:
+        """See native/core/notices.h."""
+        if what == "device":
+            if self._exact.start_if_due():
+                self._met_device()
+        elif what == "cupti-lost":
+            self._exact.fall_back("another profiler has taken CUPTI over")
+        elif what == "error":
+            from ..runtime import driver
+
+            cause = driver.error_name(detail) if isinstance(detail, int) else detail
+            warn_once(
+                what,
+                f"device timing is off from here on, after {cause}. Host times are still recorded,"
+                " and the calls count as device_error.",
+            )
+        else:
+            warn_once(what, _WARNINGS[what])
+
+    def _met_device(self) -> None:
+        self._describe_again()  # the GPUs can be listed only now that CUDA has started
+        if os.environ.get("CUDA_DEVICE_MAX_CONNECTIONS", "").strip() == "1":
+            warn_once(
+                "connections",
+                "with CUDA_DEVICE_MAX_CONNECTIONS=1, a timing event can stop streams from"
+                " overlapping and so slow the program. Unset it, or pass device='cpu' to regions"
+                " around overlapping work.",
+            )
+
+    def is_the_programs(self, error: BaseException) -> bool:
+        return is_the_programs(error)
+
+    def begin_range(self, name: str) -> Callable[[], object]:
+        return nvtx.begin(name)
+
+    def stream_getters(self) -> tuple[Getter, ...]:
+        return stream_getters()
+
+    async def ready(self, value: T) -> T:
+        """What `async with` awaits."""
+        return value

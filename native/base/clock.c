@@ -1,0 +1,3 @@
+#include "base/clock.h"
+
+int64_t (*virtual_clock)(void);

@@ -1,0 +1,33 @@
+/* A name or a key: UTF-8 that may hold any character, NUL and lone surrogates included. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+    const char *bytes; /* borrowed; NULL for no text at all, which differs from an empty one */
+    size_t size;
+    uint64_t hash;
+} Text;
+
+static inline Text text_of(const char *bytes, size_t size) {
+    Text text = {bytes, size, 0};
+    for (size_t index = 0; index < size; index++)
+        text.hash = text.hash * 1000003 + (unsigned char)bytes[index];
+    return text;
+}
+
+static inline bool text_equals(Text a, Text b) {
+    if (!a.bytes || !b.bytes)
+        return a.bytes == b.bytes;
+    return a.hash == b.hash && a.size == b.size && !memcmp(a.bytes, b.bytes, a.size);
+}
+
+/* Copy the bytes to `*space`, and advance it. */
+Text text_copy(Text text, char **space);
+
+bool text_is_longer_than(Text text, size_t characters);
+
+/* Write a JSON string, or null. */
+void text_write_json(FILE *file, Text text);

@@ -1,0 +1,138 @@
+#include "bindings/python/compat.h"
+
+int compat_declare_thread_safe(PyObject *module) {
+#ifdef Py_GIL_DISABLED
+    return PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#else
+    return 0;
+#endif
+}
+
+/* A context that has been entered cannot be entered again. */
+bool compat_is_threads_own(PyObject *context) {
+    bool is_own = context && PyContext_Enter(context) == 0 && PyContext_Exit(context) == 0;
+    if (!is_own)
+        PyErr_Clear();
+    return is_own;
+}
+
+/* Before 3.12 the collector can run inside PyContextVar_Set, and a finalizer that sets a variable
+ * there corrupts the context. */
+void compat_set_variable(PyObject *variable, PyObject *value) {
+    bool was_collecting = PY_VERSION_HEX < 0x030C0000 && PyGC_Disable();
+    PyObject *token = PyContextVar_Set(variable, value);
+    if (was_collecting)
+        PyGC_Enable();
+    if (token)
+        Py_DECREF(token);
+    else
+        PyErr_Clear();
+}
+
+/* A free list needs the GIL, and would hide an object's lifetime from AddressSanitizer. */
+#if defined(Py_GIL_DISABLED) || defined(__SANITIZE_ADDRESS__) || defined(NO_FREELIST)
+#define USES_FREELIST false
+#else
+#define USES_FREELIST true
+#endif
+
+void *compat_allocate(Freelist *freelist, PyTypeObject *type) {
+    if (USES_FREELIST && freelist->count)
+        return PyObject_Init(freelist->objects[--freelist->count], type);
+    return PyObject_New(PyObject, type);
+}
+
+void compat_free(Freelist *freelist, void *object) {
+    if (USES_FREELIST && freelist->count < (int)Py_ARRAY_LENGTH(freelist->objects))
+        freelist->objects[freelist->count++] = object;
+    else
+        PyObject_Free(object);
+}
+
+/* A `with` statement binds two methods each time. An ordinary bound method is tracked by the
+ * garbage collector, and costs several times what this one does. */
+typedef struct {
+    PyObject_HEAD vectorcallfunc call;
+    FastMethod body;
+    PyTypeObject *owner;
+    PyObject *self; /* owned; NULL while unbound */
+} Method;
+
+static PyTypeObject MethodType;
+static Freelist free_methods;
+
+static PyObject *method_call(PyObject *callable, PyObject *const *args, size_t flags,
+                             PyObject *names) {
+    Method *method = (Method *)callable;
+    Py_ssize_t count = PyVectorcall_NARGS(flags);
+    if (method->self)
+        return method->body(method->self, args, count);
+    if (count < 1 || !Py_IS_TYPE(args[0], method->owner))
+        return PyErr_Format(PyExc_TypeError, "the first argument must be a region");
+    return method->body(args[0], args + 1, count - 1);
+}
+
+static PyObject *method_new(FastMethod body, PyTypeObject *owner, PyObject *self) {
+    Method *method = compat_allocate(&free_methods, &MethodType);
+    if (method) {
+        method->call = method_call;
+        method->body = body;
+        method->owner = owner;
+        method->self = Py_XNewRef(self);
+    }
+    return (PyObject *)method;
+}
+
+static PyObject *method_bind(PyObject *descriptor, PyObject *instance, PyObject *type) {
+    Method *method = (Method *)descriptor;
+    if (method->self || !instance || !Py_IS_TYPE(instance, method->owner))
+        return Py_NewRef(descriptor);
+    return method_new(method->body, method->owner, instance);
+}
+
+static void method_dealloc(Method *method) {
+    Py_XDECREF(method->self);
+    compat_free(&free_methods, method);
+}
+
+static PyTypeObject MethodType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "fhelium_trace.recording._native.Method",
+    .tp_basicsize = sizeof(Method),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_dealloc = (destructor)method_dealloc,
+    .tp_call = PyVectorcall_Call,
+    .tp_vectorcall_offset = offsetof(Method, call),
+    .tp_descr_get = method_bind,
+};
+
+int compat_add_with_method(PyTypeObject *type, const char *name, FastMethod body) {
+    PyObject *method = PyType_Ready(&MethodType) < 0 ? NULL : method_new(body, type, NULL);
+    int status = method ? compat_set_type_attribute(type, name, method) : -1;
+    Py_XDECREF(method);
+    return status;
+}
+
+int compat_set_type_attribute(PyTypeObject *type, const char *name, PyObject *value) {
+    int status = PyDict_SetItemString(type->tp_dict, name, value);
+    PyType_Modified(type);
+    return status;
+}
+
+vectorcallfunc compat_replace_entry(PyObject *function, vectorcallfunc entry) {
+#ifdef Py_GIL_DISABLED
+    return NULL;
+#else
+    vectorcallfunc former = PyVectorcall_Function(function);
+#if PY_VERSION_HEX >= 0x030C0000
+    PyFunction_SetVectorcall((PyFunctionObject *)function, entry);
+#else
+    ((PyFunctionObject *)function)->vectorcall = entry;
+#endif
+    return former;
+#endif
+}
+
+bool compat_frames_are_hooked(void) {
+    return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) !=
+           _PyEval_EvalFrameDefault;
+}

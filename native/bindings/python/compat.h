@@ -1,0 +1,67 @@
+/* All that depends on CPython's version, its build or its internals. No other file may.
+ *
+ * Checked on CPython 3.10 to 3.14, and on free-threaded 3.14. Each use of an internal is here only
+ * because it pays: CONTRIBUTING.md has the rule and the measurements. */
+#pragma once
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <structmember.h>
+
+/* Newer public functions, for older versions -------------------------------------------------- */
+
+/* A critical section guards an object as the GIL would: it ends while its thread is blocked. */
+#if PY_VERSION_HEX < 0x030D0000
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+
+static inline int PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **value) {
+    *value = Py_XNewRef(PyDict_GetItemWithError(dict, key));
+    return *value ? 1 : PyErr_Occurred() ? -1 : 0;
+}
+#endif
+
+/* Keep a free-threaded interpreter from turning the GIL on when it imports the module. */
+int compat_declare_thread_safe(PyObject *module);
+
+/* Contexts ------------------------------------------------------------------------------------ */
+
+/* Tells one task from another: the running context, which may be NULL until a variable is set. */
+static inline PyObject *compat_running_context(const PyThreadState *thread) {
+    return thread->context;
+}
+
+/* True for a thread's own context, and false for one that was entered, as a task's is. */
+bool compat_is_threads_own(PyObject *context);
+
+/* PyContextVar_Set, where a failure only leaves the variable as it was. */
+void compat_set_variable(PyObject *variable, PyObject *value);
+
+/* Objects ------------------------------------------------------------------------------------- */
+
+/* Freed objects of one static type, which are quicker to reuse than to allocate. */
+typedef struct {
+    int count;
+    PyObject *objects[4];
+} Freelist;
+
+void *compat_allocate(Freelist *freelist, PyTypeObject *type);
+void compat_free(Freelist *freelist, void *object);
+
+typedef PyObject *(*FastMethod)(PyObject *self, PyObject *const *args, Py_ssize_t count);
+
+/* Give a static type a method that is quick to bind, for __enter__ and __exit__. */
+int compat_add_with_method(PyTypeObject *type, const char *name, FastMethod body);
+
+/* Set an attribute of a static type, without changing its slots. */
+int compat_set_type_attribute(PyTypeObject *type, const char *name, PyObject *value);
+
+/* Functions ----------------------------------------------------------------------------------- */
+
+/* Make calls of a Python function go to `entry`, and return the entry that it had. On a
+ * free-threaded build this does nothing and returns NULL, so `entry` can rely on the GIL. CPython
+ * 3.11 skips the entry when the caller is Python code too. */
+vectorcallfunc compat_replace_entry(PyObject *function, vectorcallfunc entry);
+
+/* Whether torch.compile or a debugger has hooked the running of frames. */
+bool compat_frames_are_hooked(void);

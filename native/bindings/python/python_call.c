@@ -1,0 +1,108 @@
+#include "bindings/python/python_call.h"
+
+#include "bindings/python/current_call.h"
+#include "bindings/python/library_streams.h"
+#include "core/call_entry.h"
+#include "core/call_exit.h"
+#include "core/settings.h"
+
+static void let_go(Held held) {
+    Py_XDECREF(held.stream);
+    if (held.range)
+        callbacks_end_range(held.range);
+}
+
+/* Once the core has chosen the span's device. */
+static int select_stream(PythonCall *own, Span *span, const Site *site) {
+    if (callbacks_deliver_notices(span->device) < 0)
+        return -1;
+    if (!span->device || site->has_stream || own->call.reused_stream)
+        return 0;
+    return library_streams_apply(span, &own->held.stream);
+}
+
+/* All that comes between preparing a call and starting it. */
+static int get_ready(PythonCall *own, const Site *site, PyObject *spec) {
+    Call *call = &own->call;
+    if ((call->limit && callbacks_warn_of_limit(spec, call->limit) < 0) ||
+        select_stream(own, &call->span, site) < 0)
+        return -1;
+    if (site->sync && call->span.device) {
+        PyThreadState *thread = PyEval_SaveThread();
+        fht_call_drain(call);
+        PyEval_RestoreThread(thread);
+    }
+    return has_nvtx ? callbacks_begin_range(call->node, &own->held.range) : 0;
+}
+
+static int enter_at(Position *position, const CallOptions *options, PyObject *spec, int device,
+                    PythonCall **entered) {
+    bool may_start = position_is_published(position) && !has_nvtx, has_started;
+    PythonCall *own = (PythonCall *)fht_call_prepare(options, device, position->cursor, sizeof *own,
+                                                     may_start, &has_started);
+    if (!own)
+        return 0;
+    if (!has_started) {
+        if (get_ready(own, options->site, spec) < 0) {
+            let_go(own->held);
+            fht_call_drop(&own->call);
+            return -1;
+        }
+        position_publish(position);
+        fht_call_start(&own->call, options, position->cursor);
+    }
+    *entered = own;
+    return 0;
+}
+
+int python_call_enter(const CallOptions *options, PyObject *spec, int device,
+                      PythonCall **entered) {
+    *entered = NULL;
+    int status = fht_is_on ? callbacks_admit(spec) : 0;
+    if (status <= 0)
+        return status;
+    Position position;
+    position_acquire(&position);
+    status = enter_at(&position, options, spec, device, entered);
+    position_release(&position);
+    return status;
+}
+
+static void wait_for_device(PythonCall *own, const Site *site) {
+    Span waited;
+    if (fht_call_end_span(&own->call, &waited) && select_stream(own, &waited, site) < 0)
+        raise_later();
+    if (waited.device) {
+        PyThreadState *thread = PyEval_SaveThread();
+        fht_call_wait(&own->call, &waited);
+        PyEval_RestoreThread(thread);
+    }
+}
+
+void python_call_close(PythonCall *own, Ending ending) {
+    Call *call = &own->call;
+    if (call->options->site->sync && (ending == RETURNED || ending == RAISED))
+        wait_for_device(own, call->options->site);
+    Held held = own->held;
+    Position position;
+    position_acquire(&position);
+    if (ending == ABANDONED)
+        fht_call_abandon(call, position.cursor);
+    else if (ending == CANCELLED ? fht_call_cancel(call, position.cursor)
+                                 : fht_call_exit(call, position.cursor, ending == RAISED))
+        position_publish(&position);
+    position_release(&position);
+    let_go(held);
+}
+
+int python_call_record(const CallOptions *options, PyObject *spec, int64_t host_ns,
+                       int64_t device_ns) {
+    int status = fht_is_on ? callbacks_admit(spec) : 0;
+    if (status <= 0)
+        return status;
+    Position position;
+    position_acquire(&position);
+    Limit limit = fht_call_record(options, position.cursor, host_ns, device_ns);
+    position_release(&position);
+    return limit ? callbacks_warn_of_limit(spec, limit) : 0;
+}

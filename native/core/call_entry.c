@@ -1,0 +1,186 @@
+#include "core/call_entry.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "core/exact_mode.h"
+#include "core/host_lock.h"
+#include "core/host_stats.h"
+#include "core/notices.h"
+#include "core/select_stream.h"
+
+/* One call in this many also times the recorder itself. A prime, so that it fits no loop. */
+enum { COST_PERIOD = 31 };
+
+/* The time now if this is such a call, else 0. Threads that race here only shift the period. */
+static int64_t begin_cost_sample(void) {
+    static atomic_int countdown = 1;
+    int left = atomic_load_explicit(&countdown, memory_order_relaxed);
+    atomic_store_explicit(&countdown, left ? left - 1 : COST_PERIOD - 1, memory_order_relaxed);
+    return left ? 0 : now_ns();
+}
+
+static Node *find_node(Recording *recording, const Path *parent, const CallOptions *options,
+                       Limit *limit) {
+    Site *site = options->site;
+    if (!options->key.bytes && site->cached.generation == recording->generation &&
+        site->cached.parent == parent)
+        return site->cached.node;
+    Node *node = tree_find(&recording->tree, parent, options, limit);
+    if (node && !options->key.bytes && !*limit) {
+        site->cached.generation = recording->generation;
+        site->cached.parent = parent;
+        site->cached.node = node;
+    }
+    return node;
+}
+
+static bool is_inside_itself(const Node *node, const Call *parent) {
+    for (; parent; parent = parent->nested ? parent->parent : NULL)
+        if (parent->options && parent->node->path == node->path)
+            return true;
+    return false;
+}
+
+/* Needs the host lock. The call has one reference. */
+static Call *new_call(const CallOptions *options, const Cursor *cursor, uint64_t thread,
+                      size_t size) {
+    Recording *recording = current_recording;
+    Call *parent = cursor_innermost(cursor);
+    bool nested = can_nest(parent, options->site, thread);
+    Limit limit = WITHIN_LIMITS;
+    Node *node = recording
+                     ? find_node(recording, nested ? parent->node->path : NULL, options, &limit)
+                     : NULL;
+    Call *call = node ? malloc(size) : NULL;
+    if (!call)
+        return NULL;
+    memset(call, 0, size);
+    recording->references++;
+    call->references = 1;
+    call->recording = recording;
+    call->node = node;
+    call->parent = call_retain(parent);
+    call->thread = thread;
+    call->weight = 1;
+    call->nested = nested;
+    call->recursive = nested && is_inside_itself(node, parent);
+    call->first = node->entries == 0;
+    call->warmup = node->entries++ < options->site->warmup;
+    call->limit = limit;
+    return call;
+}
+
+static void count_entry(const Call *call) {
+    const Span *span = &call->span;
+    double *calls = stats_table(&call->node->stats, TABLE_CALLS);
+    calls[CALLS_OPEN] += 1;
+    if (span->device && call->nested)
+        calls[CALLS_APART] +=
+            call->parent->span.device != span->device || call->parent->span.stream != span->stream;
+}
+
+/* Needs the host lock. Returns the time at which the call's host clock starts. */
+static int64_t open_call(Call *call, const CallOptions *options, Cursor *cursor,
+                         uint64_t cupti_stream) {
+    cursor_move(cursor, call);
+    call->task = cursor->task;
+    call->options = options;
+    remember_stream(call);
+    count_entry(call);
+    if (exact_on)
+        exact_open(call, cursor, cupti_stream);
+    int64_t now = call->entered_ns = now_ns();
+    call_run(call, now);
+    if (call->cost_ns)
+        call->cost_ns = now - call->cost_ns + 1;
+    return now;
+}
+
+Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, size_t size,
+                       bool may_start, bool *has_started) {
+    const Site *site = options->site;
+    int64_t began_ns = begin_cost_sample();
+    uint64_t thread = this_thread();
+    /* With `every`, the tree first has to say whether the call is worth asking the driver about. */
+    bool is_selected = site->every == 1 || device == DEVICE_HOST;
+    Span span = {0};
+    if (is_selected)
+        span_select_device(&span, device, site->stream);
+    host_lock();
+    Call *call = new_call(options, cursor, thread, size);
+    if (call) {
+        call->span = span;
+        call->host_only = device == DEVICE_HOST;
+        call->cost_ns = call->first || site->sync ? 0 : began_ns;
+        call->chosen = !call->host_only && choose_for_device_timing(call, site);
+        call->reused_stream = !call->chosen && reuse_previous_stream(call, site, device);
+    }
+    *has_started =
+        call && may_start && is_selected && !span.device && !call->limit && !notices_are_due();
+    if (*has_started)
+        open_call(call, options, cursor, 0);
+    host_unlock();
+    if (call && !is_selected && !call->reused_stream)
+        span_select_device(&call->span, device, site->stream);
+    return call;
+}
+
+void fht_call_drain(Call *call) {
+    int64_t before = now_ns();
+    span_synchronize(&call->span);
+    host_lock();
+    if (call->nested)
+        call->parent->children_ns += now_ns() - before;
+    host_unlock();
+}
+
+void fht_call_start(Call *call, const CallOptions *options, Cursor *cursor) {
+    Span *span = &call->span;
+    if (span->device)
+        span_begin(span, call->chosen && !call->warmup);
+    uint64_t cupti_stream = exact_on ? exact_stream_of(span) : 0;
+    host_lock();
+    int64_t now = open_call(call, options, cursor, cupti_stream);
+    host_unlock();
+    if (span->pair)
+        span_announce(span, dense_sampling_until(call, now));
+}
+
+void fht_call_drop(Call *call) {
+    host_lock();
+    call->node->entries--;
+    call_release(call);
+    host_unlock();
+}
+
+static void add_given_call(Call *call, const CallOptions *options, int64_t host_ns,
+                           int64_t device_ns) {
+    int64_t now = now_ns();
+    call->options = options;
+    call->host_ns = host_ns;
+    call->entered_ns = now - host_ns;
+    call->thread = 0; /* nobody knows where or when it ran */
+    if (call->nested) /* bounded, so that the sum cannot overflow */
+        call->parent->children_ns =
+            earlier(call->parent->children_ns + earlier(host_ns, INT64_MAX / 4), INT64_MAX / 2);
+    host_stats_add(call, device_ns < 0 ? CALLS_NO_DEVICE : TIMED, now);
+    if (device_ns >= 0 && !call->warmup) {
+        EndedCall ended = {0};
+        describe_ended_call(&ended, call, now);
+        device_stats_add(&ended, device_ns, -1, (BusyTotals){0});
+    }
+}
+
+Limit fht_call_record(const CallOptions *options, const Cursor *cursor, int64_t host_ns,
+                      int64_t device_ns) {
+    uint64_t thread = this_thread();
+    host_lock();
+    Call *call = new_call(options, cursor, thread, sizeof(Call));
+    Limit limit = call ? call->limit : WITHIN_LIMITS;
+    if (call)
+        add_given_call(call, options, host_ns, device_ns);
+    call_release(call);
+    host_unlock();
+    return limit;
+}

@@ -1,0 +1,33 @@
+/* Entering a region. A binding takes these steps in order, and may run its own code between them:
+ *
+ *   1. fht_call_prepare() places the call in the tree and chooses its device.
+ *   2. If the call has a device and its site no stream, span_use_stream() may name one.
+ *   3. If the site has `sync`, fht_call_drain() waits for the GPU's earlier work.
+ *   4. fht_call_start() records the start event and starts the host clock.
+ *
+ * The binding then owns the open call, until it passes it to a function of call_exit.h. */
+#pragma once
+#include "core/call.h"
+
+/* A new call inside the cursor's innermost one. `device` stands in for the site's. The call is the
+ * start of a zeroed block of `size` bytes, whose rest is the binding's to use.
+ * NULL if there is no current recording, or no memory.
+ *
+ * A call with no device and no warnings has nothing to do between the steps. If the binding has
+ * nothing either, and so `may_start` it, the call is started at once, which saves taking the lock
+ * again. */
+EXPORTED Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, size_t size,
+                                bool may_start, bool *has_started);
+
+/* Blocks. The wait is no part of the call, nor of its parent's self time. */
+EXPORTED void fht_call_drain(Call *call);
+
+/* Moves the cursor to the call. */
+EXPORTED void fht_call_start(Call *call, const CallOptions *options, Cursor *cursor);
+
+/* Give up a call that was prepared and not started. */
+EXPORTED void fht_call_drop(Call *call);
+
+/* Add a whole call that was measured elsewhere. `device_ns` is negative if it was not. */
+EXPORTED Limit fht_call_record(const CallOptions *options, const Cursor *cursor, int64_t host_ns,
+                               int64_t device_ns);

@@ -1,0 +1,162 @@
+#include "core/call_exit.h"
+
+#include <stddef.h>
+
+#include "base/clock.h"
+#include "core/exact_mode.h"
+#include "core/host_lock.h"
+#include "core/host_stats.h"
+#include "cuda/readback_thread.h"
+
+/* Whether lock_call() took gpu_lock too. */
+typedef bool IsOnStream;
+
+static IsOnStream lock_call(const Call *call) {
+    bool is_on_stream = span_is_on_stream(&call->span);
+    if (is_on_stream)
+        gpu_lock();
+    host_lock();
+    return is_on_stream;
+}
+
+static void unlock_call(IsOnStream is_on_stream, bool has_events) {
+    host_unlock();
+    if (is_on_stream)
+        gpu_unlock();
+    if (is_on_stream && has_events)
+        readback_thread_wake();
+}
+
+/* `cursor` is NULL if it must not move. */
+static bool close_call(Call *call, Cursor *cursor) {
+    Call *parent = call->parent, *outer = skip_abandoned(parent);
+    bool moves = cursor && cursor_innermost(cursor) == call && cursor->task == call->task;
+    call->options = NULL;
+    call->nested = false;
+    call->abandoned = !moves;
+    /* A closed call lets go of other closed ones, or calls that overlap would form an endless
+     * chain. */
+    call->parent = moves ? NULL : call_retain(outer);
+    if (moves)
+        cursor_move(cursor, outer);
+    call_release(parent);
+    call_release(call);
+    return moves;
+}
+
+/* Of two calls that overlap on a stream, the first to leave marks both. */
+static void mark_sharers(Call *call) {
+    if (call->span.tentative || call->span.stream == STREAM_PER_THREAD)
+        return;
+    for (Span *span = call->span.queue->open; span; span = span->older) {
+        Call *other = (Call *)((char *)span - offsetof(Call, span));
+        bool same_thread = other->thread == call->thread;
+        if ((same_thread && other->task == call->task) || span->tentative)
+            continue;
+        if (!call_is_live(other) || !other->running ||
+            (same_thread && (descends_from(call, other) || descends_from(other, call))))
+            continue;
+        call->shared = other->shared = true;
+    }
+}
+
+static void count_exit(Call *call, bool failed, int64_t now) {
+    call_halt(call, now);
+    call->failed = failed;
+    double *calls = stats_table(&call->node->stats, TABLE_CALLS);
+    calls[CALLS_OPEN] -= 1;
+    calls[CALLS_ERRORS] += failed;
+    calls[CALLS_SYNCED] += call->synced;
+    host_stats_add(call, call->span.untimed, now);
+}
+
+static void count_cost(const Call *call, int64_t exit_began_ns) {
+    bool timed = call->span.untimed == TIMED;
+    int64_t cost_ns = call->cost_ns + now_ns() - exit_began_ns;
+    stats_add(&call->recording->process, timed ? COST_WITH_DEVICE : COST_HOST_ONLY, cost_ns);
+    budget_note_cost(timed, cost_ns);
+}
+
+static void end_span(Call *call) {
+    if (call->span.device && !call->has_ended_span && call_is_live(call))
+        span_end(&call->span);
+    call->has_ended_span = true;
+}
+
+bool fht_call_exit(Call *call, Cursor *cursor, bool failed) {
+    int64_t exit_began_ns = now_ns();
+    Span *span = &call->span;
+    end_span(call);
+    bool captured = exact_on && call_is_live(call) && !call->warmup && span_was_captured(span);
+    bool has_events = span->pair;
+    IsOnStream is_on_stream = lock_call(call);
+    bool is_live = call_is_live(call), is_timed = is_live && span->untimed == TIMED;
+    /* Another thread may have resumed the call's generator since we read the clock. */
+    int64_t now = later(exit_began_ns, call->since_ns);
+    if (is_live)
+        count_exit(call, failed, now);
+    if (is_on_stream) {
+        if (is_live)
+            mark_sharers(call);
+        if (is_timed)
+            describe_ended_call(&span->pair->ended, call, now);
+        span_release(span, is_timed);
+    }
+    if (is_live && exact_on)
+        exact_close(call, cursor, !call->warmup && !captured, is_unclassified(call, now));
+    if (is_live && call->cost_ns)
+        count_cost(call, exit_began_ns);
+    bool moved = close_call(call, cursor);
+    unlock_call(is_on_stream, has_events);
+    return moved;
+}
+
+/* Take back all that the call has counted for. The time of its children stays with its parent. */
+static void discard(Call *call, const Cursor *cursor, bool is_on_stream) {
+    call->since_ns = now_ns();
+    call_halt(call, call->since_ns);
+    if (call->nested)
+        call->parent->children_ns += call->children_ns;
+    if (exact_on)
+        exact_close(call, cursor, false, false);
+    if (is_on_stream)
+        span_release(&call->span, false);
+}
+
+bool fht_call_cancel(Call *call, Cursor *cursor) {
+    bool has_events = call->span.pair;
+    IsOnStream is_on_stream = lock_call(call);
+    stats_table(&call->node->stats, TABLE_CALLS)[CALLS_OPEN] -= 1;
+    call->node->entries--;
+    discard(call, cursor, is_on_stream);
+    bool moved = close_call(call, cursor);
+    unlock_call(is_on_stream, has_events);
+    return moved;
+}
+
+void fht_call_abandon(Call *call, const Cursor *cursor) {
+    bool has_events = call->span.pair;
+    IsOnStream is_on_stream = lock_call(call);
+    discard(call, cursor, is_on_stream);
+    close_call(call, NULL);
+    unlock_call(is_on_stream, has_events);
+}
+
+/* The context may have been made inside the region. Its work is waited for all the same. */
+bool fht_call_end_span(Call *call, Span *waited) {
+    *waited = (Span){0};
+    if (!call_is_live(call))
+        return false;
+    end_span(call);
+    waited->device = call->span.device;
+    waited->stream = call->span.stream;
+    if (waited->device)
+        return false;
+    span_select_device(waited, call->options->site->device, call->options->site->stream);
+    return true;
+}
+
+void fht_call_wait(Call *call, const Span *waited) {
+    call->synced = true;
+    span_synchronize(waited);
+}

@@ -1,0 +1,13 @@
+/* The lock that recording threads share. It guards the region tree, every call and cursor, the host
+ * side of all statistics, the budget, and adding to the region log.
+ *
+ * It is held only for bookkeeping: never across a call to CUDA or into a binding. So a thread that
+ * is blocked in the driver does not hold up a host-only region on another thread.
+ *
+ * The core's locks are taken in this order:
+ *     gpu_lock (cuda/device.h), host_lock, device_stats_lock, the store's own lock.
+ * The core never calls a binding, so a caller may hold a lock of its own, such as Python's GIL. */
+#pragma once
+
+void host_lock(void);
+void host_unlock(void);

@@ -1,0 +1,29 @@
+/* What the user asked to have timed. A binding fills these in, and keeps them alive until the call
+ * has been closed. docs/api.md says what each option means. */
+#pragma once
+#include "base/text.h"
+#include "cuda/device_span.h"
+
+/* A place in the user's code: a name, and the options that are the same for all its calls. */
+typedef struct {
+    Text name, module;
+    int device; /* an ordinal, DEVICE_CURRENT or DEVICE_HOST */
+    CUstream stream;
+    bool has_stream, sync, root;
+    bool declared; /* a GPU or a stream was named */
+    int64_t every; /* 0 for "auto" */
+    int64_t warmup, interval_ns;
+    /* The tree's answer for the latest call without a key. It starts as zero, and is guarded by the
+     * host lock. The pointers are valid while `generation` is the current recording's. */
+    struct {
+        uint64_t generation;
+        const struct Path *parent;
+        struct Node *node;
+    } cached;
+} Site;
+
+typedef struct {
+    Site *site;
+    Text key;
+    double flops, bytes; /* negative when not given */
+} CallOptions;

@@ -1,0 +1,131 @@
+#include "core/recorder.h"
+
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "core/exact_mode.h"
+#include "core/host_lock.h"
+#include "core/notices.h"
+#include "cuda/readback_thread.h"
+#include "cupti/control.h"
+
+/* How long fht_read_back() lets the read-back thread finish its poll. */
+#define HELP_PATIENCE_NS (2 * MILLISECOND)
+
+/* Needs the host lock, and takes over the caller's reference. */
+static void make_current(Recording *recording, const Cursor *cursor) {
+    Recording *former = current_recording;
+    uint64_t generation = device_stats_next_generation();
+    if (recording)
+        recording->generation = generation;
+    current_recording = recording;
+    fht_notices_forget_devices();
+    if (exact_on)
+        exact_restart(cursor);
+    if (former)
+        recording_release(former);
+}
+
+Recording *fht_recorder_open(int64_t origin_ns, int64_t epoch_ns, uint32_t most_regions,
+                             const Cursor *cursor) {
+    host_lock();
+    if (!current_recording)
+        make_current(recording_new(), cursor);
+    Recording *recording = current_recording;
+    if (recording) {
+        recording_set_origin(recording, origin_ns, epoch_ns);
+        recording->tree.most_regions = most_regions;
+        recording->references++;
+    }
+    host_unlock();
+    return recording;
+}
+
+Recording *recorder_open_if_closed(const Cursor *cursor) {
+    host_lock();
+    Recording *recording = current_recording ? NULL : recording_new();
+    if (recording) {
+        recording_set_origin(recording, now_ns(), read_clock(CLOCK_REALTIME));
+        recording->references++;
+        make_current(recording, cursor);
+    }
+    host_unlock();
+    return recording;
+}
+
+void fht_recorder_close(const Cursor *cursor) {
+    host_lock();
+    make_current(NULL, cursor);
+    host_unlock();
+}
+
+bool fht_recorder_is_open(void) {
+    return current_recording != NULL;
+}
+
+int64_t fht_now_ns(void) {
+    return now_ns();
+}
+
+bool fht_load_driver(const char *library) {
+    return !cuda_forbidden && driver_load(library);
+}
+
+bool fht_may_use_cuda(void) {
+    return !cuda_forbidden;
+}
+
+void fht_read_back(uint64_t *queued, uint64_t *stored) {
+    readback_thread_help(HELP_PATIENCE_NS);
+    readback_thread_progress(queued, stored);
+}
+
+void fht_stop_thread(void) {
+    readback_thread_stop();
+}
+
+void fht_simulate(int64_t (*clock)(void)) {
+    readback_thread_reset();
+    exact_on = false;
+    control_stop();
+    budget_reset();
+    devices_forget();
+    driver_forget();
+    notices_reset();
+    virtual_clock = clock;
+}
+
+int64_t fht_poll(void) {
+    return readback_thread_poll();
+}
+
+/* The locks are taken so that the child finds what they guard in one piece. gpu_lock is not,
+ * because its holder may be waiting for the driver; the child never touches what that lock guards.
+ */
+static void before_fork(void) {
+    host_lock();
+    device_stats_lock();
+    store_before_fork();
+}
+
+static void unlock_after_fork(void) {
+    store_after_fork();
+    device_stats_unlock();
+    host_unlock();
+}
+
+/* The parent's recording is not freed, because its open calls may live on in the child. */
+static void after_fork_in_child(void) {
+    unlock_after_fork();
+    readback_thread_after_fork();
+    driver_after_fork();
+    cuda_forbidden |= devices_after_fork();
+    cuda_forbidden |= exact_after_fork();
+    if (current_recording)
+        store_disown(&current_recording->store);
+    current_recording = NULL;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(before_fork, unlock_after_fork, after_fork_in_child);
+}

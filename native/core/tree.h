@@ -1,0 +1,45 @@
+/* The tree of regions. A region is a path of names, plus a key. Needs the host lock. */
+#pragma once
+#include "core/budget.h"
+#include "core/options.h"
+
+/* The regions that have the same names from the root on: one for each key. They share children. */
+typedef struct Path {
+    const struct Path *parent; /* NULL at the top level */
+    Text name, module;
+    int depth;
+    struct Path *next; /* in its hash bucket */
+} Path;
+
+/* One region. */
+typedef struct Node {
+    const Path *path;
+    Text key;
+    struct Node *next; /* in its hash bucket */
+    Stats stats;
+    int64_t entries, exits;
+    CallRate rate;
+    /* Where its latest call ran, if that was on a default stream. See reuse_previous_stream(). */
+    Device *previous_device;
+    uint64_t previous_thread;
+} Node;
+
+enum { TREE_BUCKETS = 4096 };
+
+typedef struct {
+    Store *store;   /* borrowed */
+    Latest *latest; /* borrowed: the process's latest calls, for each clock */
+    uint32_t regions, most_regions;
+    Path *paths[TREE_BUCKETS];
+    Node *nodes[TREE_BUCKETS];
+} Tree;
+
+/* The limits of base/thresholds.h. */
+typedef enum { WITHIN_LIMITS, TOO_MANY_REGIONS, TOO_DEEP, NAME_TOO_LONG } Limit;
+
+/* The region for a call inside `parent`, made and described in the store on first use. A recursive
+ * call gets the region that is already on its path. A call over a limit gets the overflow region,
+ * and `*limit` says why. NULL when memory runs out. */
+Node *tree_find(Tree *tree, const Path *parent, const CallOptions *options, Limit *limit);
+
+void tree_free(Tree *tree);

@@ -1,0 +1,3 @@
+#include "cupti/wakeup.h"
+
+sem_t attribution_wakeup;
