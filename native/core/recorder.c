@@ -12,12 +12,14 @@
 /* How long fht_read_back() lets the read-back thread finish its poll. */
 #define HELP_PATIENCE_NS (2 * MILLISECOND)
 
-/* Needs the host lock, and takes over the caller's reference. */
+/* Needs the host lock. */
 static void make_current(Recording *recording, const Cursor *cursor) {
     Recording *former = current_recording;
     uint64_t generation = device_stats_next_generation();
-    if (recording)
+    if (recording) {
+        recording->references++;
         recording->generation = generation;
+    }
     current_recording = recording;
     fht_notices_forget_devices();
     if (exact_on)
@@ -29,13 +31,14 @@ static void make_current(Recording *recording, const Cursor *cursor) {
 Recording *fht_recorder_open(int64_t origin_ns, int64_t epoch_ns, uint32_t most_regions,
                              const Cursor *cursor) {
     host_lock();
-    if (!current_recording)
-        make_current(recording_new(), cursor);
     Recording *recording = current_recording;
+    if (recording)
+        recording->references++;
+    else if ((recording = recording_new()))
+        make_current(recording, cursor);
     if (recording) {
         recording_set_origin(recording, origin_ns, epoch_ns);
         recording->tree.most_regions = most_regions;
-        recording->references++;
     }
     host_unlock();
     return recording;
@@ -46,16 +49,16 @@ Recording *recorder_open_if_closed(const Cursor *cursor) {
     Recording *recording = current_recording ? NULL : recording_new();
     if (recording) {
         recording_set_origin(recording, now_ns(), read_clock(CLOCK_REALTIME));
-        recording->references++;
         make_current(recording, cursor);
     }
     host_unlock();
     return recording;
 }
 
-void fht_recorder_close(const Cursor *cursor) {
+void fht_recorder_use(Recording *recording, const Cursor *cursor) {
     host_lock();
-    make_current(NULL, cursor);
+    if (!recording || recording != current_recording)
+        make_current(recording, cursor);
     host_unlock();
 }
 

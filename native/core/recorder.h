@@ -12,8 +12,9 @@ EXPORTED Recording *fht_recorder_open(int64_t origin_ns, int64_t epoch_ns, uint3
  */
 Recording *recorder_open_if_closed(const Cursor *cursor);
 
-/* Drop the current recording, with its open and pending calls. */
-EXPORTED void fht_recorder_close(const Cursor *cursor);
+/* Make `recording` the current one, or none if it is NULL. Any other is dropped, with its open and
+ * pending calls. */
+EXPORTED void fht_recorder_use(Recording *recording, const Cursor *cursor);
 
 EXPORTED bool fht_recorder_is_open(void);
 

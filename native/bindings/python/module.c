@@ -61,13 +61,11 @@ static PyObject *may_use_cuda(PyObject *module, PyObject *unused) {
 static PyObject *use(PyObject *module, PyObject *store) {
     if (store != Py_None && !Py_IS_TYPE(store, &StoreType))
         return PyErr_Format(PyExc_TypeError, "expected a Store or None");
+    Position position;
+    position_acquire(&position);
     has_store = store != Py_None;
-    if (store == Py_None) {
-        Position position;
-        position_acquire(&position);
-        fht_recorder_close(position.cursor);
-        position_release(&position);
-    }
+    fht_recorder_use(store == Py_None ? NULL : ((StoreObject *)store)->recording, position.cursor);
+    position_release(&position);
     Py_RETURN_NONE;
 }
 

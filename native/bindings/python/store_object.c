@@ -6,10 +6,6 @@
 #include "core/recorder.h"
 #include "core/store_copy.h"
 
-typedef struct {
-    PyObject_HEAD Recording *recording;
-} StoreObject;
-
 static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     long long origin_ns, epoch_ns;
     unsigned most_regions;
