@@ -51,21 +51,21 @@ def _end() -> None:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends the wait, not the report
             current.wait(EXIT_WAIT_S)
         current.exact.close()
-        if current.is_guest and (current.has_recorded or current.child_stores()):
+        if current.role.is_guest and (current.has_recorded or current.child_stores()):
             current.describe_in_store()
-            if current.has_own_output:
+            if current.role.has_own_output(current.settings):
                 from ._saving import save_as_guest
 
                 save_as_guest()
         elif (
-            current.is_root
-            and not current.is_supervisor
+            current.role.is_root
+            and not current.role.is_supervisor
             and (current.has_recorded or current.child_stores())
         ):
             from ._saving import save_and_report
 
             save_and_report()
-        elif current.is_root and not current.supervised:
+        elif current.role.is_root and not current.role.supervised:
             for target in (text for text, matched in current.targets.items() if not matched):
                 warn_once(target, f"the target {target} never matched.")
     except Exception as error:

@@ -22,15 +22,15 @@ from .runtime.thresholds import EXIT_WAIT_S
 def collect(loader: Loader, without: Collection[str] = ()) -> RunData:
     """This process's figures and, in the root, those of its children."""
     current = session.current
-    own = [] if current.is_supervisor else [current.read()]
-    stores = current.child_stores() if current.is_root else []
+    own = [] if current.role.is_supervisor else [current.read()]
+    stores = current.child_stores() if current.role.is_root else []
     children = (run for each in stores if each not in without for run in loader.read_each([each]))
     return merge_runs(itertools.chain(own, children))
 
 
 def _save_in(folder: str, run: RunData) -> str:
     current = session.current
-    name = current.run if current.is_root else directory.new_run_name()
+    name = current.folder.run_name if current.role.is_root else directory.new_run_name()
     path = os.path.join(folder, name + directory.SNAPSHOT_SUFFIX)
     directory.make(folder)
     write_archive(run, path)
@@ -45,7 +45,7 @@ def save_now(path: str | None) -> str:
     if not target:
         raise ValueError("dump needs a path when output is False" if path is None else "empty path")
     session.current.wait(EXIT_WAIT_S)
-    if session.current.is_root and session.current.child_stores():
+    if session.current.role.is_root and session.current.child_stores():
         session.current.describe_in_store()  # then the stores hold all that this file will
     run = collect(Loader())
     if path is None or os.path.isdir(target) or target.endswith(os.sep):
@@ -67,7 +67,9 @@ def _outliving_stores() -> list[str]:
     current = session.current
     stores = current.child_stores() if current.settings.directory() else []
     return [
-        s for s in stores if os.path.dirname(s) == current.folder and not directory.has_ended(s)
+        s
+        for s in stores
+        if os.path.dirname(s) == current.folder.path and not directory.has_ended(s)
     ]
 
 
@@ -84,7 +86,7 @@ def save_and_report(run_targets: Sequence[str] | None = None) -> None:
     """The root's last act. `run` passes its targets, and prints for the ranks below it."""
     current, loader, launch = session.current, Loader(), launchers.launch()
     output, sources = current.settings.directory(), []
-    is_member = current.supervised and not current.is_supervisor
+    is_member = current.role.supervised and not current.role.is_supervisor
     outliving = _outliving_stores()
     run = collect(loader, outliving)
     recorded = has_calls(run)
@@ -95,11 +97,11 @@ def save_and_report(run_targets: Sequence[str] | None = None) -> None:
             warn_unwritable(output, error)
     is_safe = bool(sources) or not recorded or not (output or is_member)
     if outliving:
-        run, sources = merge_runs([run, *loader.read_each(outliving)]), [current.folder]
+        run, sources = merge_runs([run, *loader.read_each(outliving)]), [current.folder.path]
         loader.remarks.append(
             f"Processes still running: {len(outliving):,}. The command below reads them too."
         )
-    if members := directory.members_of(current.folder):
+    if members := directory.members_of(current.folder.path):
         run, sources = merge_runs([run, *loader.read_ranks(members)]), [output] if output else []
     if is_safe:  # else the live stores are all there is
         current.close(outliving)

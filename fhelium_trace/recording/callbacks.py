@@ -9,7 +9,8 @@ from ..runtime.alerts import is_the_programs, warn_once
 from .api.options import Spec
 from .exact import Exact
 from .integrations import nvtx
-from .integrations.libraries import Getter, stream_getters
+from .integrations.array_libraries import stream_getters
+from .integrations.getter import Getter
 from .own_work import is_ours, own_work
 
 T = TypeVar("T")

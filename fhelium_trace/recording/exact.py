@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..runtime.alerts import is_the_programs, warn_once
 from . import backend
-from .integrations.libraries import is_capturing
+from .integrations.array_libraries import is_capturing
 
 _POLL_S = 0.002
 _ERRORS = {

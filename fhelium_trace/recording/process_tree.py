@@ -1,4 +1,9 @@
-"""How a root tells the processes below it where to record, and how they know to listen."""
+"""This process's part among the processes that record one run.
+
+A *root* has settings and a run of its own. Its *workers*, which are forked children and those of
+multiprocessing, record into its folder. The *supervisor* is `fhelium-trace run`, and the programs
+below it are its *guests*: roots of their own workers, which leave saving and reporting to it.
+"""
 
 import contextlib
 import json
@@ -14,30 +19,63 @@ _WORKER_SIGNS = ("--multiprocessing-fork", "multiprocessing.forkserver", "loky.b
 
 
 def is_worker() -> bool:
-    """A worker is part of the program that started it. Any other subprocess is its own."""
+    """A worker is part of the program that started it. Any other subprocess is its own program."""
     return any(sign in argument for argument in sys.orig_argv for sign in _WORKER_SIGNS)
 
 
-class Root(NamedTuple):
-    folder: str  # for the children's stores
+class Announcement(NamedTuple):
+    """What a root tells the processes below it, through their environment."""
+
+    folder: str  # for their stores
     settings: Settings
     rank: int | None
-    supervised: bool  # it is `fhelium-trace run`, or under it
+    supervised: bool  # the root is `fhelium-trace run`, or under it
     tree_id: str  # in the names of its workers' stores
-    owner_pid: int  # the id of the process that will save and remove the folder
+    owner_pid: int  # of the process that will save the run and remove the folder
 
     def hosts_this_program(self) -> bool:
         """Under `run`, programs record as guests in one folder. Only other ranks have their own."""
         launch = launchers.launch()
         return self.supervised and (launch is None or launch.rank == self.rank)
 
-    def announce(self) -> None:
+    def publish(self) -> None:
         os.environ[VARIABLE] = json.dumps(self)
 
 
-def announced_root() -> Root | None:
+def _read_announcement() -> Announcement | None:
     with contextlib.suppress(KeyError, TypeError, ValueError):
-        folder, values, rank, supervised, tree_id, owner_pid = json.loads(os.environ[VARIABLE])
+        folder, values, rank, supervised, tree_id, pid = json.loads(os.environ[VARIABLE])
         settings = changed(Settings(), dict(zip(Settings._fields, values, strict=True)))
-        return Root(os.fspath(folder), settings, rank, supervised, str(tree_id), int(owner_pid))
+        return Announcement(os.fspath(folder), settings, rank, supervised, str(tree_id), int(pid))
     return None
+
+
+class Role:
+    def __init__(self) -> None:
+        above = self.above = _read_announcement()
+        self.is_root = above is None or not is_worker()
+        self.is_guest = self.is_root and above is not None and above.hosts_this_program()
+        self.is_supervisor = False
+        self.supervised = above is not None and above.supervised
+        self.tree_id = above.tree_id if above and not self.is_root else os.urandom(4).hex()
+        self.owner_pid = above.owner_pid if above and not self.owns_folder else os.getpid()
+
+    @property
+    def owns_folder(self) -> bool:
+        return self.is_root and not self.is_guest
+
+    def inherited_settings(self) -> Settings | None:
+        inherits = self.supervised or not self.is_root
+        return self.above.settings if self.above and inherits else None
+
+    def has_own_output(self, settings: Settings) -> bool:
+        """Whether the program chose another directory than the one that it was handed."""
+        handed = self.above and self.above.settings.directory()
+        return settings.directory() not in (None, handed)
+
+    def become_supervisor(self) -> None:
+        self.is_root = self.supervised = self.is_supervisor = True
+        self.is_guest, self.owner_pid = False, os.getpid()
+
+    def become_worker(self) -> None:
+        self.is_root = self.is_guest = False

@@ -1,4 +1,4 @@
-"""The state of tracing in this process: its settings, its run and its recording."""
+"""The state of tracing in this process: its settings, and the life of its recording."""
 
 import os
 import sys
@@ -8,14 +8,16 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..data import directory
-from ..runtime import launchers, settings, thresholds
-from ..runtime.alerts import absorb_fault, pass_on_if_the_programs, warn_once
-from . import backend, process_tree
+from ..runtime import settings, thresholds
+from ..runtime.alerts import absorb_fault, warn_once
+from . import backend
 from .api.options import Spec
 from .callbacks import Callbacks
 from .exact import Exact
 from .live_recording import Recording, Start, warn_unwritable
 from .own_work import own_work
+from .process_tree import Role
+from .run_folder import RunFolder
 
 if TYPE_CHECKING:
     from ..data.model import RunData
@@ -25,31 +27,16 @@ _FIRST_POLL_S, _POLL_S = 0.00005, 0.0005
 
 class Session:
     def __init__(self) -> None:
-        above = self._above = process_tree.announced_root()
-        self.is_root = above is None or not process_tree.is_worker()
-        self.supervised = above is not None and above.supervised
-        # A guest is the root of its own workers, but leaves saving and reporting to `run`.
-        self.is_guest = self.is_root and above is not None and above.hosts_this_program()
-        inherits = self.supervised or not self.is_root
-        self.settings = above.settings if above and inherits else settings.from_environment()
-        self._tree_id = above.tree_id if above and not self.is_root else os.urandom(4).hex()
-        self._owner_pid = above.owner_pid if above and not self._keeps_folder else os.getpid()
-        self.run = directory.new_run_name()
+        self.role = Role()
+        self.settings = self.role.inherited_settings() or settings.from_environment()
+        self.folder = RunFolder(self.role)
         self.targets: dict[str, bool] = {}  # those given to instrument(), and whether they matched
-        self.is_supervisor = self._closed = False
-        # With no output, children record here. Ranks under `run` share its directory.
-        temporary = os.environ.get("TMPDIR") or "/tmp"
-        self._unsaved = os.path.join(temporary, f"fhelium_trace-{os.urandom(8).hex()}")
-        if self._above is not None and self.supervised and not self._above.settings.directory():
-            self._unsaved = os.path.dirname(self._above.folder)
-        # Where this process's store goes, and all the places where a child may have put one.
-        self.folder = "" if self._above is None else self._above.folder
-        self.folders: set[str] = set()
+        self._closed = False
         self._begin()
         self._apply()
 
     def _begin(self) -> None:
-        # Guards the recording and its tree. It is re-entrant because a signal handler or a
+        # Guards the recording. It is re-entrant because a signal handler or a
         # finalizer may enter a region at any point.
         self._lock = threading.RLock()
         self._is_opening = False
@@ -60,18 +47,8 @@ class Session:
         backend.core.connect(Callbacks(self.exact, self._open_for_call, self._describe_again))
 
     @property
-    def _keeps_folder(self) -> bool:
-        return self.is_root and not self.is_guest
-
-    @property
     def _wants_exact(self) -> bool:
-        return self.settings.mode == "exact" and not self.is_supervisor
-
-    @property
-    def has_own_output(self) -> bool:
-        """Whether the program chose another directory than the one that it was handed."""
-        handed = self._above and self._above.settings.directory()
-        return self.settings.directory() not in (None, handed)
+        return self.settings.mode == "exact" and not self.role.is_supervisor
 
     def _apply(self) -> None:
         backend.core.configure(
@@ -83,39 +60,23 @@ class Session:
             self.settings.budget,
         )
         self.exact.want(self._wants_exact)
-        if self._keeps_folder:
-            output = self.settings.directory()
-            self.folder = os.path.join(output or self._unsaved, self.run + directory.LIVE_SUFFIX)
-        if self.is_root:
-            self.folders.add(self.folder)
-            rank, supervised = launchers.rank(), self.supervised
-            process_tree.Root(
-                self.folder, self.settings, rank, supervised, self._tree_id, self._owner_pid
-            ).announce()
+        self.folder.follow(self.settings)
 
     def _place_store(self) -> None:
-        """If nothing is saved, a file serves only to hand figures over to another process."""
         if self._recording is not None:
-            if self._keeps_folder:
-                has_reader = self.supervised or bool(self.settings.directory())
-            else:
-                has_reader = not directory.is_temporary(self.folder) or directory.is_alive(
-                    self._owner_pid
-                )
-            self._recording.move_to(self.folder if has_reader and not self._closed else None)
-        if self._keeps_folder and self.supervised and self._above and not self.is_supervisor:
-            directory.add_member(self._above.folder, self.folder)
+            wants_file = self.folder.has_reader(self.settings) and not self._closed
+            self._recording.move_to(self.folder.path if wants_file else None)
+        self.folder.tell_supervisor()
 
     def supervise(self, changes: Mapping[str, Any]) -> None:
         """Become `fhelium-trace run`: the root of all processes below."""
-        self.is_root = self.supervised = self.is_supervisor = True
-        self.is_guest, self._owner_pid = False, os.getpid()
+        self.role.become_supervisor()
         self.configure(changes)
         if output := self.settings.directory():
             try:
                 directory.make(output)
-                os.mkdir(self.folder)
-                os.rmdir(self.folder)
+                os.mkdir(self.folder.path)
+                os.rmdir(self.folder.path)
             except OSError as error:  # the figures must still reach us, for the table
                 warn_unwritable(output, error)
                 self.configure({"output": False})
@@ -125,8 +86,7 @@ class Session:
         with self._lock:
             if text not in self.targets or matched > self.targets[text]:
                 self.targets[text] = matched
-                if self._recording is not None:
-                    self._recording.save_description(self.settings)
+                self._describe_again()
 
     @own_work
     def forget_targets(self, texts: Iterable[str]) -> None:
@@ -146,7 +106,7 @@ class Session:
                     )
                 if self.settings != before:
                     self._recording.save_description(self.settings)
-                if self._keeps_folder and self.settings.output != before.output:
+                if self.role.owns_folder and self.settings.output != before.output:
                     self._place_store()
 
     def reset(self, keeping: Collection[str] = ()) -> None:
@@ -157,9 +117,8 @@ class Session:
             recording, self._recording = self._recording, None
             if recording is not None:
                 recording.move_to(None)
-            if self.is_root:
-                self._forget_children(keeping)
-                self.run = directory.new_run_name()
+            if self.role.is_root:
+                self.folder.start_new_run(keeping, is_closing=self._closed)
                 self._apply()
             self._start, self.ended_ns = Start(), None
 
@@ -168,42 +127,22 @@ class Session:
         with self._lock:
             self._closed = True
             self.reset(keeping)
-            for folder in self.folders:
-                directory.remove_stores(
-                    folder, directory.stores_in(folder, directory.MEMBER_SUFFIX)
-                )
-            if os.path.isdir(self._unsaved) and self.is_supervisor == self.supervised:
-                import shutil
-
-                shutil.rmtree(self._unsaved, ignore_errors=True)
+            self.folder.clean_up()
 
     def describe_in_store(self) -> None:
         """Give this process a store even if only its workers record. At exit, note the end."""
         with self._lock:
             (self._recording or self._open()).save_description(self.settings, self.ended_ns)
 
-    def _forget_children(self, keeping: Collection[str]) -> None:
-        for store in set(self.child_stores()).difference(keeping):
-            if self._closed or directory.has_ended(store):
-                directory.remove_stores(os.path.dirname(store), [store])
-            else:
-                try:
-                    directory.mark_baseline(store)
-                except OSError as error:
-                    pass_on_if_the_programs(error)
-                    warn_once("baseline", f"reset() could not forget a worker's calls: {error}")
-
     def after_fork(self) -> None:
         """In the child: it joins the parent's run, with a recording of its own."""
-        self.is_root = self.is_guest = False
+        self.role.become_worker()
         self._begin()
         self.exact.want(self._wants_exact)
 
     def child_stores(self) -> list[str]:
         own = self._recording.file if self._recording else None
-        ending = (f"-{self._tree_id}" if self.is_guest else "") + directory.STORE_SUFFIX
-        stores = (store for each in self.folders for store in directory.stores_in(each, ending))
-        return [store for store in stores if store != own]
+        return [store for store in self.folder.stores() if store != own]
 
     @property
     def has_recorded(self) -> bool:
@@ -230,7 +169,11 @@ class Session:
 
     def _new_recording(self) -> Recording:
         return Recording(
-            self._start, self.targets, self._tree_id, self.exact, is_worker=not self.is_root
+            self._start,
+            self.targets,
+            self.role.tree_id,
+            self.exact,
+            is_worker=not self.role.is_root,
         )
 
     @own_work

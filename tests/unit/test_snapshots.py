@@ -228,7 +228,7 @@ def test_sizes_are_capped_before_unpacking(machine, monkeypatch):
 
 def test_a_bad_store_in_a_run_is_named_and_the_others_are_read(machine, capsys):
     ft.record("x", host_ms=1)
-    Path(default_directory(), session.current.run + ".live", "torn.store").touch()
+    Path(default_directory(), session.current.folder.run_name + ".live", "torn.store").touch()
     with pytest.warns(RuntimeWarning, match="torn.store"):
         ft.report(ft.load())
     assert calls(ft.load()) == {"x": 1} and "torn.store" in capsys.readouterr().err

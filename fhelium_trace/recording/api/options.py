@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 from ...data.buckets import GREATEST_NS
 from ...runtime.alerts import suggestion
 from ...runtime.settings import choice, flag, number, whole
+from ..integrations.array_libraries import stream_handle
 
 CURRENT_DEVICE, HOST_ONLY = -1, -2
 NOT_GIVEN = -1.0
@@ -88,10 +89,8 @@ def _device(value: Any) -> int:
 
 def _stream(value: Any) -> tuple[int, int]:
     """The handle, and the device if the object knows it."""
-    if hasattr(value, "cuda_stream"):  # torch's
-        handle, device = value.cuda_stream, value.device_index
-    elif hasattr(value, "ptr") and hasattr(value, "synchronize"):  # CuPy's, but not its pointers
-        handle, device = value.ptr, getattr(value, "device_id", CURRENT_DEVICE)
+    if known := stream_handle(value):
+        handle, device = known[0], CURRENT_DEVICE if known[1] is None else known[1]
     elif hasattr(value, "__cuda_stream__"):
         protocol = value.__cuda_stream__
         handle, device = (protocol() if callable(protocol) else protocol)[1], CURRENT_DEVICE

@@ -1,6 +1,6 @@
 #include "bindings/python/library_streams.h"
 
-enum { MOST_LIBRARIES = 4 };
+enum { MOST_LIBRARIES = 16 };
 
 /* A C function, where the library has one, saves the Python call while the default stream is
  * current. torch's takes a pointer for its answer, and CuPy's returns it. */
