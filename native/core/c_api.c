@@ -70,8 +70,8 @@ static Frame *push_frame(const char *name) {
 
 static void enter(Frame *frame) {
     bool has_started;
-    Call *call = frame->call = fht_call_prepare(&frame->options, DEVICE_CURRENT, &stack.cursor,
-                                                sizeof(Call), true, &has_started);
+    Call *call = frame->call =
+        fht_call_prepare(&frame->options, DEVICE_CURRENT, &stack.cursor, true, &has_started);
     if (!call || has_started)
         return;
     if (call->limit)

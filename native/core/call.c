@@ -10,12 +10,44 @@ uint64_t this_thread(void) {
     return number ?: (number = ++threads);
 }
 
+/* Freed calls are quicker to reuse than to allocate. AddressSanitizer must see each one freed. */
+#if defined(__SANITIZE_ADDRESS__) || defined(NO_FREELIST)
+enum { FREELIST_LENGTH = 0 };
+#else
+enum { FREELIST_LENGTH = 8 };
+#endif
+static Call *freelist; /* linked through `parent` */
+static int free_calls;
+
+Call *call_allocate(void) {
+    Call *call = freelist ?: malloc(sizeof *call + BINDING_BYTES);
+    if (freelist) {
+        freelist = call->parent;
+        free_calls--;
+    }
+    if (call) {
+        memset(call, 0, sizeof *call + BINDING_BYTES);
+        call->references = 1;
+    }
+    return call;
+}
+
+static void call_free(Call *call) {
+    if (free_calls == FREELIST_LENGTH) {
+        free(call);
+        return;
+    }
+    call->parent = freelist;
+    freelist = call;
+    free_calls++;
+}
+
 /* A loop, because the chain of parents can be longer than the stack allows. */
 void call_release(Call *call) {
     while (call && --call->references == 0) {
         Call *parent = call->parent;
         recording_release(call->recording);
-        free(call);
+        call_free(call);
         call = parent;
     }
 }

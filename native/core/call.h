@@ -39,6 +39,9 @@ typedef struct Call {
     Span span;
 } Call;
 
+/* A call's memory has this many bytes after it, which are its binding's to use. */
+enum { BINDING_BYTES = 32 };
+
 /* Where a thread or a task stands. A binding keeps one for each, and passes it with every step. */
 typedef struct {
     Call *call;       /* holds a reference: the innermost call, or NULL */
@@ -47,6 +50,9 @@ typedef struct {
 
 /* A number for the calling thread, from 1. It is never reused. Needs no lock. */
 uint64_t this_thread(void);
+
+/* Zeroed, with one reference. NULL when memory runs out. */
+Call *call_allocate(void);
 
 static inline Call *call_retain(Call *call) {
     if (call)

@@ -1,7 +1,5 @@
 #include "core/call_entry.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "core/exact_mode.h"
 #include "core/host_lock.h"
@@ -43,8 +41,7 @@ static bool is_inside_itself(const Node *node, const Call *parent) {
 }
 
 /* Needs the host lock. The call has one reference. */
-static Call *new_call(const CallOptions *options, const Cursor *cursor, uint64_t thread,
-                      size_t size) {
+static Call *new_call(const CallOptions *options, const Cursor *cursor, uint64_t thread) {
     Recording *recording = current_recording;
     Call *parent = cursor_innermost(cursor);
     bool nested = can_nest(parent, options->site, thread);
@@ -52,12 +49,10 @@ static Call *new_call(const CallOptions *options, const Cursor *cursor, uint64_t
     Node *node = recording
                      ? find_node(recording, nested ? parent->node->path : NULL, options, &limit)
                      : NULL;
-    Call *call = node ? malloc(size) : NULL;
+    Call *call = node ? call_allocate() : NULL;
     if (!call)
         return NULL;
-    memset(call, 0, size);
     recording->references++;
-    call->references = 1;
     call->recording = recording;
     call->node = node;
     call->parent = call_retain(parent);
@@ -97,8 +92,8 @@ static int64_t open_call(Call *call, const CallOptions *options, Cursor *cursor,
     return now;
 }
 
-Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, size_t size,
-                       bool may_start, bool *has_started) {
+Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, bool may_start,
+                       bool *has_started) {
     const Site *site = options->site;
     int64_t began_ns = begin_cost_sample();
     uint64_t thread = this_thread();
@@ -108,7 +103,7 @@ Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, s
     if (is_selected)
         span_select_device(&span, device, site->stream);
     host_lock();
-    Call *call = new_call(options, cursor, thread, size);
+    Call *call = new_call(options, cursor, thread);
     if (call) {
         call->span = span;
         call->host_only = device == DEVICE_HOST;
@@ -176,7 +171,7 @@ Limit fht_call_record(const CallOptions *options, const Cursor *cursor, int64_t 
                       int64_t device_ns) {
     uint64_t thread = this_thread();
     host_lock();
-    Call *call = new_call(options, cursor, thread, sizeof(Call));
+    Call *call = new_call(options, cursor, thread);
     Limit limit = call ? call->limit : WITHIN_LIMITS;
     if (call)
         add_given_call(call, options, host_ns, device_ns);

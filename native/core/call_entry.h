@@ -9,14 +9,13 @@
 #pragma once
 #include "core/call.h"
 
-/* A new call inside the cursor's innermost one. `device` stands in for the site's. The call is the
- * start of a zeroed block of `size` bytes, whose rest is the binding's to use.
- * NULL if there is no current recording, or no memory.
+/* A new call inside the cursor's innermost one. `device` stands in for the site's. NULL if there
+ * is no current recording, or no memory.
  *
  * A call with no device and no warnings has nothing to do between the steps. If the binding has
  * nothing either, and so `may_start` it, the call is started at once, which saves taking the lock
  * again. */
-EXPORTED Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, size_t size,
+EXPORTED Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor,
                                 bool may_start, bool *has_started);
 
 /* Blocks. The wait is no part of the call, nor of its parent's self time. */

@@ -29,17 +29,20 @@ void compat_set_variable(PyObject *variable, PyObject *value) {
         PyErr_Clear();
 }
 
-/* A free list needs the GIL, and would hide an object's lifetime from AddressSanitizer. */
-#if defined(Py_GIL_DISABLED) || defined(__SANITIZE_ADDRESS__) || defined(NO_FREELIST)
+/* A free list needs the GIL, and would hide an object's lifetime from the tools that follow it. */
+#if defined(Py_GIL_DISABLED) || defined(Py_REF_DEBUG) || defined(Py_TRACE_REFS) ||                 \
+    defined(__SANITIZE_ADDRESS__) || defined(NO_FREELIST)
 #define USES_FREELIST false
 #else
 #define USES_FREELIST true
 #endif
 
 void *compat_allocate(Freelist *freelist, PyTypeObject *type) {
-    if (USES_FREELIST && freelist->count)
-        return PyObject_Init(freelist->objects[--freelist->count], type);
-    return PyObject_New(PyObject, type);
+    if (!USES_FREELIST || !freelist->count)
+        return PyObject_New(PyObject, type);
+    PyObject *object = freelist->objects[--freelist->count];
+    Py_SET_REFCNT(object, 1);
+    return object;
 }
 
 void compat_free(Freelist *freelist, void *object) {

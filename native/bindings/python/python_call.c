@@ -38,8 +38,8 @@ static int get_ready(PythonCall *own, const Site *site, PyObject *spec) {
 static int enter_at(Position *position, const CallOptions *options, PyObject *spec, int device,
                     PythonCall **entered) {
     bool may_start = position_is_published(position) && !has_nvtx, has_started;
-    PythonCall *own = (PythonCall *)fht_call_prepare(options, device, position->cursor, sizeof *own,
-                                                     may_start, &has_started);
+    PythonCall *own =
+        (PythonCall *)fht_call_prepare(options, device, position->cursor, may_start, &has_started);
     if (!own)
         return 0;
     if (!has_started) {

@@ -19,6 +19,8 @@ typedef struct PythonCall {
     int64_t skipped_before;
 } PythonCall;
 
+_Static_assert(sizeof(PythonCall) <= sizeof(Call) + BINDING_BYTES, "raise BINDING_BYTES");
+
 /* Sets `*entered` to the open call, or to NULL if nothing is recorded. `spec` is the site's Spec.
  */
 int python_call_enter(const CallOptions *options, PyObject *spec, int device, PythonCall **entered);
