@@ -3,8 +3,6 @@
 #include <stdint.h>
 #include <time.h>
 
-#include "base/hints.h"
-
 #define MICROSECOND 1000LL
 #define MILLISECOND 1000000LL
 #define SECOND 1000000000LL
@@ -19,7 +17,7 @@ static inline int64_t read_clock(clockid_t clock) {
 }
 
 static inline int64_t now_ns(void) {
-    return unlikely(virtual_clock) ? virtual_clock() : read_clock(CLOCK_MONOTONIC);
+    return virtual_clock ? virtual_clock() : read_clock(CLOCK_MONOTONIC);
 }
 
 static inline void pause_for(int64_t ns) {

@@ -32,29 +32,29 @@ void host_stats_add(Call *call, int untimed, int64_t now) {
     const Site *site = options->site;
     int64_t host_ns = call->host_ns;
     double *calls = stats_table(stats, TABLE_CALLS);
-    if (unlikely(call->first)) {
+    if (call->first) {
         calls[CALLS_FIRST] = 1;
         calls[CALLS_FIRST_NS] = host_ns;
     }
     if (!call->recursive)
         calls[CALLS_OUTERMOST_NS] += host_ns;
     calls[CALLS_DECLARED] += site->declared || options->flops >= 0 || options->bytes >= 0;
-    if (unlikely(call->warmup)) {
+    if (call->warmup) {
         calls[CALLS_WARMUP] += 1;
         return;
     }
     CallRecord record;
     describe_call(&record, call, now);
     stats_add_call(stats, SERIES_HOST, &record);
-    if (unlikely(site->interval_ns))
+    if (site->interval_ns)
         stats_add_corrected(stats, host_ns, site->interval_ns);
-    if (unlikely(call->overlapped || call->children_ns > host_ns))
+    if (call->overlapped || call->children_ns > host_ns)
         calls[CALLS_OVERLAPPED] += 1;
     else
         calls[CALLS_SELF_NS] += host_ns - call->children_ns;
-    if (unlikely(untimed != TIMED))
+    if (untimed != TIMED)
         calls[untimed] += 1;
-    if (unlikely(untimed == CALLS_NO_DEVICE && !call->failed)) {
+    if (untimed == CALLS_NO_DEVICE && !call->failed) {
         add_host_work(calls + CALLS_FLOPS, options->flops, host_ns);
         add_host_work(calls + CALLS_BYTES, options->bytes, host_ns);
     }

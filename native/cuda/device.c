@@ -58,7 +58,7 @@ Device *device_open(int ordinal) {
     return devices[ordinal];
 }
 
-APART bool device_is_intact(const Device *device) {
+bool device_is_intact(const Device *device) {
     unsigned long long id;
     if (driver_failure())
         return false;
@@ -78,7 +78,7 @@ StreamQueue *device_queue(Device *device, CUstream stream) {
     StreamQueue *unused = NULL;
     int index = 0;
     for (StreamQueue *queue; index < MAX_QUEUES && (queue = device->queues[index]); index++) {
-        if (likely(queue->stream == stream))
+        if (queue->stream == stream)
             return queue;
         if (index && !unused && !queue->open && !queue_is_pending(queue))
             unused = queue;
@@ -93,12 +93,11 @@ StreamQueue *device_queue(Device *device, CUstream stream) {
 }
 
 EventPair *device_take_pair(Device *device) {
-    if (unlikely(!device->free))
+    if (!device->free)
         device->free = atomic_exchange(&device->returned, NULL);
     EventPair *pair = device->free;
-    if (likely(pair)) {
-        if ((device->free = pair->next_free))
-            claim_lines(device->free, offsetof(EventPair, placed));
+    if (pair) {
+        device->free = pair->next_free;
         return pair;
     }
     if (device->created == POOL_PAIRS)
@@ -126,8 +125,7 @@ void device_return_pair(Device *device, EventPair *pair) {
 
 /* Whether the GPU is past the call `back` places before the tail, given `patience_ns` to get there.
  * The call's slot cannot be recorded again meanwhile: that takes the GIL, which we hold. */
-APART static bool has_finished(StreamQueue *queue, uint64_t tail, uint64_t back,
-                               int64_t patience_ns) {
+static bool has_finished(StreamQueue *queue, uint64_t tail, uint64_t back, int64_t patience_ns) {
     CUevent last = pair_last_event(queue->pairs[(tail - back) % POOL_PAIRS]);
     float ms;
     int64_t deadline = now_ns() + patience_ns;
@@ -145,7 +143,7 @@ APART static bool has_finished(StreamQueue *queue, uint64_t tail, uint64_t back,
 /* A long queue may only mean that the resolver is asleep, so ask the GPU. */
 bool queue_has_room(StreamQueue *queue) {
     uint64_t tail = atomic_load_explicit(&queue->tail, memory_order_relaxed);
-    if (likely(tail - queue->finished + queue->open_timed < THROTTLE_FROM_CALLS))
+    if (tail - queue->finished + queue->open_timed < THROTTLE_FROM_CALLS)
         return true;
     if (queue->open_timed >= UNFINISHED_CALLS)
         return false;
@@ -169,7 +167,6 @@ void queue_append(StreamQueue *queue, EventPair *pair) {
     uint64_t tail = atomic_load_explicit(&queue->tail, memory_order_relaxed);
     queue->pairs[tail % POOL_PAIRS] = pair;
     atomic_store_explicit(&queue->tail, tail + 1, memory_order_release);
-    claim_lines(&queue->pairs[(tail + 1) % POOL_PAIRS], 1);
 }
 
 bool devices_forget(void) {

@@ -10,7 +10,6 @@
 #include <time.h>
 
 #include "cuda/clock_sync.h"
-#include "base/cache_lines.h"
 #include "cuda/busy_sampler.h"
 
 enum { MAX_DEVICES = 64, MAX_QUEUES = 64, POOL_PAIRS = 4096, MOST_DEFERRED = 1024 };
@@ -45,7 +44,6 @@ typedef struct {
     /* Written by the holder of the resolver's lock. */
     _Atomic uint64_t head;
     int64_t self_served_ns; /* until when turns leave it to readback_thread_catch_up() */
-    Padding apart;
 } StreamQueue;
 
 typedef struct {
@@ -61,7 +59,6 @@ typedef struct {
     _Atomic int64_t dense_until_ns;
     _Atomic uint64_t dense_until_tail;
     EventPair *free;
-    Padding apart;
     /* Written by the holder of the resolver's lock. */
     atomic_int deferred_count;   /* how many `deferred` there are */
     EventPair *_Atomic returned; /* the recording side takes the list whole */
@@ -79,7 +76,7 @@ void gpu_lock(void);
 void gpu_unlock(void);
 
 /* The device's record, made on first use. NULL unless its primary context already exists. */
-RARE Device *device_open(int ordinal);
+Device *device_open(int ordinal);
 
 /* False, and device timing goes off, once the program has reset the device under us. */
 bool device_is_intact(const Device *device);

@@ -29,13 +29,13 @@ static CUcontext current_context(void) {
 }
 
 /* Make the device's context current. Returns whether leave() has to undo that. */
-APART static bool push_context(const Device *device) {
+static bool push_context(const Device *device) {
     return current_context() != device->context && driver_ok(cuda.context_push(device->context));
 }
 
 static void pop_context(bool pushed) {
     CUcontext popped;
-    if (unlikely(pushed))
+    if (pushed)
         cuda.context_pop(&popped);
 }
 
@@ -61,7 +61,7 @@ static Device *device_of(CUcontext context) {
     return NULL;
 }
 
-APART static Device *find_device(Span *span, int ordinal, CUstream stream, CUcontext context) {
+static Device *find_device(Span *span, int ordinal, CUstream stream, CUcontext context) {
     if (ordinal >= 0) {
         Device *device = device_open(ordinal);
         int count;
@@ -80,11 +80,11 @@ APART static Device *find_device(Span *span, int ordinal, CUstream stream, CUcon
 void span_select_device(Span *span, int ordinal, CUstream stream) {
     *span = (Span){.untimed = CALLS_NO_DEVICE, .stream = stream == STREAM_LEGACY ? NULL : stream};
     CUcontext context = NULL;
-    if (unlikely(ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden))
+    if (ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden)
         return;
     Device *device = latest_device();
-    if (likely(ordinal == DEVICE_CURRENT && stream <= STREAM_PER_THREAD && device &&
-               device_is_current(device))) {
+    if (ordinal == DEVICE_CURRENT && stream <= STREAM_PER_THREAD && device &&
+        device_is_current(device)) {
         span->device = device;
         span->is_current = true;
         return;
@@ -100,7 +100,7 @@ void span_select_device(Span *span, int ordinal, CUstream stream) {
 }
 
 static int reason_for(int result) {
-    if (unlikely(is_capture_error(result)))
+    if (is_capture_error(result))
         return CALLS_CAPTURE;
     return driver_ok(result) ? TIMED : CALLS_DEVICE_ERROR;
 }
@@ -113,7 +113,7 @@ static CUstream named(CUstream stream) {
 /* The default stream answers with a capture error while any blocking stream is capturing. */
 static int check_capture(CUstream stream) {
     int capturing = 0, result = cuda.stream_is_capturing(named(stream), &capturing);
-    return unlikely(capturing) ? CALLS_CAPTURE : reason_for(result);
+    return capturing ? CALLS_CAPTURE : reason_for(result);
 }
 
 static void count_open(Span *span, int change) {
@@ -125,7 +125,7 @@ static void count_open(Span *span, int change) {
 /* The pool runs dry when the resolver lags. Do its work or, if it is at work, wait for one slot. */
 static EventPair *take_pair(Device *device) {
     EventPair *pair = device_take_pair(device);
-    if (likely(pair || driver_failure()))
+    if (pair || driver_failure())
         return pair;
     if (!readback_thread_help(0))
         for (int64_t deadline = now_ns() + PAIR_PATIENCE_NS; !device->returned;)
@@ -146,7 +146,7 @@ static void reserve_pair(Span *span) {
 
 static int record_start(Span *span) {
     reserve_pair(span);
-    if (unlikely(!span->pair))
+    if (!span->pair)
         return driver_failure() ? CALLS_DEVICE_ERROR : CALLS_OVERFLOW;
     clockid_t clock = 0;
     pthread_getcpuclockid(pthread_self(), &clock);
@@ -170,18 +170,18 @@ static void join_stream(Span *span, bool wanted) {
 }
 
 void span_begin(Span *span, bool wanted) {
-    bool pushed = wanted && unlikely(!span->is_current) && push_context(span->device);
+    bool pushed = wanted && !span->is_current && push_context(span->device);
     join_stream(span, wanted);
     span->untimed = !wanted            ? CALLS_SAMPLED_OUT
                     : driver_failure() ? CALLS_DEVICE_ERROR
                                        : check_capture(span->stream);
-    if (likely(span->untimed == TIMED))
+    if (span->untimed == TIMED)
         span->untimed = record_start(span);
     pop_context(pushed);
 }
 
 void span_announce(Span *span, int64_t dense_until_ns) {
-    if (unlikely(span->untimed != TIMED))
+    if (span->untimed != TIMED)
         return;
     atomic_store_explicit(&span->pair->serial, span->serial, memory_order_release);
     if (span->watched && dense_until_ns) {
@@ -202,7 +202,7 @@ static void hand_over_dense_sampling(const Span *span) {
 }
 
 void span_end(Span *span) {
-    if (unlikely(span->tentative && span->device && !cuda_forbidden)) {
+    if (span->tentative && span->device && !cuda_forbidden) {
         CUcontext context = current_context();
         gpu_lock();
         span->tentative = thread_has_no_context = !context;
@@ -210,16 +210,16 @@ void span_end(Span *span) {
         if (context != span->device->context)
             span->untimed = CALLS_NO_DEVICE;
     }
-    if (unlikely(span->untimed != TIMED))
+    if (span->untimed != TIMED)
         return;
-    bool is_current = likely(device_is_current(span->device));
+    bool is_current = device_is_current(span->device);
     if (!is_current && !device_is_intact(span->device)) {
         span->untimed = CALLS_DEVICE_ERROR;
         return;
     }
     bool pushed = !is_current && push_context(span->device);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
-    if (likely(span->untimed == TIMED))
+    if (span->untimed == TIMED)
         span->untimed = reason_for(cuda.event_record(span->pair->end, named(span->stream)));
     pop_context(pushed);
 }
@@ -229,16 +229,16 @@ void span_release(Span *span, bool counts) {
     if (span->older)
         span->older->newer = span->newer;
     *(span->newer ? &span->newer->older : &queue->open) = span->older;
-    if (likely(span->pair)) {
+    if (span->pair) {
         /* A start event takes room in the stream even if nothing comes of it. */
-        if (likely(span->pair->serial)) {
-            if (unlikely(!counts))
+        if (span->pair->serial) {
+            if (!counts)
                 span->pair->ended.stats = NULL;
             span->pair->ended.watched = span->watched && sampler_enabled;
             span->pair->ended.call.gpu = span->device->ordinal;
             span->pair->ended.call.stream = (uintptr_t)span->stream;
             queue_append(queue, span->pair);
-            if (unlikely(span->dense_until_ns))
+            if (span->dense_until_ns)
                 hand_over_dense_sampling(span);
         } else {
             device_put_pair(span->device, span->pair);

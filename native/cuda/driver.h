@@ -3,8 +3,6 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "base/hints.h"
-
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
@@ -50,14 +48,14 @@ bool driver_load(const char *library);
 /* True for CUDA_SUCCESS. Any other result turns device timing off for the process. */
 static inline bool driver_ok(int result) {
     int none = 0;
-    if (unlikely(result != CUDA_SUCCESS))
+    if (result != CUDA_SUCCESS)
         atomic_compare_exchange_strong(&cuda.failure, &none, result);
     return result == CUDA_SUCCESS;
 }
 
 /* The error that turned device timing off, or 0. Any thread may ask. */
 static inline int driver_failure(void) {
-    return __builtin_expect(atomic_load_explicit(&cuda.failure, memory_order_relaxed), 0);
+    return atomic_load_explicit(&cuda.failure, memory_order_relaxed);
 }
 
 void driver_forget(void);

@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-/* The other core has had the place of a later reading. By this many, there is time to fetch it. */
-enum { DEFERRED_AHEAD = 2 };
-
 static bool place_start(Device *device, EventPair *pair, uint64_t serial) {
     if (pair->placed == serial)
         return true;
@@ -58,7 +55,6 @@ static bool defer(Device *device, const EventPair *pair, int64_t device_ns) {
         readback_store_deferred(device);
     int count = device->deferred_count;
     DeferredCall *deferred = &device->deferred[count];
-    claim_lines(&device->deferred[(count + DEFERRED_AHEAD) % MOST_DEFERRED], sizeof *deferred);
     if (pair->placed == pair->serial ||
         !clock_sync_to_host(&device->clock_sync, pair->start, &deferred->started_ns))
         return false;
@@ -111,6 +107,6 @@ void readback_queue(Device *device, StreamQueue *queue) {
     read_queue(device, queue, false);
 }
 
-APART uint64_t readback_own_queue(Device *device, StreamQueue *queue) {
+uint64_t readback_own_queue(Device *device, StreamQueue *queue) {
     return read_queue(device, queue, true);
 }

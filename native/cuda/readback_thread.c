@@ -125,7 +125,7 @@ int64_t readback_thread_poll(void) {
     return pause;
 }
 
-APART bool readback_thread_help(int64_t patience_ns) {
+bool readback_thread_help(int64_t patience_ns) {
     struct timespec deadline = deadline_after(patience_ns);
     if (pthread_mutex_timedlock(&poll_lock, &deadline) != 0)
         return false;
@@ -136,8 +136,8 @@ APART bool readback_thread_help(int64_t patience_ns) {
 
 void readback_thread_catch_up(Device *device, StreamQueue *queue) {
     uint64_t tail = queue->tail;
-    if (likely(tail % CATCH_UP_PERIOD) || tail - queue->head < TIGHT_LOOP_CALLS ||
-        !cuda.reads_quickly || pthread_mutex_trylock(&poll_lock) != 0)
+    if (tail % CATCH_UP_PERIOD || tail - queue->head < TIGHT_LOOP_CALLS || !cuda.reads_quickly ||
+        pthread_mutex_trylock(&poll_lock) != 0)
         return;
     int mode = CAPTURE_MODE_RELAXED;
     if (!clock_sync_is_due(&device->clock_sync) && driver_ok(cuda.exchange_capture_mode(&mode))) {
@@ -261,7 +261,7 @@ static void *run(void *unused) {
     return NULL;
 }
 
-RARE static void start(void) {
+static void start(void) {
     static bool is_set_up;
     pthread_mutex_lock(&thread_lock);
     if (!is_set_up) {
@@ -277,9 +277,9 @@ RARE static void start(void) {
 }
 
 void readback_thread_wake(void) {
-    if (unlikely(!running) && !virtual_clock)
+    if (!running && !virtual_clock)
         start();
-    else if (unlikely(parked) && atomic_exchange(&parked, false))
+    else if (parked && atomic_exchange(&parked, false))
         sem_post(&wakeup);
 }
 

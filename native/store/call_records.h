@@ -1,12 +1,10 @@
 /* Single calls, for traces: the latest of a process, and the slowest of each region. */
 #pragma once
-#include "base/cache_lines.h"
 #include "store/store.h"
 
 typedef struct {
     Cell *cells[LATEST_CALLS / CALLS_A_CELL];
     unsigned next;
-    Padding apart;
 } Latest;
 
 typedef struct {
@@ -28,7 +26,7 @@ static inline void latest_add(Latest *latest, Store *store, const CallRecord *ca
 
 static inline void slowest_offer(Slowest *slowest, Store *store, const CallRecord *call,
                                  uint64_t ns) {
-    if (likely(ns < (uint64_t)slowest->scores[slowest->weakest]))
+    if (ns < (uint64_t)slowest->scores[slowest->weakest])
         return;
     *record_at(store, slowest->cells, slowest->weakest) = *call;
     slowest->scores[slowest->weakest] = ns + (ns < INT64_MAX);

@@ -16,19 +16,16 @@ enum { SAMPLES_A_STALL = 100 };
  * leave a debt of up to a second's worth. */
 enum { BRIEF_NS = 10000, BRIEF_CALLS = 256, GREATEST_DEBT = 100000 };
 
-/* The resolver takes it for each call, so it has a cache line to itself. */
-static struct {
-    _Alignas(LINE_BYTES) pthread_mutex_t mutex; /* also guards the two below */
-} lock = {PTHREAD_MUTEX_INITIALIZER};
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* also guards the two below */
 static uint64_t generation;
 static Thresholds limits;
 
 void device_stats_lock(void) {
-    pthread_mutex_lock(&lock.mutex);
+    pthread_mutex_lock(&lock);
 }
 
 void device_stats_unlock(void) {
-    pthread_mutex_unlock(&lock.mutex);
+    pthread_mutex_unlock(&lock);
 }
 
 void device_stats_set_thresholds(Thresholds thresholds) {

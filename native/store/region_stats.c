@@ -24,10 +24,9 @@ static inline Cell *page_of(Stats *stats, Cell **pages, int kind, int series, in
 
 /* Add `count` evenly spaced values from `low` to `high`, all of one bucket. Inlined, half of it
  * falls away for a single value. */
-__attribute__((always_inline)) static inline void add_run(Stats *stats, int series, int64_t low,
-                                                          int64_t high, uint64_t count) {
+static inline void add_run(Stats *stats, int series, int64_t low, int64_t high, uint64_t count) {
     Histogram *histogram = stats->histograms[series];
-    if (unlikely(!histogram)) {
+    if (!histogram) {
         if (!(histogram = stats->histograms[series] = calloc(1, sizeof *histogram)))
             return;
         page_of(stats, &histogram->summary, KIND_SUMMARY, series, 0);
@@ -39,16 +38,16 @@ __attribute__((always_inline)) static inline void add_run(Stats *stats, int seri
                                                  : ((unsigned __int128)low + high) * count / 2);
     summary[SUMMARY_TOTAL_LOW] = (uint64_t)total;
     summary[SUMMARY_TOTAL_HIGH] = (uint64_t)(total >> 64);
-    if (unlikely(~(uint64_t)low > summary[SUMMARY_INVERTED_MIN]))
+    if (~(uint64_t)low > summary[SUMMARY_INVERTED_MIN])
         summary[SUMMARY_INVERTED_MIN] = ~(uint64_t)low;
-    if (unlikely((uint64_t)high > summary[SUMMARY_MAX]))
+    if ((uint64_t)high > summary[SUMMARY_MAX])
         summary[SUMMARY_MAX] = high;
 
     int shift = shift_of(high);
     unsigned bucket = (shift << HALF_BUCKET_BITS) + (high >> shift);
     Cell *page = page_of(stats, histogram->narrow, KIND_NARROW, series, bucket / NARROW_COUNTS);
     uint16_t *narrow = &page->narrow[bucket % NARROW_COUNTS];
-    if (likely(*narrow + count <= UINT16_MAX)) {
+    if (*narrow + count <= UINT16_MAX) {
         *narrow += count;
     } else if (histogram->wide || (histogram->wide = calloc(WIDE_PAGES, sizeof(Cell *)))) {
         page = page_of(stats, histogram->wide, KIND_WIDE, series, bucket / WORDS);
@@ -64,8 +63,7 @@ void stats_add_call(Stats *stats, int series, const CallRecord *call) {
     int64_t value_ns = series == SERIES_HOST ? call->host_ns : call->device_ns;
     stats_add(stats, series, value_ns);
     ClockHistory *history = &stats->histories[series];
-    if (likely(history->timeline) ||
-        (history->timeline = timeline_new(stats->store, stats->owner, series)))
+    if (history->timeline || (history->timeline = timeline_new(stats->store, stats->owner, series)))
         timeline_add(history->timeline, call->ended_ns, value_ns);
     latest_add(&stats->latest[series], stats->store, call);
     slowest_offer(&history->by_host, stats->store, call, call->host_ns);
@@ -74,7 +72,7 @@ void stats_add_call(Stats *stats, int series, const CallRecord *call) {
 }
 
 /* Works a bucket at a time, so an hour's stall at a microsecond's interval stays cheap. */
-APART void stats_add_corrected(Stats *stats, int64_t value_ns, int64_t interval_ns) {
+void stats_add_corrected(Stats *stats, int64_t value_ns, int64_t interval_ns) {
     stats_add(stats, SERIES_CORRECTED, value_ns);
     for (int64_t high = value_ns - interval_ns; high >= interval_ns;) {
         int shift = shift_of(high);

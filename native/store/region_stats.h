@@ -20,7 +20,6 @@ typedef struct {
 
 /* The resolver reads all of this, and each call writes to the object around it. */
 typedef struct {
-    Padding before;
     Store *store; /* borrowed: whoever owns the Figures keeps the store alive */
     uint32_t owner;
     atomic_int samples, brevity; /* see device_stats_wants_samples() */
@@ -29,7 +28,6 @@ typedef struct {
     Latest *latest;                /* borrowed like the store: the process's two */
     ActivityCells *activity_cells; /* of mode exact: one block, on the device side */
     ClockHistory histories[2];     /* like `latest`, by SERIES_HOST and SERIES_DEVICE */
-    Padding after;
 } Stats;
 
 static inline double *stats_table(Stats *stats, int table) {

@@ -3,7 +3,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/hints.h"
 #include "store/layout.h"
 
 typedef struct {
@@ -15,7 +14,7 @@ typedef struct {
 } Store;
 
 /* A zeroed cell. When memory runs out it is a scratch cell that nobody reads, never NULL. */
-RARE Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int part);
+Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int part);
 
 /* The first cell, with the magic and the version. */
 void store_add_header(Store *store);

@@ -56,7 +56,7 @@ static void merge_window(Window *from, Window *into) {
 }
 
 /* Move each cell to the window that its start now lies in. */
-RARE static void regrid(Timeline *timeline) {
+static void regrid(Timeline *timeline) {
     while ((timeline->last_ns >> timeline->level) - (timeline->first_ns >> timeline->level) >=
            OLDER_WINDOWS)
         timeline->level++;
@@ -73,7 +73,7 @@ RARE static void regrid(Timeline *timeline) {
     }
 }
 
-RARE static Cell *claim(Timeline *timeline, int64_t key, int page) {
+static Cell *claim(Timeline *timeline, int64_t key, int page) {
     Cell *cell = find(timeline, key, page);
     if (cell)
         return cell;
@@ -90,7 +90,7 @@ RARE static Cell *claim(Timeline *timeline, int64_t key, int page) {
 
 void timeline_add(Timeline *timeline, int64_t at_ns, int64_t value_ns) {
     int step = timeline->level < RECENT_LEVEL ? timeline->level : RECENT_LEVEL;
-    if (unlikely(at_ns < timeline->first_ns || at_ns >> step > timeline->last_ns >> step)) {
+    if (at_ns < timeline->first_ns || at_ns >> step > timeline->last_ns >> step) {
         if (at_ns < timeline->first_ns)
             timeline->first_ns = at_ns;
         if (at_ns > timeline->last_ns)

@@ -6,7 +6,7 @@
 typedef struct Timeline Timeline;
 
 /* NULL when memory runs out. `store` is borrowed. */
-RARE Timeline *timeline_new(Store *store, uint32_t owner, int series);
+Timeline *timeline_new(Store *store, uint32_t owner, int series);
 
 /* `at_ns` counts from 1970, and need not be the latest so far. */
 void timeline_add(Timeline *timeline, int64_t at_ns, int64_t value_ns);
