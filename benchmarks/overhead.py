@@ -1,8 +1,8 @@
-"""What an empty region costs the host, beside every other way to time one.
+"""What an empty region costs the host: beside every other way to time one, and beside the release.
 
 All timers run in one process, interleaved, and each is charged for reading its results back.
 The host-only rows run first, before CUDA is started. The others need CuPy and a C compiler.
-A host's speed drifts, so the timers of a target run back to back, and in thrice as many rounds.
+A host's speed drifts, so the two builds take turns in many short rounds.
 """
 
 import argparse
@@ -13,41 +13,39 @@ import time
 
 import c_peers
 import codetiming
+import released
 import torch
 import torch._dynamo  # most torch programs load it, and it makes a decorator's check dearer
 from targets import Targets, print_machine
 
-import fhelium_trace as ft
+import fhelium_trace
 from fhelium_trace.analysis.intervals import median_interval
 
 RING = 256
 losses = []
-OURS, CPU, OFF = 'timed_region("x")', 'timed_region("x", device="cpu")', "timed_region, mode off"
-HOST = 'timed_region("x"), no GPU in use'
-CODETIMING, NULL = 'codetiming.Timer("x", logger=None)', "contextlib.nullcontext()"
-FLOOR, CUPY = "two bare cuEventRecord calls from C", "tuned ring of CuPy events"
-USUAL = "the usual fresh pair of torch events"
+HOST_LIMIT, DEVICE_LIMIT = 1.3, 1.1  # times the release's cost
+PAIRED_CALLS, PAIRED_ROUNDS = 10_000, 61
 
 
-def region(calls):
+def region(ft, calls):
     for _ in range(calls):
         with ft.timed_region("x"):
             pass
 
 
-def cpu_region(calls):
+def cpu_region(ft, calls):
     for _ in range(calls):
         with ft.timed_region("x", device="cpu"):
             pass
 
 
-def region_with_flops(calls):
+def region_with_flops(ft, calls):
     for _ in range(calls):
         with ft.timed_region("x", flops=2e9):
             pass
 
 
-def decorated(calls):
+def decorated(ft, calls):
     @ft.timed("x")
     def function():
         pass
@@ -56,20 +54,23 @@ def decorated(calls):
         function()
 
 
+def check_counts(ft, expected, on_device):
+    regions = ft.snapshot(wait=True).regions
+    clocks = [each.device if on_device else each.host for each in regions]
+    if [clock and clock.count for clock in clocks] != expected:
+        losses.append([each.untimed for each in regions])
+
+
 def ours(loop, mode="sampled", *, on_device=False):
-    """Charged up to and including a snapshot that holds every call."""
+    """Charged for opening the store, and for a snapshot that holds every call."""
 
     def run(calls):
-        loop(calls)
-        regions = ft.snapshot(wait=True).regions
-        clocks = [each.device if on_device else each.host for each in regions]
-        counts = [clock and clock.count for clock in clocks]
-        if counts != ([] if mode == "off" else [calls]):
-            losses.append([each.untimed for each in regions])
+        loop(fhelium_trace, calls)
+        check_counts(fhelium_trace, [] if mode == "off" else [calls], on_device)
 
     def prepare():
-        ft.reset()
-        ft.configure(mode=mode)
+        fhelium_trace.reset()
+        fhelium_trace.configure(mode=mode)
 
     run.prepare = prepare
     return run
@@ -145,17 +146,31 @@ def synchronizing(calls):
         time.perf_counter() - start
 
 
+def host_timers():
+    return {
+        'timed_region("x"), no GPU in use': ours(region),
+        'timed_region("x", device="cpu")': ours(cpu_region),
+        "@timed, no GPU in use": ours(decorated),
+        'codetiming.Timer("x", logger=None)': codetiming_timer,
+        "timed_region, mode off": ours(region, "off"),
+        "contextlib.nullcontext()": null_context,
+    }
+
+
 def gpu_timers():
     import cupy
 
-    torch.zeros(1, device="cuda")
     peers = c_peers.build()
     return {
-        FLOOR: peers.bare_records,
+        "two bare cuEventRecord calls from C": peers.bare_records,
         "C context manager, pooled events": reusing(peers.Timer()),
+        'timed_region("x")': ours(region, on_device=True),
         "timed_region, mode events": ours(region, "events", on_device=True),
         "timed_region with flops": ours(region_with_flops, on_device=True),
         "@timed": ours(decorated, on_device=True),
+        "tuned ring of CuPy events": reusing(
+            Ring(cupy.cuda.Event, cupy.cuda.get_elapsed_time, cupy.cuda.Stream.null)
+        ),
         "tuned ring of torch events": reusing(
             Ring(
                 lambda: torch.cuda.Event(enable_timing=True),
@@ -165,18 +180,15 @@ def gpu_timers():
         ),
         "record_function, no profiler": record_function,
         "synchronize() on both sides": synchronizing,
-        CUPY: reusing(Ring(cupy.cuda.Event, cupy.cuda.get_elapsed_time, cupy.cuda.Stream.null)),
-        OURS: ours(region, on_device=True),
-        USUAL: usual_pair,
+        "the usual fresh pair of torch events": usual_pair,
     }
 
 
-def compare(timers, often, calls, rounds, settle):
-    """Prints µs a call, and returns each timer's list of them."""
+def show_peers(timers, calls, rounds, settle):
+    """Prints µs a call."""
     costs = {name: [] for name in timers}
-    for number in range(-1, 3 * rounds):  # round -1 warms up
-        names = [name for name in timers if name in often or number % 3 == 2]
-        for name in names[:: 1 if number % 2 else -1]:
+    for number in range(-1, rounds):  # round -1 warms up
+        for name in list(timers)[:: 1 if number % 2 else -1]:
             getattr(timers[name], "prepare", lambda: None)()
             start = time.perf_counter()
             timers[name](calls if number >= 0 else 1000)
@@ -186,41 +198,69 @@ def compare(timers, often, calls, rounds, settle):
     for name, each in costs.items():
         print(f"{name:40}{statistics.median(each):8.3f} µs  ({min(each):.3f} to {max(each):.3f})")
     print()
-    return costs
+
+
+def cost_us(ft, loop):
+    """Without opening the store or a snapshot, which would pull the ratio toward 1."""
+    loop(ft, PAIRED_CALLS // 10)
+    start = time.perf_counter()
+    loop(ft, PAIRED_CALLS)
+    ft.recording.session.current.wait(None)
+    cost = (time.perf_counter() - start) / PAIRED_CALLS * 1e6
+    ft.recording.backend.core.stop()  # its thread must not run during the other build's turn
+    return cost
+
+
+def check_ratio(targets, release, loop, *, on_device):
+    costs = {fhelium_trace: [], release: []}
+    for ft in costs:
+        ft.reset()
+        ft.configure(mode="sampled")
+    for number in range(PAIRED_ROUNDS):
+        for ft in list(costs)[:: 1 if number % 2 else -1]:
+            costs[ft].append(cost_us(ft, loop))
+    for ft in costs:
+        check_counts(ft, [PAIRED_ROUNDS * (PAIRED_CALLS + PAIRED_CALLS // 10)], on_device)
+        ft.reset()
+    ratios = [now / then for now, then in zip(*costs.values(), strict=True)]
+    ratio, (low, high) = statistics.median(ratios), median_interval(ratios)
+    now, then = map(statistics.median, costs.values())
+    kind, limit = ("device-timed", DEVICE_LIMIT) if on_device else ("host-only", HOST_LIMIT)
+    targets.check(
+        ratio <= limit,
+        f"{kind} {loop.__name__}: {now:.3f} µs against {then:.3f} in {released.COMMIT},"
+        f" {ratio:.3f} times (95%: {low:.3f} to {high:.3f}; at most {limit})",
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=100_000, help="a round (default: 100,000)")
-    parser.add_argument("--rounds", type=int, default=5, help="of every timer (default: 5)")
+    parser.add_argument("--rounds", type=int, default=5, help="of the peers; 0 skips them")
+    parser.add_argument("--release", help=f"a checkout of {released.COMMIT} (default: from Git)")
     arguments = parser.parse_args()
-    size = arguments.calls, arguments.rounds
-    ft.configure(report=False)
-    host_timers = {
-        HOST: ours(region),
-        CPU: ours(cpu_region),
-        "@timed, no GPU in use": ours(decorated),
-        CODETIMING: codetiming_timer,
-        OFF: ours(region, "off"),
-        NULL: null_context,
-    }
-    costs = compare(host_timers, host_timers, *size, lambda: None)
-    limits = [(HOST, CODETIMING, 1 / 2), (CPU, CODETIMING, 1 / 2), (OFF, NULL, 1)]
+    size, targets = (arguments.calls, arguments.rounds), Targets()
+    release = released.load(arguments.release)
+    for ft in (fhelium_trace, release):
+        ft.configure(report=False)
+        if ft.recording.backend.core.NAME != "native":
+            raise SystemExit(f"{ft.__name__} has no native recorder.")
+    if arguments.rounds:
+        show_peers(host_timers(), *size, lambda: None)
+    for loop in (region, cpu_region, decorated):
+        check_ratio(targets, release, loop, on_device=False)
+    print()
     if torch.cuda.is_available():
-        costs |= compare(gpu_timers(), (CUPY, OURS, USUAL), *size, torch.cuda.synchronize)
-        limits += [(OURS, USUAL, 1 / 6), (OURS, CUPY, 1)]
+        torch.zeros(1, device="cuda")
+        if arguments.rounds:
+            show_peers(gpu_timers(), *size, torch.cuda.synchronize)
+        for loop in (region, decorated):
+            check_ratio(targets, release, loop, on_device=True)
     else:
-        print("No GPU: the device rows are left out.\n")
-    print_machine()
-    targets = Targets()
+        print("No GPU: the device rows are left out.")
     targets.check(not losses, f"calls lost: {losses or 'none'}")
-    for name, peer, limit in limits:
-        ratios = [a / b for a, b in zip(costs[name], costs[peer], strict=True)]
-        ratio, interval = statistics.median(ratios), median_interval(ratios)
-        spread = "95%: {:.3f} to {:.3f}; ".format(*interval) if interval else ""
-        text = f"{name} / {peer} = {ratio:.3f} ({spread}at most {limit:.3f})"
-        targets.check(ratio <= limit, text)
-    ft.reset()
+    print()
+    print_machine()
     return targets.status
 
 
