@@ -1,4 +1,4 @@
-/* The one host clock. */
+/* The host clock that all of the recorder reads, and a random number generator for sampling. */
 #pragma once
 #include <stdint.h>
 #include <time.h>
@@ -7,7 +7,8 @@
 #define MILLISECOND 1000000LL
 #define SECOND 1000000000LL
 
-/* Set by tests, which then also step the resolver by hand. */
+/* A simulated clock, set by tests. No read-back thread is then started: the tests run each poll
+ * themselves. */
 extern int64_t (*virtual_clock)(void);
 
 static inline int64_t read_clock(clockid_t clock) {

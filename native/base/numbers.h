@@ -1,4 +1,5 @@
-/* fmin and fmax mind NaNs, and so are calls into libm. These are one instruction each. */
+/* The minimum and maximum of doubles, in one instruction each. fmin and fmax handle NaNs, and so
+ * are calls into libm. */
 #pragma once
 
 static inline double least(double a, double b) {

@@ -1,4 +1,5 @@
-/* A name or a key: UTF-8 that may hold any character, NUL and lone surrogates included. */
+/* Strings for region names and keys: UTF-8 that may hold any character, NUL and lone surrogates
+ * included. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -6,7 +7,7 @@
 #include <string.h>
 
 typedef struct {
-    const char *bytes; /* borrowed; NULL for no text at all, which differs from an empty one */
+    const char *bytes; /* borrowed; NULL means no text at all, which differs from an empty text */
     size_t size;
     uint64_t hash;
 } Text;
@@ -24,7 +25,7 @@ static inline bool text_equals(Text a, Text b) {
     return a.hash == b.hash && a.size == b.size && !memcmp(a.bytes, b.bytes, a.size);
 }
 
-/* Copy the bytes to `*space`, and advance it. */
+/* Copy the bytes to `*space`, and advance `*space` past them. */
 Text text_copy(Text text, char **space);
 
 bool text_is_longer_than(Text text, size_t characters);

@@ -1,4 +1,4 @@
-/* What the recorder's own threads share. */
+/* Helpers for the recorder's own threads: the read-back thread and the attribution thread. */
 #pragma once
 #include <pthread.h>
 #include <signal.h>
@@ -6,7 +6,8 @@
 
 #include "base/clock.h"
 
-/* With all signals blocked: the program's signals must go to the program's threads. */
+/* The thread starts with all signals blocked, so that the program's signals go to its own
+ * threads. */
 static inline bool start_thread(pthread_t *thread, void *(*run)(void *)) {
     sigset_t all, previous;
     sigfillset(&all);

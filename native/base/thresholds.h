@@ -14,21 +14,22 @@
 
 /* every="auto" -------------------------------------------------------------------------------- */
 
-/* Host time is kept for every call. If that alone uses up the budget, device timing still gets this
- * share of the budget. */
+/* Host time is recorded for every call. If host timing alone uses up the budget, device timing
+ * still gets this share of the budget. */
 #define LEAST_BUDGET_SHARE 0.1
-/* A region's call rate is its mean over about this long: many steps of a loop, but not a phase. */
+/* A region's call rate is averaged over about this long: enough to span many iterations of a loop,
+ * but not a whole phase of a program. */
 #define RATE_MEMORY_NS 2e9
 /* The GPU time that a pair of events takes. */
 #define EVENT_PAIR_NS 3400.0
-/* This many of a region's first calls are all timed: enough for a verdict. */
+/* This many of a region's first calls always get device time: enough for a verdict. */
 #define FIRST_TIMED_CALLS 10
 
 /* Classifying one call ------------------------------------------------------------------------ */
 
-/* A host that waited for the queue returns within DRAIN_GAPS * gap + DRAIN_SHARE * host of the
- * queue's draining: time to wake up and copy a result. With a wider margin, CPU work that happens
- * to end just after the queue would pass for a wait. */
+/* A call that waited for the stream's earlier work returns within DRAIN_GAPS * gap + DRAIN_SHARE *
+ * host of the end of that work, which allows for waking up and copying a result. With a wider
+ * margin, CPU work that happens to end just after the GPU's would be taken for a wait. */
 #define DRAIN_GAPS 2.0
 #define DRAIN_SHARE 0.05
 /* In mode exact, the time from one launch to the next counts as launching up to this much. A

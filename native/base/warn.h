@@ -1,4 +1,4 @@
-/* Warnings for programs that have no interpreter to give them. */
+/* Warnings for programs that have no Python interpreter to issue them. */
 #pragma once
 
 /* Write one line to stderr. It changes neither errno nor the state of the program's streams. */

@@ -1,6 +1,7 @@
-/* What the host clock leaves of the budget is shared equally among the regions now in use. A
- * region's chance is its share over its pace. It does not depend on when the region was last timed,
- * so no place in a loop is favoured. */
+/* What host timing leaves of the budget is shared equally among the regions in use. The chance that
+ * a call is timed is its region's share, divided by the cost of timing all of the region's calls at
+ * their current rate. The chance does not depend on when the region was last timed, so no position
+ * in a loop is favoured. */
 #include "core/budget.h"
 
 #include "base/clock.h"
@@ -12,11 +13,11 @@
 double budget_share = DEFAULT_BUDGET;
 
 static CallRate all;
-static double regions_ns; /* the regions' time in use, fading like all.ns */
+static double regions_ns; /* the sum of the regions' time in use, decaying like all.ns */
 static double costs_ns[2];
 static uint64_t randomness = SEED;
 
-/* Returns the factor by which the past has faded. */
+/* Count one call. Returns the factor by which the earlier sums have decayed. */
 static double count(CallRate *rate, int64_t now, double *gap_ns) {
     *gap_ns =
         rate->calls && now > rate->latest_ns ? least(now - rate->latest_ns, RATE_MEMORY_NS) : 0;
@@ -43,7 +44,7 @@ bool budget_draw(double chance) {
     return (next_random(&randomness) >> 11) * 0x1p-53 < chance;
 }
 
-/* A call that was held up counts as no more than twice the usual. */
+/* A moving average. A call that was interrupted counts as no more than twice the average. */
 void budget_note_cost(bool timed, int64_t ns) {
     double *cost = &costs_ns[timed];
     *cost = *cost ? *cost + (least(ns, 2 * *cost) - *cost) / 8 : least(ns, 4 * EVENT_PAIR_NS);

@@ -1,4 +1,4 @@
-/* Chooses the calls that every="auto" times on the device. All of it needs the GIL. */
+/* Chooses the calls that every="auto" times on the device. Everything here needs the host lock. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -6,19 +6,19 @@
 /* The share of wall time that device timing may take. */
 extern double budget_share;
 
-/* Calls and the time that they took to come, both fading with age. */
+/* A call rate: a number of calls and the time over which they came, both decaying with age. */
 typedef struct {
     double calls, ns;
     int64_t latest_ns;
 } CallRate;
 
-/* Count a region's call, and give the chance with which it may be timed. It may be above 1. */
+/* Count a region's call. Returns the chance with which to time the call, which may be above 1. */
 double budget_chance(CallRate *region, int64_t now);
 
-/* The host time that the recorder took for one call. */
+/* Note the host time that the recorder took for one call, with or without device timing. */
 void budget_note_cost(bool timed, int64_t ns);
 
-/* True with that chance. */
+/* Returns true with probability `chance`. */
 bool budget_draw(double chance);
 
 void budget_reset(void);

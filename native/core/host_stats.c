@@ -7,7 +7,7 @@ static void add_host_work(double *sums, double work, int64_t host_ns) {
     }
 }
 
-/* Within 0.01, and without the trip to libm's cold pages. */
+/* Accurate to 0.01. Calling libm's log2 would touch pages that are usually cold. */
 static double rough_log2(uint64_t value) {
     int whole = 63 - __builtin_clzll(value);
     double part = (value << (63 - whole) << 1 >> 11) * 0x1p-53;

@@ -11,7 +11,7 @@
 #define STALL_NS (40 * MICROSECOND)
 /* A sample says nothing about a long absence of our own thread. */
 #define GREATEST_WEIGHT_NS (3 * MILLISECOND)
-/* See chase(). The first keeps its cost small beside the stall that it follows. */
+/* See probe_after_stall(). The first keeps its cost small beside the stall that it follows. */
 #define LONG_STALL_NS (500 * MICROSECOND)
 #define PROBE_NS (250 * MICROSECOND)
 #define PROBED_STALLS 4

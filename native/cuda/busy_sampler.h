@@ -1,6 +1,6 @@
 /* Asks whether a device's default stream has work, without touching that stream: an event on a
  * private blocking stream fires only once the default stream's earlier work is done.
- * Only the holder of the resolver's lock uses it, with the device's context current. */
+ * Only the holder of poll_lock uses it, with the device's context current. */
 #pragma once
 #include "cuda/driver.h"
 #include "store/device_stats.h"
@@ -16,21 +16,21 @@ typedef struct {
     CUstream stream;
     CUevent event;
     bool in_flight;
-    int64_t previous_ns;            /* when the previous turn ended */
+    int64_t previous_ns;            /* when the previous poll ended */
     int64_t active_ns;              /* when it last saw anything but an idle stream */
     int64_t stalls_likely_until_ns; /* until when long stalls are likely, as it has met one */
     uint64_t count;
     SamplerEntry history[SAMPLER_HISTORY];
 } BusySampler;
 
-/* Take one sample, which stands for the time since the previous turn, `polls` times over.
+/* Take one sample, which stands for the time since the previous poll, `polls` times over.
  * `round_trip_ns` is how soon an idle stream answers. */
 void sampler_sample(BusySampler *sampler, int64_t round_trip_ns, int polls);
 
-/* A turn on which there is nothing to watch. */
+/* A poll on which there is nothing to watch. */
 void sampler_skip(BusySampler *sampler);
 
-/* Count the time since the previous turn as idle, without a sample. */
+/* Count the time since the previous poll as idle, without a sample. */
 void sampler_assume_idle(BusySampler *sampler);
 
 /* The running sums at `time_ns`. False if the history no longer reaches back that far. */

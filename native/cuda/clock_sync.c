@@ -7,14 +7,15 @@
 /* The clocks drift apart by parts per million, and more while the host's is being slewed. */
 #define RENEW_AFTER_NS (100 * MILLISECOND)
 #define USELESS_AFTER_NS (10 * SECOND)
-/* An idle stream answers in about 6 µs. A slower answer brackets the moment too loosely; none at
- * all means that our stream shares a hardware queue with the program's work. */
+/* An event on an idle stream fires in about 6 µs. A slower round trip gives the event's host time
+ * too loosely. If the event does not fire at all, our stream shares a hardware queue with the
+ * program's work. */
 #define TIGHT_NS (20 * MICROSECOND)
 #define LOOSE_NS (200 * MICROSECOND)
 #define PATIENCE_NS (100 * MILLISECOND)
 #define TRIES 4
 
-/* Record the spare event and watch it fire. Returns the round trip, or -1. */
+/* Record the spare event and spin until it fires. Returns the round trip in ns, or -1. */
 static int64_t bracket(ClockSync *clock_sync, int64_t *middle_ns) {
     int64_t before = now_ns();
     if (!driver_ok(cuda.event_record(clock_sync->spare, clock_sync->stream)))

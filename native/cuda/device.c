@@ -8,10 +8,10 @@
 /* A stream holds about 1,020 unfinished launches and event records; the next one blocks until the
  * GPU catches up. Open and pending calls together take at most half of that. */
 #define UNFINISHED_CALLS 256
-/* A tight loop can queue events faster than the GPU takes them, at 3 µs a pair, and would reach
- * that bound with no work queued at all. So from the first count on, a call lingers for up to a
- * pair's time until the queue is down to the second. Even a loop that the GPU keeps up with runs
- * some 70 calls ahead of it. */
+/* A tight loop can queue events faster than the GPU processes them, at 3 µs a pair, and would reach
+ * UNFINISHED_CALLS with no work queued at all. So from THROTTLE_FROM_CALLS on, a call spins for up
+ * to one pair's time, until the queue is down to THROTTLE_TO_CALLS. Even a loop that the GPU keeps
+ * up with runs some 70 calls ahead of the GPU. */
 #define THROTTLE_FROM_CALLS 192
 #define THROTTLE_TO_CALLS 160
 #define THROTTLE_NS (4 * MICROSECOND)
@@ -124,7 +124,8 @@ void device_return_pair(Device *device, EventPair *pair) {
 }
 
 /* Whether the GPU is past the call `back` places before the tail, given `patience_ns` to get there.
- * The call's slot cannot be recorded again meanwhile: that takes the GIL, which we hold. */
+ * The call's event pair cannot be recorded again meanwhile: taking a pair from the pool needs
+ * gpu_lock, which the caller holds. */
 static bool has_finished(StreamQueue *queue, uint64_t tail, uint64_t back, int64_t patience_ns) {
     CUevent last = pair_last_event(queue->pairs[(tail - back) % POOL_PAIRS]);
     float ms;
@@ -140,7 +141,7 @@ static bool has_finished(StreamQueue *queue, uint64_t tail, uint64_t back, int64
     return true;
 }
 
-/* A long queue may only mean that the resolver is asleep, so ask the GPU. */
+/* A long queue may only mean that the read-back thread is asleep, so ask the GPU. */
 bool queue_has_room(StreamQueue *queue) {
     uint64_t tail = atomic_load_explicit(&queue->tail, memory_order_relaxed);
     if (tail - queue->finished + queue->open_timed < THROTTLE_FROM_CALLS)

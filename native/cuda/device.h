@@ -1,10 +1,11 @@
-/* What the recorder keeps for each GPU: a bounded pool of event pairs, and a queue of finished
- * calls for each stream.
+/* What the recorder keeps for each GPU: a bounded pool of event pairs and, for each stream, a queue
+ * of ended calls whose events have yet to be read.
  *
- * Recording threads, one at a time under the GIL, take slots and append them to lanes. The holder
- * of the resolver's lock reads them and hands them back. The two sides share only atomics. A
- * recording thread may try that lock, to do the reading itself, but never waits for it. Devices are
- * never freed, nor events destroyed. */
+ * Recording threads take event pairs and append them to stream queues, under gpu_lock. The holder
+ * of poll_lock (readback_thread.c), usually the read-back thread, reads the pairs and returns them
+ * to the pool. The two sides synchronise only through atomics. A recording thread may try
+ * poll_lock, to read events itself, but never waits for that lock. Devices are never freed, and
+ * events are never destroyed. */
 #pragma once
 #include <stdatomic.h>
 #include <time.h>
@@ -18,50 +19,51 @@ typedef struct EventPair {
     CUevent start, end;
     struct EventPair *next_free;
     _Atomic uint64_t serial;        /* unique while `start` belongs to a call, else 0 */
-    _Atomic clockid_t thread_clock; /* the processor time of the thread that made that call */
+    _Atomic clockid_t thread_clock; /* the CPU-time clock of the thread that made that call */
     EndedCall ended; /* without `stats` if the call was dropped after its start was recorded */
-    /* The resolver's own: where the call with ticket `placed` started. */
+    /* Guarded by poll_lock: the host time and the busy totals at `start`. They are valid for the
+     * call whose serial is `placed`. */
     uint64_t placed;
     int64_t started_ns;
     BusyTotals started_totals;
     bool has_totals;
 } EventPair;
 
-/* A call that has given up its slot, but has yet to be filed. */
+/* A call whose events have been read and returned to the pool, but which has yet to be stored. */
 typedef struct {
     EndedCall ended;
     int64_t started_ns, device_ns;
 } DeferredCall;
 
 typedef struct {
-    /* Written by the recording side. */
+    /* Written under gpu_lock. */
     CUstream stream;
     struct Span *open;   /* the calls open on this stream */
-    uint64_t open_timed; /* how many of those have a slot */
+    uint64_t open_timed; /* how many of those have an event pair */
     uint64_t finished;   /* the GPU is known to be past the calls before this one */
     _Atomic uint64_t tail;
     EventPair *pairs[POOL_PAIRS];
-    /* Written by the holder of the resolver's lock. */
+    /* Written under poll_lock. */
     _Atomic uint64_t head;
-    int64_t self_served_ns; /* until when turns leave it to readback_thread_catch_up() */
+    int64_t self_served_ns; /* until then, polls leave the queue to readback_thread_catch_up() */
 } StreamQueue;
 
 typedef struct {
     int ordinal;
     CUcontext context;
     unsigned long long context_id;
-    StreamQueue *_Atomic queues[MAX_QUEUES]; /* lane 0 is the default stream's */
-    /* Written by the recording side. */
+    StreamQueue *_Atomic queues[MAX_QUEUES]; /* queue 0 is the default stream's */
+    /* Written under gpu_lock. */
     atomic_int open[2]; /* timed calls on the default stream, and on others */
-    atomic_int created; /* slots that have events */
-    /* The marker watches closely until that time, for the sake of open calls, and until the default
-     * stream's lane is resolved up to that place. */
+    atomic_int created; /* how many of `pairs` have had their events created */
+    /* The busy sampler samples on every poll until `dense_until_ns`, for open calls, and until the
+     * default stream's queue has been read up to `dense_until_tail`, for ended ones. */
     _Atomic int64_t dense_until_ns;
     _Atomic uint64_t dense_until_tail;
     EventPair *free;
-    /* Written by the holder of the resolver's lock. */
+    /* Written under poll_lock. */
     atomic_int deferred_count;   /* how many `deferred` there are */
-    EventPair *_Atomic returned; /* the recording side takes the list whole */
+    EventPair *_Atomic returned; /* free pairs; device_take_pair() takes the whole list */
     ClockSync clock_sync;
     BusySampler sampler;
     DeferredCall deferred[MOST_DEFERRED];
@@ -70,33 +72,38 @@ typedef struct {
 
 extern Device *_Atomic devices[MAX_DEVICES];
 
-/* Guards the recording side of every device. It is held across quick driver calls, such as a query,
- * but never across an event record on the program's stream, which can block. */
+/* Guards the recording side of every device: the fields that are marked above. It is held across
+ * quick driver calls, such as a query, but never across an event record on the program's stream,
+ * which can block. */
 void gpu_lock(void);
 void gpu_unlock(void);
 
-/* The device's record, made on first use. NULL unless its primary context already exists. */
+/* The Device for this ordinal, made on first use. NULL unless its primary context already
+ * exists. */
 Device *device_open(int ordinal);
 
-/* False, and device timing goes off, once the program has reset the device under us. */
+/* False once the program has reset the device. Device timing is then turned off. */
 bool device_is_intact(const Device *device);
 
-/* Whether its context is both intact and the current one, if a single driver call can tell. */
+/* True if a single driver call shows that the device's context is both intact and current. */
 bool device_is_current(const Device *device);
 
+/* The stream's queue, or NULL if none can be had. Needs gpu_lock. */
 StreamQueue *device_queue(Device *device, CUstream stream);
 
-/* NULL when the pool is empty or the driver failed. The device's context must be current. */
+/* NULL when the pool is empty or the driver failed. Needs gpu_lock, and the device's context must
+ * be current. */
 EventPair *device_take_pair(Device *device);
-void device_put_pair(Device *device, EventPair *pair);    /* from the recording side */
-void device_return_pair(Device *device, EventPair *pair); /* from the resolver */
+void device_put_pair(Device *device, EventPair *pair);    /* free a pair, under gpu_lock */
+void device_return_pair(Device *device, EventPair *pair); /* free a pair, under poll_lock */
 
-/* The event after which the GPU is done with the slot. */
+/* The event after which the GPU is done with the pair. */
 static inline CUevent pair_last_event(const EventPair *pair) {
     return pair->ended.stats ? pair->end : pair->start;
 }
 
-/* Whether one more call's events can be queued without any risk of blocking. */
+/* Whether one more call's events can be queued without any risk of blocking. This function and the
+ * next need gpu_lock. */
 bool queue_has_room(StreamQueue *queue);
 void queue_append(StreamQueue *queue, EventPair *pair);
 

@@ -11,12 +11,13 @@
 atomic_bool met_own_context, met_no_such_device;
 bool cuda_forbidden;
 
-/* A thread has no current context until its first CUDA call. Its first region is timed on the
- * chance that this call comes inside it. If none came, the thread is left alone until one does:
- * an event record can wait for another thread's pageable copy, and a CPU worker never should. */
+/* A thread has no current context until its first CUDA call. Its first region is timed in case that
+ * CUDA call comes inside the region. If none came, the thread records no more events until it has a
+ * context: an event record can wait for another thread's pageable copy, and a CPU worker never
+ * should. */
 static _Thread_local bool thread_has_no_context;
 
-static atomic_int latest; /* the device whose context was last met */
+static atomic_int latest; /* the ordinal of the device whose context was last seen */
 
 static Device *latest_device(void) {
     int ordinal = atomic_load_explicit(&latest, memory_order_relaxed);
@@ -28,7 +29,7 @@ static CUcontext current_context(void) {
     return cuda.context_current(&context) == CUDA_SUCCESS ? context : NULL;
 }
 
-/* Make the device's context current. Returns whether leave() has to undo that. */
+/* Make the device's context current. Returns whether pop_context() has to undo that. */
 static bool push_context(const Device *device) {
     return current_context() != device->context && driver_ok(cuda.context_push(device->context));
 }
@@ -39,7 +40,8 @@ static void pop_context(bool pushed) {
         cuda.context_pop(&popped);
 }
 
-/* Only primary contexts are timed. The program may destroy any other while our thread uses it. */
+/* Only primary contexts are timed: the program could destroy any other context while the read-back
+ * thread is using it. */
 static Device *device_of(CUcontext context) {
     Device *device = latest_device();
     if (device && device->context == context)
@@ -90,7 +92,7 @@ void span_select_device(Span *span, int ordinal, CUstream stream) {
         return;
     }
     device = NULL;
-    if (!driver_failure() && cuda.context_current(&context) == CUDA_SUCCESS) /* it is initialised */
+    if (!driver_failure() && cuda.context_current(&context) == CUDA_SUCCESS) /* CUDA has started */
         device = find_device(span, ordinal, stream, context);
     span->is_current = device && device->context == context;
     if (device && device_is_intact(device))
@@ -122,7 +124,8 @@ static void count_open(Span *span, int change) {
     atomic_store_explicit(open, *open + change, memory_order_release);
 }
 
-/* The pool runs dry when the resolver lags. Do its work or, if it is at work, wait for one slot. */
+/* The pool runs out when the read-back thread lags. Then read events on this thread or, if a poll
+ * is under way, wait briefly for one event pair. */
 static EventPair *take_pair(Device *device) {
     EventPair *pair = device_take_pair(device);
     if (pair || driver_failure())
@@ -192,7 +195,8 @@ void span_announce(Span *span, int64_t dense_until_ns) {
     }
 }
 
-/* The call is now queued, and no longer among its lane's open ones. */
+/* The call has left its stream's open calls and joined the queue. Dense sampling goes on until the
+ * call has been read back, and for as long as the calls that are still open want it. */
 static void hand_over_dense_sampling(const Span *span) {
     int64_t until_ns = 0;
     for (const Span *open = span->queue->open; open && !until_ns; open = open->older)
@@ -230,7 +234,7 @@ void span_release(Span *span, bool counts) {
         span->older->newer = span->newer;
     *(span->newer ? &span->newer->older : &queue->open) = span->older;
     if (span->pair) {
-        /* A start event takes room in the stream even if nothing comes of it. */
+        /* A start event takes room in the stream even if the call gets no device time. */
         if (span->pair->serial) {
             if (!counts)
                 span->pair->ended.stats = NULL;

@@ -17,8 +17,8 @@ enum { CAPTURE_MODE_RELAXED = 2 };
 #define STREAM_PER_THREAD ((CUstream)2)
 
 typedef struct {
-    atomic_bool loaded; /* set last: the rest may be used once it is true */
-    bool reads_quickly; /* event_elapsed takes 0.1 µs, as from CUDA 12.8 on, and not 2.7 */
+    atomic_bool loaded; /* set last: the other fields may be used once this is true */
+    bool reads_quickly; /* event_elapsed takes 0.1 µs (from CUDA 12.8 on), not 2.7 µs */
     atomic_int failure;
     int (*version)(int *);
     int (*device_count)(int *);

@@ -5,10 +5,11 @@
 #include "base/clock.h"
 #include "cuda/device.h"
 
-/* The threads of the driver and of mode exact stay well under this share of a core. */
+/* The driver's threads and the attribution thread stay well under this share of a core. */
 #define AWAKE_SHARE 0.05
 
-/* Of the threads that are in timed calls. A launch takes next to nothing, so any use counts. */
+/* The CPU time of the threads that are in timed calls. A launch takes very little CPU time, so any
+ * increase counts as activity. */
 static int64_t callers_time(void) {
     int64_t total_ns = 0;
     for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {

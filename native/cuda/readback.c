@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+/* Map the start event onto the host clock, and note the busy totals at that time. */
 static bool place_start(Device *device, EventPair *pair, uint64_t serial) {
     if (pair->placed == serial)
         return true;
@@ -12,7 +13,7 @@ static bool place_start(Device *device, EventPair *pair, uint64_t serial) {
     return true;
 }
 
-/* If the slot changes hands meanwhile, the old ticket makes the result void. */
+/* If another call takes the pair meanwhile, the result has the old serial and is ignored. */
 void readback_place_long_calls(Device *device) {
     for (int index = 0, created = device->created; index < created; index++) {
         EventPair *pair = &device->pairs[index];
@@ -22,7 +23,7 @@ void readback_place_long_calls(Device *device) {
     }
 }
 
-/* `before` is the marker's tally at the call's start, or NULL if that is not known. */
+/* `before` is the busy totals at the call's start, or NULL if they are not known. */
 static void store_call(Device *device, const EndedCall *ended, int64_t started_ns,
                        int64_t device_ns, const BusyTotals *before) {
     BusyTotals totals = {0};
@@ -49,7 +50,7 @@ void readback_store_deferred(Device *device) {
     device->deferred_count = 0;
 }
 
-/* False if the call has been placed early, or cannot be placed. */
+/* False if the call's start has already been mapped onto the host clock, or cannot be. */
 static bool defer(Device *device, const EventPair *pair, int64_t device_ns) {
     if (device->deferred_count == MOST_DEFERRED)
         readback_store_deferred(device);

@@ -1,17 +1,18 @@
-/* Reads finished calls' events, and files the calls. Only the holder of the resolver's lock does,
- * with the device's context current and in relaxed capture mode. */
+/* Reads the events of ended calls, and adds the calls to their regions' statistics. Needs poll_lock
+ * (readback_thread.c), with the device's context current and the thread in relaxed capture mode. */
 #pragma once
 #include "cuda/device.h"
 
-/* A long call's start is placed early, while the anchor and the marker's history are near it. */
+/* Map the start events of unread calls onto the host clock. By the end of a long call, the clock
+ * sync would be far from its start, and the busy sampler's history might not reach back to it. */
 void readback_place_long_calls(Device *device);
 
-/* Read and file the lane's finished calls, and return their slots. */
+/* Read and store the calls of the queue that the GPU has finished, and free their event pairs. */
 void readback_queue(Device *device, StreamQueue *queue);
 
-/* The same for a recording thread, with the GIL: it leaves the filing to readback_store_deferred().
- * Returns how many calls it read. */
+/* The same for a recording thread, which also holds gpu_lock. Storing the calls is left to
+ * readback_store_deferred(). Returns how many calls were read. */
 uint64_t readback_own_queue(Device *device, StreamQueue *queue);
 
-/* File what that left. It does not need the driver. */
+/* Store the calls that readback_own_queue() has read. It makes no driver call. */
 void readback_store_deferred(Device *device);

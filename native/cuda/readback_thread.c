@@ -9,25 +9,29 @@
 #include "cuda/readback.h"
 #include "cuda/idle_detection.h"
 
-/* Turns come about 1,000 times a second, at uneven intervals so that they match no loop. */
+/* Polls come about 1,000 times a second, at uneven intervals so that they match no loop. */
 #define SHORTEST_PAUSE_NS (250 * MICROSECOND)
 #define PAUSE_SPREAD_NS (1400 * MICROSECOND)
-/* A sample holds the driver's lock. A launch that meets it goes to sleep, for tens of microseconds,
- * which takes a launching thread up to 4% of its time. So unless a call wants close watch, only one
- * turn in this many takes a sample. SAMPLE_NS in runtime/thresholds.py goes with it. */
+/* A busy sample holds the driver's lock. A launch that finds the lock taken sleeps for tens of
+ * microseconds, which costs a launching thread up to 4% of its time. So unless a call wants dense
+ * sampling, only one poll in this many takes a sample. SAMPLE_NS in runtime/thresholds.py must
+ * agree with this number. */
 #define THINNING 8
-/* Waking the thread costs the program a system call, so it lingers before it parks. */
+/* Waking the thread costs the program a system call, so the thread parks only after this many idle
+ * polls. */
 #define IDLE_POLLS 20
 #define PARKED_WITH_OPEN_CALLS_NS SECOND
-/* See doze(). Work that follows a sleep goes unseen for an eighth of it at most. */
+/* See sleep_once(). After the program has slept, its work goes unsampled for at most an eighth of
+ * the time that it slept. */
 #define SLEEP_CHECK_NS (50 * MILLISECOND)
 #define LONGEST_SLEEP_NS (500 * MILLISECOND)
 #define SLEEP_DIVISOR 8
 #define STOP_PATIENCE_NS (200 * MILLISECOND)
-/* While we read events, a thread that records them without a pause contends with us for the
- * driver's locks, and loses twice what the reading would take it. So every so many calls, if its
- * queue has grown this long between two turns, it does the reading itself, and we only file.
- * That lasts while it does so again within the longest pause. */
+/* While this thread reads events, a thread that records events without a pause contends with it for
+ * the driver's locks, and loses twice the time that reading them itself would take. So every
+ * CATCH_UP_PERIOD calls, a recording thread whose queue has grown to TIGHT_LOOP_CALLS between two
+ * polls reads the events itself, and this thread only stores the calls. That arrangement lasts
+ * while the recording thread reads again within the longest pause between polls. */
 #define CATCH_UP_PERIOD 32
 #define TIGHT_LOOP_CALLS 128
 #define SELF_SERVED_NS (SHORTEST_PAUSE_NS + PAUSE_SPREAD_NS)
@@ -35,8 +39,9 @@
 
 atomic_bool sampler_enabled;
 
-/* Held for a whole turn, driver calls included, and so at times for long. Recording threads only
- * ever try it. It guards the anchors, the markers, the readings, the lanes' heads and `jitter`. */
+/* Held for a whole poll, driver calls included, and so at times for long. Recording threads only
+ * ever try it. It guards each device's clock sync, busy sampler and deferred calls, the heads of
+ * the stream queues, and `jitter`. */
 static pthread_mutex_t poll_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t jitter = SEED;
 
@@ -46,7 +51,7 @@ static pthread_t thread;
 static atomic_bool running, parked, stopping;
 static sem_t wakeup;
 
-/* A turn leaves a lane to a recording thread that is keeping up with it. */
+/* A poll skips a queue that a recording thread is reading itself. */
 static void read_queues(Device *device, bool is_poll) {
     readback_store_deferred(device);
     StreamQueue *queue;
@@ -72,7 +77,7 @@ static bool is_watched(Device *device) {
            (device->open[0] || queue_is_pending(device->queues[0]));
 }
 
-/* How many turns this one's sample stands for, or 0 if it takes none. */
+/* How many polls this poll's busy sample stands for, or 0 if it takes no sample. */
 static int polls_to_sample(Device *device) {
     if (!is_watched(device))
         return 0;
@@ -179,8 +184,9 @@ static Need what_is_needed(void) {
     return need;
 }
 
-/* A call adds its work and then reads `parked`, without the cost of a fence between the two. If it
- * read too early to ring the bell, the pause gives its work ample time to show in the last look. */
+/* A call adds its work and then reads `parked`, without the cost of a fence between the two. If the
+ * call read `parked` too early to post `wakeup`, the pause gives its work ample time to become
+ * visible to what_is_needed(). */
 static void park(void) {
     parked = true;
     pause_for(SHORTEST_PAUSE_NS);
@@ -193,7 +199,8 @@ static void park(void) {
     parked = false;
 }
 
-/* The entry that woke us must not decide when the first sample falls, nor its weight. */
+/* The region entry that woke this thread must not decide the time of the first busy sample, nor its
+ * weight. */
 static void start_afresh(void) {
     pthread_mutex_lock(&poll_lock);
     for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
@@ -204,7 +211,7 @@ static void start_afresh(void) {
     pause_for(pause);
 }
 
-/* Whether no call waits for the GPU, and the marker has seen no work lately. */
+/* True if no call awaits read-back, and the busy sampler has seen no GPU work lately. */
 static bool is_quiet(void) {
     bool quiet = true;
     pthread_mutex_lock(&poll_lock);
@@ -217,9 +224,10 @@ static bool is_quiet(void) {
     return quiet;
 }
 
-/* A program that sleeps inside a region, with its GPU idle, launches nothing. So there are no turns
- * until it stirs. The stretch in which it did counts as unseen. Returns whether it slept on.
- * A call that just misses `parked` is read back when the wait times out. */
+/* A program that sleeps inside a region, with its GPU idle, launches nothing. So polling stops
+ * until the program uses the CPU again. The interval in which it woke counts as unsampled. Returns
+ * whether the program is still asleep. A call that just misses `parked` is read back when the wait
+ * times out. */
 static bool sleep_once(IdleCheck *idle_check) {
     int64_t ns = (now_ns() - idle_check->since_ns) / SLEEP_DIVISOR;
     struct timespec deadline = deadline_after(ns < LONGEST_SLEEP_NS ? ns : LONGEST_SLEEP_NS);
@@ -266,8 +274,8 @@ static void start(void) {
     pthread_mutex_lock(&thread_lock);
     if (!is_set_up) {
         sem_init(&wakeup, 0, 0);
-        /* Registered after CUDA's own exit handlers, so it runs before them, also when C or Fortran
-         * code calls exit(). */
+        /* Registered after CUDA's own exit handlers, so this one runs before them, also when C or
+         * Fortran code calls exit(). */
         atexit(readback_thread_stop);
         is_set_up = true;
     }
@@ -288,7 +296,7 @@ void readback_thread_stop(void) {
     if (running && !atomic_exchange(&stopping, true)) {
         sem_post(&wakeup);
         struct timespec deadline = deadline_after(STOP_PATIENCE_NS);
-        if (pthread_timedjoin_np(thread, NULL, &deadline) == 0) /* else the driver is holding it */
+        if (pthread_timedjoin_np(thread, NULL, &deadline) == 0) /* else stuck in the driver */
             running = stopping = parked = false;
     }
     pthread_mutex_unlock(&thread_lock);

@@ -1,26 +1,26 @@
-/* The background thread. It runs the marker and turns finished event pairs into figures, and it
- * never needs the GIL. */
+/* The read-back thread. On each poll it runs the busy sampler, reads the event pairs that have
+ * fired, and stores their calls. It takes neither gpu_lock nor the host lock. */
 #pragma once
 #include "cuda/device.h"
 
-extern atomic_bool sampler_enabled; /* whether the marker runs */
+extern atomic_bool sampler_enabled; /* whether the busy sampler runs */
 
-/* Tell the thread that there is work, starting it if need be. Call it with the GIL. */
+/* Tell the thread that there is work, starting it if need be. Needs no lock. */
 void readback_thread_wake(void);
 
-/* One turn of the thread. Returns the time to the next. */
+/* Do one poll. Returns the ns until the next. */
 int64_t readback_thread_poll(void);
 
-/* Resolve what has finished, on the caller's thread; return false if the thread is in the way for
- * longer than `patience_ns`. */
+/* Read back finished calls on the caller's thread. Returns false if poll_lock could not be taken
+ * within `patience_ns`. */
 bool readback_thread_help(int64_t patience_ns);
 
-/* For each timed entry, with the GIL and the device's context current. In a tight loop, it reads
- * the lane's finished calls on the caller's thread. It leaves them if a turn is under way. */
+/* Call it at each timed entry, with gpu_lock held and the device's context current. In a tight
+ * loop, it reads the queue's finished calls on the caller's thread, unless a poll is under way. */
 void readback_thread_catch_up(Device *device, StreamQueue *queue);
 
-/* How many calls have ever joined the queues of finished calls, and how many have been filed.
- * Call it with the GIL. */
+/* How many calls have ever joined the stream queues, and how many of those have been stored. Takes
+ * gpu_lock. */
 void readback_thread_progress(uint64_t *appended, uint64_t *stored);
 
 /* End the thread. The next readback_thread_wake() starts another. */

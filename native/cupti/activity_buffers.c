@@ -10,18 +10,20 @@
 #include "cupti/kernel_names.h"
 #include "cupti/wakeup.h"
 
-/* CUPTI clears a buffer on the launching thread, so a large one is a long pause, and small ones
- * cost more for each launch. This holds about 2,000. With all of them out, CUPTI drops records and
- * counts them. */
+/* CUPTI clears a buffer on the launching thread, so a large buffer causes a long pause, and small
+ * buffers cost more for each launch. This size holds about 2,000 launches. When CUPTI has all
+ * MOST_BUFFERS, it drops further records and counts them. */
 enum { BUFFER_BYTES = 512 << 10, MOST_BUFFERS = 256, WAKEUP_BUFFERS = 8 };
 enum { MOST_ITEMS = 1 << 19 };
-/* A host call's record is made as it returns, which can be just after its work has arrived. */
+/* An orphan is GPU work whose host call has not arrived. A host call's record is made as the call
+ * returns, which can be just after its work has arrived, so an orphan waits this long. */
 #define ORPHAN_PATIENCE_NS SECOND
-/* Starting and stopping leave a few kernels without a call. More, this late, and calls are missing.
- */
+/* Starting and stopping CUPTI leave a few orphans. MANY_ORPHANS that are this old mean that host
+ * calls are missing. */
 #define ORPHAN_DOUBT_NS (30 * MILLISECOND)
 enum { MANY_ORPHANS = 16 };
-/* Freed at each stop, they would scatter over the threads' heaps and never be given back. */
+/* This many buffers are kept when CUPTI stops. If freed at each stop, they would scatter over the
+ * threads' heaps and never be returned to the system. */
 enum { KEPT_BUFFERS = 16 };
 
 typedef struct {
@@ -29,11 +31,11 @@ typedef struct {
     uint8_t *bytes;
     size_t used;
     int64_t lent_ns;
-    uint64_t number; /* counts the loans */
+    uint64_t number; /* in the order in which CUPTI was given buffers */
 } Buffer;
 
-/* Guards the buffers' fields. CUPTI's callbacks take it, so it is never held across a CUPTI call.
- */
+/* Guards the buffers' fields. CUPTI's callbacks take this lock, so it is never held across a CUPTI
+ * call. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Buffer buffers[MOST_BUFFERS];
 static uint64_t loans;
@@ -41,7 +43,7 @@ static int back;
 
 static Item *items;
 static size_t count, capacity, taken;
-static int64_t stuck_ns; /* when the listener last met a stuck thread, while that still matters */
+static int64_t stuck_ns; /* when the API callbacks last saw a stuck thread, or 0 once it is past */
 
 void buffers_provide(uint8_t **bytes, size_t *size, size_t *most_records) {
     *bytes = NULL;
@@ -61,7 +63,7 @@ void buffers_provide(uint8_t **bytes, size_t *size, size_t *most_records) {
     pthread_mutex_unlock(&lock);
 }
 
-/* A buffer that an earlier client lent is left alone. */
+/* A buffer that an earlier CUPTI client provided is left alone. */
 void buffers_receive(void *context, uint32_t stream, uint8_t *bytes, size_t size, size_t used) {
     pthread_mutex_lock(&lock);
     for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++)
@@ -100,7 +102,8 @@ static Item work(int kind, int64_t start, int64_t end, uint64_t stream, uint32_t
                   .correlation = correlation};
 }
 
-/* A thread that was inside a call when CUPTI stopped can lose the starts of all its later ones. */
+/* A thread that was inside a CUDA call when CUPTI stopped can lose the start times of all its later
+ * calls. */
 static Item host_call(Role role, int64_t start, int64_t end, uint32_t thread,
                       uint32_t correlation) {
     return (Item){.kind = end > 0 && end >= start ? role : ROLE_NONE,
@@ -120,7 +123,7 @@ static Item read_overhead(const OverheadRecord *record) {
                      record->thread, 0);
 }
 
-/* Of kind ROLE_NONE if it is of no use. */
+/* The item's kind is ROLE_NONE if the record is of no use. */
 static Item read_record(const void *record) {
     const KernelRecord *kernel = record;
     const CopyRecord *copy = record;
@@ -231,9 +234,10 @@ static int by_time(const void *left, const void *right) {
                ?: ORDER(a->start_ns, b->start_ns);
 }
 
-/* Items of one correlation, in order. Usually they have one host call. But a thread that was inside
- * a call when CUPTI stopped can keep that call's correlation for good. Its work then belongs to the
- * next call, because a call's record is made as it returns. */
+/* Match work to its host call among the items of one correlation id, which are in CUPTI's order.
+ * Usually there is one host call. But a thread that was inside a call when CUPTI stopped can be
+ * stuck with that call's correlation id for good. Its work then belongs to the next host call,
+ * because a call's record is made as the call returns. */
 static void join_alike(Item *first, Item *past) {
     const Item *call = NULL;
     int calls = 0;
@@ -269,8 +273,8 @@ static bool has_orphans(int64_t horizon_ns) {
     return orphans >= MANY_ORPHANS;
 }
 
-/* The listener's calls have no order among the records, so a stuck thread's work finds none of
- * them, and may yet be joined to a later call. */
+/* Host calls from the API callbacks have no order among CUPTI's records. So a stuck thread's work
+ * is matched to none of them, and may yet be matched to a later call. */
 static bool all_work_is_joined(void) {
     for (const Item *item = items; item < items + count; item++)
         if (item->kind >= WORK_KERNEL && !item->thread)

@@ -6,8 +6,9 @@
 #include "base/thresholds.h"
 #include "cupti/kernel_names.h"
 
-/* The heaviest of many. A newcomer to a full ranking takes the lightest one's place and, so that it
- * has time to prove itself, its weight as a head start. The store has only what was measured. */
+/* The entries with the most time, in bounded memory. A new entry in a full ranking replaces the
+ * lightest one, and inherits its weight as a head start so as not to be evicted at once. The store
+ * holds only measured time, without head starts. */
 typedef struct {
     Cell *cells[RANKING_LENGTH / RANKED_A_CELL];
     double head_starts[RANKING_LENGTH];
@@ -84,7 +85,7 @@ void activity_stats_add_account(const LogEntry *beginning, int account, CallActi
     store_table(beginning, account, false, activity);
 }
 
-/* The order is that of docs/verdicts.md. */
+/* docs/verdicts.md describes these classes. The first test that holds decides. */
 static int classify(const CallActivity *activity, const Thresholds *limits) {
     const double *sums = activity->sums;
     double host = sums[ACTIVITY_HOST_NS], busy = activity->busy.total_ns;
@@ -111,7 +112,7 @@ static void add_work(double *sums, double work, double kernel_ns) {
     }
 }
 
-/* The span is what a pair of events would give, widened to the call's work on other streams. */
+/* The span is what a pair of events would measure, widened to the call's work on other streams. */
 void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int64_t free_ns,
                              const Thresholds *limits) {
     double *sums = activity->sums, host = closed->host_ns;

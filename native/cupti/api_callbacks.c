@@ -10,10 +10,10 @@
 #include "cupti/tsc_clock.h"
 #include "cupti/wakeup.h"
 
-/* Seconds of launching. Only the part that is used takes memory. */
+/* Enough for seconds of launching. Only the part that is used takes memory. */
 enum { MOST_CALLS = 1 << 18, WAKEUP_CALLS = 1 << 14 };
 
-/* A thread's outermost call: the runtime's functions call the driver's. */
+/* A thread's outermost CUDA call. Calls nest, because the runtime's functions call the driver's. */
 typedef struct {
     uint64_t epoch;
     ApiRecord call; /* `kind` is 0 between calls */
@@ -24,7 +24,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ApiRecord *filling, *spare;
 static ApiCalls collected;
 
-static _Atomic uint64_t epoch; /* counts beginnings and ends, so it is odd while we listen */
+static _Atomic uint64_t epoch; /* counts beginnings and ends, so it is odd while recording */
 
 bool api_callbacks_begin(void) {
     pthread_mutex_lock(&lock);

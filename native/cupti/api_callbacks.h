@@ -1,22 +1,22 @@
-/* Records the host's CUDA calls from CUPTI's callbacks. CUPTI's own records of them cost a launch
- * several times as much, because it then intercepts every function. */
+/* Records the host's CUDA API calls from CUPTI's callbacks. CUPTI's own activity records of those
+ * calls cost each launch several times as much, because CUPTI then intercepts every function. */
 #pragma once
 #include "cupti/records.h"
 
 typedef struct {
-    const ApiRecord *calls; /* valid until the next take */
+    const ApiRecord *calls; /* valid until the next api_callbacks_take() */
     size_t count, dropped;
-    bool is_stuck; /* some thread's correlation no longer changes: see join_alike() in inbox.c */
+    bool is_stuck; /* a thread's correlation id is stuck: see join_alike() in activity_buffers.c */
 } ApiCalls;
 
 /* Forget all calls, and record from now on. False if there is no memory. */
 bool api_callbacks_begin(void);
 void api_callbacks_end(void);
 
-/* CUPTI calls it on the program's threads, before and after each function that has a role. */
+/* CUPTI calls this on the program's threads, before and after each function that has a Role. */
 void api_callback(void *unused, int domain, uint32_t function, const CallbackData *data);
 
-/* The calls that have returned since the last take. */
+/* The calls that have returned since the previous api_callbacks_take(). */
 ApiCalls api_callbacks_take(void);
 
 void api_callbacks_after_fork(void);

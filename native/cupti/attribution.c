@@ -5,19 +5,19 @@
 #include "cupti/activity_stats.h"
 #include "cupti/recent_work.h"
 
-/* Items come in the order in which host calls returned, and one of another thread may have begun
- * earlier. Intervals that far back are kept in mind. */
+/* Items come in the order in which host calls returned, so a later item from another thread may
+ * have begun earlier. Intervals are kept this far back. */
 #define LOOK_BACK_NS (10 * MILLISECOND)
 /* A launch that takes longer was loading its kernel, or waiting. */
 #define LONGEST_LAUNCH_NS (40 * MICROSECOND)
 
-/* What this mode adds to a launch, as a share of the launching call's recorded time, so that the
- * estimate follows the host's speed. benchmarks/exact_costs.py measures both. */
+/* What mode exact adds to a launch, as a share of the launching call's recorded time, so that the
+ * estimate follows the host's speed. benchmarks/exact_costs.py measures both shares. */
 #define CALLBACK_COST_SHARE 0.35
 #define RECORDED_COST_SHARE 0.6
 
-static CallActivity accounts[ACCOUNT_COUNT]; /* the process's, since they were last filed */
-static LogEntry beginning;                   /* says where they are filed */
+static CallActivity accounts[ACCOUNT_COUNT]; /* the process's sums since they were last stored */
+static LogEntry beginning;                   /* says where `accounts` are stored */
 static Totals totals;
 static int64_t incomplete_until_ns;
 static Thresholds limits;
@@ -34,8 +34,8 @@ static int64_t length(const Item *item) {
     return item->end_ns - item->start_ns;
 }
 
-/* A small copy takes the host far longer than the GPU. The time in which its stream was still busy
- * is a wait, and no part of the copy. */
+/* A small copy takes the host far longer than the GPU. The time in which the copy's stream was
+ * still busy with earlier work counts as a wait, not as part of the copy. */
 static void weigh_copies(Launch *launch) {
     const Item *call = launch->call;
     int64_t on_gpu = 0, on_host = 0;
@@ -74,7 +74,7 @@ static void add_work(CallActivity *activity, const Launch *launch, const Item *w
         route[1] += work->detail;
         route[2] += ns;
     }
-    /* A graph's branches run on streams of its own, and join the one that it was launched on. */
+    /* A graph's branches run on internal streams, and join the stream of the graph's launch. */
     if (activity->opened.stream && work->stream != activity->opened.stream &&
         launch->call->kind != ROLE_GRAPH_LAUNCH)
         sums[ACTIVITY_OTHER_STREAM_NS] += ns;
@@ -128,7 +128,7 @@ static void add_to_all_around(CallActivity *activity, const Launch *launch, uint
     }
 }
 
-/* Returns the item after those that it used. */
+/* Attribute one host call and its work. Returns the first item after them. */
 static const Item *attribute_launch(const Item *item, const Item *end) {
     static uint64_t visits;
     bool has_call = item->kind < WORK_KERNEL;
@@ -160,7 +160,7 @@ static void store_accounts(void) {
     }
 }
 
-/* Work that is still queued keeps its place, so that a wait for it is still seen as one. */
+/* recent_work.c is not reset, so that a wait for work that is still queued is seen as a wait. */
 static void begin(const LogEntry *entry) {
     if (!beginning.awaits_store || !entry->stats)
         store_accounts();
@@ -216,7 +216,7 @@ void attribute_batch(Batch batch) {
     limits = device_stats_thresholds();
     if (batch.dropped || batch.has_orphans || batch.is_stuck ||
         (batch.complete && !batch.canary && batch.horizon_ns < INT64_MAX))
-        incomplete_until_ns = now_ns(); /* records are missing, and nobody knows whose */
+        incomplete_until_ns = now_ns(); /* records are missing, and could be any call's */
     for (const Item *item = batch.items, *end = item + batch.count; item < end;) {
         follow_before(item->at_ns);
         item = attribute_launch(item, end);

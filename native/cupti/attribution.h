@@ -1,16 +1,16 @@
-/* Follows the trail and CUPTI's items together, in order of time, and gives each item to the calls
- * that it belongs to. Only the holder of the lock in control.c calls these. */
+/* Reads the region log and CUPTI's items together, in time order, and attributes each item to the
+ * calls that it belongs to. These functions need the lock in control.c. */
 #pragma once
 #include "cupti/activity_buffers.h"
 
 void attribute_batch(Batch batch);
 
-/* Of anyone's work, since CUPTI was first started. */
+/* Sums over all GPU work, in a region or not, since CUPTI was first started. */
 typedef struct {
     double kernel_ns, other_ns, dropped;
 } Totals;
 
 Totals attribution_totals(void);
 
-/* Drop all calls and the rest of the trail. */
+/* Drop all calls and the rest of the region log. */
 void attribution_forget(void);

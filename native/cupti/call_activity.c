@@ -51,7 +51,8 @@ void activity_assign(CallActivity **pointer, CallActivity *activity) {
     }
 }
 
-/* It lets go of closed scopes around it, or calls that slide over each other would chain up. */
+/* A closed call releases its closed ancestors. Otherwise calls that overlap each other would form
+ * an endless chain. */
 void activity_close(CallActivity *activity) {
     *link_to(activity->call) = activity->next;
     activity->is_open = false;

@@ -1,5 +1,5 @@
-/* A call as mode `exact` sees it: the work that it launched, and how its host time went.
- * Only the holder of the lock in control.c uses scopes. */
+/* A call as mode `exact` sees it: the GPU work that the call launched, and what its host time went
+ * on. Everything here needs the lock in control.c. */
 #pragma once
 #include "cupti/intervals.h"
 #include "cupti/region_log.h"
@@ -21,11 +21,11 @@ typedef struct CallActivity {
     struct CallActivity *next;   /* among the open ones with the same hash */
     LogEntry opened;
     bool is_open;
-    bool incomplete;     /* some of its work may be missing, or another's: it leaves no figures */
-    uint64_t visit;      /* of the host call that last counted for it */
+    bool incomplete;     /* work may be missing or misattributed, so the call is not stored */
+    uint64_t visit;      /* marks the latest host call added, so that none is added twice */
     int64_t reached_ns;  /* when its stream was done with earlier work */
-    int64_t first_ns;    /* when its work began, */
-    int64_t last_ns;     /* and ended */
+    int64_t first_ns;    /* when its GPU work began */
+    int64_t last_ns;     /* when its GPU work ended */
     int64_t launched_ns; /* when its latest launch returned, unless it has been blocked since */
     Intervals busy, blocked, loading;
     Shares shares[RANKED_COUNT];
@@ -35,7 +35,7 @@ typedef struct CallActivity {
 /* NULL when memory runs out. */
 CallActivity *activity_open(const LogEntry *entry);
 
-/* The open scope of this call, or NULL. */
+/* The open CallActivity with this call number, or NULL. */
 CallActivity *activity_find(uint64_t call);
 
 void activity_close(CallActivity *activity);
@@ -48,5 +48,5 @@ bool activity_is_within(const CallActivity *activity, const CallActivity *outer)
 void activity_add_share(CallActivity *activity, int ranking, uint32_t number, double count,
                         double ns);
 
-/* Back to no figures. */
+/* Reset the sums, the shares and the intervals. */
 void activity_clear(CallActivity *activity);

@@ -11,17 +11,17 @@
 #include "cupti/region_log.h"
 #include "cupti/wakeup.h"
 
-/* A flush takes the launching thread about 0.1 ms, for its next buffer. */
+/* A flush costs the launching thread about 0.1 ms, because that thread then needs a new buffer. */
 #define BUSY_PAUSE_NS (100 * MILLISECOND)
 #define IDLE_PAUSE_NS (2 * SECOND)
-/* Work that never finishes holds back all that came after it, so it is given up. */
+/* Work that never finishes holds back all later records, so after this long a flush is forced. */
 #define LONGEST_LAG_NS (30 * SECOND)
 #define OUT_OF_MEMORY 8
 
 _Atomic TraceState control_state;
 
-/* Held for a whole turn, CUPTI calls included. It guards all of this folder that does not say
- * otherwise. The lock of evidence.h is taken inside it, and the GIL never. */
+/* Held for a whole poll, CUPTI calls included. It guards everything in native/cupti/ that does not
+ * say otherwise. device_stats_lock is taken inside it; the host lock and gpu_lock never are. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool was_started, was_unanswered, has_thread;
 static int64_t horizon_ns, drain_until_ns, pause_ns;
@@ -38,9 +38,9 @@ static void finish(TraceState state) {
     control_state = state;
 }
 
-/* Nothing tells us when another client registers its own buffers, and then calls would seem to
- * launch nothing. So each turn has CUPTI make one record, the canary, and expects it. It may
- * be late, behind unfinished work in the same buffer. */
+/* CUPTI gives no notice when another client registers its own buffers, and calls would then seem to
+ * launch nothing. So each poll has CUPTI make one record, the canary, and expects to get it back.
+ * The canary may be late, behind unfinished work in the same buffer. */
 static bool is_lost(const Batch *batch, bool forced) {
     was_unanswered = batch->complete && !batch->canary;
     silent_polls = batch->canary ? 0 : silent_polls + 1;
@@ -51,7 +51,8 @@ static bool is_lost(const Batch *batch, bool forced) {
 static void poll_once(void) {
     if (!control_is_running())
         return;
-    /* A device's record takes a millisecond to make, but there may be no context yet. */
+    /* A context record is tried first, because a device record takes a millisecond to make. But
+     * there may be no context yet. */
     cupti_send_canary(was_unanswered ? RECORD_DEVICE : RECORD_CONTEXT);
     int64_t now = now_ns();
     bool forced = now - horizon_ns > LONGEST_LAG_NS + IDLE_PAUSE_NS || driver_failure();
@@ -79,7 +80,8 @@ static void poll_once(void) {
         finish(TRACE_OFF);
 }
 
-/* In any other capture mode, CUPTI's own calls on this thread might break another's capture. */
+/* In any other capture mode, CUPTI's own calls on this thread might break another thread's graph
+ * capture. */
 static int enter(bool starting) {
     int mode = CAPTURE_MODE_RELAXED;
     pthread_mutex_lock(&lock);
@@ -93,7 +95,7 @@ static void leave(int mode) {
     pthread_mutex_unlock(&lock);
 }
 
-/* It lives as long as the process, and sleeps while CUPTI is off. */
+/* The attribution thread lives as long as the process, and sleeps while CUPTI is off. */
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "fhelium_exact");
     for (int64_t pause = BUSY_PAUSE_NS;;) {

@@ -1,5 +1,6 @@
-/* Switches CUPTI on and off, and runs the thread that folds its records. None of this needs the
- * GIL, and all but `control_state` may wait for a turn of that thread. */
+/* Switches CUPTI on and off, and runs the attribution thread, which polls CUPTI for its records.
+ * Starting, draining, stopping and polling take the lock in control.c, and so may wait for a poll
+ * of that thread. Reading `control_state` never waits. */
 #pragma once
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -10,7 +11,7 @@
 typedef enum {
     TRACE_OFF,
     TRACE_ON,
-    TRACE_DRAINING, /* it goes off once the work launched so far has been folded */
+    TRACE_DRAINING, /* CUPTI stops once the work launched so far has been attributed */
     TRACE_LOST,     /* another client has taken CUPTI over */
 } TraceState;
 
@@ -25,10 +26,11 @@ int control_start(void);
 
 void control_drain(void);
 
-/* Stop now. Calls whose work has not finished leave no figures. */
+/* Stop at once. Calls whose work has not finished get no activity statistics. */
 void control_stop(void);
 
-/* Fold what has finished. Returns the time before which all has been folded. */
+/* Attribute the work that has finished. Returns the time before which all work has been
+ * attributed. */
 int64_t control_poll(Totals *totals);
 
 /* Returns whether CUPTI had ever been started. */

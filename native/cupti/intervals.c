@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Beyond this many kernels in flight, what starts before the oldest half of them is left out. */
+/* At this many intervals, the oldest half are dropped from `recent`. Any part of a later interval
+ * that lies before their end is then left out of the total. */
 enum { MOST_INTERVALS = 1 << 16 };
 
 static void settle(Intervals *intervals, int count) {
@@ -28,7 +29,7 @@ static bool make_room(Intervals *intervals, int64_t floor_ns) {
     return grown || half;
 }
 
-/* The first that ends at or after `time_ns`. */
+/* The index of the first interval that ends at or after `time_ns`. */
 static int first_reaching(const Intervals *intervals, int64_t time_ns) {
     int low = 0, high = intervals->count;
     while (low < high) {

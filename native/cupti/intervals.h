@@ -7,7 +7,7 @@ typedef struct {
 } Interval;
 
 typedef struct {
-    Interval *recent; /* apart from each other, and in order */
+    Interval *recent; /* disjoint, and in order */
     int count, capacity;
     int64_t total_ns;   /* of all that was ever added */
     int64_t settled_ns; /* what ended by then is no longer in `recent` */
@@ -16,7 +16,8 @@ typedef struct {
 /* No later interval will start before `floor_ns`. */
 void intervals_add(Intervals *intervals, int64_t start_ns, int64_t end_ns, int64_t floor_ns);
 
-/* How much of this time they cover. It must not begin before the latest floor. */
+/* How much of the time from `start_ns` to `end_ns` the intervals cover. `start_ns` must not be
+ * before the latest `floor_ns`. */
 int64_t intervals_within(const Intervals *intervals, int64_t start_ns, int64_t end_ns);
 
 void intervals_free(Intervals *intervals);

@@ -5,10 +5,10 @@
 
 enum { MOST_NAMES = 8192, SLOTS = 2 * MOST_NAMES, LONGEST_NAME = 2048 };
 
-/* A name's number is its slot plus one. They are kept for good. */
+/* A hash table. A name's number is its index plus one. Names are never freed. */
 static struct {
     char *text;
-    uint64_t published; /* the generation */
+    uint64_t published; /* the generation of the latest store that has the name */
 } names[SLOTS];
 static int count;
 

@@ -23,7 +23,8 @@ static const int call_kinds[] = {RECORD_DRIVER, RECORD_RUNTIME};
 static const int work_kinds[] = {RECORD_OVERHEAD, RECORD_KERNEL, RECORD_COPY, RECORD_MEMSET,
                                  RECORD_PEER_COPY};
 
-/* Functions are told by their names, because each CUDA version adds some. The first match wins. */
+/* Functions are recognised by their names, because each CUDA version adds some. The first match
+ * wins. */
 static const struct {
     const char *word;
     Role role;
@@ -163,7 +164,8 @@ void cupti_release(void) {
     is_subscribed = false;
 }
 
-/* Calls are recorded from before work is, and until after, so that all work has its call. */
+/* Host calls are enabled before GPU work and disabled after it, so that all work has its host
+ * call. */
 int cupti_start(BufferRequest request, BufferReturn complete) {
     cupti.flush(FLUSH_FORCED); /* an earlier client's buffer must not take our records */
     int error = cupti.get_thread_ids(&former_thread_ids);
@@ -174,7 +176,7 @@ int cupti_start(BufferRequest request, BufferReturn complete) {
     error = cupti.set_thread_ids(THREAD_ID_SYSTEM) ?: cupti.set_clock(tsc_now_ns);
     error = error ?: follow_calls(uses_callbacks);
     if (!error) {
-        cupti.enable(RECORD_INTERNAL_LAUNCH); /* which is rare enough to do without */
+        cupti.enable(RECORD_INTERNAL_LAUNCH); /* these are rare, so a failure is ignored */
         error = enable(work_kinds, COUNT(work_kinds));
     }
     if (error)

@@ -1,4 +1,6 @@
-/* The CUPTI functions that mode `exact` uses, looked up at run time, and how it sets CUPTI up. */
+/* The CUPTI functions that mode `exact` uses, looked up at run time, and how that mode sets CUPTI
+ * up. cupti_load() and cupti_is_taken() are called before CUPTI starts, without the lock in
+ * control.c. */
 #pragma once
 #include "cupti/records.h"
 
@@ -32,27 +34,30 @@ typedef struct {
 
 extern Cupti cupti;
 
-/* NULL, or why the library cannot be used. */
+/* Returns NULL, or the reason why the library cannot be used. */
 const char *cupti_load(const char *path);
 
 /* Whether some client has subscribed, as profilers do to keep each other out. */
 bool cupti_is_taken(void);
 
-/* Start recording into these buffers, on our clock. Returns 0 or CUPTI's error. The host's calls go
- * to the listener, unless torch's profiler has the subscription, which it never gives back. */
+/* Start recording into these buffers, on the recorder's clock. Returns 0 or CUPTI's error. Host
+ * calls come through the API callbacks, unless torch's profiler has the subscription, which it
+ * never gives back. */
 int cupti_start(BufferRequest request, BufferReturn complete);
 
-/* Have CUPTI record the host's calls in the listener's place, now and after any later start. */
+/* Take host calls from CUPTI's activity records instead of the API callbacks, from here on and
+ * after any later start. */
 void cupti_record_calls(void);
 
-/* Have CUPTI describe what exists: `kind` is RECORD_CONTEXT or RECORD_DEVICE. */
+/* Have CUPTI make a record of each existing context or device: `kind` is RECORD_CONTEXT or
+ * RECORD_DEVICE. */
 void cupti_send_canary(int kind);
 
 /* Give up the subscription, and nothing else. */
 void cupti_release(void);
 
-/* Stop, hand back all buffers, and leave CUPTI as the next client expects it. It is never
- * finalised: that breaks the graphs that exist. */
+/* Stop recording, take back all buffers, and leave CUPTI as the next client expects it. CUPTI is
+ * never finalised, because that breaks existing CUDA graphs. */
 void cupti_stop(void);
 
 Role cupti_role(const ApiRecord *record);

@@ -7,7 +7,7 @@ enum { RECENT_WORK = 8192, STREAMS = 1021 };
 static struct {
     int64_t start_ns, end_ns;
     int64_t latest_ns; /* the greatest end up to this entry, which ends a search backwards */
-    Owners owners;     /* its scopes are owned */
+    Owners owners;     /* holds a reference to each CallActivity */
 } recent[RECENT_WORK];
 static uint64_t count;
 
@@ -51,8 +51,9 @@ static uint32_t blamed_region(Owners owners, const CallActivity *waiter) {
     return activity->opened.owner;
 }
 
-/* The wait is the others' until their last work in it ends, but for the time in which the call's
- * own work ran too. That is shared out among them by how long each ran. */
+/* The wait counts as backlog until the end of the last work of other calls within it, less the time
+ * in which the call's own work was running too. The backlog is divided among the other regions by
+ * how long their work ran. */
 void recent_work_charge_wait(CallActivity *activity, int64_t start_ns, int64_t end_ns) {
     static CallActivity others; /* only for its shares */
     int64_t until_ns = start_ns, ran_ns = 0;

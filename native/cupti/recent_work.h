@@ -1,12 +1,12 @@
-/* What the GPU was given lately, and by whom: it tells whose work a host call waited for.
- * Only the holder of the lock in control.c calls these. */
+/* The latest GPU work and the calls that launched it, for finding whose work a host call waited
+ * for. These functions need the lock in control.c. */
 #pragma once
 #include "cupti/activity_buffers.h"
 #include "cupti/thread_states.h"
 
 void recent_work_add(const Item *work, Owners owners);
 
-/* When the stream is done with all that it was given so far; 0 if that is long past. */
+/* When the stream finishes all the work added so far; 0 if the stream has been forgotten. */
 int64_t recent_work_stream_free_at(uint64_t stream);
 
 /* Charge `activity` with the part of a wait that went on other calls' work. */

@@ -66,7 +66,7 @@ typedef struct {
     uint32_t correlation;
 } CallbackData;
 
-/* What a CUDA function is to us. CUPTI is asked to record only those that have a role. */
+/* What a CUDA API function does. CUPTI is asked to record only the functions that have a role. */
 typedef enum {
     ROLE_NONE,
     ROLE_LAUNCH, /* of a kernel or a memset */
@@ -77,5 +77,5 @@ typedef enum {
     ROLE_ALLOCATE,
     ROLE_FREE, /* which may also wait for the device */
     ROLE_LOAD,
-    ROLE_CANARY, /* no function: see control.c */
+    ROLE_CANARY, /* not a function: see is_lost() in control.c */
 } Role;

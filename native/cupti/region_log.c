@@ -9,17 +9,18 @@
 #include "base/clock.h"
 #include "cupti/wakeup.h"
 
-/* A call takes four steps, and they wait until the GPU has done all that was launched before. */
+/* A call takes four entries. They stay in the ring until the GPU has finished all the work that was
+ * launched before them. */
 enum { ENTRIES = 1 << 17, WAKEUP_ENTRIES = ENTRIES / 8 };
 
 static LogEntry *ring;
 static _Atomic uint64_t head, tail;
-static bool
-    broken; /* the latest step is a LOG_OVERFLOW, which stands for those that found no room */
+/* The latest entry is a LOG_OVERFLOW, which stands for the entries that found no room. */
+static bool broken;
 
 bool region_log_prepare(void) {
     if (!ring && (ring = malloc(ENTRIES * sizeof *ring)))
-        memset(ring, 0xff, ENTRIES * sizeof *ring); /* its pages are taken now, not inside calls */
+        memset(ring, 0xff, ENTRIES * sizeof *ring); /* fault the pages in here, not in calls */
     return ring;
 }
 

@@ -11,7 +11,7 @@ enum { MOST_THREADS = 1024 };
 typedef struct {
     uint32_t id;
     CallActivity *activity; /* owned */
-    bool unseen;            /* it is in a call that has no scope */
+    bool unseen;            /* it is in a call that has no CallActivity */
     int in_backward;        /* how many calls of backward() it is in */
     enum { UNASKED, ORDINARY, AUTOGRAD } kind;
 } Thread;
@@ -28,7 +28,7 @@ void threads_reset(uint64_t place, int in_backward) {
     unseen_at_first = place != OUTSIDE;
 }
 
-/* A call can be ended from elsewhere, which leaves its thread in the call around it. */
+/* A call can be ended by another thread or task. Its own thread is then in the enclosing call. */
 static CallActivity *innermost(const Thread *thread) {
     CallActivity *activity = thread->activity;
     while (activity && !activity->is_open)
@@ -36,7 +36,7 @@ static CallActivity *innermost(const Thread *thread) {
     return activity;
 }
 
-/* Threads end without notice, so in a full table one that is in no call gives up its place. */
+/* Threads end without notice, so in a full table a thread that is in no call gives up its place. */
 static Thread *find(uint32_t id) {
     Thread *spare = NULL;
     for (Thread *thread = threads; thread < threads + count; thread++) {
@@ -72,8 +72,8 @@ static void mark_incomplete(CallActivity *activity, const CallActivity *other) {
         activity->incomplete = true;
 }
 
-/* A thread that is not where it says has switched tasks unseen. Only the calls around all of them
- * still know what they launched. */
+/* If the thread is not in the call that the entry moves it from, it has switched tasks without a
+ * log entry. Only the calls that enclose all of those tasks still know what they launched. */
 static void move(Thread *thread, const LogEntry *entry) {
     CallActivity *here = innermost(thread), *from = activity_find(entry->other),
                  *to = activity_find(entry->call);
@@ -94,7 +94,7 @@ bool threads_follow(const LogEntry *entry) {
         move(thread, entry);
     } else if (entry->other) {
         unknown_backward_threads -= unknown_backward_threads > 0;
-    } else if (!is_autograds(thread)) { /* a checkpoint calls backward() again from there */
+    } else if (!is_autograds(thread)) { /* a checkpoint calls backward() on such a thread */
         int change = entry->kind == LOG_BACKWARD_BEGIN ? 1 : -(thread->in_backward > 0);
         thread->in_backward += change;
         backward_threads += change;
@@ -107,8 +107,9 @@ static bool is_on_stream(const Thread *thread, uint64_t stream) {
     return activity && stream && activity->opened.stream == stream;
 }
 
-/* Of several threads in backward(), the one on the work's stream. If that does not settle it, none
- * of their calls can be told from the others. */
+/* The thread whose backward() autograd is working for. Of several threads in backward(), it is the
+ * one on the work's stream. If the stream does not decide, the candidates' calls are marked
+ * incomplete and the result is NULL. */
 static const Thread *backward_caller_of(uint64_t stream) {
     const Thread *any = NULL, *same = NULL;
     int all = 0, on_stream = 0;

@@ -1,23 +1,22 @@
-/* Where each thread stands on the trail, and so whose work it launches.
- * Only the holder of the lock in control.c calls these. */
+/* Tracks from the region log which call each thread is in, and so which calls own the work that the
+ * thread launches. These functions need the lock in control.c. */
 #pragma once
 #include "cupti/call_activity.h"
 
 /* The innermost calls that work belongs to. */
 typedef struct {
-    CallActivity *own;             /* that of the thread itself */
-    CallActivity *backward_caller; /* on one of autograd's threads, that of the thread which called
-                                      backward() */
-    bool outside;                  /* it is known to belong to no call */
+    CallActivity *own;             /* the launching thread's call */
+    CallActivity *backward_caller; /* for autograd's threads: the call around backward() */
+    bool outside;                  /* the work is known to belong to no call */
 } Owners;
 
-/* `place` is OUTSIDE or IN_UNSEEN_CALL: where threads are until they move. `in_backward` of them,
- * it is not known which, are in backward() already. */
+/* Forget all threads. `place` is OUTSIDE or IN_UNSEEN_CALL: where threads are until they move.
+ * `in_backward` is how many threads are in backward() already; it is not known which. */
 void threads_reset(uint64_t place, int in_backward);
 
-/* Follow a step of LOG_MOVE, LOG_BACKWARD_BEGIN or LOG_BACKWARD_END. False if there are too many
+/* Apply a LOG_MOVE, LOG_BACKWARD_BEGIN or LOG_BACKWARD_END entry. False if there are too many
  * threads. */
 bool threads_follow(const LogEntry *entry);
 
-/* `stream` is that of the work, or 0. */
+/* The owners of work that `thread` launches. `stream` is the work's stream, or 0. */
 Owners threads_owners(uint32_t thread, uint64_t stream);

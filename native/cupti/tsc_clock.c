@@ -1,6 +1,6 @@
 /* A launch can read the clock eight times, and clock_gettime first waits for all earlier
- * instructions to finish. So each thread asks it only now and then, and in between counts on with
- * the processor's ticks, at the rate that it has last seen. */
+ * instructions to finish. So each thread calls clock_gettime only now and then. In between, it
+ * extrapolates with the processor's time-stamp counter, at the rate that it last measured. */
 #include "cupti/tsc_clock.h"
 
 #include "base/clock.h"
@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <x86intrin.h>
 
-/* About 50 µs. It bounds the error if the rate is wrong, or two cores' counters differ. */
+/* About 50 µs. This limit bounds the error if the rate is wrong, or two cores' counters differ. */
 #define TRUSTED_TICKS (1 << 17)
 /* A reading that took longer was interrupted. */
 #define READING_TICKS 1000

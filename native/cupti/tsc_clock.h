@@ -1,4 +1,4 @@
-/* The host clock, as CUPTI is given it. */
+/* A quicker way to read the host clock, for CUPTI's timestamps and the API callbacks. */
 #pragma once
 #include <stdint.h>
 

@@ -1,4 +1,5 @@
-/* Single calls, for traces: the latest of a process, and the slowest of each region. */
+/* Keeps records of single calls, for traces: the latest calls of a process, and the slowest calls
+ * of each region. */
 #pragma once
 #include "store/store.h"
 

@@ -5,15 +5,17 @@
 #include "base/numbers.h"
 #include "base/thresholds.h"
 
-/* Later samples weigh more. After this many, the mix is never worse than 890 of equal weight, which
- * put a busy share within 0.03. */
+/* A region with this many busy samples needs no more dense sampling. Later samples are sparser and
+ * so weigh more, but the mix is never worse than 890 samples of equal weight, which put a busy
+ * share within 0.03. */
 enum { AMPLE_SAMPLES = 2000 };
-/* The marker finds the kernels between two long copies only if it meets the first. So long stalls
- * keep a region closely watched, unless they are as rare as those that a busy host causes. */
+/* The busy sampler finds the kernels between two long copies only if a sample meets the first copy.
+ * So each long stall takes this many samples off a region's count. That keeps the region densely
+ * sampled, unless its stalls are as rare as those that a busy host causes. */
 enum { SAMPLES_A_STALL = 100 };
-/* The marker takes 5 µs to look, so it says next to nothing of a call under twice that. A region is
- * brief after this many such calls. A longer call takes back as many as would fit in it, and may
- * leave a debt of up to a second's worth. */
+/* A busy sample takes 5 µs, so it says next to nothing about a call under twice that long. After
+ * BRIEF_CALLS such calls, a region counts as too brief to sample. A longer call lowers the count by
+ * the number of brief calls that would fit in it, down to minus one second's worth. */
 enum { BRIEF_NS = 10000, BRIEF_CALLS = 256, GREATEST_DEBT = 100000 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* also guards the two below */
@@ -76,7 +78,7 @@ bool device_stats_wants_samples(const Stats *stats) {
     return stats->samples < AMPLE_SAMPLES && stats->brevity < BRIEF_CALLS;
 }
 
-/* Verdicts leave the first call out. */
+/* The first call's samples are not counted, because verdicts leave that call out. */
 static void count_samples(Stats *stats, bool first, BusyTotals totals) {
     int64_t gained = first || stats->samples >= AMPLE_SAMPLES ? 0 : totals.samples;
     if (gained || totals.long_stalls)

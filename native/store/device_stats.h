@@ -1,8 +1,10 @@
-/* Files a call's device time, and the class of its behaviour, under its region. Needs no GIL. */
+/* The device side of a region's statistics: classifies each call that has device time, and adds the
+ * call to its region. Any thread may call these functions. They take device_stats_lock themselves,
+ * unless their comment says otherwise. */
 #pragma once
 #include "store/region_stats.h"
 
-/* What the marker saw, as running sums. */
+/* Running sums of the busy sampler's results. */
 typedef struct {
     int64_t seen_ns, busy_ns, stalled_ns, samples, long_stalls;
 } BusyTotals;
@@ -10,11 +12,11 @@ typedef struct {
 /* What the host knows of a call when it exits. */
 typedef struct {
     Stats *stats;        /* may dangle unless `generation` is still the current one */
-    uint64_t generation; /* of the store that it belongs to */
+    uint64_t generation; /* of the store that `stats` belongs to */
     int64_t entered_ns;
     CallRecord call;
     double flops, bytes; /* negative when not given */
-    float weight;        /* this many calls: one over the chance with which it was chosen */
+    float weight;        /* the calls that this one stands for: 1 / its chance of being timed */
     bool first, shared, watched;
     bool unclassified; /* see is_unclassified() */
 } EndedCall;
@@ -24,24 +26,25 @@ typedef struct {
     double ratio, gap_ns;
 } Thresholds;
 
-/* `queued_ns` is negative when the call could not be placed on the host's clock. */
+/* `queued_ns` is negative if the call's start event could not be mapped onto the host clock. */
 void device_stats_add(const EndedCall *ended, int64_t device_ns, int64_t queued_ns,
                       BusyTotals totals);
 void device_stats_add_error(const EndedCall *ended);
 
-/* Whether the marker has yet to tell enough of this region, and can. Needs no lock. */
+/* True if the region needs more busy samples, and its calls are long enough to sample. Takes no
+ * lock. */
 bool device_stats_wants_samples(const Stats *stats);
 
 void device_stats_set_thresholds(Thresholds thresholds);
 Thresholds device_stats_thresholds(void);
 
-/* Start a new generation. No figures of an earlier one are touched after this returns. */
+/* Start a new generation. Once this returns, no Stats of an earlier generation is touched. */
 uint64_t device_stats_next_generation(void);
 
-/* Keeps the device side of all figures still. It is never held across a driver call, and the
- * store's own lock is the only one taken inside it. */
+/* Guards the device side of every Stats. It is never held across a driver call, and the store's own
+ * lock is the only one taken inside it. */
 void device_stats_lock(void);
 void device_stats_unlock(void);
 
-/* Whether figures of this generation may be touched. Needs that lock. */
+/* Whether a Stats of this generation may be touched. The caller holds device_stats_lock. */
 bool device_stats_is_current(uint64_t generation);

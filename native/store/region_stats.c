@@ -4,8 +4,8 @@
 
 enum { NARROW_PAGES = BUCKETS / NARROW_COUNTS + 1, WIDE_PAGES = BUCKETS / WORDS + 1 };
 
-/* A count lives in 16 bits until that is full; what does not fit goes to a 64-bit twin, and the
- * reader adds the two. No count is ever moved, so a killed process loses none. */
+/* A bucket's count is kept in 16 bits. What does not fit is added to a second, 64-bit count, and
+ * the reader sums the two. No count is ever moved, so a killed process loses none. */
 struct Histogram {
     Cell *summary;
     Cell **wide;
@@ -22,8 +22,7 @@ static inline Cell *page_of(Stats *stats, Cell **pages, int kind, int series, in
     return pages[part];
 }
 
-/* Add `count` evenly spaced values from `low` to `high`, all of one bucket. Inlined, half of it
- * falls away for a single value. */
+/* Add `count` evenly spaced values from `low` to `high`, all of one bucket. */
 static inline void add_run(Stats *stats, int series, int64_t low, int64_t high, uint64_t count) {
     Histogram *histogram = stats->histograms[series];
     if (!histogram) {

@@ -1,8 +1,10 @@
-/* One owner's histograms and tables of sums, kept in cells that appear on first use.
+/* The histograms and tables of sums of one region, or of the process. They are kept in cells of the
+ * store, which are allocated on first use.
  *
- * Each cell has one kind of writer. The host side (host and corrected histograms, the calls and
- * epoch tables, its Side and its Latest) is written with the GIL. The device side (all the rest) is
- * written with the lock of evidence.h. Whoever holds both sees a consistent store. */
+ * Each cell is guarded by one lock. The host side (the host, corrected and cost histograms, the
+ * calls, epoch and process tables, and the host clock's ClockHistory and Latest) is written under
+ * the host lock. The device side (all the rest) is written under device_stats_lock. A thread that
+ * holds both locks sees a consistent store. */
 #pragma once
 #include <stdatomic.h>
 
@@ -12,22 +14,21 @@
 typedef struct Histogram Histogram;
 typedef struct ActivityCells ActivityCells;
 
-/* What the host side, or the device side, keeps beside histograms. */
+/* One clock's time windows and slowest calls. */
 typedef struct {
     Timeline *timeline;
     Slowest by_host, by_device;
 } ClockHistory;
 
-/* The resolver reads all of this, and each call writes to the object around it. */
 typedef struct {
-    Store *store; /* borrowed: whoever owns the Figures keeps the store alive */
+    Store *store; /* borrowed: whoever owns the Stats keeps the store alive */
     uint32_t owner;
     atomic_int samples, brevity; /* see device_stats_wants_samples() */
     Cell *tables[TABLE_COUNT];
     Histogram *histograms[SERIES_COUNT];
-    Latest *latest;                /* borrowed like the store: the process's two */
-    ActivityCells *activity_cells; /* of mode exact: one block, on the device side */
-    ClockHistory histories[2];     /* like `latest`, by SERIES_HOST and SERIES_DEVICE */
+    Latest *latest;                /* borrowed too: the process's latest calls, for each clock */
+    ActivityCells *activity_cells; /* for mode exact; one allocation, on the device side */
+    ClockHistory histories[2];     /* indexed, like `latest`, by SERIES_HOST and SERIES_DEVICE */
 } Stats;
 
 static inline double *stats_table(Stats *stats, int table) {
@@ -38,10 +39,12 @@ static inline double *stats_table(Stats *stats, int table) {
 
 void stats_add(Stats *stats, int series, int64_t value_ns);
 
-/* Add a call to SERIES_HOST or SERIES_DEVICE, to its time window, and to the single calls. */
+/* Add a call to the histogram of SERIES_HOST or SERIES_DEVICE and to its time window, and keep its
+ * record among the latest calls and, if slow enough, the slowest. */
 void stats_add_call(Stats *stats, int series, const CallRecord *call);
 
-/* Add `value_ns` and the calls that it held up: value - interval, value - 2 interval, ... */
+/* Correct for coordinated omission: add `value_ns`, and the calls that it delayed (value -
+ * interval, value - 2 interval, ...). */
 void stats_add_corrected(Stats *stats, int64_t value_ns, int64_t interval_ns);
 
 void stats_free(Stats *stats);

@@ -1,4 +1,5 @@
-/* Cells of the live store, in chunks that map a file or plain memory. A cell never moves. */
+/* The live store: allocates the cells that hold all statistics, in chunks that map a file or plain
+ * memory. A cell never moves. layout.h says what cells contain. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,13 +14,14 @@ typedef struct {
     int error;   /* errno of the failure that ended the use of the file, or 0 */
 } Store;
 
-/* A zeroed cell. When memory runs out it is a scratch cell that nobody reads, never NULL. */
+/* A new, zeroed cell. Never NULL: when memory runs out, the result is a scratch cell that nobody
+ * reads. */
 Cell *store_new_cell(Store *store, int kind, uint32_t owner, int series, int part);
 
-/* The first cell, with the magic and the version. */
+/* Add the first cell, with the magic and the version. */
 void store_add_header(Store *store);
 
-/* A newer version of the JSON that describes `owner`. */
+/* Add a newer version of the JSON that describes `owner`. */
 void store_add_text(Store *store, uint32_t owner, const char *text, size_t size);
 
 /* Move the cells into the existing, empty file at `path`, or out of any file if it is NULL.

@@ -6,7 +6,8 @@
 enum { PAGES = (64 << COARSE_BITS) / WINDOW_COUNTS + 1 };
 enum { MOST_CELLS = (OLDER_WINDOWS + RECENT_WINDOWS) * PAGES };
 
-/* The cells are in no order: each says which window and page it is, or has key 0 and is spare. */
+/* The cells are in no order. Each cell says which window and page it holds, or has key 0 and is
+ * unused. */
 struct Timeline {
     Store *store;
     uint32_t owner;

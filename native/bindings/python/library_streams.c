@@ -2,8 +2,9 @@
 
 enum { MOST_LIBRARIES = 16 };
 
-/* A C function, where the library has one, saves the Python call while the default stream is
- * current. torch's takes a pointer for its answer, and CuPy's returns it. */
+/* An array library. Its C getter, if it has one, saves the call into Python while the default
+ * stream is current. torch's C getter writes the stream through a pointer, and CuPy's returns the
+ * stream. */
 typedef struct {
     PyObject *getter; /* owned */
     int (*by_pointer)(int, void **);
@@ -13,7 +14,7 @@ typedef struct {
 /* Guarded by the critical section of `callbacks`. */
 static Library libraries[MOST_LIBRARIES];
 static int library_count;
-static Py_ssize_t modules_seen = -1; /* the libraries are looked for again when this changes */
+static Py_ssize_t modules_seen = -1; /* len(sys.modules) at the latest search for libraries */
 
 void library_streams_forget(void) {
     modules_seen = -1;

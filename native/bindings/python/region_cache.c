@@ -9,7 +9,7 @@ typedef struct {
     PyObject *bare, *latest; /* dicts that `function` fills: name -> (region, names, values) */
 } RegionCache;
 
-/* Types count: every=True must not pass for every=1, nor key=1.0 for key=1. */
+/* Types are compared too: every=True must not match every=1, nor key=1.0 match key=1. */
 static bool same_options(PyObject *model, PyObject *names, PyObject *const *values) {
     PyObject *known_names = PyTuple_GET_ITEM(model, 1), *known_values = PyTuple_GET_ITEM(model, 2);
     if (PyTuple_GET_SIZE(names) != PyTuple_GET_SIZE(known_names))
@@ -40,8 +40,9 @@ static PyObject *cache_call(PyObject *self, PyObject *const *args, size_t count,
     return result;
 }
 
-/* torch.compile cannot trace C, but it inlines a `__call__` written in Python. So that attribute is
- * the Python equivalent, while the interpreter calls the C function through the type's slot. */
+/* torch.compile cannot trace C, but it inlines a `__call__` written in Python. So the `__call__`
+ * attribute is the Python equivalent, while the interpreter calls the C function through the type's
+ * slot. */
 static PyObject *cache_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     PyObject *function, *method, *bare, *latest;
     if (!PyArg_ParseTuple(args, "OOO!O!", &function, &method, &PyDict_Type, &bare, &PyDict_Type,
@@ -58,12 +59,12 @@ static PyObject *cache_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     return (PyObject *)cache;
 }
 
-/* Like a function, it is pickled and copied by name. */
+/* Like a function, the cache is pickled and copied by name. */
 static PyObject *cache_reduce(PyObject *self, PyObject *unused) {
     return PyObject_GetAttrString(self, "__qualname__");
 }
 
-/* There is one, and it lives as long as the process: it needs no deallocator. */
+/* The only instance lives as long as the process, so the type needs no deallocator. */
 PyTypeObject RegionCacheType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "fhelium_trace.recording._native.RegionCache",
     .tp_basicsize = sizeof(RegionCache),
