@@ -85,7 +85,7 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        """These need NumPy, torch or wrapt, so they are loaded on first use."""
+        """These names need NumPy, torch or wrapt, so they are loaded on first use."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = _HOMES.get(name, ".analysis.stats")

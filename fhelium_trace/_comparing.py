@@ -48,7 +48,7 @@ def _runs(given: Any, loader: Loader) -> Iterator[RunData]:
 
 
 def read_side(label: str, given: Runs, loader: Loader) -> list[RunSample]:
-    """Two readings of one run are not two runs: the later is kept."""
+    """One sample for each run. Of two snapshots of the same run, only the later is kept."""
     samples: list[RunSample] = []
     seen: set[tuple[str, str]] = set()
     read = [sample_of(run) for run in _runs(given, loader)]

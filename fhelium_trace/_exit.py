@@ -8,8 +8,8 @@ from .recording.own_work import own_work
 from .runtime.alerts import warn_once
 from .runtime.thresholds import EXIT_WAIT_S
 
-# Saving gives up the GIL thousands of times, mostly in imports. Beside a busy daemon thread,
-# getting it back at Python's usual pace would hold the exit up for minutes.
+# Saving releases the GIL thousands of times, mostly in imports. Beside a busy daemon thread,
+# waiting Python's usual switch interval each time would delay the exit by minutes.
 _SWITCH_INTERVAL_S = 2e-5
 
 
@@ -23,8 +23,8 @@ def _died_of_ctrl_c() -> bool:
 def _keep_ctrl_c_status() -> None:
     """After an uncaught Ctrl-C, Python ends by SIGINT, which is how a shell knows to stop a loop.
 
-    Some versions forget to if a string is executed meanwhile, as importing any dataclass does, and
-    remember again if one raises KeyboardInterrupt.
+    Some versions lose that state if a string is executed meanwhile, as importing any dataclass
+    does. Executing a string that raises KeyboardInterrupt restores the state.
     """
     if _died_of_ctrl_c():
         with contextlib.suppress(KeyboardInterrupt):
@@ -32,7 +32,7 @@ def _keep_ctrl_c_status() -> None:
 
 
 def finish() -> None:
-    """If multiprocessing has yet to end or join its children, our turn comes after that."""
+    """The exit handler. If multiprocessing has yet to end or join its children, run after that."""
     util = sys.modules.get("multiprocessing.util")
     if util is not None and not util.is_exiting() and util.process.active_children():
         util.Finalize(None, _end, exitpriority=-sys.maxsize)

@@ -11,8 +11,8 @@ from .data.loading import Loader
 from .data.model import RunData, merge_runs, with_rank
 from .runtime import launchers
 
-# After a collective, gloo's thread frees its tensors, for which it needs the GIL. In some versions
-# of torch, a destroy_process_group() that comes first holds the GIL and waits for that thread.
+# After a collective, gloo's thread needs the GIL to free its tensors. In some versions of torch, a
+# destroy_process_group() that comes first holds the GIL while it waits for that thread, and hangs.
 _LET_GO_S = 0.02
 
 

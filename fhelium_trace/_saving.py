@@ -63,7 +63,7 @@ def _print(snapshot: Snapshot) -> None:
 
 
 def _outliving_stores() -> list[str]:
-    """Those of children that go on after us. They stay beside the saved file, and not in it."""
+    """The stores of children that outlive this process. They stay beside the saved file."""
     current = session.current
     stores = current.child_stores() if current.settings.directory() else []
     return [
@@ -74,7 +74,7 @@ def _outliving_stores() -> list[str]:
 
 
 def save_as_guest() -> None:
-    """`run` saves the whole run. A program that chose a directory finds its own part there too."""
+    """`run` saves the whole run. A program that chose a directory saves its own part there too."""
     if output := session.current.settings.directory():
         try:
             _save_in(output, collect(Loader()))
@@ -83,7 +83,7 @@ def save_as_guest() -> None:
 
 
 def save_and_report(run_targets: Sequence[str] | None = None) -> None:
-    """The root's last act. `run` passes its targets, and prints for the ranks below it."""
+    """What the root does at exit. `run` passes its targets, and prints for the ranks below it."""
     current, loader, launch = session.current, Loader(), launchers.launch()
     output, sources = current.settings.directory(), []
     is_member = current.role.supervised and not current.role.is_supervisor
@@ -103,7 +103,7 @@ def save_and_report(run_targets: Sequence[str] | None = None) -> None:
         )
     if members := directory.members_of(current.folder.path):
         run, sources = merge_runs([run, *loader.read_ranks(members)]), [output] if output else []
-    if is_safe:  # else the live stores are all there is
+    if is_safe:  # else the live stores are the only copy
         current.close(outliving)
     if launch is not None and sources and output:
         sources = [output]

@@ -1,4 +1,4 @@
-"""`Snapshot`, the face of all recorded data."""
+"""`Snapshot`, through which users read all recorded data."""
 
 import os
 from collections.abc import Sequence

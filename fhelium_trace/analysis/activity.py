@@ -44,7 +44,7 @@ class Seen(NamedTuple):
     host: float
     span: float  # the device span, widened to the work on other streams
     busy: float  # the union of the calls' own kernels, copies and memsets
-    ready: float  # from entry until the last of that ended
+    ready: float  # from entry until the last of that work ended
     hidden: float  # host time during which the stream still ran earlier work
     unreported: float  # busy time after the host had returned
     idle: float  # host time that neither earlier work nor its own accounts for
@@ -94,8 +94,11 @@ def summed(rows: NDArray[np.float64]) -> Seen:
 
 
 def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
-    """The tables that speak for a region, by Bound. The first call is left out where there are
-    others. None if it saw no such call, nothing of a GPU in them, or only some untypical ones."""
+    """The activity tables to judge a region by, indexed by Bound.
+
+    The first call is left out where there are others. None if mode exact saw no such call, no GPU
+    use in those calls, or only some untypical calls.
+    """
     if region.activity is None:
         return None
     tables = region.activity.tables
@@ -114,13 +117,13 @@ def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
 
 
 def unseen_factor(region: RegionData) -> float:
-    """How many calls each of those that were seen stands for."""
+    """How many of the region's calls each call that mode exact saw stands for."""
     seen = 0 if region.activity is None else float(region.activity.tables[:, 0].sum())
     return max(1.0, region.count(Series.HOST) / seen) if seen >= 1 else 0.0
 
 
 def busy_ns(regions: Iterable[RegionData]) -> float:
-    """An estimate for all their calls, to set beside that of a parent or children."""
+    """Estimated busy time over all calls of the regions, to compare with a parent or children."""
     seen = ((region, region.activity) for region in regions if region.activity is not None)
     return sum(summed(data.tables).busy * unseen_factor(region) for region, data in seen)
 

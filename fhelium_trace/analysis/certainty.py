@@ -1,4 +1,4 @@
-"""Whether the calls that were looked at can speak for the others."""
+"""Whether the sampled calls are enough to judge all of a region's calls."""
 
 import math
 from collections.abc import Iterable
@@ -26,7 +26,10 @@ def wins_clearly(region: RegionData, classes: Iterable[Evidence]) -> bool:
 
 
 def is_clear_of(share: float, line: float, calls: Evidence) -> bool:
-    """For a busy share. The samples within one call say nothing of the other calls."""
+    """Whether a busy share differs from `line` by more than chance.
+
+    The samples within one call say nothing of the other calls.
+    """
     independent = min(calls.chosen, calls.samples, calls.weight**2 / max(1, calls.variance))
     error = math.sqrt(max(0, line * (1 - line)) / max(1, independent))
     return abs(share - line) >= thresholds.SAMPLING_Z * error

@@ -28,9 +28,9 @@ class Change:
 
 
 def _clocks_to_read(clock: str, base: Side, new: Side) -> list[str] | None:
-    """For each side; None if the comparison would say nothing of the region's own work.
+    """The clock to read on each side; None if that would say nothing of the region's own work.
 
-    Work that used no GPU was done when it returned: its host time is what an offload must beat.
+    A call that used no GPU was done when it returned: its host time is what an offload must beat.
     """
     runs = [*base, *new]
     has_clock = [any(clock in run.means_ns for run in side) for side in (base, new)]

@@ -64,7 +64,7 @@ class _Match(NamedTuple):
 
 
 def _may_be_faster(region: RegionChange) -> bool:
-    """By the clock that reads most; without an interval, by its means."""
+    """Judged by the clock that reads most; without a confidence interval, by that clock's means."""
     if (change := region.host) is None:
         return False
     for _, other in region.changes():
@@ -75,12 +75,12 @@ def _may_be_faster(region: RegionChange) -> bool:
 
 
 def _saving_ns(base: Side, new: Side) -> float:
-    """On each later call."""
+    """The time saved on each call after the first."""
     return fmean(run.later_ns for run in base) - fmean(run.later_ns for run in new)
 
 
 def _break_even(base: Side, new: Side) -> int | None:
-    """From how many calls on the new total is the smaller, if it starts dearer and runs cheaper."""
+    """The number of calls from which the new side takes less time in all, if it starts slower."""
     before, after = (
         fmean(run.total_ns - run.calls * run.later_ns for run in side) for side in (base, new)
     )

@@ -1,4 +1,4 @@
-"""The sums that the recorder keeps for each class of call, and what the marker's samples show."""
+"""The sums that the recorder keeps for each class of call, and what the busy samples show."""
 
 import math
 from collections.abc import Iterable
@@ -24,10 +24,10 @@ class Evidence(NamedTuple):
     hidden: float = 0  # host time during which earlier GPU work was still running
     unreported: float = 0  # device time after the host had returned
     tracking: float = 0  # calls that left as their GPU work ended, or later
-    watched: float = 0  # device time on the default stream while the marker was on
-    seen: float = 0  # time that the marker's samples stand for,
+    watched: float = 0  # device time on the default stream while the busy sampler was on
+    seen: float = 0  # time that the busy samples stand for,
     busy: float = 0  # and the part of it in which the GPU had work
-    stalled: float = 0  # time in which the driver held the marker up
+    stalled: float = 0  # time in which the driver held the busy sampler up
     samples: float = 0
     chosen: float = 0  # the calls that were really timed
     variance: float = 0  # of `weight`, from which calls happened to be chosen
@@ -40,19 +40,19 @@ class Evidence(NamedTuple):
 
     @property
     def least_seen_ns(self) -> float:
-        """Marker time from which a sign counts."""
+        """Busy sampler time from which a sign counts."""
         return thresholds.SEEN_WORK_SAMPLES * self.sample_ns
 
     @property
     def covered(self) -> float:
-        """Time of which the marker knows something. A stall counts as no compute."""
+        """Time of which the busy sampler knows something. A stall counts as no compute."""
         return self.seen + self.stalled
 
     def share_of_covered(self, ns: float) -> float:
         return min(1.0, max(0.0, ns / self.covered)) if self.covered > 0 else 0.0
 
     def reaches(self, ns: float) -> bool:
-        """Whether `ns` of marker time is enough to speak for these calls."""
+        """Whether `ns` of busy sampler time is enough to speak for these calls."""
         return self.samples >= thresholds.LEAST_SAMPLES and (
             ns >= thresholds.LEAST_COVERAGE * self.device
         )
@@ -68,7 +68,7 @@ class Evidence(NamedTuple):
         )
 
     def exceeds(self, ns: float, line: float) -> bool | None:
-        """Whether `ns` of marker time is above the share `line`; None if the samples cannot say."""
+        """Whether `ns` of sampler time is above the share `line`; None if the samples can't say."""
         if not self.reaches(self.covered):
             return None
         share = self.share_of_covered(ns)

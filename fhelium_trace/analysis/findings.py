@@ -44,7 +44,7 @@ def _gpu_limited(path: Path, busy_share: float, symptoms: Sequence[RegionStats])
 
 
 def _hides_its_copies(region: RegionStats) -> bool:
-    """Kernels alone keep the GPU busy throughout."""
+    """True if kernels alone keep the GPU busy throughout, so that copies cost no extra time."""
     seen, line = region.activity, thresholds.SATURATED_SHARE
     return seen is not None and (region.busy_share or 0) * seen.kernel_ms > line * seen.busy_ms
 
@@ -52,7 +52,7 @@ def _hides_its_copies(region: RegionStats) -> bool:
 def rank_findings(
     regions: Sequence[RegionStats], busy_shares: Mapping[Path, float]
 ) -> tuple[Finding, ...]:
-    """`busy_shares` has the least that each path keeps the GPU busy."""
+    """`busy_shares` has a lower bound on the busy share of each path."""
     hiding = {region.path for region in regions if _hides_its_copies(region)}
     flagged = [
         region

@@ -42,7 +42,7 @@ class Context(NamedTuple):
 
     ratio: float
     gap_ns: float
-    sampled: bool  # whether the run had the marker
+    sampled: bool  # whether the run had the busy sampler
     own: Evidence  # `whole` of the regions with this path,
     children: Evidence  # and of their children
     keyed: bool  # the children are those of several keys
@@ -63,7 +63,7 @@ class Context(NamedTuple):
 
     @property
     def least_busy_share(self) -> float:
-        """A child's device time after it returned is all GPU work, with or without the marker."""
+        """A child's device time after it returned is all GPU work, with or without the sampler."""
         if self.keyed or not 0 < self.children.unreported <= self.own.device:
             return 0.0
         return self.children.unreported / self.own.device

@@ -121,7 +121,7 @@ def _of_other_streams(seen: Observations, median: float) -> Iterator[Entry]:
     if missed <= max(least, _TAIL_SHARE * median, seen.idle_tail_ms):
         missed = 0.0
     if not missed and seen.method == "kernel" and len(seen.ungated) >= _FEW_SAMPLES:
-        # A stream that does not wait for the timed one does its work while the gate is shut.
+        # A stream that does not wait for the timed stream works during the gate (see sampling.py).
         early = statistics.median(each.device_ms - each.host_ms for each in seen.ungated) - median
         missed = early if early > max(_EARLY_MS, _EARLY_SHARE * median) else 0.0
     if missed or median < _NO_WORK_MS:

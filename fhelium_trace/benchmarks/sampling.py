@@ -11,8 +11,9 @@ from .traced import work_since, work_so_far
 if TYPE_CHECKING:
     from .gpu import Gpu
 
-# The gate outlasts a call's usual launching by this factor and this much. If a call is slower, the
-# gate is made longer; if that never helps, the call is waiting for the GPU.
+# The gate is a kernel that keeps the stream busy while a call is launched, so that the events leave
+# out the launching. It outlasts a call's usual launching by this factor and this much. If a call is
+# slower, the gate is made longer; if that never helps, the call is waiting for the GPU.
 _GATE_FACTOR, _GATE_SLACK_S, _GATE_GROWTH, _GATE_TRIES, _LONGEST_GATE_S = 3, 1e-4, 8, 4, 0.25
 _CALIBRATIONS = 15
 # Clocks and caches can take 150 ms to settle, so the last samples are taken later than this.
@@ -25,7 +26,7 @@ class Reading(NamedTuple):
     device_ms: float  # between the two events; with method "exact", in kernels
     host_ms: float  # inside the function
     tail_ms: float  # the wait for the whole device after the second event
-    held: bool  # the gate was still shut when all had been queued
+    held: bool  # the gate was still running when all had been queued
     compiled: bool
     copy_ms: float = 0.0  # with method "exact", in copies and memsets
 

@@ -1,4 +1,4 @@
-"""The GPU's own account of a benchmark's work, from CUPTI."""
+"""A benchmark's kernel, copy and memset times, from CUPTI."""
 
 import contextlib
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ def traced_work() -> Iterator[None]:
 
 
 def work_so_far() -> Totals:
-    """Synchronise first."""
+    """The totals of all GPU work so far. Synchronise the device first."""
     return session.current.exact.poll(EXIT_WAIT_S)
 
 

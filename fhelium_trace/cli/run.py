@@ -81,7 +81,7 @@ def _supervise(command: list[str], environment: dict[str, str]) -> int:
 
     def forward(number: int, frame: object) -> None:
         if number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
-            program.send_signal(number)  # those two, a terminal sends to it directly
+            program.send_signal(number)  # a terminal sends those two to the program directly
 
     for name in _FORWARDED:
         signal.signal(getattr(signal, name), forward)

@@ -28,7 +28,7 @@ class _Script(NamedTuple):
 
 
 def _find_script() -> _Script:
-    """A worker's is its parent's."""
+    """The script that this process runs. A worker has its parent's."""
     if process_tree.is_worker() and _SCRIPT_VARIABLE in os.environ:
         return _Script(*json.loads(os.environ[_SCRIPT_VARIABLE]))
     first = sys.argv[0]
@@ -54,8 +54,8 @@ def _as_the_scripts(target: Target, script: _Script) -> Target | None:
 
 
 def _make_way(script: _Script, loaded_before: Collection[str]) -> None:
-    """The script may have a token.py or a platform.py beside it. We load what recording needs
-    while that folder is not yet on the path, and then give up the names that it claims."""
+    """The script may have a token.py or a platform.py beside it. So import what recording needs
+    before that folder is on the path, and then unload the modules that it would shadow."""
     for name in ("datetime", "difflib", "..runtime.provenance"):
         importlib.import_module(name, __package__)
     ours = [name for name in sys.modules if name not in loaded_before]

@@ -35,12 +35,12 @@ class ActivityData:
     rankings: tuple[Ranking, ...] = ({},) * RANKINGS
 
     def ranking(self, which: int) -> Ranking:
-        """Of all calls."""
+        """The ranking over first and later calls together."""
         parts = self.rankings[LATER_RANKINGS[which]], self.rankings[FIRST_RANKINGS[which]]
         return ranking_of((name, *figures) for part in parts for name, figures in part.items())
 
     def without_first_calls(self) -> "ActivityData":
-        """Unless there are no others."""
+        """Leave out the first calls, unless there are no others."""
         if self.tables[LATER_ACTIVITY_TABLES, ActivityColumn.CALLS].sum() < 1:
             return self
         tables = self.tables.copy()
@@ -56,7 +56,7 @@ def ranks_kernels(series: int) -> bool:
 
 
 def ranking_of(entries: Iterable[tuple[Any, float, float]]) -> Ranking:
-    """Those of one name are added up. One that lost its place between two readings is left out."""
+    """Sum the entries by name. A name that left the ranking between two snapshots is left out."""
     sums: dict[Any, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
     for name, count, ns in entries:
         sums[name] = sums[name][0] + count, sums[name][1] + ns

@@ -40,7 +40,7 @@ def _fill(tables: NDArray[np.float64], rows: list[list[float]]) -> NDArray[np.fl
 
 
 def _region_tables(records: list[dict[str, Any]], content: bytes) -> NDArray[np.float64]:
-    """Those of all regions. As JSON, they would be a fifth of the cost of loading."""
+    """The tables of all regions. As JSON, they would be a fifth of the cost of loading."""
     lengths = np.zeros((len(records), Table.COUNT), np.int64)
     saved = np.array([record["tables"] for record in records], np.int64, ndmin=2)
     if saved.ndim != 2 or saved.shape[1] > Table.COUNT or ((saved < 0) | (saved > WORDS)).any():
@@ -218,7 +218,7 @@ class _Arrays:
         return timelines
 
     def check(self) -> None:
-        """All that was handed out, at once: one at a time would be most of the cost of loading."""
+        """Check all arrays at once: one at a time would be most of the cost of loading."""
         if not (
             len(self._buckets) == len(self._counts)
             and self._buckets.max(initial=0) < BUCKETS

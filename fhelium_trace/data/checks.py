@@ -150,7 +150,7 @@ def check_windows(keys: NDArray[np.int64], totals_ns: NDArray[np.float64]) -> No
 
 
 def checked_tables(tables: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Those of one region, or of many."""
+    """Check the tables of one region, or of many."""
     sizes = np.abs(tables)
     in_range = (sizes < _GREATEST_SUMS) & ((sizes >= _LEAST_SUMS) | (sizes == 0))
     if not in_range.all() or (tables[..., _EVIDENCE_TABLES, : EvidenceColumn.WATCHED_NS] < 0).any():

@@ -19,7 +19,7 @@ def no_calls() -> Journal:
 
 
 def mark_of(identity: object) -> int:
-    """What stands for a process's id or a RegionId in a call. It is the same in every snapshot."""
+    """The number that stands for a process's id or a RegionId in a call, in every snapshot."""
     digest = hashlib.blake2b(json.dumps(identity).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little")
 
@@ -33,7 +33,7 @@ def distinct(calls: Journal) -> Journal:
 
 
 def possible(calls: Journal) -> Journal:
-    """Without those that were read while they were being written."""
+    """Leave out the records that were read while they were being written."""
     is_whole = (calls["host_ns"] >= 0) & (calls["extent_ns"] >= calls["host_ns"])
     return calls.compress(is_whole & (np.minimum(calls["queued_ns"], calls["device_ns"]) >= -1))
 
@@ -60,7 +60,7 @@ def merge_journals(journals: Sequence[Journal]) -> Journal:
 
 
 def journal_since(later: Journal, earlier: Journal) -> Journal:
-    """A journal holds its process's latest call, so that is where the earlier one ended."""
+    """The calls after `earlier`, which ends at each process's latest call: journals keep that."""
     kept = np.ones(len(later), bool)
     for process in np.unique(earlier["process"]):
         end_ns = earlier["ended_ns"][earlier["process"] == process].max()

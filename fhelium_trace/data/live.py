@@ -60,7 +60,7 @@ def _payloads(cells: Cells, kind: Any) -> NDArray[Any]:
 
 
 def _groups(cells: Cells) -> Integers:
-    """The owner and the series of each, as one number."""
+    """The owner and the series of each cell, as one number."""
     return np.asarray(cells["owner"].astype(np.int64) << 8 | cells["series"])
 
 

@@ -76,7 +76,7 @@ class Loader:
     every_run: bool = False  # of a directory, and not only the newest
 
     def read_all(self, paths: Iterable[str]) -> RunData:
-        """Merged. Of two readings of the same processes, only the later counts."""
+        """Read and merge `paths`. Of two snapshots of the same processes, only the later counts."""
         remaining, outdated = list(dict.fromkeys(paths)), list[str]()
 
         def distinct() -> Iterator[RunData]:

@@ -245,7 +245,7 @@ def _process_since(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> Mapp
 
 
 def run_since(later: RunData, earlier: RunData) -> RunData:
-    """What was recorded between two readings of the same processes."""
+    """What was recorded between two snapshots of the same processes."""
     before = {process["id"]: process for process in earlier.processes}
     if not before.keys() <= {process["id"] for process in later.processes}:
         raise ValueError("it is of another process, or from before a reset()")

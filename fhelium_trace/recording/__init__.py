@@ -1,1 +1,1 @@
-"""Regions, decorators, and the native recorder beside its Python twin. Private."""
+"""Regions, decorators, the native recorder's binding, and the fallback recorder. Private."""

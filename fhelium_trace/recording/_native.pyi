@@ -17,13 +17,13 @@ class Store:
     """The core's current recording. It is made, in plain memory, if there is none."""
 
     def __init__(self, origin_ns: int, epoch_ns: int, most_regions: int, /) -> None:
-        """It starts at `origin_ns` on the recorder's clock, which is `epoch_ns` after 1970."""
+        """The recording starts at `origin_ns` on the recorder's clock, or `epoch_ns` after 1970."""
     def describe(self, text: bytes, /) -> None:
         """Add a newer version of the process's JSON record."""
     def attach(self, path: str | None, /) -> None:
         """Move into the existing, empty file at `path`, or back into memory."""
     def read(self) -> mmap:
-        """A copy of the cells in which each region is consistent. Others record meanwhile."""
+        """A copy of the cells in which each region is consistent. Other threads go on recording."""
     def error(self) -> int:
         """The errno that made the store go on in memory when it had to grow, or 0."""
 
@@ -46,14 +46,14 @@ class Region:
     def _suspend(self) -> None:
         """Stop the clock of the open call while its generator is suspended."""
     def _resume(self, as_current: bool, /) -> None:
-        """Restart it. Unless `as_current`, no context variable is set now or when it is left."""
+        """Restart the clock. Without `as_current`, no context variable is set here or at exit."""
     def _cancel(self) -> None:
         """Leave as if the open call had never been entered."""
     def _record(self, host_ns: int, device_ns: int, /) -> None: ...
     def _recipe(self) -> tuple[Site, str | None, float, float]: ...
 
 class RegionCache:
-    """Calls `function`, unless `bare` or `latest` has a model for the call."""
+    """Calls `function`, unless `bare` or `latest` has a cached region to copy for the call."""
 
     def __init__(
         self, function: object, method: object, bare: dict[str, Any], latest: dict[str, Any], /
@@ -79,10 +79,10 @@ class exact:
     def is_running() -> bool: ...
     @staticmethod
     def poll() -> tuple[int, tuple[float, float, float]]:
-        """Attribute finished work. Returns the time before which all has been, and the Totals."""
+        """Attribute finished work. Returns the time up to which that is done, and the Totals."""
     @staticmethod
     def in_backward(function: Callable[..., Any], /) -> Callable[..., Any]:
-        """A stand-in, during whose calls the work of autograd's threads is the caller's."""
+        """Wrap `function`, so that the work of autograd's threads is attributed to its caller."""
 
 def connect(callbacks: object, /) -> None:
     """Takes the Callbacks of callbacks.py."""
@@ -104,10 +104,10 @@ def use(store: Store | None, /) -> None:
     """Record into `store` from now on. None drops the recording, and its open and pending calls."""
 
 def has_recording() -> bool:
-    """True also if C code has begun one that Python has yet to use."""
+    """Whether there is a recording, even one that C code opened and Python has yet to use."""
 
 def forget_devices() -> None:
-    """Give the notice "device" again, when a region next meets it."""
+    """Give the notice "device" again for each device, when a region next uses it."""
 
 def use_fastpath(wrapper: Callable[..., Any], /) -> None:
     """Let a plain function's wrapper run without its frame, where that changes nothing else."""

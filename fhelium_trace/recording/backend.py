@@ -1,4 +1,4 @@
-"""Chooses between the native recorder and its Python twin. Nothing else does."""
+"""Chooses between the native recorder and the fallback recorder. No other module does."""
 
 import importlib
 import importlib.util
@@ -10,7 +10,7 @@ from ..runtime.alerts import warn_once
 
 
 def _torch_is_for_amd() -> bool:
-    """Told from the installed files, because torch must not be imported."""
+    """Judged from the installed files, because torch must not be imported."""
     spec = importlib.util.find_spec("torch") if os.path.exists("/dev/kfd") else None
     folders = (spec and spec.submodule_search_locations) or []
     return any(os.path.exists(os.path.join(each, "lib", "libtorch_hip.so")) for each in folders)

@@ -29,7 +29,7 @@ class Callbacks:
         self._exact, self._open_store, self._describe_again = exact, open_store, describe_again
 
     def admit(self, spec: Spec) -> bool:
-        """Whether to record a call. Asked while there is no store, and during our own work."""
+        """Whether to record a call. Asked while there is no store, and during `own_work`."""
         return not is_ours(spec) and self._open_store(spec)
 
     @own_work

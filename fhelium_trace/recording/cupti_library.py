@@ -27,7 +27,7 @@ def _package_folders(name: str) -> list[str]:
 
 
 def _installed() -> list[str]:
-    """torch's comes first: it may yet be imported, and a process must not have two."""
+    """torch's copy comes first: torch may yet be imported, and a process must not load two."""
     folders = [f"{glob.escape(each)}/lib" for each in _package_folders("torch")]
     folders += [f"{glob.escape(each)}/*/lib" for each in _package_folders("nvidia")]
     homes = [*map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")), sys.prefix, "/usr/local/cuda"]
@@ -38,7 +38,7 @@ def _installed() -> list[str]:
 
 
 def candidates() -> list[str]:
-    """In the order in which to try them. One that is newer than the driver cannot work."""
+    """The libraries to try, in order. A CUPTI that is newer than the driver cannot work."""
     newest = int((driver.api_version() or "0").partition(".")[0])
     return _loaded() or [
         path

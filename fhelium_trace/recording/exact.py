@@ -1,4 +1,4 @@
-"""Mode `exact`: when CUPTI runs, when it gives way, and why it cannot run."""
+"""Mode `exact`: when CUPTI runs, when it yields to another profiler, and why it cannot run."""
 
 import contextlib
 import os
@@ -21,11 +21,11 @@ _ERRORS = {
 
 
 class Unavailable(RuntimeError):
-    """Its text says why."""
+    """CUPTI cannot be used. The message says why."""
 
 
 class Totals(NamedTuple):
-    """Running sums over anyone's work."""
+    """Running sums over all GPU work, in a region or not."""
 
     kernel_ns: float = 0
     other_ns: float = 0  # in copies and memsets
@@ -33,10 +33,10 @@ class Totals(NamedTuple):
 
 
 class Exact:
-    """CUPTI starts once the program has started CUDA: only then is it known which copy it uses."""
+    """Starts CUPTI after the program starts CUDA: only then is the right libcupti known."""
 
     def __init__(self, lock: "threading.RLock") -> None:
-        self._lock = lock  # the session's: a finalizer or a signal handler may ask for either
+        self._lock = lock  # shared with the session: a finalizer or signal handler may use both
         self._capturer: threading.Thread | None = None
         self._library: str | None = None
         self._wanted = self._failed = False
@@ -78,7 +78,7 @@ class Exact:
             raise Unavailable(problems[0] if problems else hint)
 
     def _prepare(self) -> bool:
-        """Whether CUPTI may be started now. Unavailable if it never can be."""
+        """Whether CUPTI may be started yet. Raises Unavailable if it never can be."""
         from ..runtime import driver
         from .integrations import torch_hooks
 
@@ -101,14 +101,14 @@ class Exact:
             raise Unavailable(f"CUPTI is not available: {_ERRORS.get(code, f'error {code}')}")
 
     def _must_wait(self) -> bool:
-        """Starting CUPTI would break a graph capture, and only its own thread knows of one."""
+        """Starting CUPTI would break a graph capture, which only the capturing thread can see."""
         current = threading.current_thread()
         if self._capturer is None or self._capturer is current or not self._capturer.is_alive():
             self._capturer = current if is_capturing() else None
         return self._capturer is not None
 
     def start_if_due(self) -> bool:
-        """False if it is put off until the next call that meets a device."""
+        """False if starting CUPTI is put off until the next call that uses a device."""
         with self._lock:
             if not self._wanted or self.is_on or self._failed or not backend.core.may_use_cuda():
                 return True
@@ -134,7 +134,7 @@ class Exact:
         warn_once(f"exact: {reason}", f"using mode {mode!r} and not 'exact', because {reason}.")
 
     def poll(self, limit_s: float = 0.0) -> Totals:
-        """File what has finished, and wait this long for the rest of what has been launched."""
+        """Attribute finished work, and wait up to `limit_s` for the rest of the launched work."""
         if self._library is None:
             return Totals()
         since_ns, deadline = backend.core.now_ns(), time.monotonic() + limit_s
@@ -151,7 +151,7 @@ class Exact:
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
-        """CUPTI runs in this block whatever the mode, or it raises Unavailable."""
+        """Keep CUPTI running in this block whatever the mode, or raise Unavailable."""
         with self._lock:
             if not self._prepare():
                 raise Unavailable("torch's profiler is running, or CUDA has not been started")

@@ -39,7 +39,7 @@ class Start:
 
 
 class Recording:
-    """It can be read before it is opened, and then has no calls."""
+    """A recording can be read before it is opened, and then has no calls."""
 
     store: "Store"
 
@@ -83,7 +83,7 @@ class Recording:
         }
 
     def save_description(self, settings: Settings, ended_ns: int | None = None) -> None:
-        """For another process that reads the store."""
+        """Write the process's record into the store, for another process that reads the store."""
         record = self.describe(settings)
         if ended_ns is not None:
             record["age_ns"] = ended_ns - self._start.clock_ns

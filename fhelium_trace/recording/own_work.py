@@ -10,8 +10,8 @@ from .api.options import Spec
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Their names and modules. Other regions are still recorded: a finalizer or a signal handler of the
-# program's may run in the middle of our work.
+# The names and modules of the patched functions. Other regions are still recorded: one of the
+# program's finalizers or signal handlers may run in the middle of our own work.
 patched: set[tuple[str, str]] = set()
 
 

@@ -47,7 +47,7 @@ class RunFolder:
             directory.add_member(role.above.folder, self.path)
 
     def stores(self) -> list[str]:
-        """Those of this process and of the processes below it."""
+        """The stores of this process and of the processes below it."""
         tree = f"-{self._role.tree_id}" if self._role.is_guest else ""
         ending = tree + directory.STORE_SUFFIX
         return [store for path in self._used_paths for store in directory.stores_in(path, ending)]

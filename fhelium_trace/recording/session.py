@@ -36,8 +36,8 @@ class Session:
         self._apply()
 
     def _begin(self) -> None:
-        # Guards the recording. It is re-entrant because a signal handler or a
-        # finalizer may enter a region at any point.
+        # Guards the recording. The lock is re-entrant because a signal handler or a finalizer may
+        # enter a region at any point.
         self._lock = threading.RLock()
         self._is_opening = False
         self.exact = Exact(self._lock)

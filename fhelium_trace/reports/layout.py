@@ -19,7 +19,7 @@ _GAP = "  "
 
 
 class Screen:
-    """With no file, it is the plain text that goes into one."""
+    """Where text is shown. With no file, the layout is that of a plain text file."""
 
     def __init__(self, file: TextIO | None = None) -> None:
         self._file = file
@@ -47,7 +47,7 @@ class Screen:
         return 0
 
     def writable(self, text: str) -> str:
-        """Before it is measured, because an escape is wider than its character."""
+        """Escape what the encoding lacks. Do so before measuring: an escape is wider."""
         text = printable(text)
         if not text.isascii() and not "µ".encode(self._encoding, "ignore"):
             text = text.replace("µs", "us")
@@ -61,7 +61,7 @@ class Screen:
             yield Text(" " * len(lead) if number else lead) + line
 
     def table(self, table: Table) -> Iterator[Text]:
-        """Where names would suffer, the headings take two lines."""
+        """The headings take two lines where one line would leave too little room for names."""
         rows = [self._as_written(row) for row in table.rows]
         headings = [table.heading]
         wanted = max(cell_len(row.name) for row in (*headings, *rows))

@@ -19,7 +19,7 @@ def finding_title(finding: Finding) -> str:
 
 
 def leading_findings(report: Report) -> tuple[list[Finding], str | None]:
-    """Those with most at stake, and a sentence on the rest, or on there being none."""
+    """The findings with most at stake, and a sentence on the rest, or on there being none."""
     shown, rest = report.findings[:_MOST_FINDINGS], report.findings[_MOST_FINDINGS:]
     if rest:
         stake = duration(sum(finding.at_stake_ms for finding in rest) * 1e6)

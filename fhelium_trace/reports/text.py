@@ -23,7 +23,7 @@ def percent_encoded(text: str, reserved: str, *, ascii_only: bool = False) -> st
 
 
 def span_of_run_ns(processes: Sequence[Process]) -> tuple[int, int]:
-    """Its start and end, from 1970. A process's start is known to the millisecond."""
+    """The run's start and end, from 1970. A process's start is known to the millisecond."""
     starts = [int(datetime.fromisoformat(p["started"]).timestamp() * 1e3 + 0.01) for p in processes]
     ends = [start + 2 + math.ceil(p["wall_ms"]) for start, p in zip(starts, processes, strict=True)]
     return min(starts, default=0) * 10**6, max(ends, default=0) * 10**6
@@ -84,6 +84,6 @@ def provenance(processes: Sequence[Process], width: int = 100) -> list[str]:
 
 
 def unmatched_targets(processes: Sequence[Process]) -> list[str]:
-    """Those that matched in no process."""
+    """The targets that matched in no process."""
     states = [item for process in processes for item in dict(process.get("targets", ())).items()]
     return sorted({name for name, _ in states} - {name for name, matched in states if matched})

@@ -1,4 +1,4 @@
-"""Dealing with our own trouble without making it the program's."""
+"""Warns of the recorder's own faults, without letting them disturb the program."""
 
 import contextlib
 import os

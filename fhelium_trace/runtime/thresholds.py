@@ -7,7 +7,7 @@ from .core_thresholds import *  # noqa: F403
 
 # Verdicts ---------------------------------------------------------------------------------------
 
-# The busy share is stated only when the marker saw this much of the time,
+# The busy share is stated only when the busy sampler saw this much of the time,
 LEAST_COVERAGE = 0.5
 # in at least this many samples: the fewest that can put a share on one side of a half.
 LEAST_SAMPLES = 4
@@ -18,9 +18,9 @@ CONFIDENCE_Z = 1.96
 SEEN_WORK_SHARE = 0.02
 # and from this many samples' worth in all.
 SEEN_WORK_SAMPLES = 3
-# A sample stands for about the first time while a region is watched closely, and later the second.
+# The time that a busy sample stands for, roughly: with dense sampling, and without.
 SAMPLE_NS = (1e6, 8e6)
-# Stalls are a sign of copies from this share on. Allocations stall the marker too, but briefly.
+# Stalls are a sign of copies from this share on. Allocations stall the busy sampler too, briefly.
 SEEN_STALL_SHARE = 0.1
 # Children explain a sign of an offload, or a finding, when they hold this much of it.
 EXPLAINED_SHARE = 0.5

@@ -18,7 +18,7 @@ def _start() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     ours = sys.modules.pop("sitecustomize")
     try:
-        __import__("sitecustomize")  # the one that we stand in front of
+        __import__("sitecustomize")  # the sitecustomize that this one shadows
     except ImportError as error:
         if error.name != "sitecustomize":
             raise

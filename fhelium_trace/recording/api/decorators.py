@@ -1,4 +1,4 @@
-"""`timed`: works out what it was given, and what to call it."""
+"""`timed`: works out what kind of object it decorates, and what to name the region."""
 
 import functools
 import sys
@@ -29,7 +29,7 @@ def is_timed(member: object) -> bool:
 
 
 def public_methods(owner: type) -> list[str]:
-    """Those that the class itself defines."""
+    """The names of the public methods that the class itself defines."""
     return [
         name
         for name, member in vars(owner).items()

@@ -34,7 +34,7 @@ OPTION_NAMES = tuple(Options.__annotations__)
 
 
 class Spec(NamedTuple):
-    """A name and the options that are the same for all its calls. The C code reads it in order."""
+    """A name and the options that all its calls share. The C code reads the fields by position."""
 
     name: str
     module: str
@@ -50,7 +50,7 @@ class Spec(NamedTuple):
     declared: bool = False  # a GPU or a stream was named
 
     def for_suspending_code(self) -> "Spec":
-        """Others use the stream while a coroutine or a generator is suspended."""
+        """Host-only by default: other code uses the stream while this code is suspended."""
         return self if self.declared or self.sync else self._replace(device=HOST_ONLY)
 
     def portable(self) -> "Spec":
@@ -104,7 +104,7 @@ def _stream(value: Any) -> tuple[int, int]:
             f" handle, not {type(value).__name__}"
         )
     handle = whole("stream", handle, 0, 2**64 - 1)
-    if 2 < handle < 4096:  # no address, and the driver would crash on it
+    if 2 < handle < 4096:  # not an address, and the driver would crash on it
         raise ValueError(f"stream must be a CUDA stream's handle, and {handle} cannot be one")
     return handle, device
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .._native import Region, Site
 
 T = TypeVar("T")
-# For the native shortcut, by name: a region made without options, and the latest made with some.
+# For the region cache, by name: a region made without options, and the latest made with options.
 _bare: dict[str, Any] = {}
 _latest: dict[str, Any] = {}
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})

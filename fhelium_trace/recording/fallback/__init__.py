@@ -1,4 +1,4 @@
-"""The native recorder's twin in Python. `_native.pyi` documents the names that they share."""
+"""The fallback recorder, in Python. `_native.pyi` documents what it shares with the native one."""
 
 import ctypes
 import os
@@ -27,7 +27,7 @@ def configure(
 
 
 def load_driver(library: str, /) -> bool:
-    return False  # torch is its driver
+    return False  # this recorder reaches the GPU through torch
 
 
 def is_on() -> bool:
@@ -76,11 +76,11 @@ def read_back() -> tuple[int, int]:
 
 
 def use_fastpath(wrapper: object, /) -> None:
-    """Its wrappers run as they are written."""
+    """This recorder has no decorator fast path."""
 
 
 def stop() -> None:
-    """It has no thread to end."""
+    """This recorder has no read-back thread to end."""
 
 
 def simulate(clock_address: int, /) -> None:
@@ -90,7 +90,7 @@ def simulate(clock_address: int, /) -> None:
 
 
 def poll() -> int:
-    """It has no thread to step."""
+    """This recorder has no read-back thread to poll."""
     return 10**9
 
 

@@ -1,18 +1,18 @@
-"""Chooses the calls that every="auto" times on the device. native/budget.c says how."""
+"""Chooses the calls that every="auto" times on the device. native/core/budget.c says how."""
 
 from ...runtime.thresholds import EVENT_PAIR_NS, LEAST_BUDGET_SHARE, RATE_MEMORY_NS
 from . import state
 
 
 class CallRate:
-    """Calls and the time that they took to come, both fading with age."""
+    """A call rate: a number of calls and the time over which they came, both decaying with age."""
 
     def __init__(self) -> None:
         self.calls = self.ns = 0.0
         self._latest_ns = 0
 
     def count(self, now: int) -> tuple[float, float]:
-        """Returns the time since the previous call, and the factor by which the past has faded."""
+        """Returns the time since the previous call, and the factor by which the sums decayed."""
         gap_ns = min(max(0, now - self._latest_ns), RATE_MEMORY_NS) if self.calls else 0
         kept = 1 - gap_ns / RATE_MEMORY_NS
         self.calls, self.ns, self._latest_ns = self.calls * kept + 1, self.ns * kept + gap_ns, now

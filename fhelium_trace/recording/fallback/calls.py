@@ -1,4 +1,4 @@
-"""The twin of native/call.c, which has the comments on why: nesting and host time."""
+"""Nesting and host time, as in native/core/call*.c, whose comments give the reasons."""
 
 import itertools
 import math
@@ -24,7 +24,7 @@ on_streams: set["Call"] = set()
 
 
 def _thread() -> int:
-    """Unlike a thread's id, this is never reused."""
+    """A number for this thread. Unlike a thread's id, the number is never reused."""
     if not hasattr(_threads, "number"):
         _threads.number = next(_thread_numbers)
     return int(_threads.number)
@@ -59,7 +59,7 @@ def can_nest(parent: "Call | None", spec: Spec) -> bool:
 
 
 class Call:
-    """Use it with the lock held."""
+    """One pass through a region. Needs `state.lock`."""
 
     span: Span
     weight = 1.0

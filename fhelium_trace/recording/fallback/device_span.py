@@ -1,6 +1,6 @@
-"""The twin's device side, on torch.cuda.Event. The constants' reasons are in the C files.
+"""Device timing on torch.cuda.Event. native/cuda/ gives the reasons for the constants.
 
-It has no thread: finished calls are filed when a region is left or a snapshot is taken.
+There is no read-back thread: finished calls are stored at a region's exit or at a snapshot.
 """
 
 import sys
@@ -86,12 +86,12 @@ class Device:
 
 
 class Gpus:
-    """All that the twin knows of the GPUs. Use it with the lock held."""
+    """All that the fallback recorder knows of the GPUs. Needs `state.lock`."""
 
     def __init__(self) -> None:
         self.devices: dict[int, Device] = {}
         self.pending: dict[tuple[int, int], deque[tuple[Span, device_stats.EndedCall | None]]] = {}
-        self.held: Counter[tuple[int, int] | None] = Counter()  # open and pending pairs, by lane
+        self.held: Counter[tuple[int, int] | None] = Counter()  # open and pending pairs, by queue
         self.queued = self.stored = 0
         self.failure: str | None = None
         self.notices: list[tuple[str, int | str]] = []
@@ -204,7 +204,7 @@ class Span:
                     self.device.cuda.synchronize(self.device.index)
 
     def submit(self, call: device_stats.EndedCall | None) -> None:
-        """A start event takes room in the stream even if nothing comes of it."""
+        """A start event takes room in the stream even if the call gets no device time."""
         if self._pair is not None and self.queue_key is not None:
             entry = self, call if self.untimed == TIMED else None
             gpus.pending.setdefault(self.queue_key, deque()).append(entry)
@@ -218,7 +218,7 @@ class Span:
             gpus.held -= Counter([self.queue_key])
 
     def read_back(self, call: device_stats.EndedCall | None) -> bool:
-        """File the call, unless the GPU has not reached its end."""
+        """Store the call. False if the GPU has yet to reach its end event."""
         if self._pair is not None and not gpus.failure:
             start, end = self._pair
             try:

@@ -1,4 +1,4 @@
-"""The twin of native/evidence.c: files a call's device time and the class of its behaviour."""
+"""Classifies and stores a call that has device time, as in native/store/device_stats.c."""
 
 from typing import NamedTuple
 

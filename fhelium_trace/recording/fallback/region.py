@@ -1,4 +1,4 @@
-"""The twin's Site and Region: what the user's code holds."""
+"""The fallback recorder's Site and Region: the objects that the user's code holds."""
 
 import contextlib
 import itertools
@@ -17,7 +17,7 @@ _entries = itertools.count()
 
 
 def deliver_notices() -> None:
-    """Call it without the lock."""
+    """Call it without `state.lock`."""
     while device_span.gpus.notices:
         try:
             state.callbacks.notice(*device_span.gpus.notices.pop(0))

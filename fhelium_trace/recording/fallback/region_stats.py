@@ -13,7 +13,7 @@ _WORD_MASK = 2**64 - 1
 
 
 class Stats:
-    """One owner's tables and histograms. Use it with the lock held."""
+    """The tables and histograms of one region, or of the process. Needs `state.lock`."""
 
     def __init__(self, cells: Cells, owner: int, latest: tuple[Latest, Latest]) -> None:
         self.cells, self.owner = cells, owner

@@ -25,9 +25,9 @@ def _in_file(path: str, index: int, content: bytes) -> mmap.mmap:
 
 
 class Cells:
-    """One buffer holds them all. Growing replaces it, so a cell is known by its offset.
+    """All cells, in one buffer. Growing replaces the buffer, so a cell is known by its offset.
 
-    Use it with the lock held.
+    Needs `state.lock`.
     """
 
     def __init__(self) -> None:

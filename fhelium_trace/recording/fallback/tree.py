@@ -1,4 +1,4 @@
-"""The tree of regions, as in native/core/tree.c. Use it with the lock held."""
+"""The tree of regions, as in native/core/tree.c. Needs `state.lock`."""
 
 import json
 from typing import Any, NamedTuple

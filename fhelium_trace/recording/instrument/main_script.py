@@ -1,6 +1,6 @@
-"""Gets at the main script's functions, which are defined and called in one go, with no import.
+"""Finds the main script's functions, which are defined and called in one go, with no import.
 
-A trace function looks in before each top-level statement. It removes itself after the script's last
+A trace function runs before each top-level statement. It removes itself after the script's last
 `def` or `class`, which is usually before the real work begins.
 """
 

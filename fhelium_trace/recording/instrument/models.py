@@ -1,8 +1,8 @@
 """Times one torch.nn.Module by giving it a `forward` of its own.
 
-That is the one form of replaced `forward` that every dynamo follows. But it is bound to the module,
-so a shallow copy or a DataParallel replica would run the original's weights. The two methods here
-go into the module beside it, and bind it anew in each copy.
+A bound method on the instance is the one form of replaced `forward` that every version of Dynamo
+follows. But a shallow copy or a DataParallel replica would keep that method, and run the original's
+weights. So the two COPY_METHODS are put on the module too, and bind `forward` anew in each copy.
 """
 
 import copy

@@ -157,7 +157,7 @@ class Patcher:
             return
 
         def on_import(module: types.ModuleType) -> None:
-            if target in self._waiting:  # a lazy package has put another object in its own place
+            if target in self._waiting:  # a lazy package may have replaced itself in sys.modules
                 self.try_later(target, sys.modules.get(module.__name__, module))
 
         for name in names[: names.index(loaded)] if loaded else names:

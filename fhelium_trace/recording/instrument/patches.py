@@ -17,7 +17,7 @@ _active: dict[int, "Patch"] = {}  # by the id of the stand-in
 
 
 def _rebind_aliases(home: types.ModuleType, old: Any, new: Any) -> None:
-    """In every loaded module but our own, which must not time its own work."""
+    """Replace `old` in every loaded module outside this package, which must not time itself."""
     is_script = home.__name__.endswith("main__")  # which nobody imports from
     for name, module in [(home.__name__, home)] if is_script else list(sys.modules.items()):
         if issubclass(type(module), types.ModuleType) and name.partition(".")[0] != _PACKAGE:
@@ -36,7 +36,7 @@ def _functions(member: Any) -> list[Any]:
 
 
 class _Attributes(dict[str, Any]):
-    """A stand-in's `__dict__`. It keeps two entries from `functools.wraps`, which would hand them
+    """A stand-in's `__dict__`. It hides two entries from `functools.wraps`, which would copy them
     to the program's own decorators."""
 
     def __iter__(self) -> Iterator[str]:
@@ -57,7 +57,7 @@ def _show_signature(stand_in: types.FunctionType, original: Any) -> None:
 
 
 class Patch:
-    """Shared by all who ask for the same thing, so that it is timed once, until all let go."""
+    """One replaced attribute. Its users share it, so that the target is timed only once."""
 
     def __init__(self, owner: Any, attribute: str, original: Any, timed: Any) -> None:
         self._owner, self._attribute, self._original = owner, attribute, original

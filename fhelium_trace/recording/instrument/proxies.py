@@ -51,7 +51,7 @@ class TimedCallable:
         return self.__wrapped__
 
     def __eq__(self, other: object) -> bool:
-        """Tables keyed by function, as __torch_function__ has, find it under either."""
+        """Equal to the original, so that tables keyed by function (__torch_function__) work."""
         return other is self or bool(self.__wrapped__ == other)
 
     def __hash__(self) -> int:

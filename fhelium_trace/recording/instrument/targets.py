@@ -13,7 +13,7 @@ class Target(NamedTuple):
     module_parts: int | None  # how many are the module's; None if it was written with dots alone
 
     def module_names(self) -> list[str]:
-        """The modules that it may mean, longest first."""
+        """The modules that the target may mean, longest first."""
         lengths = [self.module_parts] if self.module_parts else range(len(self.parts) - 1, 0, -1)
         return [".".join(self.parts[:length]) for length in lengths]
 

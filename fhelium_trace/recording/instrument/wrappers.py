@@ -89,7 +89,7 @@ def _function(function: Function, regions: Regions) -> Function:
 
 
 def _plain_function(function: Function, regions: Regions) -> Function:
-    """native/express.c does the same with this closure."""
+    """native/bindings/python/decorator_fastpath.c does the same in C, and reads this closure."""
     is_tracing, site = torch_compile.is_tracing, regions.site
 
     def timed_call(*args: Any, **kwargs: Any) -> Any:
@@ -139,7 +139,7 @@ def _generator(function: Function, regions: Regions) -> Function:
 
 
 def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:
-    """Start `inner` unknown to the event loop, or it would close it and its wrapper at once."""
+    """Hide `inner` from the event loop, which would close both it and its wrapper at once."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(None, lambda generator: None)
     try:

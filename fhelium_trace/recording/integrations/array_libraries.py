@@ -42,12 +42,12 @@ def _getter(name: str) -> Getter:
 
 
 def stream_getters() -> tuple[Getter, ...]:
-    """Those of the libraries that the program has imported."""
+    """The stream getters of the libraries that the program has imported."""
     return tuple(_getter(name) for name in _LIBRARIES if name in sys.modules)
 
 
 def is_capturing() -> bool:
-    """Whether this thread is capturing a graph, as far as those libraries know."""
+    """Whether this thread is capturing a graph, as far as the imported libraries know."""
     for name, integration in _LIBRARIES.items():
         with contextlib.suppress(AttributeError, KeyError, RuntimeError):
             if integration.is_capturing(sys.modules[name]):

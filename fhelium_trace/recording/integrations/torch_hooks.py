@@ -1,6 +1,7 @@
-"""What mode `exact` must know of torch: when its profiler runs, and who waits in backward().
+"""What mode `exact` must know of torch: when its profiler runs, and which threads call backward().
 
-The hooks go in when the mode is first asked for, and stay. Outside it they only pass calls on.
+The hooks are installed when the mode is first asked for, and are never removed. In other modes they
+only pass calls on.
 """
 
 import functools
@@ -67,7 +68,7 @@ def _hook(autograd: Any) -> None:
 
 
 def _look_for_earlier_profiles() -> None:
-    """One that is only warming up has no flag of its own, but it does hold CUPTI."""
+    """A profiler that is only warming up sets no flag, but it does hold CUPTI."""
     global profiler_is_on, profiler_has_run
     if (kind := getattr(sys.modules.get(_PROFILER), "profile", None)) is not None:
         profiles = (each for each in gc.get_referrers(kind) if type(each) is kind)
@@ -77,7 +78,7 @@ def _look_for_earlier_profiles() -> None:
 
 
 def install(listener: Callable[[bool], None]) -> None:
-    """`listener` is told just before the profiler takes CUPTI, and just after it has let go."""
+    """`listener` is called just before the profiler takes CUPTI, and just after it releases it."""
     global _listener
     if _listener is None:
         import wrapt
