@@ -16,7 +16,7 @@ IMPORT = "import time; t = time.perf_counter(); import {}; print(time.perf_count
 
 
 def idle_share(seconds=4):
-    """Of a core, by the whole process, once it has been asleep for a second."""
+    """The share of a core that the whole process uses, once it has been asleep for a second."""
     time.sleep(1)
     before = time.process_time()
     time.sleep(seconds)
@@ -55,7 +55,7 @@ def check_import(targets):
 
 
 def longest_stall_ms(work):
-    """Of a thread that enters regions while another does `work`."""
+    """The longest stall of a thread that enters regions while another does `work`."""
     other, longest = threading.Thread(target=work), 0.0
     previous = time.perf_counter()
     other.start()

@@ -13,7 +13,7 @@ from targets import Targets, print_machine
 
 import fhelium_trace as ft
 
-# Where it knows more than the default mode.
+# The scenes in which mode `exact` gives a more precise verdict than the default mode.
 SHARPER = {"600 tiny kernels": "launch-bound", "NumPy 2048² to GPU, GEMM, back": "transfer-bound"}
 
 
@@ -63,7 +63,7 @@ def more_scenes(gpu):
 
 
 def two_threads():
-    """On one stream, each waits for its own kernels and the other's. The snapshot of that."""
+    """A snapshot of two threads on one stream: each waits for its own kernels and the other's."""
 
     def work(name, ms):
         spinner = Spinner()
@@ -130,7 +130,7 @@ def profiled_kernels(step, repeats):
 
 
 def check_against_profiler(targets, title, step, rounds=4, repeats=3):
-    """Turn about, so that both see the same clocks and temperature."""
+    """The two tools alternate, so that both see the same clocks and temperature."""
     for _ in range(3):
         step(contextlib.nullcontext)
     ft.reset()

@@ -1,4 +1,4 @@
-"""How often measure_paired cries wolf, and how often it finds a planted 5% slowdown."""
+"""How often measure_paired reports a false difference, and finds a planted 5% slowdown."""
 
 import sys
 from collections import Counter

@@ -120,7 +120,7 @@ def machine(fresh, standin_library, monkeypatch):
 
 @pytest.fixture
 def gpu(machine):
-    """The same, once the program has a context on GPU 0."""
+    """`machine`, once the program has a context on GPU 0."""
     machine.use(0)
     return machine
 
@@ -175,7 +175,7 @@ def calls_from(request):
 
 @pytest.fixture
 def exact(traced, calls_from, monkeypatch):
-    """The same, in mode `exact`."""
+    """`traced`, in mode `exact`."""
     if calls_from == "records":
         traced.leave_subscribed()
         torch_hooks.install(lambda is_on: None)

@@ -26,7 +26,7 @@ def recorder():
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory, standin_library):
-    """The stand-in is beside it, under the driver's name."""
+    """Builds program.c, with the stand-in driver beside it under the real driver's name."""
     folder = tmp_path_factory.mktemp("program")
     shutil.copy(standin_library, folder / "libcuda.so.1")
     command = [*os.environ.get("CC", "cc").split(), "-pthread", f"-I{NATIVE / 'include'}"]

@@ -125,7 +125,7 @@ class Program(stateful.RuleBasedStateMachine):
     def settle(self, steps):
         for stream in self.streams:
             self.gpu.synchronize(stream)
-        for _ in range(2):  # a first look may only ask for the anchor that places the calls
+        for _ in range(2):  # the first snapshot may only start the clock sync
             self.gpu.jump(200)
             snapshot = ft.snapshot()
         self.model.settle()
@@ -157,7 +157,7 @@ class Program(stateful.RuleBasedStateMachine):
 
     @invariant()
     def the_live_store_agrees(self):
-        """A snapshot would resolve calls, and so hide the states in between."""
+        """A snapshot would read calls back, and so hide the states in between."""
         if self.model.tallies:
             self.model.check(ft.load())
 

@@ -50,7 +50,7 @@ def record_until(done, gpu, number):
             ft.record("given", host_ms=draw.lognormvariate(0, 3), device_ms=1)
             list(ft.timed_iter([], "cancelled", stream=stream))
         if draw.random() < 0.2:
-            time.sleep(0.001)  # leaves the resolving to the background thread
+            time.sleep(0.001)  # leaves the reading to the read-back thread
         if steps >= LEAST_STEPS and done.is_set():
             return steps
 
@@ -114,7 +114,7 @@ def test_the_background_thread_wakes_after_parking_and_after_a_stop(real_time_gp
     steps = 0
     for rest in (lambda: time.sleep(0.1), backend.core.stop, lambda: None):
         steps += race(real_time_gpu, [])
-        while ft.load().named("step").untimed.get("pending"):  # unlike a snapshot, it does not help
+        while ft.load().named("step").untimed.get("pending"):  # load() reads no events itself
             time.sleep(0.01)
         rest()
     assert_settles_to(steps)

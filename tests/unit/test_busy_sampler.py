@@ -1,4 +1,4 @@
-"""How often the marker looks: closely while a region is little known, and seldom after that."""
+"""How often the busy sampler samples: densely while a region is little known, then seldom."""
 
 import pytest
 

@@ -336,7 +336,7 @@ def test_the_subscription_is_free_once_it_is_off_and_its_work_is_done(exact):
 def test_work_that_never_ends_holds_nothing_up_for_good(exact):
     with ft.timed_region("endless"):
         exact.launch(1e9, exact.stream())
-    for _ in range(40_000):  # more than the trail holds
+    for _ in range(40_000):  # more than the region log holds
         with ft.timed_region("flood", every=10**9):
             pass
     exact.launch(2)

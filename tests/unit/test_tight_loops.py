@@ -1,4 +1,4 @@
-"""A loop that outruns the background thread reads its own calls back, if the driver is quick."""
+"""A loop that outruns the read-back thread reads its own calls back, if the driver is quick."""
 
 import pytest
 import standin
@@ -10,21 +10,21 @@ pytestmark = pytest.mark.parametrize("recorder", ["native"])
 
 
 def warm(gpu):
-    """Gives the background thread its first turns."""
+    """Lets the read-back thread do its first polls."""
     with ft.timed_region("warm"):
         gpu.cpu(3)
     gpu.cpu(3)
 
 
 def tight_loop(gpu, calls, name="x", ms=0.004):
-    """The background thread gets no turn."""
+    """The read-back thread does no poll meanwhile."""
     for _ in range(calls):
         with ft.timed_region(name):
             gpu.jump(ms)
 
 
 def pending():
-    """Unlike a snapshot, this neither reads nor files any call."""
+    """Unlike a snapshot, this neither reads back nor stores any call."""
     return ft.load().region("x").untimed.get("pending", 0)
 
 

@@ -20,7 +20,7 @@ def build(directory, *flags):
 
 
 class Machine:
-    """With `core`, time is virtual, and passing it steps that recorder's background thread."""
+    """With `core`, time is virtual, and passing time runs that recorder's read-back polls."""
 
     def __init__(self, library, core=None):
         self.driver = driver = ctypes.CDLL(library)
@@ -49,7 +49,7 @@ class Machine:
         self.run_until(self.now() + round(ms * 1e6))
 
     def jump(self, ms):
-        """Pass time while the background thread gets no turn."""
+        """Pass time without a poll of the read-back thread."""
         self.driver.standin_set_clock(self.now() + round(ms * 1e6))
 
     def use(self, device=0):

@@ -1,4 +1,4 @@
-"""The part of `torch.cuda` that the Python twin uses, on the stand-in driver."""
+"""The part of `torch.cuda` that the fallback recorder uses, on the stand-in driver."""
 
 import ctypes
 from contextlib import contextmanager
