@@ -52,15 +52,20 @@ def button(page, name):
 
 
 def test_a_real_run_sorts_folds_and_filters_by_keyboard(show):
-    page = show(ft.load(REAL_RUN))
-    assert names(page) == ["step", "assemble", "gram", "invert", "corner", "solve"]
+    page = show(snapshot := ft.load(REAL_RUN))
+    inside = {region.path[-1]: region for region in snapshot.regions if len(region.path) > 1}
+    assert names(page) == ["step", *inside] and len(inside) == 5
+    by_device = sorted(inside, key=lambda name: inside[name].device.p50_ms)
     button(page, "device p50").press("Enter")
-    assert names(page) == ["step", "assemble", "gram", "invert", "solve", "corner"]
+    assert names(page) == ["step", *reversed(by_device)]
     page.keyboard.press("Space")
-    assert names(page) == ["step", "corner", "solve", "invert", "gram", "assemble"]
+    assert names(page) == ["step", *by_device]
     assert page.locator("th[aria-sort=ascending]").inner_text() == "device p50"
     button(page, "GPU busy").press("Enter")
-    assert names(page)[1:4] == ["invert", "solve", "assemble"]  # the unmeasured come last
+    measured = [name for name in inside if inside[name].busy_share is not None]
+    assert 1 < len(measured) < len(inside)  # the unmeasured come last
+    by_busy = sorted(measured, key=lambda name: -inside[name].busy_share)
+    assert names(page)[1:][: len(measured)] == by_busy
 
     button(page, "Regions inside step").press("Enter")
     assert names(page) == ["step"]

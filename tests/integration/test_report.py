@@ -120,22 +120,27 @@ def table_names(report):
     return [re.split(r"(?<=\S)  ", line)[0] for line in lines]
 
 
+FLAGGED = ["corner", "gram", "invert"]
+
+
 @pytest.mark.parametrize(
-    ("flags", "names", "findings"),
+    ("flags", "names", "order", "findings"),
     [
-        (["--flagged"], ["step > gram", "step > invert", "step > corner"], 3),
-        (["--filter", "INV"], ["step > invert"], 1),
-        (["--filter", "step/*e?t"], ["step > invert"], 1),
-        (["--flagged", "--sort", "device"], ["step > gram", "step > invert", "step > corner"], 3),
-        (["--flagged", "--sort", "host"], ["step > gram", "step > corner", "step > invert"], 3),
-        (["--flagged", "--sort", "busy"], ["step > invert", "step > gram", "step > corner"], 3),
-        (["--flagged", "--sort", "name"], ["step > corner", "step > gram", "step > invert"], 3),
+        (["--flagged"], FLAGGED, lambda region: 0, 3),
+        (["--filter", "INV"], ["invert"], lambda region: 0, 1),
+        (["--filter", "step/*e?t"], ["invert"], lambda region: 0, 1),
+        (["--flagged", "--sort", "device"], FLAGGED, lambda region: -region.device.p50_ms, 3),
+        (["--flagged", "--sort", "host"], FLAGGED, lambda region: -region.host.p50_ms, 3),
+        (["--flagged", "--sort", "busy"], FLAGGED, lambda region: -(region.busy_share or -1), 3),
+        (["--flagged", "--sort", "name"], FLAGGED, lambda region: region.path, 3),
     ],
 )
-def test_choosing_and_ordering_regions(capsys, flags, names, findings):
+def test_choosing_and_ordering_regions(capsys, flags, names, order, findings):
     assert main(["report", str(REAL_RUN), *flags]) == 0
     report = capsys.readouterr().out
-    assert table_names(report) == names
+    chosen = sorted((r for r in ft.load(REAL_RUN).regions if r.path[-1] in names), key=order)
+    assert table_names(report) == [" > ".join(region.path) for region in chosen]
+    assert len(chosen) == len(names)
     assert report.partition("\nregion ")[0].count(" at stake.") == findings
 
 
