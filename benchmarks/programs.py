@@ -1,8 +1,8 @@
 """What timing adds to real programs on a real GPU, beside the other ways to time them.
 
 All timers take turns in short blocks, in a random order, and each block is set against the bare one
-of its round. The default mode comes first on its own, while its regions are new and closely
-watched. It then runs on, so that the other figures are those of a program that has been going for a
+of its round. The default mode comes first on its own, while its regions are new and densely
+sampled. It then runs on, so that the other figures are those of a program that has been going for a
 while. CUPTI slows a process for good, so its two users come last, in rounds of their own.
 """
 

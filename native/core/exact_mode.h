@@ -39,6 +39,8 @@ bool exact_give_up(void);
 /* Returns whether CUPTI had been in use. */
 bool exact_after_fork(void);
 
+/* Only one thread at a time may load CUPTI, look for other clients, start or stop. */
+
 /* Load CUPTI. Returns NULL, or why it cannot be used. */
 EXPORTED const char *fht_exact_load(const char *path);
 

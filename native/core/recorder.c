@@ -91,7 +91,9 @@ void fht_simulate(int64_t (*clock)(void)) {
     readback_thread_reset();
     exact_on = false;
     control_stop();
+    host_lock();
     budget_reset();
+    host_unlock();
     devices_forget();
     driver_forget();
     notices_reset();

@@ -30,7 +30,7 @@ typedef struct {
     enum { SPARE, OUT, BACK } state;
     uint8_t *bytes;
     size_t used;
-    int64_t lent_ns;
+    int64_t provided_ns;
     uint64_t number; /* in the order in which CUPTI was given buffers */
 } Buffer;
 
@@ -38,7 +38,7 @@ typedef struct {
  * call. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Buffer buffers[MOST_BUFFERS];
-static uint64_t loans;
+static uint64_t provided;
 static int back;
 
 static Item *items;
@@ -55,8 +55,8 @@ void buffers_provide(uint8_t **bytes, size_t *size, size_t *most_records) {
     if (buffer < buffers + MOST_BUFFERS &&
         (buffer->bytes || (buffer->bytes = malloc(BUFFER_BYTES)))) {
         buffer->state = OUT;
-        buffer->lent_ns = now_ns();
-        buffer->number = ++loans;
+        buffer->provided_ns = now_ns();
+        buffer->number = ++provided;
         *bytes = buffer->bytes;
         *size = BUFFER_BYTES;
     }
@@ -189,8 +189,8 @@ static void read_buffers(Batch *batch) {
     for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++) {
         if (buffer->state == BACK)
             arrived[arrivals++] = buffer;
-        if (buffer->state == OUT && buffer->lent_ns <= batch->horizon_ns) {
-            batch->horizon_ns = buffer->lent_ns;
+        if (buffer->state == OUT && buffer->provided_ns <= batch->horizon_ns) {
+            batch->horizon_ns = buffer->provided_ns;
             batch->complete = false;
         }
     }
