@@ -15,7 +15,7 @@ from .masking import masked
 from .topology import CpuTopology, CudaTopology
 from .version import VERSION
 
-_LIBRARIES = ("numpy", "scipy", "torch", "cupy", "triton", "jax", "numba")
+_VERSIONED = ("numpy", "scipy", "torch", "cupy", "triton", "jax", "numba")
 _VARIABLES = (
     "CUDA_DEVICE_MAX_CONNECTIONS",
     "CUDA_LAUNCH_BLOCKING",
@@ -56,7 +56,7 @@ def _cuda(may_ask_driver: bool) -> dict[str, Any]:
 
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "fhelium_trace": VERSION}
-    for name in _LIBRARIES:
+    for name in _VERSIONED:
         version = getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
         if isinstance(version, str):
             versions[name] = str(version)

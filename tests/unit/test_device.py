@@ -111,13 +111,14 @@ def test_a_side_stream(gpu):
         types.SimpleNamespace(cuda_stream=side, device_index=0),
         types.SimpleNamespace(ptr=side, device_id=0, synchronize=None),
         types.SimpleNamespace(__cuda_stream__=lambda: (0, side)),
+        types.SimpleNamespace(cuda_stream=side, __cuda_stream__=lambda: (0, side)),  # as Warp's
     )
     for stream in forms:
         with ft.timed_region("x", stream=stream):
             gpu.launch(5, side)
         gpu.synchronize(side)
     region = ft.snapshot().region("x")
-    assert (region.device.count, region.device.min_ms) == (4, ms(5))
+    assert (region.device.count, region.device.min_ms) == (5, ms(5))
     assert (region.verdict, region.busy_share) == ("async", None)
 
 

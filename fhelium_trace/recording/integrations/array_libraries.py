@@ -22,7 +22,10 @@ class ArrayLibrary(Protocol):
         """Whether this thread's current stream is capturing a graph."""
 
     def stream_handle(self, value: Any) -> tuple[Any, int | None] | None:
-        """If `value` is one of its streams: the handle, and the device index if it is known."""
+        """If `value` is one of its streams: the handle, and the device index if it is known.
+
+        Every library is asked about every value, so return None for other libraries' objects.
+        """
 
 
 # By the name in sys.modules. The first whose current stream is not the default one decides.

@@ -32,4 +32,5 @@ def is_capturing(library: Any) -> bool:
 
 
 def stream_handle(value: Any) -> tuple[Any, int | None] | None:
-    return (value.cuda_stream, value.device_index) if hasattr(value, "cuda_stream") else None
+    is_stream = hasattr(value, "cuda_stream") and hasattr(value, "device_index")
+    return (value.cuda_stream, value.device_index) if is_stream else None
