@@ -63,7 +63,7 @@ def observe():
 
 @pytest.fixture(scope="module")
 def results(pytestconfig):
-    path = [str(pytestconfig.rootpath / folder) for folder in ("tests", "benchmarks")]
+    path = [str(pytestconfig.rootpath / folder) for folder in ("tests/gpu", "benchmarks")]
     source = f"import sys, json; sys.path += {path}; import {__name__} as tests\n"
     source += "print(json.dumps(tests.observe()))"
     result = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
