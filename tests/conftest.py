@@ -164,6 +164,7 @@ def traced(gpu, standin_library, monkeypatch):
     """`gpu`, with a stand-in CUPTI that nothing has started. It needs the native recorder."""
     monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
     monkeypatch.setattr(torch_hooks, "profiler_has_run", False)
+    monkeypatch.setattr(torch_hooks, "monitor_has_run", False)
     return Traced(gpu)
 
 

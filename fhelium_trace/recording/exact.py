@@ -87,6 +87,8 @@ class Exact:
         if not backend.core.load_driver(driver.LIBRARY):
             raise Unavailable("there is no NVIDIA driver")
         torch_hooks.install(self._follow_profiler)
+        if torch_hooks.monitor_has_run:
+            raise Unavailable("the cupti_monitor backend of torch's profiler has taken CUPTI")
         return not torch_hooks.profiler_is_on and bool(driver.device_count(initialise=False))
 
     def _start(self, *, for_regions: bool) -> None:

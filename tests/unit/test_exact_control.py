@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import re
+import inspect
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -155,6 +156,56 @@ def test_torchs_backward_goes_through_the_hook_unchanged(exact):
     (weight * 2).sum().backward()
     assert weight.grad.tolist() == [2, 2, 2]
     assert torch.autograd._engine_run_backward.__name__ == "run_backward"
+
+
+@native_only
+@pytest.mark.skipif(not hasattr(torch.compiler, "_patch_engine_backward"), reason="an older torch")
+def test_the_backward_hook_outlives_the_patch_of_torchs_compiler(exact):
+    with torch.compiler._patch_engine_backward():
+        assert not inspect.isbuiltin(torch.autograd._engine_run_backward)
+    assert inspect.isbuiltin(torch.autograd._engine_run_backward)
+
+
+@pytest.fixture
+def monitor(traced, monkeypatch):
+    """torch's `cupti_monitor` profiler. Starting it registers its buffers without subscribing."""
+    module = pytest.importorskip("torch.profiler._cupti_monitor")
+    module.were_we_recording = []
+
+    def start(self):
+        module.were_we_recording.append(traced.is_recording)
+        traced.driver.standin_other_client(False)
+
+    monkeypatch.setattr(module.CuptiMonitor, "__init__", lambda *args, **options: None)
+    monkeypatch.setattr(module.CuptiMonitor, "start", start)
+    monkeypatch.setattr(module, "_monitor_singleton", None)
+    monkeypatch.setattr(module, "_atexit_registered", True)
+    return module
+
+
+@native_only
+def test_it_stops_for_good_before_torchs_cupti_monitor_starts(exact, monitor):
+    torch_hooks._hook_monitor(monitor)
+    call(exact)
+    with pytest.warns(RuntimeWarning, match="not 'exact', because the cupti_monitor") as caught:
+        monitor.start_collection("unused")
+        kinds = exact.driver.standin_kinds()
+        with torch.profiler.profile():
+            call(exact)
+        call(exact)
+    assert (len(caught), monitor.were_we_recording, seen()) == (1, [False], (1, 1))
+    assert exact.driver.standin_kinds() == kinds != 0
+
+
+@native_only
+def test_it_does_not_start_beside_torchs_cupti_monitor(traced, monitor):
+    monitor.start_collection("unused")
+    kinds = traced.driver.standin_kinds()
+    torch_hooks._hook_monitor(monitor)
+    with pytest.warns(RuntimeWarning, match="not 'exact', because the cupti_monitor"):
+        ft.configure(mode="exact")
+    call(traced)
+    assert (seen(), mode(), traced.driver.standin_kinds()) == (None, "sampled", kinds)
 
 
 @native_only

@@ -15,7 +15,7 @@ from .. import backend
 
 _PROFILER = "torch.autograd.profiler"
 _listener: Callable[[bool], None] | None = None
-profiler_is_on = profiler_has_run = False
+profiler_is_on = profiler_has_run = monitor_has_run = False
 
 
 def _tell(is_on: bool) -> None:
@@ -52,19 +52,45 @@ def _hook_profiler(module: Any) -> None:
     module._prepare_profiler, module._disable_profiler = prepare_profiler, disable_profiler
 
 
+def _warn_of_unknown_torch(error: Exception) -> None:
+    warn_once(
+        "torch hooks",
+        f"mode 'exact' does not know this torch ({error}). Do not use its profiler in this"
+        " mode; the work of backward() may count as outside all regions.",
+    )
+
+
 def _hook(autograd: Any) -> None:
     """A hook that raises would fail the program's import."""
     try:
         _hook_profiler(sys.modules[_PROFILER])
-        autograd._engine_run_backward = backend.core.exact.in_backward(
-            autograd._engine_run_backward
+        # torch.compiler patches both names for a while, and restores both from the second.
+        autograd._engine_run_backward = autograd.graph._engine_run_backward = (
+            backend.core.exact.in_backward(autograd._engine_run_backward)
         )
     except (AttributeError, KeyError) as error:
-        warn_once(
-            "torch hooks",
-            f"mode 'exact' does not know this torch ({error}). Do not use its profiler in this"
-            " mode; the work of backward() may count as outside all regions.",
-        )
+        _warn_of_unknown_torch(error)
+
+
+def _hook_monitor(module: Any) -> None:
+    """The profiler's `cupti_monitor` backend takes CUPTI before `_prepare_profiler` is called."""
+    global monitor_has_run
+    try:
+        monitor_has_run |= module.get_monitor() is not None
+        start = module.CuptiMonitor.start
+    except AttributeError as error:
+        _warn_of_unknown_torch(error)
+        return
+
+    @functools.wraps(start)
+    def start_monitor(*args: Any, **kwargs: Any) -> Any:
+        global monitor_has_run
+        was_on, monitor_has_run = profiler_is_on, True
+        _tell(True)
+        _tell(was_on)  # the listener does not resume, now that `monitor_has_run` is set
+        return start(*args, **kwargs)
+
+    module.CuptiMonitor.start = start_monitor
 
 
 def _look_for_earlier_profiles() -> None:
@@ -85,4 +111,5 @@ def install(listener: Callable[[bool], None]) -> None:
 
         _look_for_earlier_profiles()
         wrapt.register_post_import_hook(_hook, "torch.autograd")
+        wrapt.register_post_import_hook(_hook_monitor, "torch.profiler._cupti_monitor")
     _listener = listener
