@@ -62,6 +62,11 @@ class Evidence(NamedTuple):
         return self.share_of_covered(self.busy) if self.reaches(self.seen) else None
 
     @property
+    def stream_in_words(self) -> str:
+        """The only stream of which these calls tell anything."""
+        return "the default stream" if self.watched else "the timed stream"
+
+    @property
     def mostly_stalled(self) -> bool:
         return self.stalled >= max(
             self.least_seen_ns, thresholds.LEAST_COVERAGE * max(self.device, self.covered)

@@ -4,6 +4,7 @@ from ..data.layout import Bound, Calls, Series
 from ..data.model import RegionData
 from ..runtime import thresholds
 from .activity import Seen, judged_rows, summed, unseen_factor
+from .library_advice import how_to_fuse
 from .stats import Activity
 from .units import duration, percent, significant, size
 from .verdicts import Context, Judgement, resting_on, too_short
@@ -99,7 +100,7 @@ def _transfer_bound(calls: Seen) -> Judgement:
     )
 
 
-def _launch_bound(calls: Seen, context: Context) -> Judgement:
+def _launch_bound(calls: Seen, activity: Activity, context: Context) -> Judgement:
     launches = _many(calls, calls.launch_calls, "launch", "launches")
     reason = (
         f"It takes {_mean(calls, calls.host)} on the host for {launches}, and the GPU idles between"
@@ -110,10 +111,7 @@ def _launch_bound(calls: Seen, context: Context) -> Judgement:
         return Judgement(
             "undetermined", reason, "See whether the GPU also idles in mode 'sampled'."
         )
-    advice = (
-        f"Batch these {launches} into fewer, fuse them with torch.compile, or replay them as a CUDA"
-        " graph."
-    )
+    advice = f"Batch these {launches} into fewer, {how_to_fuse(activity.top_kernels)}."
     return Judgement("launch-bound", reason, advice, True, calls.idle - calls.overhead)
 
 
@@ -201,7 +199,7 @@ def judge_exactly(
     elif bound == Bound.TRANSFER:
         judgement = _transfer_bound(calls)
     elif bound == Bound.LAUNCH:
-        judgement = _launch_bound(calls, context)
+        judgement = _launch_bound(calls, activity, context)
     elif bound == Bound.HOST:
         judgement = _host_bound(calls, region.tally(Calls.DECLARED) > 0, context.for_region(region))
     else:

@@ -150,6 +150,22 @@ def _device_bound(calls: Evidence, busy: str) -> Judgement:
     )
 
 
+def _host_advice(calls: Evidence, idle_ns: float, stalled_ns: float) -> str:
+    """On the greater part of the idle time: the stalls in the driver, or the rest."""
+    if not stalled_ns:
+        causes = "The cause may be CPU work, copies,"
+    elif (rest_ns := idle_ns - stalled_ns) > stalled_ns:
+        causes = (
+            f"More time, {_mean(calls, rest_ns)}, passes outside such copies. It may be CPU work,"
+        )
+    else:
+        return (
+            "Suspect the copies: keep the data on the GPU, or pin it. A copy back also hides the"
+            " kernels that it waits for; mode 'exact' tells them apart."
+        )
+    return f"{causes} tiny kernels or work on another stream. Mode 'exact' tells which."
+
+
 def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
     host, known = _mean(calls, calls.host), calls.reaches(calls.covered) or calls.mostly_stalled
     busy_share, stalled_share = map(calls.share_of_covered, (calls.busy, calls.stalled))
@@ -163,30 +179,23 @@ def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
     stalls = calls.stalled >= calls.least_seen_ns and stalled_share >= thresholds.SEEN_STALL_SHARE
     signs = (works and context.unexplained("busy")) or (stalls and context.unexplained("stalled"))
     if not signs and not declared:
-        seen = "its GPU work is its children's" if works or stalls else "no GPU work was seen in it"
+        unseen = f"no work was seen on {calls.stream_in_words}"
+        seen = "its GPU work is its children's" if works or stalls else unseen
         return Judgement("host-bound", f"It takes {host} on the host, and {seen}.")
 
     reason = f"It takes {host} on the host"
     if not known:
-        reason += f", and at most {_mean(calls, busy)} on the GPU."
+        reason += f", and at most {_mean(calls, busy)} on {calls.stream_in_words}."
     elif works:
         reason += f", and the GPU was seen busy for {_mean(calls, busy)}."
     else:
-        reason += ", and next to no GPU work was seen."
+        reason += f", and next to no work was seen on {calls.stream_in_words}."
     if stalls:
         reason += (
             f" For {percent(stalled_share)} of it the driver held the stream, as it does for copies"
             " to or from pageable memory."
         )
-        advice = (
-            "Suspect the copies: keep the data on the GPU, or pin it. A copy back also hides the"
-            " kernels that it waits for; mode 'exact' tells them apart."
-        )
-    else:
-        advice = (
-            "The cause may be CPU work, copies, tiny kernels or work on another stream. Mode"
-            " 'exact' tells which."
-        )
+    advice = _host_advice(calls, idle, stalled_share * calls.device if stalls else 0)
     diverges = idle >= context.gap_ns * calls.calls
     return Judgement("host-bound", reason, advice, diverges, idle if diverges else 0.0)
 

@@ -71,6 +71,7 @@ _PROCESS_FIELDS: dict[str, Any] = {
         "usable_cores": (_NUMBER, _UNKNOWN),
         "memory_bytes": (_NUMBER, _UNKNOWN),
         "load_average": ([_NUMBER], _UNKNOWN),
+        "environment": (dict, _ABSENT),
     },
 }
 

@@ -3,10 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from ..analysis.activity import judged_rows
+from ..analysis.evidence import by_class, pooled
 from ..analysis.notes import MEANINGS
 from ..analysis.stats import Finding, RegionStats, RunActivity
 from ..analysis.units import counted, duration, listed, significant, size
 from ..analysis.words import full_name
+from ..data.model import RegionData
 from .text import unmatched_targets
 from .view import Report
 
@@ -37,6 +40,21 @@ def delivered_rates(region: RegionStats) -> Iterator[tuple[str, str]]:
             yield unit, significant(rate.delivered)
 
 
+def _unflagged_topic(region: RegionData) -> str:
+    """For a host-bound region with no flag. Only mode exact sees the GPU's other streams."""
+    if judged_rows(region) is not None:
+        return "On the CPU, with nothing at stake"
+    stream = pooled(by_class(region)).stream_in_words
+    return f"Nothing at stake on {stream}, and no other stream was watched"
+
+
+def _blocks_launches(report: Report) -> bool:
+    variables = (process["resources"].get("environment", {}) for process in report.run.processes)
+    return any(each.get("CUDA_LAUNCH_BLOCKING") == "1" for each in variables) and any(
+        region.device for region in report.analysis.regions
+    )
+
+
 def _on_regions(report: Report) -> Iterator[str]:
     """One sentence for each thing that is true of some regions."""
     names: dict[str, list[str]] = defaultdict(list)
@@ -45,7 +63,7 @@ def _on_regions(report: Report) -> Iterator[str]:
     for region in report.regions:
         name = full_name(region.path[-1 if namesakes[region.path[-1]] == 1 else 0 :], region.key)
         if region.verdict == "host-bound" and not region.diverges and region.path not in parents:
-            names["On the CPU, with nothing at stake"].append(name)
+            names[_unflagged_topic(report.data(region))].append(name)
         if region.verdict == "undetermined" and region.calls:
             names[f"Undetermined ({region.advice[:1].lower()}{region.advice[1:-1]})"].append(name)
         if region.open_calls:
@@ -87,6 +105,11 @@ def _on_exact_mode(run: RunActivity) -> Iterator[str]:
 
 
 def remarks_on(report: Report) -> Iterator[str]:
+    if _blocks_launches(report):
+        yield (
+            "CUDA_LAUNCH_BLOCKING=1 was set, so each launch waited for its kernel, and the host"
+            " times include those waits. Unset it to time the program as it usually runs."
+        )
     yield from _on_regions(report)
     if report.analysis.activity is not None:
         yield from _on_exact_mode(report.analysis.activity)

@@ -1,8 +1,8 @@
 """Switching mode `exact`, sharing CUPTI, and doing without it."""
 
 import importlib.metadata
-import re
 import inspect
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor

@@ -13,9 +13,9 @@ from fhelium_trace.analysis.words import kernel_name
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
 
 
-def tiny_kernels(gpu, count=600):
+def tiny_kernels(gpu, count=600, name="spin"):
     for _ in range(count):
-        gpu.launch(0.001)
+        gpu.launch(0.001, name=name)
 
 
 def round_trip(gpu, **options):
@@ -118,6 +118,27 @@ def test_a_scene_gets_its_verdict(exact, name):
     assert words in f"{region.reason} {region.advice}".replace("step > ", "")
     assert "That rests on" not in region.reason
     assert ("Upper bound: " in region.advice) == region.diverges == (region.at_stake_ms > 0)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "tools"),
+    [
+        ("_ZN2at6native12fill_kernelXIfEEvi", ["torch.compile", "torch.cuda.graph"]),
+        ("cupy_X__float64_float64", ["cupy.fuse"]),
+        ("loop_X_fusion_1", ["jax.jit"]),
+        ("wrapped_X", ["jax.jit"]),
+        ("_Z5XaxpyifPfS_", []),
+    ],
+)
+def test_advice_on_launches_names_only_the_library_that_made_most_of_them(exact, kernel, tools):
+    def inside(gpu):
+        for suffix in "abcd":
+            tiny_kernels(gpu, 150, kernel.replace("X", suffix))
+        gpu.launch(0.2, name="cupy_the_longest_kernel")
+
+    region = play(exact, inside).named("scene")
+    assert region.verdict == "launch-bound"
+    assert re.findall(r"\b(?:torch|cupy|jax)(?:\.\w+)+", region.advice) == tools
 
 
 def test_the_bound_is_the_time_of_the_copies_and_the_parent_is_not_blamed_again(exact):

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import threading
 
 import pytest
@@ -106,7 +107,39 @@ def test_host_bound_with_some_gpu_work(gpu, gpu_ms, cpu_ms):
 def test_copies_stall_the_sampler_and_are_named_as_a_suspect(gpu):
     region = scene(gpu, lambda: gpu.offload(upload_ms=25, kernel_ms=0.3, download_ms=18))
     assert (*verdict(region), region.busy_share) == ("host-bound", True, None)
-    assert "copies" in region.advice
+    assert region.advice.startswith("Suspect the copies")
+
+
+@sampled
+def test_copies_are_no_suspect_where_cpu_work_takes_most_of_the_time(gpu):
+    def inside():
+        gpu.cpu(34)
+        gpu.offload(upload_ms=3, kernel_ms=0.1, download_ms=3)
+
+    region = scene(gpu, inside)
+    assert verdict(region) == ("host-bound", True)
+    assert re.match(
+        r"More time, 3[34]\.\d ms, passes outside such copies.* CPU work", region.advice
+    )
+
+
+@sampled
+def test_work_on_a_stream_that_was_not_watched_is_not_called_cpu_work(gpu):
+    side = gpu.stream()
+    region = scene(gpu, lambda: (gpu.launch(5, side), gpu.synchronize(side)))
+    report = " ".join(ft.snapshot().render("text").split())
+    assert region.reason.endswith("no work was seen on the default stream.")
+    assert "no other stream was watched: x." in report and "On the CPU" not in report
+
+
+@pytest.mark.parametrize(
+    ("value", "device", "is_named"), [("1", None, True), ("0", None, False), ("1", "cpu", False)]
+)
+def test_blocking_launches_are_named_if_a_gpu_was_timed(gpu, monkeypatch, value, device, is_named):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", value)
+    scene(gpu, work_then_cpu(gpu, 1, 0), device=device)
+    for form in ("text", "markdown", "html"):
+        assert ("BLOCKING=1 was set" in ft.snapshot().render(form)) == is_named
 
 
 @sampled
