@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import sys
 import threading
 import types
@@ -120,6 +121,32 @@ def test_a_side_stream(gpu):
     region = ft.snapshot().region("x")
     assert (region.device.count, region.device.min_ms) == (5, ms(5))
     assert (region.verdict, region.busy_share) == ("async", None)
+
+
+def numbas_stream(handle, monkeypatch):
+    driver = pytest.importorskip("numba.cuda.cudadrv.driver")
+    return driver.Stream(None, ctypes.c_void_p(handle), None)
+
+
+def torchs_stream_for_any_device(handle, monkeypatch):
+    torch = pytest.importorskip("torch")
+
+    def unpack(stream_id, device_index, device_type):
+        assert (stream_id, device_type) == (35, 1)
+        return types.SimpleNamespace(cuda_stream=handle, device_index=device_index)
+
+    monkeypatch.setattr(torch.cuda, "Stream", unpack)
+    return torch.Stream(stream_id=35, device_index=0, device_type=1)
+
+
+@native_only
+@pytest.mark.parametrize("make", [numbas_stream, torchs_stream_for_any_device])
+def test_a_stream_that_has_no_attribute_for_its_handle(gpu, monkeypatch, make):
+    side = gpu.stream()
+    with ft.timed_region("x", stream=make(side, monkeypatch)):
+        gpu.launch(5, side)
+    gpu.synchronize(side)
+    assert ft.snapshot().region("x").device.min_ms == ms(5)
 
 
 @native_only

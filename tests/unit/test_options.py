@@ -45,6 +45,7 @@ SIDE = types.SimpleNamespace(cuda_stream=8192, device_index=1)
         ({"device": -1}, ValueError, "device"),
         ({"device": 1.5}, TypeError, "device"),
         ({"stream": "default"}, TypeError, "stream"),
+        ({"stream": torch.Stream(device="cpu")}, ValueError, "not one of device 'cpu'"),
         ({"stream": 7}, ValueError, "handle"),
         ({"stream": 0, "device": "cpu"}, ValueError, "not on device"),
         ({"stream": SIDE, "device": 0}, ValueError, "not on device"),

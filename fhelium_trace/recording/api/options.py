@@ -100,7 +100,7 @@ def _stream(value: Any) -> tuple[int, int]:
         handle, device = value.value or 0, CURRENT_DEVICE
     else:
         raise TypeError(
-            "stream must be a torch or CuPy stream, an object with __cuda_stream__, or a raw"
+            "stream must be a torch, CuPy or Numba stream, an object with __cuda_stream__, or a raw"
             f" handle, not {type(value).__name__}"
         )
     handle = whole("stream", handle, 0, 2**64 - 1)

@@ -8,7 +8,7 @@ import contextlib
 import sys
 from typing import Any, Protocol
 
-from . import cupy, torch
+from . import cupy, numba, torch
 from .getter import Getter
 
 
@@ -60,4 +60,5 @@ def is_capturing() -> bool:
 
 def stream_handle(value: Any) -> tuple[Any, int | None] | None:
     """For the option `stream`. None if `value` is no stream of these libraries."""
-    return next(filter(None, (each.stream_handle(value) for each in _LIBRARIES.values())), None)
+    readers = [each.stream_handle for each in _LIBRARIES.values()] + [numba.stream_handle]
+    return next(filter(None, (read(value) for read in readers)), None)
