@@ -1,6 +1,7 @@
 """What happens when the program ends."""
 
 import contextlib
+import os
 import sys
 
 from .recording import backend, session
@@ -31,6 +32,20 @@ def _keep_ctrl_c_status() -> None:
             exec("raise KeyboardInterrupt")
 
 
+def _import_numpy_safely() -> None:
+    """A NumPy built on MKL ends the process if it is imported in a deleted working directory."""
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        deleted = os.open(os.curdir, os.O_RDONLY)
+        try:
+            os.chdir(os.path.dirname(__file__))
+            import numpy  # noqa: F401
+        finally:
+            os.fchdir(deleted)
+            os.close(deleted)
+
+
 def finish() -> None:
     """The exit handler. If multiprocessing has yet to end or join its children, run after that."""
     util = sys.modules.get("multiprocessing.util")
@@ -54,6 +69,7 @@ def _end() -> None:
         if current.role.is_guest and (current.has_recorded or current.child_stores()):
             current.describe_in_store()
             if current.role.has_own_output(current.settings):
+                _import_numpy_safely()
                 from ._saving import save_as_guest
 
                 save_as_guest()
@@ -62,6 +78,7 @@ def _end() -> None:
             and not current.role.is_supervisor
             and (current.has_recorded or current.child_stores())
         ):
+            _import_numpy_safely()
             from ._saving import save_and_report
 
             save_and_report()

@@ -98,6 +98,22 @@ def test_an_output_directory_that_is_deleted_is_made_again(unharmed, tmp_path, m
     assert_all_is_saved(output)
 
 
+def test_numpy_is_not_imported_in_a_deleted_directory_where_mkl_would_end_the_process(unharmed):
+    like_mkl = """
+        def is_deleted():
+            return os.readlink("/proc/self/cwd").endswith("(deleted)")
+
+        def audit(event, arguments):
+            if event == "import" and arguments[0] == "numpy" and is_deleted():
+                os._exit(2)
+
+        assert "numpy" not in sys.modules
+        sys.addaudithook(audit)
+        os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
+    """
+    assert "(outside all regions)" in unharmed(end=like_mkl)
+
+
 @pytest.mark.parametrize("closing", ["sys.stderr.close()", "sys.stderr = None", "os.close(2)"])
 @pytest.mark.parametrize("filters", ["default", "error"])
 def test_a_warning_with_no_stderr_to_go_to(unharmed, closing, filters):
