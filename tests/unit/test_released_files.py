@@ -39,6 +39,8 @@ def narrowed(found, saved):
         return {key: narrowed(found[key], saved[key]) for key in saved}
     if isinstance(found, list) and isinstance(saved, list) and len(found) == len(saved):
         return list(map(narrowed, found, saved))
+    if isinstance(found, float):
+        return pytest.approx(found, rel=1e-14, abs=0)  # sum()'s last digit changed in Python 3.12
     return found
 
 
