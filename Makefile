@@ -23,7 +23,7 @@ test: $(VENV)/installed
 	$(BIN)/python -m pytest
 
 quick: $(VENV)/installed
-	$(BIN)/python -m pytest tests/unit
+	$(BIN)/python -m pytest tests/unit -m "not slow" --numprocesses auto --maxprocesses 4
 
 generate:
 	$(PYTHON) native/generate_python.py

@@ -235,6 +235,7 @@ def sweep(gpu, sizes, **options):
     return ft.sweep(make, sizes, method="kernel", repeat=10, **options)
 
 
+@pytest.mark.slow
 def test_sweep_finds_where_overhead_ends_and_the_rate_flattens(gpu, card, tmp_path, capsys):
     plot = tmp_path / "sweep.png"
     result = sweep(gpu, [1000, 1, 2, 8, 32, 128], flops=lambda n: n * 1e8, plot=plot)

@@ -19,6 +19,7 @@ def loop(gpu, names, ms, calls, **options):
 
 @pytest.mark.parametrize("regions", [1, 20])
 @pytest.mark.parametrize("budget", [0.01, "4%"])
+@pytest.mark.slow
 def test_all_regions_together_stay_under_the_budget_and_use_much_of_it(gpu, budget, regions):
     ft.configure(budget=budget, mode="events")
     snapshot = loop(gpu, [f"x{n}" for n in range(regions)], 0.1, 8000, every="auto")
@@ -31,6 +32,7 @@ def test_all_regions_together_stay_under_the_budget_and_use_much_of_it(gpu, budg
     assert 0.5 * share < spent / (8000 * 0.1e6) < 1.1 * share
 
 
+@pytest.mark.slow
 def test_a_rare_region_is_always_timed_beside_a_busy_one(gpu):
     for _ in range(30):
         snapshot = loop(gpu, ["busy"], 0.02, 500, every="auto")
@@ -48,6 +50,7 @@ def test_the_first_calls_after_the_warm_up_are_timed_whatever_the_budget(gpu):
     assert (region.device.count, region.untimed) == (10, {"sampled_out": 85})
 
 
+@pytest.mark.slow
 def test_no_place_in_a_loop_is_favoured(gpu):
     ft.configure(mode="events", budget=0.005)
     for call in range(12_000):

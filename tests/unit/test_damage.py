@@ -139,6 +139,7 @@ def test_a_maximum_beyond_any_duration_is_refused(members, load, ns):
         load(with_word(Kind.SUMMARY, 0, 3, ns))
 
 
+@pytest.mark.slow
 def test_a_file_that_asks_for_too_much_memory_is_named(members, load):
     content = with_value(members, ("regions",), [{"tables": [0] * Table.COUNT}] * 200_000)
     with little_memory(), pytest.raises(ValueError, match=r"bad: .*too large for the memory"):

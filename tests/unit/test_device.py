@@ -69,6 +69,7 @@ def test_leaving_and_snapshots_do_not_wait_for_queued_work(gpu):
     assert settled(gpu, "x").device.p50_ms == ms(500)
 
 
+@pytest.mark.slow
 def test_calls_whose_events_never_finish_overflow_without_blocking(gpu, recorder):
     calls = 1_000_000 if recorder == "native" else 3_000
     gpu.launch(1e9)
@@ -89,6 +90,7 @@ def test_a_stuck_stream_does_not_hold_up_another(gpu):
     assert ft.snapshot().region("stuck", "side").device.count == 300
 
 
+@pytest.mark.slow
 def test_no_call_is_lost_while_the_background_thread_gets_no_turn(gpu):
     for _ in range(5000):
         with ft.timed_region("x"):

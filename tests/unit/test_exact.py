@@ -310,6 +310,7 @@ def test_dropped_records_are_counted_and_their_calls_left_out(exact):
 
 
 @pytest.mark.parametrize("calls_from", ["callbacks"])
+@pytest.mark.slow
 def test_host_calls_beyond_the_callbacks_room_are_counted_as_dropped(exact):
     with ft.timed_region("flood"):
         for _ in range(2**18 + 5):

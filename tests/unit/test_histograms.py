@@ -68,6 +68,7 @@ def test_a_value_far_above_any_range_is_counted_with_its_exact_max(machine):
     assert_describes(recorded(values).region("x").host, values)
 
 
+@pytest.mark.slow
 def test_a_count_beyond_sixteen_bits(machine):
     values = [5000] * 70_000 + [9000] * 71
     assert_describes(recorded(values).region("x").host, values)

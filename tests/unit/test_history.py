@@ -86,6 +86,7 @@ def test_a_device_call_that_resolves_late_goes_back_to_its_own_window(gpu):
     assert found.totals_ns / 1e6 == pytest.approx([300, 1], abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_month_of_calls_takes_no_more_room_than_an_hour(machine):
     sizes = []
     for pause_ms in (1e3, 8e5):

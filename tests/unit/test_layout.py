@@ -64,6 +64,7 @@ def test_no_number_has_two_meanings():
     assert len(set(columns)) == len(columns) and max(columns) < layout.ACTIVITY_COLUMNS
 
 
+@pytest.mark.slow
 def test_released_files_would_survive_one_more_class_and_ranking(tmp_path):
     header = (NATIVE / "store" / "layout.h").read_text(encoding="utf-8")
     for old, new in ONE_MORE_OF_EACH.items():

@@ -77,6 +77,7 @@ def test_one_region_object_is_reusable_and_reentrant(machine):
     assert (host.count, host.min_ms, host.p50_ms, host.max_ms) == (3, ms(2), ms(3), ms(7))
 
 
+@pytest.mark.slow
 def test_eight_threads_in_one_region_count_exactly(machine):
     shared, barrier = ft.timed_region("work"), threading.Barrier(8)
 
@@ -176,6 +177,7 @@ def growth(work):
     return held_bytes_after(lambda: work(5000))
 
 
+@pytest.mark.slow
 def test_respawning_tasks_grow_neither_the_tree_nor_memory(machine):
     contexts = [contextvars.copy_context()]
 
@@ -191,6 +193,7 @@ def test_respawning_tasks_grow_neither_the_tree_nor_memory(machine):
     assert tree() == {("tick",): 5200}
 
 
+@pytest.mark.slow
 def test_sliding_calls_do_not_chain_up(machine):
     calls = [ft.start("request")]
 
