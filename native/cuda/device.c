@@ -74,6 +74,21 @@ bool device_is_current(const Device *device) {
            id == device->context_id;
 }
 
+/* An event on the default stream would wait for all blocking streams, and hold up their later work.
+ * One on a blocking stream of our own waits only for the default stream. If two threads make that
+ * stream at once, one of the two stays unused. */
+int device_record(Device *device, CUevent event, CUstream stream) {
+    if (!stream && !(stream = device->beside_default)) {
+        CUstream made;
+        int result = cuda.stream_create(&made, STREAM_BLOCKING);
+        if (result != CUDA_SUCCESS)
+            return result;
+        if (atomic_compare_exchange_strong(&device->beside_default, &stream, made))
+            stream = made;
+    }
+    return cuda.event_record(event, stream);
+}
+
 StreamQueue *device_queue(Device *device, CUstream stream) {
     StreamQueue *unused = NULL;
     int index = 0;

@@ -52,6 +52,7 @@ typedef struct {
     int ordinal;
     CUcontext context;
     unsigned long long context_id;
+    _Atomic CUstream beside_default; /* see device_record() */
     StreamQueue *_Atomic queues[MAX_QUEUES]; /* queue 0 is the default stream's */
     /* Written under gpu_lock. */
     atomic_int open[2]; /* timed calls on the default stream, and on others */
@@ -87,6 +88,10 @@ bool device_is_intact(const Device *device);
 
 /* True if a single driver call shows that the device's context is both intact and current. */
 bool device_is_current(const Device *device);
+
+/* Record an event that fires when the stream's earlier work is done. NULL is the default stream.
+ * The device's context must be current. Returns the driver's result. */
+int device_record(Device *device, CUevent event, CUstream stream);
 
 /* The stream's queue, or NULL if none can be had. Needs gpu_lock. */
 StreamQueue *device_queue(Device *device, CUstream stream);

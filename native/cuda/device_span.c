@@ -107,14 +107,10 @@ static int reason_for(int result) {
     return driver_ok(result) ? TIMED : CALLS_DEVICE_ERROR;
 }
 
-/* The driver is quicker to find the default stream by this name than by NULL. */
-static CUstream named(CUstream stream) {
-    return stream ? stream : STREAM_LEGACY;
-}
-
-/* The default stream answers with a capture error while any blocking stream is capturing. */
+/* The default stream answers with a capture error while any blocking stream is capturing. The
+ * driver is quicker to find it as STREAM_LEGACY than as NULL. */
 static int check_capture(CUstream stream) {
-    int capturing = 0, result = cuda.stream_is_capturing(named(stream), &capturing);
+    int capturing = 0, result = cuda.stream_is_capturing(stream ?: STREAM_LEGACY, &capturing);
     return capturing ? CALLS_CAPTURE : reason_for(result);
 }
 
@@ -156,7 +152,7 @@ static int record_start(Span *span) {
     atomic_store_explicit(&span->pair->thread_clock, clock, memory_order_relaxed);
     span->watched = sampler_enabled && !span->stream;
     readback_thread_wake();
-    return reason_for(cuda.event_record(span->pair->start, named(span->stream)));
+    return reason_for(device_record(span->device, span->pair->start, span->stream));
 }
 
 static void join_stream(Span *span, bool wanted) {
@@ -224,7 +220,7 @@ void span_end(Span *span) {
     bool pushed = !is_current && push_context(span->device);
     span->untimed = driver_failure() ? CALLS_DEVICE_ERROR : check_capture(span->stream);
     if (span->untimed == TIMED)
-        span->untimed = reason_for(cuda.event_record(span->pair->end, named(span->stream)));
+        span->untimed = reason_for(device_record(span->device, span->pair->end, span->stream));
     pop_context(pushed);
 }
 

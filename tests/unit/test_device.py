@@ -406,3 +406,15 @@ def test_a_call_that_raises_has_not_done_its_work(gpu, device):
                 raise KeyError
             gpu.cpu(10)
     assert settled(gpu, "x").tflops.delivered == pytest.approx(0.1, rel=0.02)
+
+
+@pytest.mark.parametrize("mode", ["events", "sampled"])
+def test_timing_leaves_blocking_streams_overlapping(gpu, mode):
+    ft.configure(mode=mode)
+    streams, began = [gpu.stream(blocking=True) for _ in range(4)], gpu.now()
+    for stream in streams:
+        with ft.timed_region("launch"):
+            gpu.launch(5, stream)
+    for stream in streams:
+        gpu.synchronize(stream)
+    assert 5e6 < gpu.now() - began < 5.2e6

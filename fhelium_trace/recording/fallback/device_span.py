@@ -3,6 +3,7 @@
 There is no read-back thread: finished calls are stored at a region's exit or at a snapshot.
 """
 
+import ctypes
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -45,12 +46,22 @@ class Device:
         self._tried_ns = -_RENEW_AFTER_NS
         self._stream: Any = None
         self._unanswered: Any = None
+        self._beside_default: Any = None
 
     def take_pair(self) -> tuple[Any, Any] | None:
         if not self.free and self.pairs < _MOST_PAIRS:
             self.pairs += 1
             return self.cuda.Event(enable_timing=True), self.cuda.Event(enable_timing=True)
         return self.free.pop() if self.free else None
+
+    def record(self, event: Any, stream: Any) -> None:
+        """As device_record() in native/cuda/device.c. torch's own streams are all non-blocking."""
+        if stream.cuda_stream == 0 and self._beside_default is None:
+            handle = ctypes.c_void_p()
+            with self.cuda.device(self.index):
+                self.cuda.check_error(self.cuda.cudart().cudaStreamCreate(ctypes.addressof(handle)))
+            self._beside_default = self.cuda.ExternalStream(handle.value, self.index)
+        event.record(stream if stream.cuda_stream else self._beside_default)
 
     def is_capturing(self, stream: Any) -> bool:
         if stream == self.cuda.current_stream():
@@ -183,7 +194,7 @@ class Span:
                 if self._pair is not None:
                     gpus.held[self.queue_key] += 1
                     self._clock_sync = self.device.clock_sync()
-                    self._pair[0].record(self._stream)
+                    self.device.record(self._pair[0], self._stream)
                     self.untimed = TIMED
 
     def end(self) -> None:
@@ -195,7 +206,7 @@ class Span:
             elif self.device.is_capturing(self._stream):
                 self.untimed = Calls.CAPTURE
             else:
-                self._pair[1].record(self._stream)
+                self.device.record(self._pair[1], self._stream)
 
     def synchronize(self) -> None:
         if self.device is not None and not gpus.failure:

@@ -1,8 +1,8 @@
 /* A stand-in for the CUDA driver: two GPUs that do scripted work on a virtual or the real clock.
  *
  * It copies the behaviour that the recorder depends on, as measured on real hardware: streams run
- * in order, a blocking stream waits for the default one, a full queue or a pageable copy blocks a
- * record, and a query from a thread that is not in relaxed mode breaks a capture. */
+ * in order, blocking streams and the default one wait for each other, a full queue or a pageable
+ * copy blocks a record, and a query from a thread that is not in relaxed mode breaks a capture. */
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -28,6 +28,7 @@ struct Context {
     int device, active;
     unsigned long long id;
     Stream legacy;
+    int64_t blocking_free_at; /* when all its blocking streams are done */
 };
 
 typedef struct {
@@ -78,9 +79,14 @@ static Stream *stream_of(Stream *stream) {
 }
 
 static int64_t enqueue(Stream *stream, int64_t at, int64_t ns) {
+    Context *context = stream->context;
     int64_t start = max(at + LATENCY_NS, stream->free_at);
     if (stream->blocking || gpu.one_queue)
-        start = max(start, stream->context->legacy.free_at);
+        start = max(start, context->legacy.free_at);
+    if (stream == &context->legacy)
+        start = max(start, context->blocking_free_at);
+    if (stream->blocking)
+        context->blocking_free_at = max(context->blocking_free_at, start + ns);
     return stream->queue[stream->queued++ % QUEUE_DEPTH] = stream->free_at = start + ns;
 }
 
@@ -230,7 +236,7 @@ int cuCtxSynchronize(void) {
     if (breaks_capture(1))
         return end(CAPTURE_UNSUPPORTED);
     gpu.waits++;
-    wait_until(stack[depth]->legacy.free_at);
+    wait_until(max(stack[depth]->legacy.free_at, stack[depth]->blocking_free_at));
     return end(0);
 }
 
@@ -372,9 +378,10 @@ void standin_script(int64_t at, int64_t kernel_ns, int64_t copy_until) {
     pthread_mutex_unlock(&lock);
 }
 
-int64_t standin_free_at(Stream *stream) {
+int64_t standin_free_at(Stream *handle) {
     pthread_mutex_lock(&lock);
-    int64_t time = stream_of(stream)->free_at;
+    Stream *stream = stream_of(handle);
+    int64_t time = max(stream->free_at, stream == handle ? 0 : stream->context->blocking_free_at);
     pthread_mutex_unlock(&lock);
     return time;
 }

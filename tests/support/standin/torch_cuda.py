@@ -97,5 +97,17 @@ class TorchCuda:
         with self.on_device(index):
             return Stream(self._machine.stream(), index)
 
+    def cudart(self):
+        return self
+
+    def cudaStreamCreate(self, address):
+        return self.driver.cuStreamCreate(c_void_p(address), 0)
+
+    def check_error(self, result):
+        check(result)
+
+    def device(self, index):
+        return self.on_device(index)
+
     def ExternalStream(self, handle, index):
         return Stream(handle, index)
