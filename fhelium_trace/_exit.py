@@ -65,7 +65,7 @@ def _end() -> None:
     try:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends the wait, not the report
             current.wait(EXIT_WAIT_S)
-        current.exact.close()
+        current.cupti.close()
         if current.role.is_guest and (current.has_recorded or current.child_stores()):
             current.describe_in_store()
             if current.role.has_own_output(current.settings):

@@ -8,8 +8,8 @@ from ..data.layout import Calls, Readback, Series, Table
 from ..data.model import RegionData, RegionId, RunData, merge_regions
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
+from .activity_verdicts import judge_by_activity
 from .evidence import by_class, pooled, whole
-from .exact_verdicts import judge_exactly
 from .findings import Path, rank_findings
 from .notes import first_call_ns, notes_on
 from .ranks import spread, straggler_finding
@@ -124,7 +124,7 @@ class Analysis:
         self, path: Path, key: str | None, region: RegionData, context: Context, forced_sync: bool
     ) -> RegionStats:
         activity, first_ns = region_activity(region.activity, self._path_of), first_call_ns(region)
-        judgement = judge_exactly(region, self.later_activity(region), context) or judge(
+        judgement = judge_by_activity(region, self.later_activity(region), context) or judge(
             region, context
         )
         seen = None if region.activity is None else summed(region.activity.tables)

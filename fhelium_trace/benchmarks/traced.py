@@ -4,14 +4,14 @@ import contextlib
 from collections.abc import Iterator
 
 from ..recording import session
-from ..recording.exact import Totals, Unavailable
+from ..recording.cupti_modes import Totals, Unavailable
 from ..runtime.thresholds import EXIT_WAIT_S
 
 
 @contextlib.contextmanager
 def traced_work() -> Iterator[None]:
     try:
-        with session.current.exact.borrowed():
+        with session.current.cupti.borrowed():
             yield
     except Unavailable as reason:
         raise RuntimeError(
@@ -21,7 +21,7 @@ def traced_work() -> Iterator[None]:
 
 def work_so_far() -> Totals:
     """The totals of all GPU work so far. Synchronise the device first."""
-    return session.current.exact.poll(EXIT_WAIT_S)
+    return session.current.cupti.poll(EXIT_WAIT_S)
 
 
 def work_since(before: Totals) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from typing import Any
 from .._api import configure, reset, snapshot
 from ..recording import backend, session
 from ..recording.api.regions import timed_region
-from ..recording.exact import Unavailable
+from ..recording.cupti_modes import Unavailable
 from ..runtime import driver
 
 _CALLS = 20_000
@@ -89,7 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
     if gpu_problem is None:
         costs.update((mode, _cost_ns(mode, None)) for mode in modes)
         try:
-            with session.current.exact.borrowed():
+            with session.current.cupti.borrowed():
                 modes.append("exact")
         except Unavailable as reason:
             problems.append((f"Mode exact cannot run, because {reason}", "The other modes can."))

@@ -60,7 +60,7 @@ class RegionCache:
     ) -> None: ...
     def __call__(self, name: str, **options: Any) -> Region: ...
 
-class exact:
+class cupti:
     """A module, for mode `exact`."""
 
     @staticmethod

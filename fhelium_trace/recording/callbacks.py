@@ -7,7 +7,7 @@ from typing import TypeVar
 from ..runtime import thresholds
 from ..runtime.alerts import is_the_programs, warn_once
 from .api.options import Spec
-from .exact import Exact
+from .cupti_modes import CuptiModes
 from .integrations import nvtx
 from .integrations.array_libraries import stream_getters
 from .integrations.getter import Getter
@@ -24,9 +24,12 @@ _WARNINGS = {
 
 class Callbacks:
     def __init__(
-        self, exact: Exact, open_store: Callable[[Spec], bool], describe_again: Callable[[], None]
+        self,
+        cupti: CuptiModes,
+        open_store: Callable[[Spec], bool],
+        describe_again: Callable[[], None],
     ) -> None:
-        self._exact, self._open_store, self._describe_again = exact, open_store, describe_again
+        self._cupti, self._open_store, self._describe_again = cupti, open_store, describe_again
 
     def admit(self, spec: Spec) -> bool:
         """Whether to record a call. Asked while there is no store, and during `own_work`."""
@@ -49,10 +52,10 @@ class Callbacks:
     def notice(self, what: str, detail: int | str) -> None:
         """See native/core/notices.h."""
         if what == "device":
-            if self._exact.start_if_due():
+            if self._cupti.start_if_due():
                 self._met_device()
         elif what == "cupti-lost":
-            self._exact.fall_back("another profiler has taken CUPTI over")
+            self._cupti.fall_back("another profiler has taken CUPTI over")
         elif what == "error":
             from ..runtime import driver
 

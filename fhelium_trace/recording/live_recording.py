@@ -11,7 +11,7 @@ from ..runtime import thresholds
 from ..runtime.alerts import pass_on_if_the_programs, warn_once
 from ..runtime.settings import Settings
 from . import backend
-from .exact import Exact
+from .cupti_modes import CuptiModes
 
 if TYPE_CHECKING:
     from ..data.model import RunData
@@ -44,11 +44,17 @@ class Recording:
     store: "Store"
 
     def __init__(
-        self, start: Start, targets: dict[str, bool], tree_id: str, exact: Exact, *, is_worker: bool
+        self,
+        start: Start,
+        targets: dict[str, bool],
+        tree_id: str,
+        cupti: CuptiModes,
+        *,
+        is_worker: bool,
     ) -> None:
         self._targets, self._tree_id, self._is_worker = targets, tree_id, is_worker
         self.file: str | None = None
-        self._start, self._exact = start, exact
+        self._start, self._cupti = start, cupti
         self._descriptions, self._is_open = 0, False
         self._in_force: Settings | None = None
 
@@ -73,7 +79,7 @@ class Recording:
         return {
             "id": self._start.id,
             "started": started.isoformat(timespec="milliseconds"),
-            "mode": "exact" if self._exact.was_on else mode,
+            "mode": "exact" if self._cupti.was_on else mode,
             "recorder": backend.core.NAME,
             "ratio": self._in_force.ratio,
             "gap_ms": self._in_force.gap_ms,

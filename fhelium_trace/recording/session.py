@@ -13,7 +13,7 @@ from ..runtime.alerts import absorb_fault, warn_once
 from . import backend
 from .api.options import Spec
 from .callbacks import Callbacks
-from .exact import Exact
+from .cupti_modes import CuptiModes
 from .live_recording import Recording, Start, warn_unwritable
 from .own_work import own_work
 from .process_tree import Role
@@ -40,11 +40,11 @@ class Session:
         # enter a region at any point.
         self._lock = threading.RLock()
         self._is_opening = False
-        self.exact = Exact(self._lock)
+        self.cupti = CuptiModes(self._lock)
         self._recording: Recording | None = None
         self._start = Start()
         self.ended_ns: int | None = None  # set at exit, so that reporting is not part of the run
-        backend.core.connect(Callbacks(self.exact, self._open_for_call, self._describe_again))
+        backend.core.connect(Callbacks(self.cupti, self._open_for_call, self._describe_again))
 
     @property
     def _wants_exact(self) -> bool:
@@ -59,7 +59,7 @@ class Session:
             self.settings.gap_ms,
             self.settings.budget,
         )
-        self.exact.want(self._wants_exact)
+        self.cupti.want(self._wants_exact)
         self.folder.follow(self.settings)
 
     def _place_store(self) -> None:
@@ -113,7 +113,7 @@ class Session:
         """Drop everything. A root starts a new run, so that an earlier dump is not overwritten."""
         with self._lock:
             backend.core.use(None)
-            self.exact.was_on = self.exact.is_on
+            self.cupti.was_on = self.cupti.is_on
             recording, self._recording = self._recording, None
             if recording is not None:
                 recording.move_to(None)
@@ -138,7 +138,7 @@ class Session:
         """In the child: it joins the parent's run, with a recording of its own."""
         self.role.become_worker()
         self._begin()
-        self.exact.want(self._wants_exact)
+        self.cupti.want(self._wants_exact)
 
     def child_stores(self) -> list[str]:
         own = self._recording.file if self._recording else None
@@ -157,11 +157,11 @@ class Session:
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, _POLL_S)
             stored = backend.core.read_back()[1]
-        self.exact.poll(min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S))
+        self.cupti.poll(min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S))
 
     def read(self) -> "RunData":
         """This process's figures, without waiting for the GPU."""
-        self.exact.poll()
+        self.cupti.poll()
         backend.core.read_back()
         if self._recording is None and backend.core.has_recording():  # C code has opened one
             self.describe_in_store()
@@ -172,7 +172,7 @@ class Session:
             self._start,
             self.targets,
             self.role.tree_id,
-            self.exact,
+            self.cupti,
             is_worker=not self.role.is_root,
         )
 

@@ -1,7 +1,7 @@
 #include "core/call_entry.h"
 
 #include "base/clock.h"
-#include "core/exact_mode.h"
+#include "core/call_log.h"
 #include "core/host_lock.h"
 #include "core/host_stats.h"
 #include "core/notices.h"
@@ -83,8 +83,8 @@ static int64_t open_call(Call *call, const CallOptions *options, Cursor *cursor,
     call->options = options;
     remember_stream(call);
     count_entry(call);
-    if (exact_on)
-        exact_open(call, cursor, cupti_stream);
+    if (call_log_on)
+        call_log_open(call, cursor, cupti_stream);
     int64_t now = call->entered_ns = now_ns();
     call_run(call, now);
     if (call->cost_ns)
@@ -134,7 +134,7 @@ void fht_call_start(Call *call, const CallOptions *options, Cursor *cursor) {
     Span *span = &call->span;
     if (span->device)
         span_begin(span, call->chosen && !call->warmup);
-    uint64_t cupti_stream = exact_on ? exact_stream_of(span) : 0;
+    uint64_t cupti_stream = call_log_on ? call_log_stream_of(span) : 0;
     host_lock();
     int64_t now = open_call(call, options, cursor, cupti_stream);
     host_unlock();

@@ -3,7 +3,7 @@
 #include <stddef.h>
 
 #include "base/clock.h"
-#include "core/exact_mode.h"
+#include "core/call_log.h"
 #include "core/host_lock.h"
 #include "core/host_stats.h"
 #include "cuda/readback_thread.h"
@@ -87,7 +87,7 @@ bool fht_call_exit(Call *call, Cursor *cursor, bool failed) {
     int64_t exit_began_ns = now_ns();
     Span *span = &call->span;
     end_span(call);
-    bool captured = exact_on && call_is_live(call) && !call->warmup && span_was_captured(span);
+    bool captured = call_log_on && call_is_live(call) && !call->warmup && span_was_captured(span);
     bool has_events = span->pair;
     IsOnStream is_on_stream = lock_call(call);
     bool is_live = call_is_live(call), is_timed = is_live && span->untimed == TIMED;
@@ -102,8 +102,8 @@ bool fht_call_exit(Call *call, Cursor *cursor, bool failed) {
             describe_ended_call(&span->pair->ended, call, now);
         span_release(span, is_timed);
     }
-    if (is_live && exact_on)
-        exact_close(call, cursor, !call->warmup && !captured, is_unclassified(call, now));
+    if (is_live && call_log_on)
+        call_log_close(call, cursor, !call->warmup && !captured, is_unclassified(call, now));
     if (is_live && call->cost_ns)
         count_cost(call, exit_began_ns);
     bool moved = close_call(call, cursor);
@@ -117,8 +117,8 @@ static void discard(Call *call, const Cursor *cursor, bool is_on_stream) {
     call_halt(call, call->since_ns);
     if (call->nested)
         call->parent->children_ns += call->children_ns;
-    if (exact_on)
-        exact_close(call, cursor, false, false);
+    if (call_log_on)
+        call_log_close(call, cursor, false, false);
     if (is_on_stream)
         span_release(&call->span, false);
 }

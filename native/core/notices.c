@@ -1,6 +1,6 @@
 #include "core/notices.h"
 
-#include "core/exact_mode.h"
+#include "core/call_log.h"
 
 static _Atomic uint64_t known_devices; /* a bit for each ordinal */
 static atomic_int known_failure;
@@ -22,7 +22,7 @@ static bool is_new_failure(int failure) {
 }
 
 bool notices_are_due(void) {
-    return exact_is_lost() || met_own_context || met_no_such_device ||
+    return call_log_is_lost() || met_own_context || met_no_such_device ||
            is_new_failure(driver_failure());
 }
 
@@ -30,7 +30,7 @@ Notice fht_notice_take(const Device *device, int *detail) {
     int failure = *detail = driver_failure();
     if (device && is_new(device))
         return NOTICE_NEW_DEVICE;
-    if (exact_is_lost() && exact_give_up())
+    if (call_log_is_lost() && call_log_give_up())
         return NOTICE_CUPTI_LOST;
     if (take_flag(&met_own_context))
         return NOTICE_OWN_CONTEXT;

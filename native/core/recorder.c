@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "base/clock.h"
-#include "core/exact_mode.h"
+#include "core/call_log.h"
 #include "core/host_lock.h"
 #include "core/notices.h"
 #include "cuda/readback_thread.h"
@@ -22,8 +22,8 @@ static void make_current(Recording *recording, const Cursor *cursor) {
     }
     current_recording = recording;
     fht_notices_forget_devices();
-    if (exact_on)
-        exact_restart(cursor);
+    if (call_log_on)
+        call_log_restart(cursor);
     if (former)
         recording_release(former);
 }
@@ -89,7 +89,7 @@ void fht_stop_thread(void) {
 
 void fht_simulate(int64_t (*clock)(void)) {
     readback_thread_reset();
-    exact_on = false;
+    call_log_on = false;
     control_stop();
     host_lock();
     budget_reset();
@@ -125,7 +125,7 @@ static void after_fork_in_child(void) {
     readback_thread_after_fork();
     driver_after_fork();
     cuda_forbidden |= devices_after_fork();
-    cuda_forbidden |= exact_after_fork();
+    cuda_forbidden |= call_log_after_fork();
     if (current_recording)
         store_disown(&current_recording->store);
     current_recording = NULL;

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/thresholds.h"
-#include "core/exact_mode.h"
+#include "core/call_log.h"
 
 /* One call has ample samples of its own after this long. */
 #define DENSE_SAMPLING_NS (2 * SECOND)
@@ -24,7 +24,8 @@ bool choose_for_device_timing(Call *call, const Site *site) {
 bool reuse_previous_stream(Call *call, const Site *site, int device) {
     const Node *node = call->node;
     if (!node->previous_device || node->previous_thread != call->thread ||
-        device != DEVICE_CURRENT || site->has_stream || site->sync || exact_on || driver_failure())
+        device != DEVICE_CURRENT || site->has_stream || site->sync || call_log_on ||
+        driver_failure())
         return false;
     call->span.device = node->previous_device;
     return true;

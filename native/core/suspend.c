@@ -1,7 +1,7 @@
 #include "core/suspend.h"
 
 #include "base/clock.h"
-#include "core/exact_mode.h"
+#include "core/call_log.h"
 #include "core/host_lock.h"
 
 static void suspend(Call *call, Cursor *cursor, Cursor *inside) {
@@ -11,8 +11,8 @@ static void suspend(Call *call, Cursor *cursor, Cursor *inside) {
     for (Call *step = inner; step != call; step = step->parent)
         call_halt(step, now);
     call_halt(call, now);
-    if (exact_on)
-        exact_move(innermost, outer);
+    if (call_log_on)
+        call_log_move(innermost, outer);
     cursor_move(inside, inner);
     cursor_move(cursor, outer);
 }
@@ -32,8 +32,8 @@ static void run_from_outside_in(Call *call, const Call *outermost, const Cursor 
         run_from_outside_in(call->parent, outermost, cursor, now);
     call->thread = this_thread();
     call->task = cursor->task;
-    if (exact_on)
-        exact_resume(call);
+    if (call_log_on)
+        call_log_resume(call);
     if (call->options && !call->running)
         call_run(call, now);
 }
@@ -50,8 +50,8 @@ static void resume(Call *call, Cursor *cursor, Cursor *inside, bool moves) {
     if (moves)
         cursor_move(cursor, inner);
     run_from_outside_in(inner, call, cursor, now_ns());
-    if (exact_on && moves)
-        exact_move(skip_abandoned(call->parent), inner);
+    if (call_log_on && moves)
+        call_log_move(skip_abandoned(call->parent), inner);
     call_release(former);
     cursor_move(inside, NULL);
 }

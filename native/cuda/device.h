@@ -52,7 +52,7 @@ typedef struct {
     int ordinal;
     CUcontext context;
     unsigned long long context_id;
-    _Atomic CUstream beside_default; /* see device_record() */
+    _Atomic CUstream beside_default;         /* see device_record() */
     StreamQueue *_Atomic queues[MAX_QUEUES]; /* queue 0 is the default stream's */
     /* Written under gpu_lock. */
     atomic_int open[2]; /* timed calls on the default stream, and on others */

@@ -13,8 +13,7 @@ from paths import NATIVE, SUPPORT
 from standin.traced import Traced
 
 import fhelium_trace as ft
-from fhelium_trace.recording import cupti_library
-from fhelium_trace.recording import exact as exact_module
+from fhelium_trace.recording import cupti_library, cupti_modes
 from fhelium_trace.recording.integrations import torch_hooks
 from fhelium_trace.runtime import driver
 
@@ -79,7 +78,7 @@ def test_it_starts_when_the_program_has_started_cuda_and_not_in_a_capture(
 ):
     monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
     gpu, capturing = Traced(machine), [True]
-    monkeypatch.setattr(exact_module, "is_capturing", lambda: capturing[0])
+    monkeypatch.setattr(cupti_modes, "is_capturing", lambda: capturing[0])
     ft.configure(mode="exact")
     with ft.timed_region("before"):
         assert not gpu.count("initialised")

@@ -66,7 +66,7 @@ def _hook(autograd: Any) -> None:
         _hook_profiler(sys.modules[_PROFILER])
         # torch.compiler patches both names for a while, and restores both from the second.
         autograd._engine_run_backward = autograd.graph._engine_run_backward = (
-            backend.core.exact.in_backward(autograd._engine_run_backward)
+            backend.core.cupti.in_backward(autograd._engine_run_backward)
         )
     except (AttributeError, KeyError) as error:
         _warn_of_unknown_torch(error)

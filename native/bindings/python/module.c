@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "bindings/python/decorator_fastpath.h"
-#include "bindings/python/exact_module.h"
+#include "bindings/python/cupti_module.h"
 #include "bindings/python/library_streams.h"
 #include "bindings/python/region_cache.h"
 #include "bindings/python/region_types.h"
@@ -143,7 +143,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddStringConstant(module, "NAME", "native") < 0 ||
         PyModule_AddType(module, &StoreType) < 0 || region_types_add(module) < 0 ||
         PyModule_AddType(module, &RegionCacheType) < 0 || current_call_init() < 0 ||
-        PyModule_AddObject(module, "exact", exact_module()) < 0) {
+        PyModule_AddObject(module, "cupti", cupti_module()) < 0) {
         Py_XDECREF(module);
         return NULL;
     }

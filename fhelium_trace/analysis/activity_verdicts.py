@@ -181,7 +181,7 @@ def _device_bound(calls: Seen, activity: Activity) -> Judgement:
     )
 
 
-def judge_exactly(
+def judge_by_activity(
     region: RegionData, activity: Activity | None, context: Context
 ) -> Judgement | None:
     """None if what was seen does not speak for the region."""

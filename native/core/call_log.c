@@ -1,4 +1,4 @@
-#include "core/exact_mode.h"
+#include "core/call_log.h"
 
 #include <stdlib.h>
 
@@ -7,7 +7,7 @@
 #include "cupti/control.h"
 #include "cupti/region_log.h"
 
-atomic_bool exact_on;
+atomic_bool call_log_on;
 static _Atomic uint64_t default_streams[MAX_DEVICES];
 
 /* Guarded by the host lock. */
@@ -15,7 +15,7 @@ static uint64_t latest_number = OUTSIDE;
 static uint64_t first_number; /* calls with lower numbers are from before the latest restart */
 static uint64_t restarts, backward_calls;
 
-uint64_t exact_stream_of(const Span *span) {
+uint64_t call_log_stream_of(const Span *span) {
     if (!span->device)
         return 0;
     _Atomic uint64_t *known = &default_streams[span->device->ordinal];
@@ -44,8 +44,8 @@ static uint64_t place_around(const Call *call) {
 
 /* Until another thread shows up in the log, it counts as outside all regions, unless some call is
  * running that is not this thread's. */
-void exact_restart(const Cursor *cursor) {
-    Recording *recording = exact_on ? current_recording : NULL;
+void call_log_restart(const Cursor *cursor) {
+    Recording *recording = call_log_on ? current_recording : NULL;
     int64_t running_elsewhere = recording ? recording->running : 0;
     const Call *innermost = cursor_innermost(cursor);
     for (const Call *call = innermost; place_of(call) != OUTSIDE; call = call->parent)
@@ -57,14 +57,14 @@ void exact_restart(const Cursor *cursor) {
                               .other = backward_calls,
                               .stats = recording ? &recording->process : NULL,
                               .generation = recording ? recording->generation : 0,
-                              .awaits_store = exact_on && !recording});
+                              .awaits_store = call_log_on && !recording});
     region_log_add((LogEntry){.kind = LOG_MOVE, .call = place_of(innermost)});
 }
 
 /* A host-only call gets no number: its GPU work belongs to the call around it. */
-void exact_open(Call *call, const Cursor *cursor, uint64_t stream) {
+void call_log_open(Call *call, const Cursor *cursor, uint64_t stream) {
     if (region_log_may_resume())
-        exact_restart(cursor);
+        call_log_restart(cursor);
     call->has_log_number = !call->host_only;
     call->log_number = call->host_only ? place_around(call) : ++latest_number;
     if (call->has_log_number)
@@ -75,10 +75,10 @@ void exact_open(Call *call, const Cursor *cursor, uint64_t stream) {
                                   .generation = call->recording->generation,
                                   .stream = stream,
                                   .owner = call->node->stats.owner});
-    exact_move(skip_abandoned(call->parent), call);
+    call_log_move(skip_abandoned(call->parent), call);
 }
 
-void exact_resume(Call *call) {
+void call_log_resume(Call *call) {
     if (call->has_log_number)
         region_log_add(
             (LogEntry){.kind = LOG_RESUME, .call = call->log_number, .other = place_around(call)});
@@ -87,13 +87,13 @@ void exact_resume(Call *call) {
 }
 
 /* Even a move that changes nothing is logged: it shows whether the thread has switched tasks. */
-void exact_move(const Call *from, const Call *to) {
+void call_log_move(const Call *from, const Call *to) {
     region_log_add((LogEntry){.kind = LOG_MOVE, .call = place_of(to), .other = place_of(from)});
 }
 
-void exact_close(const Call *call, const Cursor *cursor, bool counts, bool unclassified) {
+void call_log_close(const Call *call, const Cursor *cursor, bool counts, bool unclassified) {
     if (cursor_innermost(cursor) == call)
-        exact_move(call, skip_abandoned(call->parent));
+        call_log_move(call, skip_abandoned(call->parent));
     bool did_work = counts && !call->failed;
     if (call->has_log_number)
         region_log_add((LogEntry){.kind = LOG_CLOSE,
@@ -105,28 +105,28 @@ void exact_close(const Call *call, const Cursor *cursor, bool counts, bool uncla
                                   .unclassified = unclassified});
 }
 
-bool exact_is_lost(void) {
-    return exact_on && control_state == TRACE_LOST;
+bool call_log_is_lost(void) {
+    return call_log_on && control_state == TRACE_LOST;
 }
 
-bool exact_give_up(void) {
+bool call_log_give_up(void) {
     host_lock();
-    bool was_on = atomic_exchange(&exact_on, false);
+    bool was_on = atomic_exchange(&call_log_on, false);
     host_unlock();
     return was_on;
 }
 
-bool exact_after_fork(void) {
-    exact_on = false;
+bool call_log_after_fork(void) {
+    call_log_on = false;
     return control_after_fork_in_child();
 }
 
-const char *fht_exact_load(const char *path) {
+const char *fht_cupti_load(const char *path) {
     return cupti_load(path);
 }
 
 /* CUPTI's own clock counts from 1970. */
-bool fht_exact_has_other_client(bool *has_clock) {
+bool fht_cupti_has_other_client(bool *has_clock) {
     uint64_t theirs = 0;
     bool is_taken = !control_is_running() && cupti_is_taken();
     *has_clock = is_taken && cupti.timestamp(&theirs) == RESULT_OK &&
@@ -136,12 +136,12 @@ bool fht_exact_has_other_client(bool *has_clock) {
 
 static void set_logging(bool on, const Cursor *cursor) {
     host_lock();
-    if (atomic_exchange(&exact_on, on) != on)
-        exact_restart(cursor);
+    if (atomic_exchange(&call_log_on, on) != on)
+        call_log_restart(cursor);
     host_unlock();
 }
 
-int fht_exact_start(bool for_regions, const Cursor *cursor) {
+int fht_cupti_start(bool for_regions, const Cursor *cursor) {
     int error = control_start();
     for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
         default_streams[ordinal] = 0;
@@ -150,7 +150,7 @@ int fht_exact_start(bool for_regions, const Cursor *cursor) {
     return error;
 }
 
-void fht_exact_stop(bool at_once, const Cursor *cursor) {
+void fht_cupti_stop(bool at_once, const Cursor *cursor) {
     set_logging(false, cursor);
     if (at_once)
         control_stop();
@@ -158,28 +158,28 @@ void fht_exact_stop(bool at_once, const Cursor *cursor) {
         control_drain();
 }
 
-bool fht_exact_is_running(void) {
+bool fht_cupti_is_running(void) {
     return control_is_running();
 }
 
-int64_t fht_exact_poll(Totals *totals) {
+int64_t fht_cupti_poll(Totals *totals) {
     return control_poll(totals);
 }
 
-uint64_t fht_exact_begin_backward(void) {
+uint64_t fht_cupti_begin_backward(void) {
     host_lock();
     uint64_t began = restarts;
     backward_calls++;
-    if (exact_on)
+    if (call_log_on)
         region_log_add((LogEntry){.kind = LOG_BACKWARD_BEGIN});
     host_unlock();
     return began;
 }
 
-void fht_exact_end_backward(uint64_t began) {
+void fht_cupti_end_backward(uint64_t began) {
     host_lock();
     backward_calls--;
-    if (exact_on)
+    if (call_log_on)
         region_log_add((LogEntry){.kind = LOG_BACKWARD_END, .other = began != restarts});
     host_unlock();
 }

@@ -32,7 +32,7 @@ class Totals(NamedTuple):
     dropped: float = 0  # records
 
 
-class Exact:
+class CuptiModes:
     """Starts CUPTI after the program starts CUDA: only then is the right libcupti known."""
 
     def __init__(self, lock: "threading.RLock") -> None:
@@ -53,7 +53,7 @@ class Exact:
     def _pause(self, *, at_once: bool) -> None:
         self.is_on = False
         if self._library is not None:
-            backend.core.exact.stop(at_once)
+            backend.core.cupti.stop(at_once)
 
     def _follow_profiler(self, is_on: bool) -> None:
         with self._lock:
@@ -69,7 +69,7 @@ class Exact:
 
         problems = []
         for path in candidates() if self._library is None else ():
-            if (problem := backend.core.exact.load(path)) is None:
+            if (problem := backend.core.cupti.load(path)) is None:
                 self._library = path
                 break
             problems += [f"{path} cannot be used: {problem}"] * os.path.isabs(path)
@@ -96,10 +96,10 @@ class Exact:
 
         self._load()
         # torch's profiler keeps its subscription for good, and leaves CUPTI on a clock of its own.
-        is_taken, has_clock = backend.core.exact.other_client()
+        is_taken, has_clock = backend.core.cupti.other_client()
         torch_hooks.profiler_has_run |= has_clock and "torch" in sys.modules
         is_others = is_taken and not torch_hooks.profiler_has_run
-        if code := 39 if is_others else backend.core.exact.start(for_regions):
+        if code := 39 if is_others else backend.core.cupti.start(for_regions):
             raise Unavailable(f"CUPTI is not available: {_ERRORS.get(code, f'error {code}')}")
 
     def _must_wait(self) -> bool:
@@ -141,7 +141,7 @@ class Exact:
             return Totals()
         since_ns, deadline = backend.core.now_ns(), time.monotonic() + limit_s
         while True:
-            attributed_ns, totals = backend.core.exact.poll()
+            attributed_ns, totals = backend.core.cupti.poll()
             if attributed_ns >= since_ns or time.monotonic() >= deadline:
                 return Totals(*totals)
             time.sleep(_POLL_S)
@@ -160,7 +160,7 @@ class Exact:
             self._start(for_regions=self.is_on)
         try:
             yield
-            if not backend.core.exact.is_running():
+            if not backend.core.cupti.is_running():
                 raise Unavailable("another profiler took CUPTI over, or the mode was changed")
         finally:
             with self._lock:
