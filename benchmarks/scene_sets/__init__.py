@@ -1,0 +1,33 @@
+"""Scenes: small programs whose true verdicts are known from how they are built.
+
+A scene is a function that sets its data up and returns a step. benchmarks/scenes.py repeats the
+step, and compares the regions' verdicts with the truth. Its docstring says why that is the truth.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+SCENES = {}
+NO_FLAG = "no flag"
+
+
+class Scene(NamedTuple):
+    build: Callable
+    truth: dict
+    findings: list | None
+    holds: Callable | None
+
+
+def scene(*, findings=None, holds=None, **truth):
+    """`truth` has a verdict for each named region, with " !" after it if the region is flagged.
+
+    NO_FLAG allows any verdict without a flag. `findings` is the kinds of the run's first findings,
+    in order; an empty list allows none. `holds` is a further test of the snapshot. Those two apply
+    in modes `auto` and `exact`.
+    """
+
+    def add(build):
+        SCENES[build.__name__] = Scene(build, truth, findings, holds)
+        return build
+
+    return add
