@@ -6,10 +6,10 @@ NATIVE := $(shell find native -name '*.[ch]')
 # What `make sanitize` runs, on the native recorder only: files in tests/, or single tests of them.
 # None may fork beside a running thread: the child can hang on a lock in the sanitizer's malloc.
 RECORDER_TESTS := unit/test_decorators.py unit/test_device.py unit/test_history.py
-RECORDER_TESTS += unit/test_nesting.py unit/test_exact.py
+RECORDER_TESTS += unit/test_nesting.py unit/test_exact.py unit/test_auto.py unit/test_attribution.py
 RECORDER_TESTS += unit/test_tight_loops.py integration/test_races.py
 ADDRESS_TESTS := $(RECORDER_TESTS) unit/test_histograms.py unit/test_options.py
-ADDRESS_TESTS += unit/test_exact_verdicts.py integration/test_core.py
+ADDRESS_TESTS += unit/test_activity_verdicts.py unit/test_auto_control.py integration/test_core.py
 ADDRESS_TESTS += integration/test_properties.py::test_any_program_is_counted_as_the_model_counts_it
 THREAD_TESTS := integration/test_races.py integration/test_core.py
 FREE_THREADED_TESTS := $(RECORDER_TESTS) integration/test_threads.py

@@ -25,6 +25,7 @@ UNTOUCHED, EXACT, AFTER, LATE, PROFILER = CASES
 
 def serve(case, pipe):
     """For each request, the µs of a launch, of a kernel in a graph, and of stopping, by kernel."""
+    ft.configure(mode="sampled")  # before CUDA starts, or CUPTI would start with it
     scalar, graph = torch.ones(16, device="cuda"), torch.cuda.CUDAGraph()
 
     def launches():

@@ -1,146 +1,49 @@
 """What timing adds to real programs on a real GPU, beside the other ways to time them.
 
-All timers take turns in short blocks, in a random order, and each block is set against the bare one
-of its round. The default mode comes first on its own, while its regions are new and densely
-sampled. It then runs on, so that the other figures are those of a program that has been going for a
-while. CUPTI slows a process for good, so its two users come last, in rounds of their own.
+Timers take turns in short blocks, in a random order, and each block is set against the bare one of
+its round. CUPTI's cost outlasts it, so in the first table each mode has a process of its own. The
+second table has the timers that need no CUPTI, in one process, and torch.profiler last.
 """
 
 import argparse
 import contextlib
 import functools
 import math
+import multiprocessing
+import os
 import random
 import statistics
 import sys
 import time
 
-import c_peers
 import torch
 import workloads
 from targets import Targets, print_machine
+from timers import Bare, Events, InC, Ours, Profiler, Synchronizing
 
 import fhelium_trace as ft
 from fhelium_trace.analysis.intervals import median_interval
 
-BARE, DEFAULT, AUTO = "bare", "sampled (the default)", 'sampled, every="auto"'
+BARE, SAMPLED, THINNED = "bare", "sampled", 'sampled, every="auto"'
 RESNET, TRAINING, SOLVER = "ResNet-18 inference", "ResNet-18 training", "RCI solver"
+DECODING = "GPT-2 decoding"
 LIMITS = {
-    (RESNET, DEFAULT): 0.25,
-    (RESNET, AUTO): 0.03,
-    (TRAINING, DEFAULT): 0.01,
-    (SOLVER, DEFAULT): 0.01,
+    (RESNET, SAMPLED): 0.25,
+    (RESNET, THINNED): 0.03,
+    (TRAINING, SAMPLED): 0.01,
+    (SOLVER, SAMPLED): 0.01,
 }
 BLOCK_S = 0.008
-
-
-class Bare:
-    region = staticmethod(contextlib.nullcontext)
-
-    def timing(self, name, module):
-        return contextlib.nullcontext()
-
-    def block(self):
-        ft.configure(mode="off")
-        return contextlib.nullcontext()
-
-    def settle(self):
-        """Work that the timer has put off, and is charged for."""
-
-
-class Wrapping(Bare):
-    """A timer that has `wrap`, and gives each module a `forward` of its own."""
-
-    @contextlib.contextmanager
-    def timing(self, name, module):
-        if (self, name) not in (made := vars(module).setdefault("wrappers", {})):
-            made[self, name] = self.wrap(name, module.forward)
-        module.forward = made[self, name]
-        yield
-        del module.forward
-
-
-class InC(Wrapping):
-    """The least that any timer of events can do: no clock, no histogram and no thread."""
-
-    def __init__(self):
-        self._timer = c_peers.build().Timer()
-
-    def region(self, name):
-        return self._timer
-
-    def wrap(self, name, forward):
-        timer = self._timer
-
-        def timed(*args, **kwargs):
-            with timer:
-                return forward(*args, **kwargs)
-
-        return timed
-
-
-class Ours(Wrapping):
-    def __init__(self, mode, **options):
-        self._mode, self._options = mode, options
-        self.region = functools.partial(ft.timed_region, **options) if options else ft.timed_region
-
-    def wrap(self, name, forward):
-        return ft.timed(name + " auto" * bool(self._options), **self._options)(forward)
-
-    def block(self):
-        ft.configure(mode=self._mode)
-        return contextlib.nullcontext()
-
-
-class ByHand(Bare):
-    """A peer that has `begin` and `end`: hooks on modules, and a `with` block elsewhere."""
-
-    @contextlib.contextmanager
-    def region(self, name):
-        self.begin()
-        yield
-        self.end()
-
-    @contextlib.contextmanager
-    def timing(self, name, module):
-        with module.register_forward_pre_hook(self.begin), module.register_forward_hook(self.end):
-            yield
-
-
-class Events(ByHand):
-    def __init__(self):
-        self._open, self._pairs = [], []
-
-    def begin(self, *ignored):
-        self._open.append(torch.cuda.Event(enable_timing=True))
-        self._open[-1].record()
-
-    def end(self, *ignored):
-        self._pairs.append((self._open.pop(), torch.cuda.Event(enable_timing=True)))
-        self._pairs[-1][1].record()
-
-    def settle(self):
-        torch.cuda.synchronize()
-        sum(start.elapsed_time(end) for start, end in self._pairs)
-        self._pairs.clear()
-
-
-class Synchronizing(ByHand):
-    def begin(self, *ignored):
-        torch.cuda.synchronize()
-        time.perf_counter()
-
-    end = begin
-
-
-class Profiler(Bare):
-    """It is not charged for starting, stopping or reading its trace."""
-
-    region = torch.profiler.record_function
-
-    def block(self):
-        super().block()
-        return torch.profiler.profile()
+# For each process: the mode in which it starts CUDA, and the mode in which it is then timed.
+PROCESSES = {
+    BARE: ("off", None),
+    "bare again": ("off", None),
+    SAMPLED: ("sampled", "sampled"),
+    "auto": ("auto", "auto"),
+    "auto, with no regions": ("auto", None),
+    "bare, after auto": ("auto", "off"),
+    "exact": ("exact", "exact"),
+}
 
 
 class Program:
@@ -167,7 +70,7 @@ def make_programs():
         RESNET: Program(
             workloads.inference_step(resnet), resnet, lambda module: not [*module.children()]
         ),
-        "GPT-2 decoding": Program(
+        DECODING: Program(
             workloads.decoding_step(gpt2), gpt2, lambda module: type(module).__name__ == "GPT2Block"
         ),
         TRAINING: Program(workloads.training_step()),
@@ -200,7 +103,7 @@ def take_turns(program, timers, seconds):
                     step()
                 timer.settle()
                 times[name].append((time.perf_counter() - start) / repeats)
-                spent += (time.perf_counter() - entered) * (name == AUTO)
+                spent += (time.perf_counter() - entered) * (name == THINNED)
         repeats = math.ceil(BLOCK_S / min(times[BARE]))
         if spent:  # it may use 1% of its own turns, not of the whole run
             ft.configure(budget=0.01 * spent / (time.perf_counter() - began))
@@ -223,37 +126,98 @@ def show(title, times, targets):
         print(f"{'':8}auto timed {share:.1%} of the modules' calls")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=20, help="for each program (default: 20)")
-    seconds = parser.parse_args().seconds
-    if not torch.cuda.is_available():
-        raise SystemExit("These programs need an NVIDIA GPU.")
-    ft.configure(report=False)
-    programs, targets = make_programs(), Targets()
-    print_machine()
+def serve(name, pipe):
+    """Run a block of the program that is asked for, and answer with its seconds a step."""
+    first_mode, mode = PROCESSES[name]
+    ft.configure(mode=first_mode, report=False, output=False)
+    programs, timer = make_programs(), Ours(mode) if mode not in (None, "off") else Bare()
+    if first_mode == "auto" and mode is None:
+        timer.block = contextlib.nullcontext  # it stays in that mode
+    for program in programs.values():
+        run_on(program, timer, 0.3)
+    pipe.send(ft.snapshot().to_dict()["processes"][0]["mode"])
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # of this thread only
+    while request := pipe.recv():
+        title, repeats = request
+        with programs[title].timed_by(timer) as step:
+            step()
+            start = time.perf_counter()
+            for _ in range(repeats):
+                step()
+            pipe.send((time.perf_counter() - start) / repeats)
+
+
+def check_modes(title, times, targets):
+    bare = times.pop(BARE)
+    print(f"{title}: {statistics.median(bare) * 1e3:.2f} ms a step, {len(bare)} rounds")
+    added = {}
+    for name, each in times.items():
+        ratios = [ours / theirs - 1 for ours, theirs in zip(each, bare, strict=True)]
+        added[name], (low, high) = statistics.median(ratios), median_interval(ratios)
+        print(f"{'':8}{name:24}{added[name]:+8.1%}  ({low:+.1%} to {high:+.1%})")
+    limit = 0.01 if title == TRAINING else added[SAMPLED] + 0.08
+    targets.check(added["auto"] <= limit, f"auto adds at most {limit:+.1%}")
+    targets.check(added["auto"] < added["exact"], "auto adds less than exact")
+
+
+def compare_modes(seconds, targets):
+    spawn, pipes = multiprocessing.get_context("spawn"), {}
+    for name in PROCESSES:
+        pipes[name], theirs = spawn.Pipe()
+        spawn.Process(target=serve, args=(name, theirs), daemon=True).start()
+        theirs.close()
+    modes = {name: pipe.recv() for name, pipe in pipes.items()}
+    targets.check(modes["auto"] == "auto" and modes["exact"] == "exact", "each runs in its mode")
+    for title in (RESNET, DECODING, TRAINING, SOLVER):
+        times, shuffled = {name: [] for name in pipes}, random.Random(0).sample
+        repeats, until = 1, time.perf_counter() + seconds
+        while len(times[BARE]) < 8 or time.perf_counter() < until:
+            for name in shuffled(list(pipes), len(pipes)):
+                pipes[name].send((title, repeats))
+                times[name].append(pipes[name].recv())
+            repeats = math.ceil(BLOCK_S / min(times[BARE]))
+        check_modes(title, {name: each[1:] for name, each in times.items()}, targets)
+    for pipe in pipes.values():
+        pipe.send(None)
+
+
+def compare_timers(seconds, targets):
+    """Mode sampled first runs on for a while, until its regions are no longer densely sampled."""
+    programs = make_programs()
     timers = {
         BARE: Bare(),
         "bare again": Bare(),
         "off": Ours("off"),
         "events": Ours("events"),
-        DEFAULT: Ours("sampled"),
-        AUTO: Ours("sampled", every="auto"),
+        SAMPLED: Ours("sampled"),
+        THINNED: Ours("sampled", every="auto"),
         "pooled events in C": InC(),
         "event hooks": Events(),
         "sync timer": Synchronizing(),
     }
-    on_cupti = {BARE: Bare(), "exact": Ours("exact"), "torch.profiler": Profiler()}
-    at_first = {BARE: Bare(), "sampled, at first": timers[DEFAULT]}
     for title, program in programs.items():
-        run_on(program, Bare(), 0.2)
-        show(title, take_turns(program, at_first, 2), targets)
-        run_on(program, timers[DEFAULT], 12 if title == SOLVER else 3)  # copies delay its samples
+        run_on(program, timers[SAMPLED], 3)
         show(title, take_turns(program, timers, 0.85 * seconds), targets)
         ft.reset()
     for title, program in programs.items():
-        show(title, take_turns(program, on_cupti, 0.15 * seconds), targets)
+        profiled = {BARE: Bare(), "torch.profiler": Profiler()}
+        show(title, take_turns(program, profiled, 0.15 * seconds), targets)
         ft.reset()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=20, help="for each program (default: 20)")
+    parser.add_argument("--only", choices=("modes", "timers"), help="one of the two tables")
+    arguments, targets = parser.parse_args(), Targets()
+    ft.configure(report=False, mode="off")
+    if not torch.cuda.is_available():
+        raise SystemExit("These programs need an NVIDIA GPU.")
+    print_machine()
+    if arguments.only != "timers":
+        compare_modes(arguments.seconds, targets)
+    if arguments.only != "modes":
+        compare_timers(arguments.seconds, targets)
     return targets.status
 
 

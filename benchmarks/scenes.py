@@ -1,148 +1,129 @@
-"""Scenes with a known cause on a real GPU: their verdicts, and the clocks against the truth."""
+"""Programs whose true verdicts are known, on a real GPU, in each mode. scene_sets/ has them.
 
+Modes `auto` and `exact` must get each scene right. Mode `sampled` may instead say that it does not
+know, or give the coarser verdict that docs/verdicts.md describes.
+"""
+
+import argparse
+import fnmatch
+import importlib
+import os
+import pkgutil
+import subprocess
 import sys
+import tempfile
+import textwrap
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections import Counter
 
-import numpy as np
-import torch
-from spin import Spinner, cpu_work
+import scene_sets
+from scene_sets import NO_FLAG, SCENES, Script
+from spin import Spinner
 from targets import Targets, print_machine
 
 import fhelium_trace as ft
 
-
-class Scene(NamedTuple):
-    inside: Callable
-    verdict: str
-    flagged: bool | None  # None: either is right
-    earlier_ms: float = 0
-    stream: object = None
+MODES = ("auto", "sampled", "exact")  # exact is last, because its cost outlasts it
+LEAST_STEPS = 6
+# What the busy sampler makes of tiny kernels, and of copies.
+COARSER = {"launch-bound": ("host-bound",), "transfer-bound": ("host-bound", "device-bound")}
 
 
-def make_scenes(gpu):
-    scalar, side = torch.ones(1, device="cuda"), torch.cuda.Stream()
-    matrix = np.random.default_rng(0).random((2048, 2048))
-    batch = torch.rand(512, 8192)
-
-    def wait_then_cpu(gpu_ms, cpu_ms):
-        return lambda: (gpu.launch(gpu_ms), gpu.synchronize(), cpu_work(cpu_ms))
-
-    def tiny_kernels():
-        for _ in range(600):
-            scalar.add_(1)
-
-    def round_trip():
-        on_gpu = torch.from_numpy(matrix).cuda()
-        return (on_gpu @ on_gpu).cpu().numpy()
-
-    def wait_in_a_copy():
-        on_gpu = batch.cuda()
-        gpu.launch(20)
-        return on_gpu[:, :16].cpu()
-
-    return {
-        "1 ms behind 5 ms, return": Scene(lambda: gpu.launch(1), "async", True, 5),
-        "5 ms, synchronise": Scene(wait_then_cpu(5, 0), "device-bound", False),
-        "5 ms of CPU work": Scene(lambda: cpu_work(5), "host-bound", False),
-        "2 ms GPU, wait, 3 ms CPU": Scene(wait_then_cpu(2, 3), "host-bound", True),
-        "1 ms GPU, wait, 9 ms CPU": Scene(wait_then_cpu(1, 9), "host-bound", True),
-        "600 tiny kernels": Scene(tiny_kernels, "host-bound", None),
-        ".item() behind 5 ms": Scene(scalar.item, "backlog", True, 5),
-        "5 ms on a side stream, return": Scene(
-            lambda: gpu.launch(5, side.cuda_stream), "async", True, stream=side
-        ),
-        "NumPy 2048² to GPU, GEMM, back": Scene(round_trip, "host-bound", True),
-        "5 ms CPU over 3 ms earlier": Scene(lambda: cpu_work(5), "host-bound", False, 3),
-        "5 ms CPU over 8 ms earlier": Scene(lambda: cpu_work(5), "host-bound", False, 8),
-        ".cpu() behind 5 ms": Scene(scalar.cpu, "backlog", True, 5),
-        "2 ms behind 5 ms, synchronise": Scene(wait_then_cpu(2, 0), "backlog", True, 5),
-        "5 ms, .item()": Scene(lambda: (gpu.launch(5), scalar.item()), "device-bound", False),
-        "upload, 20 ms, .cpu()": Scene(wait_in_a_copy, "device-bound", False),
-    }
+def play_script(script, mode):
+    with tempfile.TemporaryDirectory() as folder:
+        with open(f"{folder}/scene.py", "w", encoding="utf-8") as file:
+            file.write(textwrap.dedent(script.source))
+        command = ["-m", "fhelium_trace", "run", "--mode", mode, "-o", "runs", "scene.py"]
+        variables = {**os.environ, **dict(script.variables)}
+        subprocess.run(
+            [sys.executable, *command], cwd=folder, env=variables, check=True, capture_output=True
+        )
+        return ft.load(f"{folder}/runs")
 
 
-def repeat(gpu, inside, seconds, earlier_ms=0, **options):
-    ft.reset()
-    until, calls = time.perf_counter() + seconds, 0
-    while time.perf_counter() < until or calls < 10:
-        if earlier_ms:
-            gpu.launch(earlier_ms)
-        with ft.timed_region("scene", **options):
-            inside()
-        gpu.synchronize()
-        calls += 1
-    return ft.snapshot(wait=True).region("scene")
-
-
-def play(gpu, scene, seconds=0.7):
-    """The region, and whether it got the right verdict."""
-    scene.inside()
+def play(step, mode, seconds, gpu):
+    """A snapshot of the step, repeated after one that warms it up."""
+    if isinstance(step, Script):
+        return play_script(step, mode)
+    ft.configure(mode=mode)
+    step()
     gpu.synchronize()
-    region = repeat(gpu, scene.inside, seconds, scene.earlier_ms, stream=scene.stream)
-    return region, region.verdict == scene.verdict and scene.flagged in (None, region.diverges)
-
-
-def saturated_training():
-    """A snapshot of 30 training steps that keep the GPU busy."""
-    layers = [torch.nn.Linear(4096, 4096, device="cuda") for _ in range(6)]
-    model = torch.nn.Sequential(*(each for layer in layers for each in (layer, torch.nn.ReLU())))
-    optimizer, batch = torch.optim.AdamW(model.parameters()), torch.randn(4096, 4096, device="cuda")
     ft.reset()
-    for _ in range(30):
-        with ft.timed_region("step"):
-            with ft.timed_region("zero_grad"):
-                optimizer.zero_grad()
-            with ft.timed_region("forward"):
-                loss = model(batch).square().mean()
-            with ft.timed_region("backward"):
-                loss.backward()
-            with ft.timed_region("optimizer"):
-                optimizer.step()
-            with ft.timed_region("log"):
-                loss.item()
+    until, steps = time.perf_counter() + seconds, 0
+    while time.perf_counter() < until or steps < LEAST_STEPS:
+        step()
+        steps += 1
     return ft.snapshot(wait=True)
 
 
-def check_accuracy(gpu, targets, ms):
-    region = repeat(gpu, lambda: gpu.launch(ms), 0.3, earlier_ms=2)
-    error_us, limit_us = (region.device.p50_ms - ms) * 1e3, 20 * ms + 15
-    targets.check(
-        abs(error_us) <= limit_us, f"{ms:4g} ms queued: device {error_us:+.1f} µs ({limit_us:g})"
+def verdict_of(region):
+    return region.verdict + " !" * region.diverges
+
+
+def grade(region, truth, mode):
+    """One of "right", "unknown", "coarser" and "wrong"."""
+    choices = truth.split("|")
+    if verdict_of(region) in choices or (truth == NO_FLAG and not region.diverges):
+        return "right"
+    if mode != "sampled":
+        return "wrong"
+    if region.verdict == "undetermined" or (
+        not region.diverges and "no work was seen on" in region.reason
+    ):
+        return "unknown"
+    coarser = [each for choice in choices for each in COARSER.get(choice.removesuffix(" !"), ())]
+    return "coarser" if region.verdict in coarser else "wrong"
+
+
+def grade_run(scene, snapshot, mode):
+    if mode == "sampled":
+        return "right"
+    kinds, expected = [each.kind for each in snapshot.findings], scene.findings
+    has_findings = expected is None or (kinds[: len(expected)] if expected else kinds) == expected
+    is_in_mode = snapshot.to_dict()["processes"][0]["mode"] == mode
+    holds = is_in_mode and has_findings and (scene.holds is None or scene.holds(snapshot))
+    return "right" if holds else "wrong"
+
+
+def check(name, snapshot, mode, targets):
+    scene = SCENES[name]
+    regions = {each: snapshot.named(each) for each in scene.truth}
+    grades = [grade(regions[each], truth, mode) for each, truth in scene.truth.items()]
+    worst = min(
+        [*grades, grade_run(scene, snapshot, mode)],
+        key=("wrong", "unknown", "coarser", "right").index,
     )
-    for cpu_ms in (0, ms, 4 * ms):
-        region = repeat(gpu, lambda c=cpu_ms: (gpu.launch(ms), gpu.synchronize(), cpu_work(c)), 2)
-        truth = ms / region.device.mean_ms
-        targets.check(
-            region.busy_share is not None and abs(region.busy_share - truth) <= 0.05,
-            f"{ms:4g} ms, wait, {cpu_ms:g} ms CPU: busy share {region.busy_share or 0:.3f},"
-            f" truth {truth:.3f}",
+    verdicts = ", ".join(f"{each}: {verdict_of(region)}" for each, region in regions.items())
+    targets.check(worst != "wrong", f"{mode:8}{worst:8}{name:44}{verdicts}")
+    if worst == "wrong":
+        print(
+            textwrap.indent(snapshot.render(), " " * 8),
+            *(each.reason for each in regions.values()),
+            sep="\n",
         )
+    return worst
 
 
 def main():
-    if not torch.cuda.is_available():
-        raise SystemExit("These scenes need an NVIDIA GPU.")
-    ft.configure(report=False)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("patterns", nargs="*", default=["*"], help="of the scenes' names")
+    parser.add_argument("--modes", nargs="+", default=MODES, choices=MODES)
+    parser.add_argument("--seconds", type=float, default=0.3, help="for a scene (default: 0.3)")
+    arguments = parser.parse_args()
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    ft.configure(report=False, output=False)
+    for module in pkgutil.iter_modules(scene_sets.__path__):
+        importlib.import_module(f"scene_sets.{module.name}")
     gpu, targets = Spinner(), Targets()
     print_machine()
-    for name, scene in make_scenes(gpu).items():
-        region, right = play(gpu, scene)
-        busy = "   -" if region.busy_share is None else f"{region.busy_share:.2f}"
-        targets.check(
-            right,
-            f"{name:32} host {region.host.p50_ms:6.2f}  device {region.device.p50_ms:6.2f}"
-            f"  busy {busy}  {region.verdict}{' !' * region.diverges}",
+    names = [n for n in SCENES if any(fnmatch.fnmatch(n, each) for each in arguments.patterns)]
+    steps = {name: SCENES[name].build() for name in names}
+    for mode in arguments.modes:
+        grades = Counter(
+            check(name, play(step, mode, arguments.seconds, gpu), mode, targets)
+            for name, step in steps.items()
         )
-        if not right:
-            print(f"        {region.reason}")
-    snapshot = saturated_training()
-    kinds = [finding.kind for finding in snapshot.findings]
-    flags = sum(region.diverges for region in snapshot.regions)
-    targets.check(kinds == ["gpu-limited"], f"a saturated training step: {flags} flags, {kinds}")
-    for ms in (0.1, 0.3, 1, 5, 50):
-        check_accuracy(gpu, targets, ms)
+        print(f"{mode}: {', '.join(f'{count} {each}' for each, count in grades.most_common())}\n")
     ft.reset()
     return targets.status
 

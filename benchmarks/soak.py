@@ -1,4 +1,4 @@
-"""Minutes of threads, mode changes and snapshots on a real GPU: flat memory and exact counts."""
+"""Minutes of threads, captures, mode changes and snapshots: flat memory and exact counts."""
 
 import argparse
 import sys
@@ -11,20 +11,30 @@ from targets import Targets, print_machine
 
 import fhelium_trace as ft
 
-THREADS, LAUNCHES = 4, 10
-MODES = ("sampled", "exact", "events")
+THREADS, LAUNCHES = 16, 10
+MODES = ("auto", "sampled", "auto", "exact", "auto", "events")
 
 
-def work(number, stopping, steps):
-    gpu = Spinner()
+def work(gpu, number, stopping, steps):
+    gpu.attach()
     stream = gpu.stream() if number else 0
     while not stopping.is_set():
         with ft.timed_region("step", stream=stream):
             for _ in range(LAUNCHES):
                 with ft.timed_region("launch", stream=stream, every="auto" if number % 2 else 1):
                     gpu.launch(0.01, stream)
-        gpu.synchronize()
+        gpu.synchronize(stream)
         steps[number] += 1
+
+
+def capture(gpu, stopping, switching, captures):
+    """Mode exact must not start in the middle of a capture."""
+    gpu.attach()
+    stream = gpu.stream()
+    while not stopping.wait(0.001):
+        with switching, gpu.capturing(stream), ft.timed_region("captured", stream=stream):
+            gpu.launch(0.01, stream)
+        captures[0] += 1
 
 
 def main():
@@ -35,17 +45,25 @@ def main():
     Spinner()
     ft.configure(report=False)
     stopping, steps, sizes = threading.Event(), [0] * THREADS, []
-    threads = [threading.Thread(target=work, args=(n, stopping, steps)) for n in range(THREADS)]
+    switching, captures = threading.Lock(), [0]
+    threads = [
+        threading.Thread(target=work, args=(Spinner(), n, stopping, steps)) for n in range(THREADS)
+    ]
+    threads.append(
+        threading.Thread(target=capture, args=(Spinner(), stopping, switching, captures))
+    )
     for thread in threads:
         thread.start()
     began, broken = time.monotonic(), 0
     while (age := time.monotonic() - began) < arguments.seconds:
-        ft.configure(mode=MODES[int(age / arguments.turn) % len(MODES)])
+        with switching:
+            ft.configure(mode=MODES[int(age / arguments.turn) % len(MODES)])
         time.sleep(min(1, arguments.turn))
         for region in ft.snapshot().regions:
             timed = region.device.count if region.device else 0
             broken += region.calls != timed + sum(max(0, n) for n in region.untimed.values())
         sizes.append(resident_mb())
+    survivors = sum(thread.is_alive() for thread in threads)
     stopping.set()
     for thread in threads:
         thread.join()
@@ -61,7 +79,12 @@ def main():
     )
     targets.check(
         (step.activity.launches, launch.activity.launches) == (LAUNCHES, 1),
-        f"mode exact saw {launch.activity.calls:,} calls, of {launch.activity.launches} launches",
+        f"CUPTI saw {launch.activity.calls:,} calls, of {launch.activity.launches} launches",
+    )
+    targets.check(
+        survivors == len(threads)
+        and snapshot.region("captured").untimed == {"capture": captures[0]},
+        f"{captures[0]:,} captures; {survivors} of {len(threads)} threads ran to the end",
     )
     fifth = len(sizes) // 5
     growth = max(sizes[-fifth:]) - max(sizes[fifth : 2 * fifth])

@@ -1,5 +1,6 @@
 """Ground truth: a one-thread kernel that spins on the GPU's own clock, through the bare driver."""
 
+import contextlib
 import ctypes
 import time
 
@@ -21,16 +22,18 @@ again:
 }
 """
 
+PER_THREAD_STREAM, _THREAD_LOCAL, _NOT_READY = 2, 1, 600
+
 
 class Spinner:
     """Uses GPU 0's primary context, as torch and CuPy do."""
 
     def __init__(self):
         self._cuda = ctypes.CDLL("libcuda.so.1")
-        context, module, self._kernel = (ctypes.c_void_p() for _ in range(3))
+        self._context, module, self._kernel = (ctypes.c_void_p() for _ in range(3))
         self._call("cuInit", 0)
-        self._call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
-        self._call("cuCtxSetCurrent", context)
+        self._call("cuDevicePrimaryCtxRetain", ctypes.byref(self._context), 0)
+        self.attach()
         self._call("cuModuleLoadData", ctypes.byref(module), PTX)
         self._call("cuModuleGetFunction", ctypes.byref(self._kernel), module, b"spin")
         self._ns = ctypes.c_uint64()
@@ -47,14 +50,34 @@ class Spinner:
         shape, handle = (1, 1, 1, 1, 1, 1, 0), ctypes.c_void_p(stream)
         self._call("cuLaunchKernel", self._kernel, *shape, handle, self._arguments, None)
 
-    def stream(self):
-        """The handle of a new, non-blocking one."""
+    def attach(self):
+        """Let the calling thread use the GPU."""
+        self._call("cuCtxSetCurrent", self._context)
+
+    def stream(self, blocking=False):
+        """The handle of a new one."""
         handle = ctypes.c_void_p()
-        self._call("cuStreamCreate", ctypes.byref(handle), 1)
+        self._call("cuStreamCreate", ctypes.byref(handle), int(not blocking))
         return handle.value
 
-    def synchronize(self):
-        self._call("cuCtxSynchronize")
+    def synchronize(self, stream=None):
+        """Wait for one stream, or for all."""
+        if stream is None:
+            self._call("cuCtxSynchronize")
+        else:
+            self._call("cuStreamSynchronize", ctypes.c_void_p(stream))
+
+    @contextlib.contextmanager
+    def capturing(self, stream):
+        """Capture a graph, and drop it. A capture that was broken raises."""
+        graph = ctypes.c_void_p()
+        self._call("cuStreamBeginCapture_v2", ctypes.c_void_p(stream), _THREAD_LOCAL)
+        yield
+        self._call("cuStreamEndCapture", ctypes.c_void_p(stream), ctypes.byref(graph))
+        self._call("cuGraphDestroy", graph)
+
+    def is_done(self, stream):
+        return self._cuda.cuStreamQuery(ctypes.c_void_p(stream)) != _NOT_READY
 
 
 def spinner_if_any():

@@ -33,7 +33,7 @@ class _Changes(TypedDict, total=False):
 def configure(**settings: "Unpack[_Changes]") -> None:
     """Change the settings that are passed, and no others. They win over FHELIUM_TRACE_* variables.
 
-    mode: "off", "events", "sampled" or "exact".
+    mode: "off", "events", "sampled", "auto" (the default) or "exact".
     output: the directory for saved runs, False to save nothing, or None for the default.
     report: whether the table is printed at exit.
     ratio, gap_ms: by what factor, and by how much at least, two clocks must differ to diverge.

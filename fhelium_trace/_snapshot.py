@@ -55,8 +55,14 @@ class Snapshot:
     @property
     @own_work
     def activity(self) -> RunActivity | None:
-        """What mode `exact` saw of the whole run, and outside all regions."""
+        """What mode `auto` or `exact` saw of the whole run, and outside all regions."""
         return self._analysis.activity
+
+    @property
+    @own_work
+    def busy_share(self) -> float | None:
+        """The GPU's busy share, from its first work to its last; None if unknown."""
+        return self._analysis.busy_share
 
     @own_work
     def region(self, *path: str, key: object = None) -> RegionStats:

@@ -9,13 +9,14 @@ import pytest
 import standin
 from paths import ROOT, SUPPORT
 from real_gpu import START
+from standin.heard import Heard
 from standin.torch_cuda import TorchCuda
 from standin.traced import Traced
 
 import fhelium_trace as ft
-from fhelium_trace.recording import _native, backend, cupti_library, fallback, session
+from fhelium_trace.recording import _native, backend, cupti_library, cupti_modes, fallback, session
 from fhelium_trace.recording.api import regions
-from fhelium_trace.recording.integrations import torch_hooks
+from fhelium_trace.recording.integrations import profilers, torch_hooks
 from fhelium_trace.runtime import alerts, driver
 
 CORES = {"native": _native, "python": fallback}
@@ -84,12 +85,14 @@ def fresh(recorder, monkeypatch, environment):
     """Returns a function that starts a new session on the recorder under test."""
     core = CORES[recorder]
     monkeypatch.setattr(backend, "core", core)
+    monkeypatch.setattr(cupti_modes, "_DEVICE_FILES", ())
+    monkeypatch.setattr(cupti_library, "candidates", list)
     regions._bare.clear()
     regions._latest.clear()
     regions.teach_pickle()
 
-    def begin(clock_address=0):
-        core.simulate(clock_address)
+    def begin(*clock_addresses):
+        core.simulate(*clock_addresses or [0])
         monkeypatch.setattr(session, "current", session.Session())
 
     yield begin
@@ -114,7 +117,7 @@ def machine(fresh, standin_library, monkeypatch):
     monkeypatch.setattr(driver, "LIBRARY", standin_library)
     monkeypatch.setattr(fallback.device_span, "torch_cuda", cuda.if_started)
     monkeypatch.setattr(fallback.device_span, "has_context", cuda.has_context)
-    fresh(machine.clock_address)
+    fresh(machine.clock_address, machine.cpu_clock_address)
     return machine
 
 
@@ -135,6 +138,8 @@ def python(recorder, tmp_path, standin_library):
             prelude += (
                 "import standin, fhelium_trace.runtime.driver as _driver\n"
                 f"_driver.LIBRARY = {standin_library!r}\n"
+                "import fhelium_trace.recording.cupti_library as _cupti\n"
+                "_cupti.candidates = list\n"
                 "gpu = standin.Machine(_driver.LIBRARY)\ngpu.use(0)\n"
             )
         script = tmp_path / "program.py"
@@ -160,12 +165,29 @@ def python(recorder, tmp_path, standin_library):
 
 
 @pytest.fixture
-def traced(gpu, standin_library, monkeypatch):
-    """`gpu`, with a stand-in CUPTI that nothing has started. It needs the native recorder."""
+def with_cupti(machine, standin_library, monkeypatch):
+    """`machine`, with a stand-in CUPTI, in mode `sampled`. It needs the native recorder."""
+    ft.configure(mode="sampled")
+    monkeypatch.setattr(cupti_modes, "_DEVICE_FILES", (standin_library,))
     monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
     monkeypatch.setattr(torch_hooks, "profiler_has_run", False)
     monkeypatch.setattr(torch_hooks, "monitor_has_run", False)
+    monkeypatch.setattr(profilers, "_running", {})
+    return machine
+
+
+@pytest.fixture
+def traced(with_cupti, gpu):
+    """`gpu`, with a stand-in CUPTI that nothing has started."""
     return Traced(gpu)
+
+
+@pytest.fixture
+def auto(with_cupti):
+    """A GPU whose program started CUDA in mode `auto`."""
+    ft.configure(mode="auto")
+    with_cupti.use(0)
+    return Heard(with_cupti)
 
 
 @pytest.fixture(params=["callbacks", "records"])
@@ -183,6 +205,14 @@ def exact(traced, calls_from, monkeypatch):
         monkeypatch.setattr(torch_hooks, "profiler_has_run", True)
     ft.configure(mode="exact")
     return traced
+
+
+@pytest.fixture(params=["auto", "exact"])
+def seeing(request, with_cupti):
+    """A GPU whose program started CUDA in each of the modes that see its work."""
+    ft.configure(mode=request.param)
+    with_cupti.use(0)
+    return {"auto": Heard, "exact": Traced}[request.param](with_cupti)
 
 
 @pytest.fixture

@@ -18,12 +18,20 @@ class Scene(NamedTuple):
     holds: Callable | None
 
 
+class Script(NamedTuple):
+    """What a scene returns in place of a step, if it needs a process of its own. The script runs
+    once, unedited, under `fhelium-trace run`."""
+
+    source: str
+    variables: tuple = ()
+
+
 def scene(*, findings=None, holds=None, **truth):
     """`truth` has a verdict for each named region, with " !" after it if the region is flagged.
 
-    NO_FLAG allows any verdict without a flag. `findings` is the kinds of the run's first findings,
-    in order; an empty list allows none. `holds` is a further test of the snapshot. Those two apply
-    in modes `auto` and `exact`.
+    Verdicts joined by "|" are all right. NO_FLAG allows any verdict without a flag.
+    `findings` is the kinds of the run's first findings, in order; an empty list allows none.
+    `holds` is a further test of the snapshot. Those two apply in modes `auto` and `exact`.
     """
 
     def add(build):

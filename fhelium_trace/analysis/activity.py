@@ -1,4 +1,4 @@
-"""Mode `exact`'s sums, and the figures that users read from them."""
+"""The sums of modes `auto` and `exact`, and the figures that users read from them."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -48,13 +48,13 @@ class Seen(NamedTuple):
     hidden: float  # host time during which the stream still ran earlier work
     unreported: float  # busy time after the host had returned
     idle: float  # host time that neither earlier work nor its own accounts for
-    launches: float  # kernels, also those in graphs
+    launches: float  # kernels; in mode exact, also those in graphs
     kernel: float
     memset: float
     other_stream: float  # work on streams that the events are not on
     transfer: float  # copies to, from or between devices, on the clock that read more
     launch_calls: float  # host calls that queued work and did not block,
-    overhead: float  # an estimate of what this mode added to them,
+    overhead: float  # an estimate of what tracing added to them,
     launching: float  # and their time, with the short gaps between them
     blocked: float  # the union of the waits, allocations and loading
     waits: float
@@ -67,7 +67,15 @@ class Seen(NamedTuple):
     flops_kernel: float
     bytes: float
     bytes_kernel: float
-    dropped: float  # records
+    dropped: float  # records, or launches that could not be timed
+    estimated: float  # calls that mode auto saw
+    graphs: float  # replays whose kernels were not seen,
+    graph: float  # and their time
+    helper: float  # the busy time that other threads launched for these calls
+    unowned: float  # other threads' work that may or may not have been for them
+    contended: float  # waiting time in which only other threads' streams had the GPU
+    gpu_idle: float  # time in which the GPU had no work of anybody's,
+    watched: float  # out of this much
     routes: tuple[CopyStats, ...]  # as totals
 
     @property
@@ -76,7 +84,14 @@ class Seen(NamedTuple):
 
     @property
     def busy_share(self) -> float | None:
-        return min(1.0, max(0.0, self.busy / self.span)) if self.span > 0 else None
+        busy = self.busy + self.contended
+        return min(1.0, max(0.0, busy / self.span)) if self.span > 0 else None
+
+    @property
+    def is_mostly_copies(self) -> bool:
+        """Whether more of the busy time went on copies to or from the host than on all else."""
+        ms = sum(route.copy_ms for route in self.routes if route.direction != "on_device")
+        return ms * 1e6 > self.kernel + self.graph
 
 
 _COLUMNS = column_numbers(ActivityColumn, (name for name in Seen._fields if name != "routes"))
@@ -96,8 +111,8 @@ def summed(rows: NDArray[np.float64]) -> Seen:
 def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
     """The activity tables to judge a region by, indexed by Bound.
 
-    The first call is left out where there are others. None if mode exact saw no such call, no GPU
-    use in those calls, or only some untypical calls.
+    The first call is left out where there are others. None if no such call was seen, no GPU use in
+    those calls, or only some untypical calls.
     """
     if region.activity is None:
         return None
@@ -108,7 +123,7 @@ def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
     if rows[:, 0].sum() < 1 and has_only_first:
         rows = first
     seen = summed(rows)
-    has_gpu = region.count(Series.DEVICE) or seen.busy or seen.blocked
+    has_gpu = region.count(Series.DEVICE) or seen.busy or seen.blocked or seen.unowned
     if seen.calls < 1 or not has_gpu or Series.HOST not in region.histograms:
         return None
     saw_most = unseen_factor(region) * thresholds.TYPICAL_SHARE <= 1
@@ -117,7 +132,7 @@ def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
 
 
 def unseen_factor(region: RegionData) -> float:
-    """How many of the region's calls each call that mode exact saw stands for."""
+    """How many of the region's calls each call with activity stands for."""
     seen = 0 if region.activity is None else float(region.activity.tables[:, 0].sum())
     return max(1.0, region.count(Series.HOST) / seen) if seen >= 1 else 0.0
 
@@ -138,9 +153,9 @@ def _activity(seen: Seen, data: ActivityData, path_of: PathOf) -> Activity:
     ms = 1 / (calls * 1e6)
     return Activity(
         calls=round(calls),
-        launches=seen.launches / calls,
+        launches=None if seen.graphs else seen.launches / calls,
         launch_calls=seen.launch_calls / calls,
-        kernel_ms=seen.kernel * ms,
+        kernel_ms=None if seen.graphs else seen.kernel * ms,
         copy_ms=seen.copy * ms,
         memset_ms=seen.memset * ms,
         busy_ms=seen.busy * ms,
@@ -169,6 +184,9 @@ def _activity(seen: Seen, data: ActivityData, path_of: PathOf) -> Activity:
             WaitStats(path_of(region), region.key, ns * ms)
             for region, (_, ns) in heaviest(data.ranking(Ranked.WAITED))
         ),
+        unseen_graphs=seen.graphs / calls,
+        unseen_graph_ms=seen.graph * ms,
+        estimated=seen.estimated > 0,
     )
 
 
@@ -186,9 +204,10 @@ def run_activity(data: ActivityData | None, path_of: PathOf) -> RunActivity | No
         for account in (Account.OUTSIDE, Account.UNCLAIMED, Account.ALL)
     )
     return RunActivity(
-        launches=round(everything.launches),
+        launches=None if everything.graphs else round(everything.launches),
         dropped_records=round(everything.dropped),
         overhead_ms=everything.overhead / 1e6,
         outside=_activity(outside, data, path_of),
         unclaimed=_activity(unclaimed, ActivityData(), path_of),
+        estimated=everything.estimated > 0,
     )

@@ -1,4 +1,4 @@
-"""The verdict of a region that mode `exact` saw. The recorder has classed each call."""
+"""The verdict of a region that mode `auto` or `exact` saw. The recorder has classed each call."""
 
 from ..data.layout import Bound, Calls, Series
 from ..data.model import RegionData
@@ -29,23 +29,34 @@ def _many(calls: Seen, count: float, one: str, several: str) -> str:
 
 
 def _kernels(calls: Seen) -> str:
-    if not calls.launches:
-        return "no kernel"
-    return f"{_mean(calls, calls.kernel)} in {_many(calls, calls.launches, 'kernel', 'kernels')}"
+    parts = [
+        f"{_mean(calls, ns)} in {_many(calls, count, *nouns)}"
+        for ns, count, *nouns in (
+            (calls.kernel, calls.launches, "kernel", "kernels"),
+            (calls.graph, calls.graphs, "graph", "graphs"),
+        )
+        if count
+    ]
+    return " and ".join(parts) or "no kernel"
+
+
+def _tracer(calls: Seen) -> str:
+    return "Mode 'auto'" if calls.estimated else "Mode 'exact'"
 
 
 def _asynchronous(calls: Seen) -> Judgement:
     is_elsewhere = calls.other_stream >= thresholds.EXPLAINED_SHARE * calls.busy
     advice = (
-        "Its work is on another stream: pass that as stream= to get its device span."
+        "Its work is not on the stream that was given: leave stream= out to get its device span."
         if is_elsewhere
         else "Read its device span, not its host time."
     )
+    work, verb = ("copies take", "are") if calls.is_mostly_copies else ("GPU work takes", "is")
     return Judgement(
         "async",
-        f"It returns after {_mean(calls, calls.host)}, but its GPU work takes"
-        f" {_mean(calls, calls.busy)} and is ready after {_mean(calls, calls.ready)}: a wall clock"
-        " under-reports it.",
+        f"It returns after {_mean(calls, calls.host)}, but its {work}"
+        f" {_mean(calls, calls.busy)} and {verb} ready after {_mean(calls, calls.ready)}: a"
+        " wall clock under-reports it.",
         f"{advice} Whatever next needs the result will wait.",
         True,
         calls.unreported,
@@ -104,7 +115,7 @@ def _launch_bound(calls: Seen, activity: Activity, context: Context) -> Judgemen
     launches = _many(calls, calls.launch_calls, "launch", "launches")
     reason = (
         f"It takes {_mean(calls, calls.host)} on the host for {launches}, and the GPU idles between"
-        f" them: it is busy for {_mean(calls, calls.busy)}. Mode 'exact' itself adds about"
+        f" them: it is busy for {_mean(calls, calls.busy)}. {_tracer(calls)} itself adds about"
         f" {_mean(calls, calls.overhead)}."
     )
     if calls.host - calls.overhead < context.ratio * calls.busy or calls.idle <= calls.overhead:
@@ -127,7 +138,7 @@ def _host_advice(calls: Seen) -> str:
         (
             calls.wait - calls.backlog - max(calls.busy, calls.transfer),
             "For {} it waits while the GPU idles between kernels that are already queued: fuse"
-            " them. Mode 'exact' widens such gaps.",
+            " them." + " Mode 'exact' widens such gaps." * (not calls.estimated),
         ),
         (
             calls.host - max(calls.blocked, calls.transfer) - calls.launching,
@@ -140,7 +151,18 @@ def _host_advice(calls: Seen) -> str:
     return advice.format(_mean(calls, ns))
 
 
+def _unowned(calls: Seen) -> Judgement:
+    return Judgement(
+        "undetermined",
+        f"It takes {_mean(calls, calls.host)} on the host, while a thread with no region launches"
+        f" {_mean(calls, calls.unowned)} of GPU work that may or may not be for this call.",
+        "Put a region around the work in the thread that launches it.",
+    )
+
+
 def _host_bound(calls: Seen, declared: bool, context: Context) -> Judgement:
+    if calls.unowned >= thresholds.SEEN_WORK_SHARE * calls.host:
+        return _unowned(calls)
     host, is_idle = _mean(calls, calls.host), calls.idle >= context.gap_ns * calls.calls
     if not is_idle and calls.hidden * context.ratio >= calls.host:
         return Judgement(
@@ -173,12 +195,26 @@ def _device_bound(calls: Seen, activity: Activity) -> Judgement:
         top = activity.top_kernels[0]
         name, time = kernel_name(top.name), duration(top.kernel_ms * 1e6)
         advice += f" To speed it up, start with {name} ({time})."
+    work = _kernels(calls)
+    if calls.contended >= thresholds.OTHER_STREAM_SHARE * calls.span:
+        work += f" of its own and {_mean(calls, calls.contended)} of other threads' work"
     return Judgement(
         "device-bound",
         f"The GPU is busy for {percent(calls.busy_share or 0)} of its {_mean(calls, calls.span)}"
-        f" span, with {_kernels(calls)}, and the host takes {_mean(calls, calls.host)}.",
+        f" span, with {work}, and the host takes {_mean(calls, calls.host)}.",
         advice,
     )
+
+
+def _asides(calls: Seen, judgement: Judgement) -> str:
+    """What else explains the host's time."""
+    text = ""
+    if judgement.diverges and calls.waits >= thresholds.MANY_LAUNCHES * calls.calls:
+        text += f" It makes {_many(calls, calls.waits, 'wait', 'waits')} for the GPU."
+    is_inflated = calls.overhead >= thresholds.NAMED_PART_SHARE * calls.host
+    if is_inflated and judgement.verdict not in ("launch-bound", "undetermined"):
+        text += f" {_tracer(calls)} itself adds about {_mean(calls, calls.overhead)}."
+    return text
 
 
 def judge_by_activity(
@@ -216,7 +252,7 @@ def judge_by_activity(
         factor = min(factor, max(1, region.histograms[Series.HOST].total_ns / calls.weight))
     candidates = summed(rows).calls + region.count(Series.HOST) * (1 - 1 / unseen_factor(region))
     return judgement._replace(
-        reason=judgement.reason + resting_on(calls.calls, candidates),
+        reason=judgement.reason + _asides(calls, judgement) + resting_on(calls.calls, candidates),
         advice=advice,
         at_stake_ns=judgement.at_stake_ns * factor,
         estimated=unseen_factor(region) > 1,

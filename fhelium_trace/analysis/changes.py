@@ -53,6 +53,11 @@ def does_less(base: Side, new: Side) -> bool:
     )
 
 
+def watch_other_streams(base: Side, new: Side) -> bool:
+    """Whether the device spans followed the work in some of the runs, and not in the others."""
+    return len({run.follows_work for run in (*base, *new) if "device" in run.means_ns}) > 1
+
+
 class Judge:
     def __init__(self, tests: int, fail_above: float | None) -> None:
         self._risk, self._fail_above = thresholds.COMPARISON_RISK / tests, fail_above
@@ -88,4 +93,5 @@ class Judge:
             [[mean for mean, _ in side] for side in sides],
             [[ns for _, batches in side for ns in batches] for side in sides],
         )
-        return replace(change, fails=change.fails and not does_less(base, new))
+        is_excused = does_less(base, new) or (clock != "host" and watch_other_streams(base, new))
+        return replace(change, fails=change.fails and not is_excused)

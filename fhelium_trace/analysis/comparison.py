@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from ..runtime import thresholds
-from .changes import Change, Judge, Side
+from .changes import Change, Judge, Side, watch_other_streams
 from .pairing import pair_up
 from .samples import CLOCKS, Name, RegionSample, RunSample
 from .units import listed
@@ -141,6 +141,11 @@ def _doubts(matches: Sequence[_Match]) -> Iterator[str]:
         yield f"More calls raised in the new runs, which may have ended early: {listed(raising)}."
     if uneven := [m.region.path[-1] for m in matches if _calls_differ(m.base, m.new)]:
         yield f"The number of calls differs between runs, so read the totals of: {listed(uneven)}."
+    if moved := [m.region.path[-1] for m in matches if watch_other_streams(m.base, m.new)]:
+        yield (
+            "The runs watched different streams, so device and ready times are not comparable, and"
+            f" cannot fail: {listed(moved)}."
+        )
 
 
 def _facts(process: Mapping[str, Any]) -> dict[str, object]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ..runtime import thresholds
 from .stats import Finding, RegionStats
-from .units import counted, listed, percent
+from .units import counted, duration, listed, percent
 
 Path = tuple[str, ...]
 _SYMPTOMS = ("async", "backlog")
@@ -25,28 +25,49 @@ def _stake(regions: Sequence[RegionStats], verdict: str) -> float:
     return sum(region.at_stake_ms for region in _outermost(alike))
 
 
-def _gpu_limited(path: Path, busy_share: float, symptoms: Sequence[RegionStats]) -> Finding:
-    inside = sorted(
-        (region for region in symptoms if region.path != path), key=lambda r: -r.at_stake_ms
+def _limit(region: RegionStats | None) -> tuple[str, str, str]:
+    """What keeps a saturated GPU busy: the finding's kind, a part of its reason, and its advice."""
+    seen = None if region is None else region.activity
+    if seen is None:
+        return "gpu-limited", "", "Limited by kernels or copies; read device time, not host time."
+    copy_ms = sum(each.copy_ms for each in seen.copies if each.direction != "on_device")
+    if copy_ms <= seen.unseen_graph_ms + (seen.kernel_ms or 0):
+        return "gpu-limited", "", "GPU-limited; read device time, not host time."
+    return (
+        "transfer-bound",
+        f", mostly with copies ({duration(copy_ms * 1e6)} a call)",
+        "Limited by the copies: keep the data on the device, or make it smaller.",
     )
-    names = list(dict.fromkeys(region.path[-1] for region in inside))
+
+
+def _saturated(
+    path: Path, region: RegionStats | None, busy_share: float, symptoms: Sequence[RegionStats]
+) -> Finding:
+    inside = sorted(
+        (each for each in symptoms if each.path != path), key=lambda each: -each.at_stake_ms
+    )
+    names = list(dict.fromkeys(each.path[-1] for each in inside))
+    kind, detail, advice = _limit(region)
     return Finding(
-        "gpu-limited",
+        kind,
         path,
         None,
         max(_stake(symptoms, verdict) for verdict in _SYMPTOMS),
-        f"It keeps the GPU busy for {percent(busy_share)} of its span, so the host times of"
+        f"It keeps the GPU busy for {percent(busy_share)} of its span{detail}, so the host times of"
         f" {counted(len(names), 'region')} in it ({listed(names)}) show launching"
         " or waiting, not work.",
-        "GPU-limited; read device time, not host time.",
-        any("estimated" in region.notes for region in symptoms),
+        advice,
+        any("estimated" in each.notes for each in symptoms),
     )
 
 
 def _hides_its_copies(region: RegionStats) -> bool:
     """True if kernels alone keep the GPU busy throughout, so that copies cost no extra time."""
     seen, line = region.activity, thresholds.SATURATED_SHARE
-    return seen is not None and (region.busy_share or 0) * seen.kernel_ms > line * seen.busy_ms
+    if seen is None:
+        return False
+    computing_ms = seen.unseen_graph_ms + (seen.kernel_ms or 0)
+    return (region.busy_share or 0) * computing_ms > line * seen.busy_ms
 
 
 def rank_findings(
@@ -91,5 +112,9 @@ def rank_findings(
                     "estimated" in region.notes,
                 )
             )
-    findings += [_gpu_limited(path, busy_shares[path], inside) for path, inside in folded.items()]
+    heaviest = {region.path: region for region in reversed(regions)}  # of a path's keys
+    told = {(finding.kind, finding.path) for finding in findings}
+    for path, inside in folded.items():
+        finding = _saturated(path, heaviest.get(path), busy_shares[path], inside)
+        findings += [finding] * ((finding.kind, path) not in told)
     return tuple(sorted(findings, key=lambda finding: -finding.at_stake_ms))

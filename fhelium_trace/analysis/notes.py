@@ -22,6 +22,7 @@ MEANINGS = {
     "forced-sync": "sync=True took away CPU/GPU overlap",
     "near-overhead": f"under {thresholds.OVERHEAD_RATIO:g} times the timer's own cost",
     "other-stream": "work ran on a stream that the device span does not watch",
+    "helper-thread": "its GPU work came from a thread that it waited for",
     "estimated": "the verdict and the time at stake come from some of the calls",
 }
 
@@ -94,16 +95,12 @@ def _is_near_overhead(region: RegionData, host: Histogram, costs: Histograms) ->
     return cost is not None and size < thresholds.OVERHEAD_RATIO * cost.median_ns
 
 
-def _uses_other_streams(region: RegionData) -> bool:
-    seen = None if region.activity is None else summed(region.activity.tables)
-    return seen is not None and seen.other_stream > thresholds.OTHER_STREAM_SHARE * seen.busy
-
-
 def notes_on(
     region: RegionData, *, forced_sync: bool, estimated: bool, costs: Histograms, gap_ns: float
 ) -> tuple[str, ...]:
     host = region.histograms.get(Series.HOST)
     clocks = (host, region.histograms.get(Series.DEVICE))
+    seen = None if region.activity is None else summed(region.activity.tables)
     applies = {
         "cold-start": host and _starts_cold(region, host),
         "few-samples": host and host.count < thresholds.FEW_CALLS,
@@ -112,7 +109,8 @@ def notes_on(
         "shared-stream": by_class(region)[Class.SHARED].calls,
         "forced-sync": forced_sync,
         "near-overhead": host and _is_near_overhead(region, host, costs),
-        "other-stream": _uses_other_streams(region),
+        "other-stream": seen and seen.other_stream > thresholds.OTHER_STREAM_SHARE * seen.busy,
+        "helper-thread": seen and seen.helper > thresholds.OTHER_STREAM_SHARE * seen.busy,
         "estimated": estimated,
     }
     return tuple(note for note in MEANINGS if applies[note])

@@ -11,6 +11,7 @@ from .activity import busy_ns, judged_rows, region_activity, run_activity, summe
 from .activity_verdicts import judge_by_activity
 from .evidence import by_class, pooled, whole
 from .findings import Path, rank_findings
+from .gpu_idle import GpuUse, gpu_use, idle_findings
 from .notes import first_call_ns, notes_on
 from .ranks import spread, straggler_finding
 from .stats import Activity, Counts, Finding, Rate, RegionStats, RunActivity, summarise
@@ -46,23 +47,39 @@ def _tree(run: RunData, paths: dict[RegionId, Path]) -> dict[Path, Keyed]:
     }
 
 
+def _may_have_missed_work(region: RegionData) -> bool:
+    """True if the busy sampler watched the region's stream, and found next to nothing on it."""
+    calls = pooled(by_class(region))
+    is_seen = calls.share_of_covered(calls.busy + calls.stalled) >= thresholds.SEEN_STALL_SHARE
+    outlasts_host = calls.tracking < thresholds.EXPLAINED_SHARE * calls.calls
+    return calls.watched > 0 and not (is_seen or outlasts_host) and judged_rows(region) is None
+
+
 def _rate(
-    region: RegionData, host_column: int, device_column: int, seen: Sequence[float], unit: float
+    region: RegionData,
+    columns: tuple[int, int],
+    seen: Sequence[float],
+    unit: float,
+    most_on_cpu: float,
 ) -> Rate | None:
     """From the calls with device time; if there are none, from those that had no device.
 
-    `seen` is the work of the calls that mode exact saw, and their kernel time.
+    `seen` is the work of the calls with activity, and their kernel time.
     """
+    host_column, device_column = columns
     work, delivered_ns, device_ns = region.tables[Table.READBACK, device_column:][:3].tolist()
     if delivered_ns <= 0:
         work, delivered_ns = region.tables[Table.CALLS, host_column:][:2].tolist()
     if delivered_ns <= 0:
         return None
     pairs = (work, delivered_ns), (work, device_ns), seen
-    return Rate(*(amount * 1e9 / unit / ns if ns > 0 else None for amount, ns in pairs))
+    rates = [amount * 1e9 / unit / ns if ns > 0 else None for amount, ns in pairs]
+    if any(rate and rate > most_on_cpu for rate in rates) and _may_have_missed_work(region):
+        rates[:2] = (None if rate is None or rate > most_on_cpu else rate for rate in rates[:2])
+    return Rate(*rates)
 
 
-def _exact_busy_share(region: RegionData) -> float | None:
+def _seen_busy_share(region: RegionData) -> float | None:
     return None if (rows := judged_rows(region)) is None else summed(rows).busy_share
 
 
@@ -79,7 +96,7 @@ class Analysis:
             (p["ratio"] for p in run.processes), default=thresholds.DEFAULT_RATIO
         )
         self._gap_ms = max((p["gap_ms"] for p in run.processes), default=thresholds.DEFAULT_GAP_MS)
-        self._sampled = any(process["mode"] in ("sampled", "exact") for process in run.processes)
+        self._sampled = any(process["mode"] not in ("off", "events") for process in run.processes)
         self.shown_paths = _shown_paths(run)
         self.tree = _tree(run, self.shown_paths)
         self._children: dict[Path, list[RegionData]] = defaultdict(list)
@@ -117,6 +134,14 @@ class Analysis:
         return run_activity(self._run.activity, self._path_of)
 
     @cached_property
+    def gpu_use(self) -> GpuUse | None:
+        return gpu_use(self._run, self.tree)
+
+    @property
+    def busy_share(self) -> float | None:
+        return None if self.gpu_use is None else self.gpu_use.busy_share
+
+    @cached_property
     def _contexts(self) -> dict[Path, Context]:
         return {path: self._context([path]) for path in self.tree}
 
@@ -130,7 +155,7 @@ class Analysis:
         seen = None if region.activity is None else summed(region.activity.tables)
         flops = (seen.flops, seen.flops_kernel) if seen else (0, 0)
         moved = (seen.bytes, seen.bytes_kernel) if seen else (0, 0)
-        exact_share = _exact_busy_share(region)
+        seen_share = _seen_busy_share(region)
         has_self = region.count(Series.HOST) and not region.tally(Calls.OVERLAPPED)
         has_share = self.wall_ms and region.calls
         return RegionStats(
@@ -150,9 +175,9 @@ class Analysis:
             ready=summarise(region.histograms.get(Series.READY)),
             host_corrected=summarise(region.histograms.get(Series.CORRECTED)),
             untimed=Counts(region.untimed()),
-            busy_share=pooled(by_class(region)).busy_share if exact_share is None else exact_share,
-            tflops=_rate(region, Calls.FLOPS, Readback.FLOPS, flops, 1e12),
-            gbps=_rate(region, Calls.BYTES, Readback.BYTES, moved, 1e9),
+            busy_share=pooled(by_class(region)).busy_share if seen_share is None else seen_share,
+            tflops=_rate(region, (Calls.FLOPS, Readback.FLOPS), flops, 1e12, thresholds.CPU_TFLOPS),
+            gbps=_rate(region, (Calls.BYTES, Readback.BYTES), moved, 1e9, thresholds.CPU_GBPS),
             ranks=spread(region, path[-1], context.gap_ns),
             activity=activity,
             verdict=judgement.verdict,
@@ -207,7 +232,7 @@ class Analysis:
             return 0.0
         if (
             context.own_busy_ns
-            and (share := _exact_busy_share(merge_regions([*self.tree[path].values()]))) is not None
+            and (share := _seen_busy_share(merge_regions([*self.tree[path].values()]))) is not None
         ):
             return share
         return context.least_busy_share if calls.busy_share is None else calls.busy_share
@@ -218,6 +243,7 @@ class Analysis:
         found = rank_findings(
             self.regions, {path: self._least_busy_share(path) for path in parents}
         )
+        found += tuple(idle_findings(self.gpu_use, self.regions)) if self.gpu_use else ()
         longest_ms = max((process["wall_ms"] for process in self._run.processes), default=0)
         late = [f for region in self.regions if (f := straggler_finding(region, longest_ms))]
         above = {finding.path[:depth] for finding in late for depth in range(len(finding.path))}

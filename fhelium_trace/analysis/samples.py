@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.layout import Calls, Series, Table
+from ..data.layout import Calls, Readback, Series, Table
 from ..data.model import RegionData, RunData
 from ..runtime import thresholds
 from .findings import Path
@@ -23,6 +23,7 @@ class RegionSample(NamedTuple):
     later_ns: float  # a mean later call's part of that
     is_estimate: bool  # not every call has that clock, or ready time had to give way
     is_queued: bool  # its ready time is largely that of earlier work
+    follows_work: bool  # its device span went to other streams than that of its events
     means_ns: dict[str, float]  # by clock, without first calls where there are others
     batches_ns: dict[str, list[float]]  # by clock, the mean call in successive stretches of time
 
@@ -81,6 +82,7 @@ def _region(region: RegionData, wall_ns: float) -> RegionSample:
         *_total_and_later_ns(region, series),
         is_estimate=overcounts or region.count(series) < region.count(Series.HOST),
         is_queued=means_ns.get("ready", 0) > own_ns,
+        follows_work=region.tables.item(Table.READBACK, Readback.WIDENED) > 0,
         means_ns=means_ns,
         batches_ns={clock: _batches(region, CLOCKS[clock]) for clock in means_ns},
     )

@@ -98,12 +98,16 @@ class WaitStats:
 
 @dataclass(frozen=True)
 class Activity:
-    """What mode `exact` saw: means over `calls` calls. For work in no region, the run is one."""
+    """What mode `auto` or `exact` saw: means over `calls` calls.
+
+    For work in no region, the run is one call. Mode `auto` does not see inside a graph, so where
+    there are `unseen_graphs`, the kernels are not known.
+    """
 
     calls: int
-    launches: float
+    launches: float | None
     launch_calls: float
-    kernel_ms: float
+    kernel_ms: float | None
     copy_ms: float
     memset_ms: float
     busy_ms: float
@@ -117,17 +121,21 @@ class Activity:
     copies: tuple[CopyStats, ...]
     top_kernels: tuple[KernelStats, ...]
     waited_for: tuple[WaitStats, ...]
+    unseen_graphs: float = 0.0
+    unseen_graph_ms: float = 0.0
+    estimated: bool = False
 
 
 @dataclass(frozen=True)
 class RunActivity:
-    """What mode `exact` saw of a whole run, and the part of it that is no region's."""
+    """What mode `auto` or `exact` saw of a whole run, and the part of it that is no region's."""
 
-    launches: int
+    launches: int | None
     dropped_records: int
     overhead_ms: float
     outside: Activity
     unclaimed: Activity
+    estimated: bool = False
 
 
 @dataclass(frozen=True)
@@ -164,7 +172,7 @@ class RegionStats:
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing worth acting on. `kind` is a verdict, "gpu-limited" or "straggler"."""
+    """One thing worth acting on. `kind` is a verdict, "gpu-limited", "gpu-idle" or "straggler"."""
 
     kind: str
     path: tuple[str, ...]

@@ -46,7 +46,7 @@ class Context(NamedTuple):
     own: Evidence  # `whole` of the regions with this path,
     children: Evidence  # and of their children
     keyed: bool  # the children are those of several keys
-    own_busy_ns: float = 0.0  # the same two, as mode exact saw them
+    own_busy_ns: float = 0.0  # the same two, as mode auto or exact saw them
     children_busy_ns: float = 0.0
 
     def for_region(self, region: RegionData) -> "Context":
@@ -146,24 +146,43 @@ def _device_bound(calls: Evidence, busy: str) -> Judgement:
         "device-bound",
         f"The GPU is busy for {busy} of its {_mean(calls, calls.device)} span, and the host"
         f" {'waits' if waits else 'takes'} {_mean(calls, calls.host)}.",
-        "Its host time is a fair measure. To speed it up, speed up its kernels.",
+        "Its host time is a fair measure. Speed up its kernels, or its pinned copies, which look"
+        " the same in this mode.",
     )
 
 
 def _host_advice(calls: Evidence, idle_ns: float, stalled_ns: float) -> str:
-    """On the greater part of the idle time: the stalls in the driver, or the rest."""
-    if not stalled_ns:
-        causes = "The cause may be CPU work, copies,"
-    elif (rest_ns := idle_ns - stalled_ns) > stalled_ns:
-        causes = (
-            f"More time, {_mean(calls, rest_ns)}, passes outside such copies. It may be CPU work,"
-        )
-    else:
-        return (
-            "Suspect the copies: keep the data on the GPU, or pin it. A copy back also hides the"
-            " kernels that it waits for; mode 'exact' tells them apart."
-        )
-    return f"{causes} tiny kernels or work on another stream. Mode 'exact' tells which."
+    """On the greater part of the idle time, which is not the stalls in the driver."""
+    causes = "The cause may be CPU work, copies,"
+    if stalled_ns:
+        rest = _mean(calls, max(0, idle_ns - stalled_ns))
+        causes = f"More time, {rest}, passes outside such copies. It may be CPU work,"
+    return f"{causes} tiny kernels or work on another stream. Mode 'auto' tells which."
+
+
+def _cannot_tell(calls: Evidence, reason: str) -> Judgement:
+    return Judgement(
+        "undetermined",
+        f"It takes {_mean(calls, calls.host)} on the host{reason}.",
+        "Run in mode 'auto', which sees each kernel, copy and wait.",
+    )
+
+
+def _held_by_driver(calls: Evidence) -> Judgement:
+    share = percent(calls.share_of_covered(calls.stalled))
+    return _cannot_tell(
+        calls,
+        f". For {share} of it the driver held the stream, which may be a pageable copy, the kernels"
+        " that such a copy waits for, or an allocation",
+    )
+
+
+def _may_have_waited(calls: Evidence) -> Judgement:
+    return _cannot_tell(
+        calls,
+        f". Earlier GPU work ran for {_mean(calls, calls.hidden)} of it, and the host may have"
+        " waited for that or worked meanwhile",
+    )
 
 
 def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
@@ -171,6 +190,10 @@ def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
     busy_share, stalled_share = map(calls.share_of_covered, (calls.busy, calls.stalled))
     busy = busy_share * calls.device if known else calls.device
     idle = calls.host - calls.hidden - max(0, busy - calls.unreported)
+    has_drained = calls.tracking >= thresholds.EXPLAINED_SHARE * calls.calls
+    least_wait = max(context.gap_ns * calls.calls, thresholds.BACKLOG_SHARE * calls.host)
+    if has_drained and calls.hidden >= least_wait:
+        return _may_have_waited(calls)
     if idle < context.gap_ns * calls.calls and calls.hidden * context.ratio >= calls.host:
         return Judgement(
             "host-bound", f"Its {host} on the host passes while the GPU runs earlier work."
@@ -182,6 +205,13 @@ def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
         unseen = f"no work was seen on {calls.stream_in_words}"
         seen = "its GPU work is its children's" if works or stalls else unseen
         return Judgement("host-bound", f"It takes {host} on the host, and {seen}.")
+
+    if stalls and stalled_share * calls.device > idle - stalled_share * calls.device:
+        return _held_by_driver(calls)
+    if known and not works and not stalls:
+        return _cannot_tell(
+            calls, f", and no work was seen on {calls.stream_in_words}. It may use another stream"
+        )
 
     reason = f"It takes {host} on the host"
     if not known:
@@ -203,10 +233,10 @@ def _host_bound(calls: Evidence, declared: bool, context: Context) -> Judgement:
 def _unknown_busy_share(calls: Evidence, context: Context) -> Judgement:
     if not context.sampled:
         cause = "events alone cannot tell whether the GPU was working"
-        advice = "Run in mode 'sampled', with the native recorder."
+        advice = "Run in mode 'auto', with the native recorder."
     elif calls.watched < thresholds.LEAST_COVERAGE * calls.device:
         cause = "the busy share is sampled only on the default stream, in mode 'sampled'"
-        advice = "Run in mode 'exact'."
+        advice = "Run in mode 'auto' or 'exact'."
     elif calls.samples < thresholds.AMPLE_SAMPLES:
         cause = f"{counted(calls.samples, 'sample')} cannot tell whether the GPU was working"
         is_thinned = calls.sample_ns > 2 * thresholds.SAMPLE_NS[0]
@@ -243,6 +273,11 @@ def _by_busy_share(calls: Evidence, declared: bool, is_sample: bool, context: Co
         return _device_bound(calls, f"at least {percent(context.least_busy_share)}")
     if busy is None and not calls.mostly_stalled:
         return _unknown_busy_share(calls, context)
+    if (
+        calls.stalled >= calls.least_seen_ns
+        and calls.share_of_covered(calls.busy + calls.stalled) > line
+    ):
+        return _held_by_driver(calls)
     return _host_bound(calls, declared, context)
 
 
@@ -278,7 +313,7 @@ def judge(region: RegionData, context: Context) -> Judgement:
             "undetermined",
             f"In {counted(shared.chosen, 'call')}, another thread's or task's region was open on"
             " the same stream, so the device span may hold the other's work.",
-            "Give each its own stream, pass device='cpu' to CPU-only regions, or use mode 'exact'.",
+            "Give each its own stream, pass device='cpu' to CPU-only regions, or use mode 'auto'.",
         )
 
     behind = classes[Class.BEHIND]

@@ -81,6 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..analysis.units import duration
     from ..reports.text import provenance
 
+    configure(mode="sampled")  # CUPTI comes last, because it stays a little in the way
     gpu_problem = _start_gpu()
     problems = [*filter(None, [gpu_problem]), *_problems()]
     configure(output=False, report=False)
@@ -88,6 +89,14 @@ def run(arguments: argparse.Namespace) -> int:
     modes = ["events", "sampled"] if backend.core.NAME == "native" else ["events"]
     if gpu_problem is None:
         costs.update((mode, _cost_ns(mode, None)) for mode in modes)
+        if backend.core.NAME == "native":
+            cost_ns = _cost_ns("auto", None)
+            if (reason := session.current.cupti.outcome("auto")[1]) is None:
+                costs["auto"] = cost_ns
+                modes.append("auto")
+            else:
+                problems.append((f"Mode auto cannot run, because {reason}", "It acts as sampled."))
+            configure(mode="sampled")
         try:
             with session.current.cupti.borrowed():
                 modes.append("exact")

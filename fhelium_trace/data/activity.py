@@ -1,4 +1,4 @@
-"""What mode `exact` saw of one region, or of a whole run. Like all data, it adds and subtracts."""
+"""What modes `auto` and `exact` saw of one region, or of a whole run. It adds and subtracts."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

@@ -57,6 +57,7 @@ _PROCESS_FIELDS: dict[str, Any] = {
     "wall_ms": _NUMBER,
     "outside_ms": _NUMBER,
     "mode": str,
+    "mode_reason": (str, _UNKNOWN),
     "recorder": str,
     "ratio": _NUMBER,
     "gap_ms": _NUMBER,
@@ -165,7 +166,7 @@ def checked_activity(activity: ActivityData) -> ActivityData:
     amounts = activity.tables[:, _ACTIVITY_AMOUNTS]
     in_range = (sums < _GREATEST_SUM) & ((sums >= _LEAST_SUM) | (sums == 0))
     if not (in_range.all() and ((amounts >= 0) & (amounts < _GREATEST_AMOUNT)).all()):
-        raise ValueError("mode exact's sums are out of range")
+        raise ValueError("the activity's sums are out of range")
     return activity
 
 

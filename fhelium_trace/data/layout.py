@@ -147,6 +147,8 @@ class Readback:
     BYTES = 4
     BYTES_DELIVERED_NS = 5
     BYTES_DEVICE_NS = 6
+    WIDENED = 7
+    FOUND_DEVICE = 8
 
 
 class EvidenceColumn:
@@ -239,6 +241,14 @@ class ActivityColumn:
     BYTES = 26
     BYTES_KERNEL_NS = 27
     DROPPED = 28
+    ESTIMATED = 29
+    GRAPHS = 30
+    GRAPH_NS = 52
+    HELPER_NS = 53
+    UNOWNED_NS = 54
+    CONTENDED_NS = 55
+    GPU_IDLE_NS = 56
+    WATCHED_NS = 57
 
 
 ACTIVITY_PARTS = 2

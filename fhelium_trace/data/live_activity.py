@@ -1,4 +1,4 @@
-"""Reads mode `exact`'s cells of a live store."""
+"""Reads the cells that modes `auto` and `exact` add to a live store."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -117,6 +117,7 @@ class RegionData:
         """Why calls have no device time. Those that nothing accounts for yet are pending."""
         reasons = {reason: self.tally(column) for reason, column in _COUNTED_REASONS.items()}
         reasons["device_error"] += round(self.tables.item(Table.READBACK, Readback.DEVICE_ERROR))
+        reasons["no_device"] -= round(self.tables.item(Table.READBACK, Readback.FOUND_DEVICE))
         settled = self.count(Series.DEVICE) + sum(reasons.values())
         reasons["pending"] = self.count(Series.HOST) - settled
         return {reason: count for reason, count in reasons.items() if count}

@@ -61,7 +61,7 @@ class RegionCache:
     def __call__(self, name: str, **options: Any) -> Region: ...
 
 class cupti:
-    """A module, for mode `exact`."""
+    """A module, for modes `auto` and `exact`. See native/core/cupti_switch.h and cuda_start.h."""
 
     @staticmethod
     def load(path: str, /) -> str | None:
@@ -70,13 +70,23 @@ class cupti:
     def other_client() -> tuple[bool, bool]:
         """Whether somebody else has subscribed, and whether CUPTI then has a foreign clock."""
     @staticmethod
-    def start(for_regions: bool, /) -> int:
+    def await_cuda(mode: str, candidates: bytes, /) -> bool:
+        """Start as CUDA starts, with one of these libraries. False if that cannot be arranged."""
+    @staticmethod
+    def cancel_awaiting() -> None: ...
+    @staticmethod
+    def remind(ns: int, /) -> None:
+        """Give the notice "reminder" at the first call with a device that comes after this long."""
+    @staticmethod
+    def stream_is_idle(handle: int, /) -> bool: ...
+    @staticmethod
+    def start(mode: str, for_regions: bool, /) -> int:
         """Returns 0 or CUPTI's error. The first start waits for the GPU."""
     @staticmethod
     def stop(at_once: bool, /) -> None:
         """Unless `at_once`, CUPTI goes on until the work launched so far has been attributed."""
     @staticmethod
-    def is_running() -> bool: ...
+    def status() -> tuple[str | None, bool, bool, str | None]: ...
     @staticmethod
     def poll() -> tuple[int, tuple[float, float, float]]:
         """Attribute finished work. Returns the time up to which that is done, and the Totals."""
@@ -118,9 +128,9 @@ def read_back() -> tuple[int, int]:
 def stop() -> None:
     """End the read-back thread until it is needed again."""
 
-def simulate(clock_address: int, /) -> None:
+def simulate(clock_address: int, cpu_clock_address: int = 0, /) -> None:
     """For tests: forget the driver, start the random choices over, and take the time from the C
-    function at this address (0: the real clock)."""
+    functions at these addresses (0: the real clock)."""
 
 def poll() -> int:
     """For tests: do one poll of the read-back thread, and return the ns to the next."""

@@ -8,7 +8,7 @@ from ..runtime import thresholds
 from ..runtime.alerts import is_the_programs, warn_once
 from .api.options import Spec
 from .cupti_modes import CuptiModes
-from .integrations import nvtx
+from .integrations import jax, nvtx
 from .integrations.array_libraries import stream_getters
 from .integrations.getter import Getter
 from .own_work import is_ours, own_work
@@ -35,6 +35,10 @@ class Callbacks:
         """Whether to record a call. Asked while there is no store, and during `own_work`."""
         return not is_ours(spec) and self._open_store(spec)
 
+    def jax_is_tracing(self) -> bool:
+        """Asked at each call, once JAX has been imported. Such a call is not recorded."""
+        return jax.is_tracing()
+
     @own_work
     def over_limit(self, spec: Spec, limit: str) -> None:
         text = {
@@ -52,10 +56,14 @@ class Callbacks:
     def notice(self, what: str, detail: int | str) -> None:
         """See native/core/notices.h."""
         if what == "device":
-            if self._cupti.start_if_due():
-                self._met_device()
+            self._cupti.start_if_due()
+            self._met_device()
+        elif what == "reminder":
+            self._cupti.start_if_due()
+            self._describe_again()
         elif what == "cupti-lost":
-            self._cupti.fall_back("another profiler has taken CUPTI over")
+            self._cupti.fall_back()
+            self._describe_again()
         elif what == "error":
             from ..runtime import driver
 

@@ -1,4 +1,4 @@
-"""Mode `exact`: when CUPTI runs, when it yields to another profiler, and why it cannot run."""
+"""Modes `auto` and `exact`: when CUPTI runs, when it yields to a profiler, and why it cannot."""
 
 import contextlib
 import os
@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from ..runtime.alerts import is_the_programs, warn_once
 from . import backend
-from .integrations.array_libraries import is_capturing
+from .integrations import array_libraries
 
 _POLL_S = 0.002
+_FIRST_RETRY_NS = 10**7  # each later one waits twice as long
+_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg")  # the second under WSL
 _ERRORS = {
     15: "it could not start, and may not suit this driver",
     35: "this user may not profile the GPU",
@@ -32,112 +34,234 @@ class Totals(NamedTuple):
     dropped: float = 0  # records
 
 
+class _Status(NamedTuple):
+    """See native/core/cupti_switch.h."""
+
+    running: str | None = None
+    for_regions: bool = False
+    has_subscribed: bool = False
+    problem: str | None = None
+
+
+def _is_native() -> bool:
+    return backend.core.NAME == "native"
+
+
+def _status() -> _Status:
+    return _Status(*backend.core.cupti.status()) if _is_native() else _Status()
+
+
+def _cuda_has_started() -> bool:
+    from ..runtime import driver
+
+    return backend.core.may_use_cuda() and bool(driver.device_count(initialise=False))
+
+
 class CuptiModes:
-    """Starts CUPTI after the program starts CUDA: only then is the right libcupti known."""
+    """The core starts CUPTI by itself as CUDA starts. Failing that, a region's entry does."""
 
     def __init__(self, lock: "threading.RLock") -> None:
         self._lock = lock  # shared with the session: a finalizer or signal handler may use both
         self._capturer: threading.Thread | None = None
-        self._library: str | None = None
-        self._wanted = self._failed = False
-        self.is_on = False  # for regions
-        self.was_on = False  # since the last reset
+        self._wanted: str | None = None
+        self._used: set[str] = set()  # since the last reset
+        self._reason: str | None = None  # why the wanted mode is not running
+        self._failed = self._awaits_cuda = self._is_loaded = self._follows_profiler = False
+        self._retry_ns = _FIRST_RETRY_NS
 
-    def want(self, wanted: bool) -> None:
+    def want(self, mode: str | None) -> None:
         with self._lock:
-            if wanted != self._wanted:
-                self._wanted, self._failed = wanted, False
+            if mode != self._wanted:
                 self._pause(at_once=False)
-            self.start_if_due()
+                self._wanted, self._failed = mode, False
+                self._reason = None if mode else self._reason
+            if mode == "auto" and not _is_native():
+                self._failed = True
+            elif mode == "exact" or any(map(os.path.exists, _DEVICE_FILES)):
+                self.start_if_due()
+            elif mode:  # a machine without a GPU loads nothing
+                backend.core.cupti.remind(0)
+
+    def _is_on(self) -> bool:
+        status = _status()
+        if status.for_regions and status.running:
+            self._used.add(status.running)
+            self._awaits_cuda, self._is_loaded = False, True
+        return status.for_regions
+
+    def forget_use(self) -> None:
+        self._used.clear()
+
+    def outcome(self, setting: str) -> tuple[str, str | None]:
+        """The mode that the figures were taken in, and any reason why it is not `setting`."""
+        if not self._is_on() and self._awaits_cuda and _cuda_has_started():
+            self._reason = "CUPTI could not be started along with CUDA"
+        reason = _status().problem or self._reason
+        is_running = not reason and (setting in self._used or self._awaits_cuda)
+        if "exact" in self._used:
+            return "exact", None
+        if setting in ("off", "events") or (is_running and setting != "sampled"):
+            return setting, None
+        if not _is_native():
+            return "events", None
+        return "sampled", reason if setting == "auto" else None
+
+    def _cancel_awaiting(self) -> None:
+        if _is_native():
+            backend.core.cupti.cancel_awaiting()
+        self._is_on()  # it may have started meanwhile
+        self._awaits_cuda = False
 
     def _pause(self, *, at_once: bool) -> None:
-        self.is_on = False
-        if self._library is not None:
+        self._cancel_awaiting()
+        if _is_native():
             backend.core.cupti.stop(at_once)
 
     def _follow_profiler(self, is_on: bool) -> None:
+        from .integrations import torch_hooks
+
         with self._lock:
             if is_on:
                 self._pause(at_once=True)
-            elif self._wanted and os.environ.get("TEARDOWN_CUPTI") == "1":
+                self._follows_profiler = True
+            elif (
+                self._wanted
+                and torch_hooks.profiler_has_run
+                and os.environ.get("TEARDOWN_CUPTI") == "1"
+            ):
                 self.fall_back("TEARDOWN_CUPTI=1 makes torch's profiler shut CUPTI down")
-            else:
-                self.start_if_due()
+            if self._wanted:
+                self.want(self._wanted)
 
     def _load(self) -> None:
         from .cupti_library import candidates
 
         problems = []
-        for path in candidates() if self._library is None else ():
+        for path in () if self._is_loaded else candidates():
             if (problem := backend.core.cupti.load(path)) is None:
-                self._library = path
+                self._is_loaded = True
                 break
             problems += [f"{path} cannot be used: {problem}"] * os.path.isabs(path)
-        if self._library is None:
+        if not self._is_loaded:
             hint = "no CUPTI for this driver was found; install torch for CUDA, or set CUDA_HOME"
             raise Unavailable(problems[0] if problems else hint)
 
-    def _prepare(self) -> bool:
-        """Whether CUPTI may be started yet. Raises Unavailable if it never can be."""
+    def _running_profiler(self) -> str | None:
+        """The profiler that has CUPTI for now. Raises Unavailable if CUPTI can never be used."""
         from ..runtime import driver
-        from .integrations import torch_hooks
+        from .integrations import profilers, torch_hooks
 
-        if backend.core.NAME != "native":
+        if not _is_native():
             raise Unavailable("it needs the native recorder")
         if not backend.core.load_driver(driver.LIBRARY):
             raise Unavailable("there is no NVIDIA driver")
         torch_hooks.install(self._follow_profiler)
+        profilers.install(self._follow_profiler)
         if torch_hooks.monitor_has_run:
             raise Unavailable("the cupti_monitor backend of torch's profiler has taken CUPTI")
-        return not torch_hooks.profiler_is_on and bool(driver.device_count(initialise=False))
+        return "torch's profiler" if torch_hooks.profiler_is_on else profilers.running()
 
-    def _start(self, *, for_regions: bool) -> None:
+    def _is_taken_from_exact(self) -> bool:
+        """torch's profiler keeps its subscription for good, and leaves CUPTI on a clock of its own.
+        Mode exact can do without the subscription."""
+        from .integrations import torch_hooks
+
+        is_taken, has_clock = backend.core.cupti.other_client()
+        torch_hooks.profiler_has_run |= has_clock and "torch" in sys.modules
+        return is_taken and not torch_hooks.profiler_has_run
+
+    def _start(self, mode: str, *, for_regions: bool) -> None:
         from .integrations import torch_hooks
 
         self._load()
-        # torch's profiler keeps its subscription for good, and leaves CUPTI on a clock of its own.
-        is_taken, has_clock = backend.core.cupti.other_client()
-        torch_hooks.profiler_has_run |= has_clock and "torch" in sys.modules
-        is_others = is_taken and not torch_hooks.profiler_has_run
-        if code := 39 if is_others else backend.core.cupti.start(for_regions):
+        is_taken = mode == "exact" and self._is_taken_from_exact()
+        code = 39 if is_taken else backend.core.cupti.start(mode, for_regions)
+        if code == 39 and mode == "auto" and torch_hooks.profiler_has_run:
+            raise Unavailable("torch's profiler has run, and keeps CUPTI's callbacks for good")
+        if code:
             raise Unavailable(f"CUPTI is not available: {_ERRORS.get(code, f'error {code}')}")
+        self._follows_profiler = False
 
-    def _must_wait(self) -> bool:
-        """Starting CUPTI would break a graph capture, which only the capturing thread can see."""
+    def _await_cuda(self, mode: str) -> None:
+        from .cupti_library import candidates
+
+        if not self._awaits_cuda:
+            paths = os.fsencode("\n".join(candidates()))
+            self._awaits_cuda = backend.core.cupti.await_cuda(mode, paths)
+
+    def _is_capturing(self) -> bool:
+        """Starting mode exact would break a graph capture, which only its own thread can see."""
         current = threading.current_thread()
         if self._capturer is None or self._capturer is current or not self._capturer.is_alive():
-            self._capturer = current if is_capturing() else None
+            self._capturer = current if array_libraries.is_capturing() else None
         return self._capturer is not None
 
-    def start_if_due(self) -> bool:
-        """False if starting CUPTI is put off until the next call that uses a device."""
+    def _would_wait(self) -> bool:
+        """The first subscription waits for all queued work, and holds up launches meanwhile. A
+        profiler may have shut CUPTI down, so that the next is a first one again."""
+        status, is_idle = _status(), backend.core.cupti.stream_is_idle
+        if status.running == "exact":  # it has yet to finish the work launched in that mode
+            return True
+        if status.has_subscribed and not self._follows_profiler:
+            return False
+        self._load()
+        return not (is_idle(0) and array_libraries.are_idle(is_idle))
+
+    def _try_to_start(self, mode: str) -> None:
+        from .integrations import profilers
+
+        if mode == "auto" and (tool := profilers.around_process()):
+            raise Unavailable(f"the program is running under {tool}")
+        if profiler := self._running_profiler():
+            self._reason = f"{profiler} was using CUPTI"
+            return
+        if not _cuda_has_started():
+            self._reason = None
+            self._await_cuda(mode)
+            return
+        self._cancel_awaiting()
+        if self._is_on():
+            return
+        if mode == "exact" and self._is_capturing():
+            backend.core.cupti.remind(0)
+        elif mode == "auto" and self._would_wait():
+            self._reason = "CUDA was already running, and the GPU never ran out of queued work"
+            backend.core.cupti.remind(self._retry_ns)
+            self._retry_ns *= 2
+        else:
+            self._start(mode, for_regions=True)
+            self._reason, self._retry_ns = None, _FIRST_RETRY_NS
+            if self._is_on() and self._wanted != mode:  # a signal handler has changed it meanwhile
+                self._pause(at_once=True)
+
+    def start_if_due(self) -> None:
+        """If starting has to be put off, the core gives a reminder."""
         with self._lock:
-            if not self._wanted or self.is_on or self._failed or not backend.core.may_use_cuda():
-                return True
+            mode = self._wanted
+            if not mode or self._is_on() or self._failed or not backend.core.may_use_cuda():
+                return
             try:
-                if self._prepare():
-                    if self._must_wait():
-                        backend.core.forget_devices()
-                        return False
-                    self._start(for_regions=True)
-                    self.is_on = self.was_on = True
-                    if not self._wanted:  # a signal handler has changed the mode meanwhile
-                        self._pause(at_once=True)
+                self._try_to_start(mode)
             except BaseException as error:
                 if is_the_programs(error):
                     backend.core.forget_devices()
                     raise
                 self.fall_back(str(error) if isinstance(error, Unavailable) else repr(error))
-            return True
 
-    def fall_back(self, reason: str) -> None:
-        self.is_on, self._failed = False, True
-        mode = "sampled" if backend.core.NAME == "native" else "events"
-        warn_once(f"exact: {reason}", f"using mode {mode!r} and not 'exact', because {reason}.")
+    def fall_back(self, reason: str | None = None) -> None:
+        """By default, for the reason that the core gives. Only a mode that was asked for by name
+        is worth a warning."""
+        with self._lock:
+            self._failed, self._reason = True, reason or _status().problem
+            self._pause(at_once=True)
+        if self._wanted == "exact":
+            mode = "sampled" if _is_native() else "events"
+            text = f"using mode {mode!r} and not 'exact', because {self._reason}."
+            warn_once(f"exact: {self._reason}", text)
 
     def poll(self, limit_s: float = 0.0) -> Totals:
         """Attribute finished work, and wait up to `limit_s` for the rest of the launched work."""
-        if self._library is None:
+        if not _is_native():
             return Totals()
         since_ns, deadline = backend.core.now_ns(), time.monotonic() + limit_s
         while True:
@@ -149,20 +273,26 @@ class CuptiModes:
     def close(self) -> None:
         with self._lock:
             self._failed = True
+            if self._wanted and self.outcome(self._wanted)[0] == self._wanted:
+                self._used.add(self._wanted)  # even if CUDA never started
             self._pause(at_once=True)
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
-        """Keep CUPTI running in this block whatever the mode, or raise Unavailable."""
+        """Keep mode exact's source running in this block, or raise Unavailable."""
         with self._lock:
-            if not self._prepare():
-                raise Unavailable("torch's profiler is running, or CUDA has not been started")
-            self._start(for_regions=self.is_on)
+            if self._running_profiler() or not _cuda_has_started():
+                raise Unavailable("a profiler is running, or CUDA has not been started")
+            if self._wanted != "exact":
+                self._pause(at_once=True)
         try:
+            with self._lock:
+                self._start("exact", for_regions=self._is_on())
             yield
-            if not backend.core.cupti.is_running():
+            if _status().running != "exact":
                 raise Unavailable("another profiler took CUPTI over, or the mode was changed")
         finally:
             with self._lock:
-                if not self.is_on:
+                if not self._is_on():
                     self._pause(at_once=True)
+                    self.start_if_due()

@@ -72,14 +72,13 @@ class Recording:
 
         if settings.mode != "off" or self._in_force is None:
             self._in_force = settings  # switching off does not change how the figures were taken
-        mode = self._in_force.mode
-        if mode in ("sampled", "exact"):
-            mode = "sampled" if backend.core.NAME == "native" else "events"
+        mode, reason = self._cupti.outcome(self._in_force.mode)
         started = datetime.fromtimestamp(self._start.epoch_ns / 1e9, timezone.utc)
         return {
             "id": self._start.id,
             "started": started.isoformat(timespec="milliseconds"),
-            "mode": "exact" if self._cupti.was_on else mode,
+            "mode": mode,
+            "mode_reason": reason,
             "recorder": backend.core.NAME,
             "ratio": self._in_force.ratio,
             "gap_ms": self._in_force.gap_ms,

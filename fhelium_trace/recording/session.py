@@ -47,19 +47,20 @@ class Session:
         backend.core.connect(Callbacks(self.cupti, self._open_for_call, self._describe_again))
 
     @property
-    def _wants_exact(self) -> bool:
-        return self.settings.mode == "exact" and not self.role.is_supervisor
+    def _cupti_mode(self) -> str | None:
+        uses_cupti = self.settings.mode in ("auto", "exact") and not self.role.is_supervisor
+        return self.settings.mode if uses_cupti else None
 
     def _apply(self) -> None:
         backend.core.configure(
             self.settings.mode != "off",
-            self.settings.mode in ("sampled", "exact"),
+            self.settings.mode in ("sampled", "auto", "exact"),
             self.settings.nvtx,
             self.settings.ratio,
             self.settings.gap_ms,
             self.settings.budget,
         )
-        self.cupti.want(self._wants_exact)
+        self.cupti.want(self._cupti_mode)
         self.folder.follow(self.settings)
 
     def _place_store(self) -> None:
@@ -113,7 +114,7 @@ class Session:
         """Drop everything. A root starts a new run, so that an earlier dump is not overwritten."""
         with self._lock:
             backend.core.use(None)
-            self.cupti.was_on = self.cupti.is_on
+            self.cupti.forget_use()
             recording, self._recording = self._recording, None
             if recording is not None:
                 recording.move_to(None)
@@ -138,7 +139,7 @@ class Session:
         """In the child: it joins the parent's run, with a recording of its own."""
         self.role.become_worker()
         self._begin()
-        self.cupti.want(self._wants_exact)
+        self.cupti.want(self._cupti_mode)
 
     def child_stores(self) -> list[str]:
         own = self._recording.file if self._recording else None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..analysis.words import printable
-from .remarks import finding_title, leading_findings, remarks_on
+from .remarks import finding_title, leading_findings, opening, remarks_on
 from .tables import Row, Table, all_tables
 from .text import provenance
 from .view import Report
@@ -43,6 +43,7 @@ def _blocks(report: Report) -> Iterator[str]:
         title, *facts = provenance(report.run.processes)
         yield f"## {escaped(title)}"
         yield "\n".join(f"- {escaped(fact)}" for fact in facts)
+        yield escaped(opening(report) or "")
         findings, sentence = leading_findings(report)
         yield "\n".join(
             f"{number}. **{escaped(finding_title(each))}** {escaped(each.reason)}"

@@ -3,7 +3,7 @@
 import html
 
 from ..analysis.words import printable
-from .remarks import finding_title, leading_findings, remarks_on
+from .remarks import finding_title, leading_findings, opening, remarks_on
 from .tables import Row, Table, all_tables
 from .view import Report
 
@@ -45,6 +45,7 @@ def render(report: Report) -> str:
     )
     sentence = f"fhelium_trace: {report.emptiness}" if report.emptiness else sentence
     parts = [
+        f"<p>{escaped(text)}</p>" if (text := opening(report)) else "",
         found and f"<ol>{found}</ol>",
         f"<p>{escaped(sentence)}</p>" if sentence else "",
         *(map(_table, all_tables(report)) if report.regions else ()),

@@ -23,10 +23,11 @@ _NUMBERS = (
     "at_stake_ms",
     "busy_share",
 )
+_NUMERIC = (int, float, float | None)
 _GROUPS = {
     **dict.fromkeys(CLOCKS, tuple(field.name for field in fields(Distribution))),
     **dict.fromkeys(("tflops", "gbps"), tuple(field.name for field in fields(Rate))),
-    "activity": tuple(field.name for field in fields(Activity) if field.type in (int, float)),
+    "activity": tuple(field.name for field in fields(Activity) if field.type in _NUMERIC),
 }
 _HEADINGS = (
     "path",
@@ -47,6 +48,7 @@ def as_dict(report: Report) -> dict[str, Any]:
         "processes": plain(report.run.processes),
         "regions": plain(report.regions),
         "findings": plain(report.findings),
+        "busy_share": report.analysis.busy_share,
         "activity": plain(report.analysis.activity),
     }
 

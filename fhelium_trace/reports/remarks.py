@@ -7,13 +7,31 @@ from ..analysis.activity import judged_rows
 from ..analysis.evidence import by_class, pooled
 from ..analysis.notes import MEANINGS
 from ..analysis.stats import Finding, RegionStats, RunActivity
-from ..analysis.units import counted, duration, listed, significant, size
+from ..analysis.units import counted, duration, listed, percent, significant, size
 from ..analysis.words import full_name
 from ..data.model import RegionData
+from ..runtime import thresholds
 from .text import unmatched_targets
 from .view import Report
 
-_MOST_FINDINGS = 10
+_MOST_FINDINGS, _MOST_IDLE_PLACES = 10, 3
+
+
+def opening(report: Report) -> str | None:
+    """The run as a whole, if the GPU's work was seen."""
+    if (use := report.analysis.gpu_use) is None:
+        return None
+    text = (
+        f"The GPU was busy for {percent(use.busy_share)} of the {duration(use.span_ns)} from its"
+        " first work to its last"
+    )
+    text += ", summed over the processes." if len(report.run.processes) > 1 else "."
+    places = [
+        f"{duration(idle.own_ns)} in {full_name(path, None)}"
+        for path, idle in sorted(use.idle.items(), key=lambda each: -each[1].own_ns)
+        if idle.own_ns >= thresholds.IDLE_NAMED_SHARE * use.span_ns
+    ]
+    return text + f" It stood idle for {listed(places, _MOST_IDLE_PLACES)}." * bool(places)
 
 
 def finding_title(finding: Finding) -> str:
@@ -41,7 +59,7 @@ def delivered_rates(region: RegionStats) -> Iterator[tuple[str, str]]:
 
 
 def _unflagged_topic(region: RegionData) -> str:
-    """For a host-bound region with no flag. Only mode exact sees the GPU's other streams."""
+    """For a host-bound region with no flag. Only modes auto and exact see all streams."""
     if judged_rows(region) is not None:
         return "On the CPU, with nothing at stake"
     stream = pooled(by_class(region)).stream_in_words
@@ -59,10 +77,11 @@ def _on_regions(report: Report) -> Iterator[str]:
     """One sentence for each thing that is true of some regions."""
     names: dict[str, list[str]] = defaultdict(list)
     namesakes = Counter(path[-1] for path in report.analysis.tree)
-    parents = {path[:-1] for path in report.analysis.tree}
+    told = {path[:-1] for path in report.analysis.tree}  # by their children, or by a finding
+    told |= {finding.path for finding in report.analysis.findings}
     for region in report.regions:
         name = full_name(region.path[-1 if namesakes[region.path[-1]] == 1 else 0 :], region.key)
-        if region.verdict == "host-bound" and not region.diverges and region.path not in parents:
+        if region.verdict == "host-bound" and not region.diverges and region.path not in told:
             names[_unflagged_topic(report.data(region))].append(name)
         if region.verdict == "undetermined" and region.calls:
             names[f"Undetermined ({region.advice[:1].lower()}{region.advice[1:-1]})"].append(name)
@@ -80,26 +99,39 @@ def _on_regions(report: Report) -> Iterator[str]:
     return (f"{topic}: {listed(regions)}." for topic, regions in names.items())
 
 
-def _on_exact_mode(run: RunActivity) -> Iterator[str]:
-    if run.launches:
+def _on_cost(run: RunActivity) -> Iterator[str]:
+    added = duration(run.overhead_ms * 1e6)
+    if run.estimated:
         yield (
-            f"Mode exact added an estimated {duration(run.overhead_ms * 1e6)} of host time to the"
+            f"Mode auto timed some launches and estimated the others, which added about {added}."
+            " It makes way for the profilers of Nsight, torch, JAX and Triton; any other that needs"
+            " CUPTI works with FHELIUM_TRACE_MODE=sampled."
+        )
+    elif run.launches:
+        yield (
+            f"Mode exact added an estimated {added} of host time to the"
             f" launching of {counted(run.launches, 'kernel')}, and widens the gaps between queued"
             " ones. The times above include that."
         )
+
+
+def _on_activity(run: RunActivity) -> Iterator[str]:
+    yield from _on_cost(run)
     places = {
         "outside all regions": run.outside,
-        "in host-only calls, or in calls that began before mode exact": run.unclaimed,
+        "in host-only calls, or in calls that began before CUPTI was on": run.unclaimed,
     }
     for place, work in places.items():
         if work.busy_ms:
-            parts = [counted(work.launches, "kernel")] * bool(work.launches)
+            parts = [counted(work.launches, "kernel")] if work.launches else []
+            parts += [counted(work.unseen_graphs, "graph")] * bool(work.unseen_graphs)
             parts += [f"{size(work.copied_bytes)} of copies"] * bool(work.copied_bytes)
             what = " and ".join(parts) or "memsets"
             yield f"GPU work {place}: {duration(work.busy_ms * 1e6)}, in {what}."
     if run.dropped_records:
+        lost = "CUDA calls that could not be timed" if run.estimated else "CUPTI records lost"
         yield (
-            f"CUPTI records lost: {run.dropped_records:,}. The calls that may have had them are"
+            f"{lost}: {run.dropped_records:,}. The calls that may have had them are"
             " left out of the activity."
         )
 
@@ -112,7 +144,7 @@ def remarks_on(report: Report) -> Iterator[str]:
         )
     yield from _on_regions(report)
     if report.analysis.activity is not None:
-        yield from _on_exact_mode(report.analysis.activity)
+        yield from _on_activity(report.analysis.activity)
     processes = report.run.processes
     if len({(process["ratio"], process["gap_ms"]) for process in processes}) > 1:
         yield "The processes differ in ratio or gap_ms; the greatest are used."

@@ -72,14 +72,15 @@ def region_table(report: Report) -> Table:
 
 def _activity_row(row: Row, activity: Activity) -> Row:
     kernels, copies, blocked = (
-        duration(ms * 1e6) if ms else "0"
+        "-" if ms is None else duration(ms * 1e6) if ms else "0"
         for ms in (activity.kernel_ms, activity.copy_ms, activity.blocked_ms)
     )
     copied = size(activity.copied_bytes) if activity.copied_bytes else "0"
     top = kernel_name(activity.top_kernels[0].name, _KERNEL_WIDTH) if activity.top_kernels else ""
-    return row._replace(
-        figures=[significant(activity.launches), kernels, copies, copied, blocked], remark=top
-    )
+    launches = "-" if activity.launches is None else significant(activity.launches)
+    if activity.unseen_graphs:
+        top = f"(graphs: {duration(activity.unseen_graph_ms * 1e6)})"
+    return row._replace(figures=[launches, kernels, copies, copied, blocked], remark=top)
 
 
 def _activity_table(report: Report, *, narrow: bool) -> Table:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from .layout import Screen
-from .remarks import finding_title, leading_findings, remarks_on
+from .remarks import finding_title, leading_findings, opening, remarks_on
 from .tables import all_tables
 from .text import provenance
 from .view import Report
@@ -20,6 +20,11 @@ def _heading(report: Report, screen: Screen) -> Iterator[Text]:
     yield from screen.paragraph("", "", title)
     for fact in facts:
         yield from screen.paragraph("  ", fact)
+
+
+def _opening(report: Report, screen: Screen) -> Iterator[Text]:
+    if report.regions and (text := opening(report)):
+        yield from screen.paragraph("", text)
 
 
 def _findings(report: Report, screen: Screen) -> Iterator[Text]:
@@ -44,6 +49,7 @@ def render(report: Report, screen: Screen | None = None) -> str:
     return screen.text(
         [
             _heading(report, screen),
+            _opening(report, screen),
             _findings(report, screen),
             *(
                 map(screen.table, all_tables(report, narrow=screen.is_narrow))

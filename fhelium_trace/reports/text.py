@@ -72,11 +72,13 @@ def provenance(processes: Sequence[Process], width: int = 100) -> list[str]:
     started = datetime.fromisoformat(first["started"]).strftime("%Y-%m-%d %H:%M:%S UTC")
     wall = duration(max(process["wall_ms"] for process in processes) * 1e6)
     several = f", {len(processes):,} processes" if len(processes) > 1 else ""
+    reasons = dict.fromkeys(filter(None, (process.get("mode_reason") for process in processes)))
     return [
         title if len(title) < width else title[: width - 4] + "...",
         f"{started}, {wall} on {_distinct([p['hostname'] for p in processes])}{several};"
         f" {_distinct([p['recorder'] for p in processes])} recorder,"
         f" mode {_distinct([p['mode'] for p in processes])}",
+        *(f"mode sampled was used, because {reason}" for reason in reasons),
         _machine(fullest),
         _gpus(fullest),
         ", ".join(f"{name} {version}" for name, version in fullest["versions"].items()),

@@ -138,8 +138,9 @@ class Report:
         return self.analysis.tree[region.path][region.key]
 
     def busy_mark(self, region: RegionStats) -> str:
-        """What stands before a busy share: ~ if it is sampled."""
-        return "~" if judged_rows(self.data(region)) is None else ""
+        """What stands before a busy share: ~ if it is sampled or estimated."""
+        is_estimate = region.activity is None or region.activity.estimated
+        return "~" if is_estimate or judged_rows(self.data(region)) is None else ""
 
     @property
     def emptiness(self) -> str | None:

@@ -13,12 +13,12 @@ from . import thresholds
 from .alerts import suggestion, warn_once
 
 PREFIX = "FHELIUM_TRACE_"
-MODES = ("off", "events", "sampled", "exact")
+MODES = ("off", "events", "sampled", "auto", "exact")
 _TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off", "none")
 
 
 class Settings(NamedTuple):
-    mode: str = "sampled"
+    mode: str = "auto"
     output: str | Literal[False] | None = None  # None: the user's cache directory
     report: bool = True
     ratio: float = thresholds.DEFAULT_RATIO

@@ -30,6 +30,15 @@ LEAST_EVIDENCE_SHARE = 0.1
 TYPICAL_SHARE = 0.9
 # Under a parent this busy, async and backlog children are symptoms of one thing.
 SATURATED_SHARE = 0.9
+# The GPU stands idle through a region if it does for this share of the region's time,
+IDLE_THROUGH_SHARE = 0.8
+# and that is a finding from this share of the time between the GPU's first work and its last.
+IDLE_RUN_SHARE = 0.2
+# The report's opening names the regions that hold this share of that time in idleness.
+IDLE_NAMED_SHARE = 0.02
+# Work that the busy sampler did not see is the CPU's, or on another stream, where it may outlast
+# the call. So its rate is stated only if a CPU could reach it: in TFLOP/s and GB/s.
+CPU_TFLOPS, CPU_GBPS = 10.0, 500.0
 # With `every`, a verdict needs a margin of this many standard errors: seven calls that all agree.
 SAMPLING_Z = 2.5
 # Some calls speak for all only if their number, scaled up, or their mean host time is this near
@@ -59,7 +68,7 @@ TAIL_CALLS = 100
 DRIFT_RATIO = 1.25
 DRIFT_CALLS = 30
 DRIFT_Z = 5.0
-# Work on other streams is worth a note from this share of the busy time on.
+# Work on other streams, or from other threads, is worth a note from this share of the busy time on.
 OTHER_STREAM_SHARE = 0.1
 # A region under this many times the recorder's own cost is changed by being timed.
 OVERHEAD_RATIO = 10.0

@@ -1,3 +1,3 @@
 #include "base/clock.h"
 
-int64_t (*virtual_clock)(void);
+int64_t (*virtual_clock)(void), (*virtual_cpu_clock)(void);

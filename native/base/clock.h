@@ -9,7 +9,7 @@
 
 /* A simulated clock, set by tests. No read-back thread is then started: the tests run each poll
  * themselves. */
-extern int64_t (*virtual_clock)(void);
+extern int64_t (*virtual_clock)(void), (*virtual_cpu_clock)(void);
 
 static inline int64_t read_clock(clockid_t clock) {
     struct timespec time = {0}; /* for the clock of a thread that has ended */
@@ -19,6 +19,11 @@ static inline int64_t read_clock(clockid_t clock) {
 
 static inline int64_t now_ns(void) {
     return virtual_clock ? virtual_clock() : read_clock(CLOCK_MONOTONIC);
+}
+
+/* The CPU time of the calling thread. Reading it takes a system call. */
+static inline int64_t thread_cpu_ns(void) {
+    return virtual_cpu_clock ? virtual_cpu_clock() : read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static inline void pause_for(int64_t ns) {

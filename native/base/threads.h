@@ -1,4 +1,4 @@
-/* Helpers for the recorder's own threads: the read-back thread and the attribution thread. */
+/* Thread numbers, and helpers for the recorder's own threads. */
 #pragma once
 #include <pthread.h>
 #include <signal.h>
@@ -21,3 +21,7 @@ static inline struct timespec deadline_after(int64_t ns) {
     ns += read_clock(CLOCK_REALTIME);
     return (struct timespec){ns / SECOND, ns % SECOND};
 }
+
+/* The calling thread's number in the operating system, which is how CUPTI names threads. */
+uint32_t os_thread_id(void);
+void os_thread_id_after_fork(void);

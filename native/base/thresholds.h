@@ -32,7 +32,12 @@
  * margin, CPU work that happens to end just after the GPU's would be taken for a wait. */
 #define DRAIN_GAPS 2.0
 #define DRAIN_SHARE 0.05
-/* In mode exact, the time from one launch to the next counts as launching up to this much. A
+/* A launch that takes longer was loading its kernel, or waiting. */
+#define LONGEST_LAUNCH_NS 40e3
+/* A wait for earlier work makes a call a backlog from this share of its host time on, if CPU work
+ * is all that the call does besides. */
+#define BACKLOG_SHARE 0.1
+/* The time from one launch to the next counts as launching up to this much. A
  * framework takes 5 to 100 µs to dispatch an operation; more is the program's own work. */
 #define LAUNCH_GAP_NS 150e3
 /* With fewer launches than this in a call, there is little to batch. */

@@ -4,6 +4,7 @@
  * lock, but for the functions that start with fht_. */
 #pragma once
 #include "core/recording.h"
+#include "cupti/heard_calls.h"
 
 typedef struct Call {
     int64_t references;
@@ -19,8 +20,16 @@ typedef struct Call {
     int64_t children_ns; /* host time of the calls nested in it */
     int64_t cost_ns;     /* if not 0, the recorder's own time is being measured on this call */
     int running_children;
-    float weight;        /* as in an EndedCall */
-    uint64_t log_number; /* in mode exact, the number of the call that its GPU work belongs to */
+    float weight; /* as in an EndedCall */
+    /* These are call_log.c's. */
+    uint64_t log_number; /* of the call that its GPU work belongs to */
+    uint64_t log_stream;
+    HeardCount heard; /* at entry */
+    int64_t cpu_ns;   /* its thread's CPU time at entry, if it `reads_cpu` */
+    struct Call *older_early,
+        *newer_early;      /* among the calls that were entered before CUDA started */
+    uint32_t early_thread; /* os_thread_id(), while it is among those */
+    bool reads_cpu;
     bool has_log_number; /* that number is its own */
     bool nested;         /* its time counts as a child's in `parent` */
     bool running;        /* open and not suspended */

@@ -85,6 +85,8 @@ static int64_t open_call(Call *call, const CallOptions *options, Cursor *cursor,
     count_entry(call);
     if (call_log_on)
         call_log_open(call, cursor, cupti_stream);
+    else if (call_log_awaits_cuda)
+        call_log_add_early(call);
     int64_t now = call->entered_ns = now_ns();
     call_run(call, now);
     if (call->cost_ns)
@@ -108,11 +110,12 @@ Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, b
         call->span = span;
         call->host_only = device == DEVICE_HOST;
         call->cost_ns = call->first || site->sync ? 0 : began_ns;
+        call->reads_cpu = call_log_wants_cpu_time(call);
         call->chosen = !call->host_only && choose_for_device_timing(call, site);
         call->reused_stream = !call->chosen && reuse_previous_stream(call, site, device);
     }
-    *has_started =
-        call && may_start && is_selected && !span.device && !call->limit && !notices_are_due();
+    *has_started = call && may_start && is_selected && !span.device && !call->limit &&
+                   !call->reads_cpu && !notices_are_due();
     if (*has_started)
         open_call(call, options, cursor, 0);
     host_unlock();
@@ -135,6 +138,8 @@ void fht_call_start(Call *call, const CallOptions *options, Cursor *cursor) {
     if (span->device)
         span_begin(span, call->chosen && !call->warmup);
     uint64_t cupti_stream = call_log_on ? call_log_stream_of(span) : 0;
+    if (call->reads_cpu)
+        call->cpu_ns = thread_cpu_ns();
     host_lock();
     int64_t now = open_call(call, options, cursor, cupti_stream);
     host_unlock();

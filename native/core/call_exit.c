@@ -7,6 +7,7 @@
 #include "core/host_lock.h"
 #include "core/host_stats.h"
 #include "cuda/readback_thread.h"
+#include "store/widening.h"
 
 /* Whether lock_call() took gpu_lock too. */
 typedef bool IsOnStream;
@@ -31,6 +32,8 @@ static void unlock_call(IsOnStream is_on_stream, bool has_events) {
 static bool close_call(Call *call, Cursor *cursor) {
     Call *parent = call->parent, *outer = skip_abandoned(parent);
     bool moves = cursor && cursor_innermost(cursor) == call && cursor->task == call->task;
+    if (call->early_thread)
+        call_log_remove_early(call);
     call->options = NULL;
     call->nested = false;
     call->abandoned = !moves;
@@ -83,27 +86,46 @@ static void end_span(Call *call) {
     call->has_ended_span = true;
 }
 
+/* A call that had no device may have launched work all the same: CUDA may have started inside it,
+ * or another thread may have worked for it. */
+static Widening *widen(Call *call, bool is_timed, int64_t now) {
+    EndedCall without_events = {0}, *ended = is_timed ? &call->span.pair->ended : &without_events;
+    if (!(is_timed || call->span.untimed == CALLS_NO_DEVICE) || !call_log_may_widen(call))
+        return NULL;
+    if (!is_timed) {
+        describe_ended_call(ended, call, now);
+        ended->had_no_device = true;
+    }
+    widening_attach(ended);
+    return ended->widening;
+}
+
 bool fht_call_exit(Call *call, Cursor *cursor, bool failed) {
     int64_t exit_began_ns = now_ns();
     Span *span = &call->span;
     end_span(call);
     bool captured = call_log_on && call_is_live(call) && !call->warmup && span_was_captured(span);
     bool has_events = span->pair;
+    LoggedExit logged = {!call->warmup && !captured,
+                         .cpu_ns = call->reads_cpu ? thread_cpu_ns() : 0};
     IsOnStream is_on_stream = lock_call(call);
-    bool is_live = call_is_live(call), is_timed = is_live && span->untimed == TIMED;
+    bool is_live = call_is_live(call), is_logged = is_live && call_log_on;
+    bool is_timed = is_live && is_on_stream && span->untimed == TIMED;
     /* Another thread may have resumed the call's generator since we read the clock. */
     int64_t now = later(exit_began_ns, call->since_ns);
     if (is_live)
         count_exit(call, failed, now);
-    if (is_on_stream) {
-        if (is_live)
-            mark_sharers(call);
-        if (is_timed)
-            describe_ended_call(&span->pair->ended, call, now);
-        span_release(span, is_timed);
+    if (is_on_stream && is_live)
+        mark_sharers(call);
+    if (is_timed)
+        describe_ended_call(&span->pair->ended, call, now);
+    if (is_logged) {
+        logged.unclassified = is_unclassified(call, now);
+        logged.widening = widen(call, is_timed, now);
+        call_log_close(call, cursor, logged);
     }
-    if (is_live && call_log_on)
-        call_log_close(call, cursor, !call->warmup && !captured, is_unclassified(call, now));
+    if (is_on_stream)
+        span_release(span, is_timed);
     if (is_live && call->cost_ns)
         count_cost(call, exit_began_ns);
     bool moved = close_call(call, cursor);
@@ -118,7 +140,7 @@ static void discard(Call *call, const Cursor *cursor, bool is_on_stream) {
     if (call->nested)
         call->parent->children_ns += call->children_ns;
     if (call_log_on)
-        call_log_close(call, cursor, false, false);
+        call_log_close(call, cursor, (LoggedExit){0});
     if (is_on_stream)
         span_release(&call->span, false);
 }

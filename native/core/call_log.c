@@ -1,23 +1,30 @@
 #include "core/call_log.h"
 
-#include <stdlib.h>
-
-#include "base/clock.h"
+#include "base/threads.h"
+#include "base/thresholds.h"
 #include "core/host_lock.h"
+#include "cupti/activity_buffers.h"
 #include "cupti/control.h"
 #include "cupti/region_log.h"
 
-atomic_bool call_log_on;
-static _Atomic uint64_t default_streams[MAX_DEVICES];
+/* Reading the CPU time takes two system calls, so it is left out of calls that are likely to be
+ * shorter than this. */
+#define CPU_TIMED_CALL_NS (200 * MICROSECOND)
+
+atomic_bool call_log_on, call_log_awaits_cuda;
+static _Atomic uint64_t default_streams[MAX_DEVICES]; /* their keys in mode exact */
 
 /* Guarded by the host lock. */
 static uint64_t latest_number = OUTSIDE;
 static uint64_t first_number; /* calls with lower numbers are from before the latest restart */
 static uint64_t restarts, backward_calls;
+static Call *newest_early;
 
 uint64_t call_log_stream_of(const Span *span) {
     if (!span->device)
         return 0;
+    if (control_mode == MODE_AUTO)
+        return heard_stream_key(span->device->context, span->stream);
     _Atomic uint64_t *known = &default_streams[span->device->ordinal];
     uint64_t key = span->stream ? 0 : *known;
     uint32_t context, stream;
@@ -30,11 +37,35 @@ uint64_t call_log_stream_of(const Span *span) {
     return key;
 }
 
-/* Where the log shows a thread whose innermost call this is. */
-static uint64_t place_of(const Call *call) {
-    if (!call || !call_is_live(call) || call->thread != this_thread())
+bool call_log_wants_cpu_time(const Call *call) {
+    return (call_log_on || call_log_awaits_cuda) && !call->host_only &&
+           (call->node->entries <= FIRST_TIMED_CALLS ||
+            call->node->latest_host_ns >= CPU_TIMED_CALL_NS);
+}
+
+void call_log_add_early(Call *call) {
+    call->early_thread = os_thread_id();
+    if ((call->older_early = newest_early))
+        newest_early->newer_early = call;
+    newest_early = call;
+}
+
+void call_log_remove_early(Call *call) {
+    if (call->older_early)
+        call->older_early->newer_early = call->newer_early;
+    *(call->newer_early ? &call->newer_early->older_early : &newest_early) = call->older_early;
+    call->early_thread = 0;
+}
+
+/* Where the log shows `thread`, if this is its innermost call. */
+static uint64_t place_on(const Call *call, uint64_t thread) {
+    if (!call || !call_is_live(call) || call->thread != thread)
         return OUTSIDE;
     return call->log_number >= first_number ? call->log_number : IN_UNSEEN_CALL;
+}
+
+static uint64_t place_of(const Call *call) {
+    return place_on(call, this_thread());
 }
 
 static uint64_t place_around(const Call *call) {
@@ -42,39 +73,57 @@ static uint64_t place_around(const Call *call) {
     return is_seen ? call->parent->log_number : IN_UNSEEN_CALL;
 }
 
-/* Until another thread shows up in the log, it counts as outside all regions, unless some call is
- * running that is not this thread's. */
-void call_log_restart(const Cursor *cursor) {
+/* Until a thread shows up in the log, it counts as outside all regions, unless some running call
+ * `is_unseen`. */
+static void log_restart(bool is_unseen) {
     Recording *recording = call_log_on ? current_recording : NULL;
-    int64_t running_elsewhere = recording ? recording->running : 0;
-    const Call *innermost = cursor_innermost(cursor);
-    for (const Call *call = innermost; place_of(call) != OUTSIDE; call = call->parent)
-        running_elsewhere -= call->running;
     first_number = latest_number + 1;
     restarts++;
     region_log_add((LogEntry){.kind = LOG_RESTART,
-                              .call = running_elsewhere > 0 ? IN_UNSEEN_CALL : OUTSIDE,
+                              .call = is_unseen ? IN_UNSEEN_CALL : OUTSIDE,
                               .other = backward_calls,
                               .stats = recording ? &recording->process : NULL,
                               .generation = recording ? recording->generation : 0,
                               .awaits_store = call_log_on && !recording});
+}
+
+static int64_t running_calls(void) {
+    Recording *recording = call_log_on ? current_recording : NULL;
+    return recording ? recording->running : 0;
+}
+
+void call_log_restart(const Cursor *cursor) {
+    int64_t running_elsewhere = running_calls();
+    const Call *innermost = cursor_innermost(cursor);
+    for (const Call *call = innermost; place_of(call) != OUTSIDE; call = call->parent)
+        running_elsewhere -= call->running;
+    log_restart(running_elsewhere > 0);
     region_log_add((LogEntry){.kind = LOG_MOVE, .call = place_of(innermost)});
 }
 
-/* A host-only call gets no number: its GPU work belongs to the call around it. */
-void call_log_open(Call *call, const Cursor *cursor, uint64_t stream) {
-    if (region_log_may_resume())
-        call_log_restart(cursor);
+/* A host-only call gets no number: its GPU work belongs to the call around it. `thread` and `at_ns`
+ * are 0 for this thread and now. */
+static void log_open(Call *call, uint32_t thread, int64_t at_ns) {
     call->has_log_number = !call->host_only;
     call->log_number = call->host_only ? place_around(call) : ++latest_number;
+    call->heard = heard_count();
     if (call->has_log_number)
-        region_log_add((LogEntry){.kind = LOG_OPEN,
+        region_log_add((LogEntry){.at_ns = at_ns,
+                                  .thread = thread,
+                                  .kind = LOG_OPEN,
                                   .call = call->log_number,
                                   .other = place_around(call),
                                   .stats = &call->node->stats,
                                   .generation = call->recording->generation,
-                                  .stream = stream,
+                                  .stream = call->log_stream,
                                   .owner = call->node->stats.owner});
+}
+
+void call_log_open(Call *call, const Cursor *cursor, uint64_t stream) {
+    if (region_log_may_resume())
+        call_log_restart(cursor);
+    call->log_stream = stream;
+    log_open(call, 0, 0);
     call_log_move(skip_abandoned(call->parent), call);
 }
 
@@ -88,21 +137,84 @@ void call_log_resume(Call *call) {
 
 /* Even a move that changes nothing is logged: it shows whether the thread has switched tasks. */
 void call_log_move(const Call *from, const Call *to) {
-    region_log_add((LogEntry){.kind = LOG_MOVE, .call = place_of(to), .other = place_of(from)});
+    uint64_t place = place_of(to);
+    launching_region = place == OUTSIDE ? 0 : to->node->stats.owner;
+    region_log_add((LogEntry){.kind = LOG_MOVE, .call = place, .other = place_of(from)});
 }
 
-void call_log_close(const Call *call, const Cursor *cursor, bool counts, bool unclassified) {
+bool call_log_may_widen(const Call *call) {
+    return call->has_log_number && call->log_number >= first_number && !call->warmup &&
+           !call->options->site->has_stream && control_is_running() &&
+           (control_mode == MODE_EXACT || heard_other_stream_since(call->heard, call->log_stream));
+}
+
+static float off_cpu_ns(const Call *call, LoggedExit exit) {
+    bool is_known =
+        call->reads_cpu && exit.counts && !exit.unclassified && call->thread == this_thread();
+    return is_known ? later(0, call->host_ns - (exit.cpu_ns - call->cpu_ns)) : -1;
+}
+
+static void log_host_call(const Call *call) {
+    region_log_add((LogEntry){.kind = LOG_HOST_CALL,
+                              .other = call->host_ns,
+                              .stats = &call->node->stats,
+                              .generation = call->recording->generation});
+}
+
+void call_log_close(const Call *call, const Cursor *cursor, LoggedExit exit) {
     if (cursor_innermost(cursor) == call)
         call_log_move(call, skip_abandoned(call->parent));
-    bool did_work = counts && !call->failed;
-    if (call->has_log_number)
-        region_log_add((LogEntry){.kind = LOG_CLOSE,
-                                  .call = call->log_number,
-                                  .host_ns = counts ? call->host_ns : -1,
-                                  .flops = did_work ? call->options->flops : -1,
-                                  .bytes = did_work ? call->options->bytes : -1,
-                                  .first = call->first,
-                                  .unclassified = unclassified});
+    call->node->latest_host_ns = call->host_ns;
+    if (call->host_only && exit.counts && !exit.unclassified &&
+        call->host_ns >= DEFAULT_GAP_MS * MILLISECOND)
+        log_host_call(call);
+    bool did_work = exit.counts && !call->failed;
+    if (call->has_log_number &&
+        !region_log_add((LogEntry){.kind = LOG_CLOSE,
+                                   .call = call->log_number,
+                                   .host_ns = exit.counts ? call->host_ns : -1,
+                                   .flops = did_work ? call->options->flops : -1,
+                                   .bytes = did_work ? call->options->bytes : -1,
+                                   .widening = exit.widening,
+                                   .off_cpu_ns = off_cpu_ns(call, exit),
+                                   .first = call->first,
+                                   .unclassified = exit.unclassified,
+                                   .follows_work = !call->options->site->has_stream}))
+        widening_give_work(exit.widening, (WorkSpan){0});
+}
+
+void call_log_switch(bool on, const Cursor *cursor) {
+    for (int ordinal = 0; on && ordinal < MAX_DEVICES; ordinal++)
+        default_streams[ordinal] = 0;
+    host_lock();
+    if (atomic_exchange(&call_log_on, on) != on)
+        call_log_restart(cursor);
+    host_unlock();
+}
+
+/* A call that has ever been suspended may have changed threads. */
+static bool can_log_late(const Call *call) {
+    return call_is_live(call) && call->running && !call->host_ns;
+}
+
+void call_log_begin_with_cuda(void) {
+    host_lock();
+    call_log_on = true;
+    int64_t unseen = running_calls();
+    Call *oldest = NULL;
+    for (Call *call = newest_early; call; oldest = call, call = call->older_early)
+        unseen -= can_log_late(call);
+    log_restart(unseen > 0);
+    for (Call *call = oldest; call; call = call->newer_early)
+        if (can_log_late(call)) {
+            log_open(call, call->early_thread, call->entered_ns);
+            region_log_add(
+                (LogEntry){.thread = call->early_thread,
+                           .kind = LOG_MOVE,
+                           .call = place_on(call, call->thread),
+                           .other = place_on(skip_abandoned(call->parent), call->thread)});
+        }
+    host_unlock();
 }
 
 bool call_log_is_lost(void) {
@@ -119,51 +231,6 @@ bool call_log_give_up(void) {
 bool call_log_after_fork(void) {
     call_log_on = false;
     return control_after_fork_in_child();
-}
-
-const char *fht_cupti_load(const char *path) {
-    return cupti_load(path);
-}
-
-/* CUPTI's own clock counts from 1970. */
-bool fht_cupti_has_other_client(bool *has_clock) {
-    uint64_t theirs = 0;
-    bool is_taken = !control_is_running() && cupti_is_taken();
-    *has_clock = is_taken && cupti.timestamp(&theirs) == RESULT_OK &&
-                 llabs((int64_t)theirs - read_clock(CLOCK_REALTIME)) > 3600 * SECOND;
-    return is_taken;
-}
-
-static void set_logging(bool on, const Cursor *cursor) {
-    host_lock();
-    if (atomic_exchange(&call_log_on, on) != on)
-        call_log_restart(cursor);
-    host_unlock();
-}
-
-int fht_cupti_start(bool for_regions, const Cursor *cursor) {
-    int error = control_start();
-    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
-        default_streams[ordinal] = 0;
-    if (!error)
-        set_logging(for_regions, cursor);
-    return error;
-}
-
-void fht_cupti_stop(bool at_once, const Cursor *cursor) {
-    set_logging(false, cursor);
-    if (at_once)
-        control_stop();
-    else
-        control_drain();
-}
-
-bool fht_cupti_is_running(void) {
-    return control_is_running();
-}
-
-int64_t fht_cupti_poll(Totals *totals) {
-    return control_poll(totals);
 }
 
 uint64_t fht_cupti_begin_backward(void) {

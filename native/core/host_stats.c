@@ -76,4 +76,6 @@ void describe_ended_call(EndedCall *ended, const Call *call, int64_t now) {
     ended->first = call->first;
     ended->shared = call->shared;
     ended->unclassified = is_unclassified(call, now);
+    ended->is_widened = ended->had_no_device = false;
+    ended->widening = NULL;
 }

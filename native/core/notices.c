@@ -1,9 +1,11 @@
 #include "core/notices.h"
 
+#include "base/clock.h"
 #include "core/call_log.h"
 
 static _Atomic uint64_t known_devices; /* a bit for each ordinal */
 static atomic_int known_failure;
+static _Atomic int64_t reminder_ns; /* 0 if there is none */
 
 /* These look first, so that an ordinary call writes to nothing that threads share. */
 
@@ -30,6 +32,8 @@ Notice fht_notice_take(const Device *device, int *detail) {
     int failure = *detail = driver_failure();
     if (device && is_new(device))
         return NOTICE_NEW_DEVICE;
+    if (device && reminder_ns && now_ns() >= reminder_ns && atomic_exchange(&reminder_ns, 0))
+        return NOTICE_REMINDER;
     if (call_log_is_lost() && call_log_give_up())
         return NOTICE_CUPTI_LOST;
     if (take_flag(&met_own_context))
@@ -45,7 +49,11 @@ void fht_notices_forget_devices(void) {
     known_devices = 0;
 }
 
+void fht_notices_remind(int64_t ns) {
+    reminder_ns = now_ns() + ns;
+}
+
 void notices_reset(void) {
-    known_failure = 0;
+    reminder_ns = known_failure = 0;
     met_own_context = met_no_such_device = false;
 }

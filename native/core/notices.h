@@ -7,7 +7,8 @@
 typedef enum {
     NO_NOTICE,
     NOTICE_NEW_DEVICE,     /* a call has met this device for the first time */
-    NOTICE_CUPTI_LOST,     /* another profiler has taken CUPTI over */
+    NOTICE_REMINDER,       /* see fht_notices_remind() */
+    NOTICE_CUPTI_LOST,     /* mode auto or exact has stopped by itself */
     NOTICE_OWN_CONTEXT,    /* the current context is not a primary one, and is not timed */
     NOTICE_NO_SUCH_DEVICE, /* a region names a device that the process cannot see */
     NOTICE_DRIVER_ERROR,   /* device timing is off after the CUDA error in `*detail` */
@@ -22,5 +23,8 @@ bool notices_are_due(void);
 
 /* Give NOTICE_NEW_DEVICE again for each device. */
 EXPORTED void fht_notices_forget_devices(void);
+
+/* Give NOTICE_REMINDER at the first call with a device that is entered `ns` from now, or later. */
+EXPORTED void fht_notices_remind(int64_t ns);
 
 void notices_reset(void);

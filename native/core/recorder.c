@@ -2,8 +2,9 @@
 
 #include <pthread.h>
 
-#include "base/clock.h"
+#include "base/threads.h"
 #include "core/call_log.h"
+#include "core/cuda_start.h"
 #include "core/host_lock.h"
 #include "core/notices.h"
 #include "cuda/readback_thread.h"
@@ -87,10 +88,11 @@ void fht_stop_thread(void) {
     readback_thread_stop();
 }
 
-void fht_simulate(int64_t (*clock)(void)) {
+void fht_simulate(int64_t (*clock)(void), int64_t (*cpu_clock)(void)) {
     readback_thread_reset();
+    fht_cuda_start_cancel();
     call_log_on = false;
-    control_stop();
+    control_reset();
     host_lock();
     budget_reset();
     host_unlock();
@@ -98,6 +100,7 @@ void fht_simulate(int64_t (*clock)(void)) {
     driver_forget();
     notices_reset();
     virtual_clock = clock;
+    virtual_cpu_clock = cpu_clock;
 }
 
 int64_t fht_poll(void) {
@@ -124,6 +127,8 @@ static void after_fork_in_child(void) {
     unlock_after_fork();
     readback_thread_after_fork();
     driver_after_fork();
+    os_thread_id_after_fork();
+    cuda_start_after_fork();
     cuda_forbidden |= devices_after_fork();
     cuda_forbidden |= call_log_after_fork();
     if (current_recording)

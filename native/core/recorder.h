@@ -34,7 +34,8 @@ EXPORTED void fht_read_back(uint64_t *queued, uint64_t *stored);
 EXPORTED void fht_stop_thread(void);
 
 /* For tests: forget the driver, start the random choices over, and take the time from `clock`, or
- * from the real one if that is NULL. With a clock, no thread starts: fht_poll() does one poll of
- * the read-back thread, and returns the time to the next. */
-EXPORTED void fht_simulate(int64_t (*clock)(void));
+ * from the real one if that is NULL. The same holds for a thread's CPU time. With a clock, no
+ * thread starts: fht_poll() does one poll of the read-back thread, and returns the time to the
+ * next. */
+EXPORTED void fht_simulate(int64_t (*clock)(void), int64_t (*cpu_clock)(void));
 EXPORTED int64_t fht_poll(void);

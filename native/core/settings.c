@@ -13,6 +13,7 @@
 #include "core/budget.h"
 #include "core/host_lock.h"
 #include "cuda/readback_thread.h"
+#include "cupti/work_estimates.h"
 
 atomic_bool fht_is_on;
 
@@ -22,6 +23,7 @@ void fht_configure(Settings settings) {
     host_unlock();
     device_stats_set_thresholds((Thresholds){settings.ratio, settings.gap_ms * 1e6});
     sampler_enabled = settings.sampled;
+    inspection_budget = settings.budget;
     fht_is_on = settings.on;
 }
 
@@ -44,11 +46,12 @@ static bool is_one_of(const char *word, const char *const *choices) {
 
 #define WORDS_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* Only Python starts CUPTI, so mode auto is mode sampled here. */
 static void read_mode(Settings *settings) {
     char *mode = variable("FHELIUM_TRACE_MODE");
-    if (mode && is_one_of(mode, WORDS_OF("off", "events", "sampled"))) {
+    if (mode && is_one_of(mode, WORDS_OF("off", "events", "sampled", "auto"))) {
         settings->on = strcasecmp(mode, "off");
-        settings->sampled = !strcasecmp(mode, "sampled");
+        settings->sampled = is_one_of(mode, WORDS_OF("sampled", "auto"));
     } else if (mode) {
         print_warning("FHELIUM_TRACE_MODE is ignored: without Python it must be 'off', 'events' or "
                       "'sampled', not '%s'.",

@@ -18,6 +18,7 @@ typedef struct Node {
     struct Node *next; /* in its hash bucket */
     Stats stats;
     int64_t entries, exits;
+    int64_t latest_host_ns; /* kept only while calls are logged */
     CallRate rate;
     /* Where its latest call ran, if that was on a default stream. See reuse_previous_stream(). */
     Device *previous_device;

@@ -11,11 +11,6 @@
 #define STALL_NS (40 * MICROSECOND)
 /* A sample says nothing about a long absence of our own thread. */
 #define GREATEST_WEIGHT_NS (3 * MILLISECOND)
-/* See probe_after_stall(). The first keeps its cost small beside the stall that it follows. */
-#define LONG_STALL_NS (500 * MICROSECOND)
-#define PROBE_NS (250 * MICROSECOND)
-#define PROBED_STALLS 4
-#define STALLS_LIKELY_NS (2 * SECOND)
 
 typedef enum { IDLE, BUSY, STALLED, FAILED } Answer;
 
@@ -27,12 +22,11 @@ static void remember(BusySampler *sampler, int64_t from_ns, int64_t at_ns, BusyT
     total.busy_ns += added.busy_ns;
     total.stalled_ns += added.stalled_ns;
     total.samples += added.samples;
-    total.long_stalls += added.long_stalls;
     sampler->history[sampler->count++ % SAMPLER_HISTORY] = (SamplerEntry){from_ns, at_ns, total};
 }
 
 static Answer look(BusySampler *sampler) {
-    int result = cuda.event_query(sampler->event);
+    int result = driver_query(sampler->event);
     sampler->in_flight = result == CUDA_NOT_READY;
     return sampler->in_flight ? BUSY : driver_ok(result) ? IDLE : FAILED;
 }
@@ -55,30 +49,6 @@ static Answer ask(BusySampler *sampler, int64_t look_ns, int64_t *asked_ns, int6
     return answer;
 }
 
-static void remember_stall(BusySampler *sampler, int64_t from_ns, int64_t to_ns) {
-    int64_t ns = to_ns - from_ns;
-    remember(sampler, from_ns, to_ns,
-             (BusyTotals){.stalled_ns = ns, .long_stalls = ns >= LONG_STALL_NS});
-}
-
-/* A copy back to pageable memory also stalls us while it merely waits for kernels, which would hide
- * them. An event already in flight can still be read. So after a long stall, when launches are
- * likely to follow, ask back to back for a moment, to get in behind them and ahead of the next
- * copy. These answers are not taken at random, so they are not samples. */
-static void probe_after_stall(BusySampler *sampler, int64_t look_ns) {
-    for (int stalls = 0; stalls < PROBED_STALLS; stalls++) {
-        int64_t deadline = now_ns() + PROBE_NS, asked, answered;
-        Answer answer;
-        do
-            answer = ask(sampler, look_ns, &asked, &answered);
-        while (answer == IDLE && answered < deadline);
-        if (answer != STALLED)
-            return;
-        remember_stall(sampler, asked, answered);
-        sampler->previous_ns += answered - asked;
-    }
-}
-
 void sampler_sample(BusySampler *sampler, int64_t round_trip_ns, int polls) {
     if (!sampler->stream && !(driver_ok(cuda.event_create(&sampler->event, EVENT_NO_TIMING)) &&
                               driver_ok(cuda.stream_create(&sampler->stream, STREAM_BLOCKING))))
@@ -95,11 +65,7 @@ void sampler_sample(BusySampler *sampler, int64_t round_trip_ns, int polls) {
         sampler->active_ns = answered;
     if (answer == STALLED) {
         remember(sampler, asked, asked, (BusyTotals){.stalled_ns = weight});
-        remember_stall(sampler, asked, answered);
-        if (answered - asked >= LONG_STALL_NS) {
-            sampler->stalls_likely_until_ns = answered + STALLS_LIKELY_NS;
-            probe_after_stall(sampler, look_ns);
-        }
+        remember(sampler, asked, answered, (BusyTotals){.stalled_ns = answered - asked});
     } else if (answer != FAILED) {
         BusyTotals sample = {
             .seen_ns = weight, .busy_ns = answer == BUSY ? weight : 0, .samples = 1};

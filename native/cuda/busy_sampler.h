@@ -16,9 +16,8 @@ typedef struct {
     CUstream stream;
     CUevent event;
     bool in_flight;
-    int64_t previous_ns;            /* when the previous poll ended */
-    int64_t active_ns;              /* when it last saw anything but an idle stream */
-    int64_t stalls_likely_until_ns; /* until when long stalls are likely, as it has met one */
+    int64_t previous_ns; /* when the previous poll ended */
+    int64_t active_ns;   /* when it last saw anything but an idle stream */
     uint64_t count;
     SamplerEntry history[SAMPLER_HISTORY];
 } BusySampler;

@@ -23,7 +23,7 @@ static int64_t bracket(ClockSync *clock_sync, int64_t *middle_ns) {
     int result;
     int64_t after;
     do {
-        result = cuda.event_query(clock_sync->spare);
+        result = driver_query(clock_sync->spare);
         after = now_ns();
     } while (result == CUDA_NOT_READY && after - before < LOOSE_NS);
     clock_sync->spare_in_flight = result == CUDA_NOT_READY;
@@ -49,7 +49,7 @@ bool clock_sync_renew(ClockSync *clock_sync) {
           driver_ok(cuda.event_create(&clock_sync->spare, EVENT_TIMING)) &&
           driver_ok(cuda.stream_create(&clock_sync->stream, STREAM_NON_BLOCKING))))
         return false;
-    if (clock_sync->spare_in_flight && cuda.event_query(clock_sync->spare) == CUDA_NOT_READY)
+    if (clock_sync->spare_in_flight && driver_query(clock_sync->spare) == CUDA_NOT_READY)
         return false;
 
     int64_t best = LOOSE_NS;

@@ -1,5 +1,5 @@
 /* Maps a device's event times onto the host clock, through a reference event whose host time is
- * known. Needs poll_lock (readback_thread.c), and the device's context must be current. */
+ * known. Its owner locks it, and the device's context must be current. */
 #pragma once
 #include <stdint.h>
 

@@ -17,6 +17,7 @@
 #define THROTTLE_NS (4 * MICROSECOND)
 
 Device *_Atomic devices[MAX_DEVICES];
+static atomic_int latest_ordinal;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -56,6 +57,34 @@ Device *device_open(int ordinal) {
         gpu_unlock();
     }
     return devices[ordinal];
+}
+
+Device *device_latest(void) {
+    return devices[atomic_load_explicit(&latest_ordinal, memory_order_relaxed)];
+}
+
+/* Only primary contexts are timed: the program could destroy any other context while the read-back
+ * thread is using it. */
+Device *device_of_context(CUcontext context, bool *is_own) {
+    Device *device = device_latest();
+    *is_own = false;
+    if (device && device->context == context)
+        return device;
+    int ordinal;
+    CUcontext popped;
+    if (cuda.context_push(context) != CUDA_SUCCESS)
+        return NULL;
+    bool known = cuda.context_device(&ordinal) == CUDA_SUCCESS;
+    cuda.context_pop(&popped);
+    if (!known)
+        return NULL;
+    device = device_open(ordinal);
+    if (device && device->context == context) {
+        latest_ordinal = ordinal;
+        return device;
+    }
+    *is_own = !driver_failure();
+    return NULL;
 }
 
 bool device_is_intact(const Device *device) {

@@ -53,6 +53,7 @@ typedef struct {
     CUcontext context;
     unsigned long long context_id;
     _Atomic CUstream beside_default;         /* see device_record() */
+    CUevent idle_probe;                      /* see span_stream_is_idle() */
     StreamQueue *_Atomic queues[MAX_QUEUES]; /* queue 0 is the default stream's */
     /* Written under gpu_lock. */
     atomic_int open[2]; /* timed calls on the default stream, and on others */
@@ -82,6 +83,13 @@ void gpu_unlock(void);
 /* The Device for this ordinal, made on first use. NULL unless its primary context already
  * exists. */
 Device *device_open(int ordinal);
+
+/* The Device whose primary context this is, or NULL. `*is_own` is set if the program made the
+ * context itself. */
+Device *device_of_context(CUcontext context, bool *is_own);
+
+/* The one that device_of_context() last found, or else device 0. It may be NULL. */
+Device *device_latest(void);
 
 /* False once the program has reset the device. Device timing is then turned off. */
 bool device_is_intact(const Device *device);

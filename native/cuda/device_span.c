@@ -7,6 +7,7 @@
 #include "cuda/readback_thread.h"
 
 #define PAIR_PATIENCE_NS (50 * MICROSECOND)
+#define IDLE_PATIENCE_NS (200 * MICROSECOND)
 
 atomic_bool met_own_context, met_no_such_device;
 bool cuda_forbidden;
@@ -16,13 +17,6 @@ bool cuda_forbidden;
  * context: an event record can wait for another thread's pageable copy, and a CPU worker never
  * should. */
 static _Thread_local bool thread_has_no_context;
-
-static atomic_int latest; /* the ordinal of the device whose context was last seen */
-
-static Device *latest_device(void) {
-    int ordinal = atomic_load_explicit(&latest, memory_order_relaxed);
-    return devices[ordinal];
-}
 
 static CUcontext current_context(void) {
     CUcontext context = NULL;
@@ -40,27 +34,12 @@ static void pop_context(bool pushed) {
         cuda.context_pop(&popped);
 }
 
-/* Only primary contexts are timed: the program could destroy any other context while the read-back
- * thread is using it. */
 static Device *device_of(CUcontext context) {
-    Device *device = latest_device();
-    if (device && device->context == context)
-        return device;
-    int ordinal;
-    if (cuda.context_push(context) != CUDA_SUCCESS)
-        return NULL;
-    bool known = cuda.context_device(&ordinal) == CUDA_SUCCESS;
-    pop_context(true);
-    if (!known)
-        return NULL;
-    device = device_open(ordinal);
-    if (device && device->context == context) {
-        latest = ordinal;
-        return device;
-    }
-    if (!driver_failure())
+    bool is_own;
+    Device *device = device_of_context(context, &is_own);
+    if (is_own)
         met_own_context = true;
-    return NULL;
+    return device;
 }
 
 static Device *find_device(Span *span, int ordinal, CUstream stream, CUcontext context) {
@@ -84,7 +63,7 @@ void span_select_device(Span *span, int ordinal, CUstream stream) {
     CUcontext context = NULL;
     if (ordinal == DEVICE_HOST || !cuda.loaded || cuda_forbidden)
         return;
-    Device *device = latest_device();
+    Device *device = device_latest();
     if (ordinal == DEVICE_CURRENT && stream <= STREAM_PER_THREAD && device &&
         device_is_current(device)) {
         span->device = device;
@@ -150,7 +129,7 @@ static int record_start(Span *span) {
     clockid_t clock = 0;
     pthread_getcpuclockid(pthread_self(), &clock);
     atomic_store_explicit(&span->pair->thread_clock, clock, memory_order_relaxed);
-    span->watched = sampler_enabled && !span->stream;
+    span->watched = sampler_is_on() && !span->stream;
     readback_thread_wake();
     return reason_for(device_record(span->device, span->pair->start, span->stream));
 }
@@ -234,7 +213,7 @@ void span_release(Span *span, bool counts) {
         if (span->pair->serial) {
             if (!counts)
                 span->pair->ended.stats = NULL;
-            span->pair->ended.watched = span->watched && sampler_enabled;
+            span->pair->ended.watched = span->watched && sampler_is_on();
             span->pair->ended.call.gpu = span->device->ordinal;
             span->pair->ended.call.stream = (uintptr_t)span->stream;
             queue_append(queue, span->pair);
@@ -265,4 +244,29 @@ void span_synchronize(const Span *span) {
     if (!driver_failure() && check_capture(span->stream) == TIMED)
         reason_for(cuda.context_synchronize());
     pop_context(pushed);
+}
+
+/* cuStreamQuery could break another thread's capture. */
+static bool event_fires_soon(Device *device, CUstream stream) {
+    int mode = CAPTURE_MODE_RELAXED, result = CUDA_NOT_READY;
+    if ((!device->idle_probe &&
+         !driver_ok(cuda.event_create(&device->idle_probe, EVENT_NO_TIMING))) ||
+        reason_for(device_record(device, device->idle_probe, stream)) != TIMED ||
+        !driver_ok(cuda.exchange_capture_mode(&mode)))
+        return false;
+    for (int64_t deadline = now_ns() + IDLE_PATIENCE_NS;
+         result == CUDA_NOT_READY && now_ns() < deadline;)
+        result = driver_query(device->idle_probe);
+    cuda.exchange_capture_mode(&mode);
+    return result == CUDA_SUCCESS;
+}
+
+bool span_stream_is_idle(const Span *span) {
+    if (!span->device)
+        return true;
+    bool pushed = push_context(span->device);
+    bool is_idle =
+        check_capture(span->stream) == TIMED && event_fires_soon(span->device, span->stream);
+    pop_context(pushed);
+    return is_idle;
 }

@@ -63,3 +63,7 @@ bool span_was_captured(const Span *span);
 
 /* Wait for all work on the span's device, unless its stream is capturing. */
 void span_synchronize(const Span *span);
+
+/* Whether the span's stream has nothing queued, and is not capturing. True if it has no device.
+ * Only one thread at a time may ask. */
+bool span_stream_is_idle(const Span *span);

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 Driver cuda;
+_Thread_local bool driver_query_is_ours;
 static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void find_functions(void *handle) {
@@ -22,8 +23,9 @@ static void find_functions(void *handle) {
         FIND(stream_context, "cuStreamGetCtx") &&
         FIND(stream_is_capturing, "cuStreamIsCapturing") &&
         FIND(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode") &&
-        FIND(event_create, "cuEventCreate") && FIND(event_record, "cuEventRecord") &&
-        FIND(event_query, "cuEventQuery") && cuda.event_elapsed;
+        FIND(pointer_attributes, "cuPointerGetAttributes") && FIND(event_create, "cuEventCreate") &&
+        FIND(event_record, "cuEventRecord") && FIND(event_query, "cuEventQuery") &&
+        cuda.event_elapsed;
 #undef FIND
 }
 
@@ -34,6 +36,13 @@ bool driver_load(const char *library) {
         find_functions(handle);
     pthread_mutex_unlock(&load_lock);
     return cuda.loaded;
+}
+
+int driver_query(CUevent event) {
+    driver_query_is_ours = true;
+    int result = cuda.event_query(event);
+    driver_query_is_ours = false;
+    return result;
 }
 
 void driver_after_fork(void) {

@@ -2,6 +2,7 @@
 #pragma once
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
@@ -34,6 +35,7 @@ typedef struct {
     int (*stream_context)(CUstream, CUcontext *);
     int (*stream_is_capturing)(CUstream, int *);
     int (*exchange_capture_mode)(int *);
+    int (*pointer_attributes)(unsigned, int *, void **, uint64_t);
     int (*event_create)(CUevent *, unsigned);
     int (*event_record)(CUevent, CUstream);
     int (*event_query)(CUevent);
@@ -57,6 +59,12 @@ static inline bool driver_ok(int result) {
 static inline int driver_failure(void) {
     return atomic_load_explicit(&cuda.failure, memory_order_relaxed);
 }
+
+/* Set while driver_query() runs, so that our CUPTI callbacks do not take it for the program's. */
+extern _Thread_local bool driver_query_is_ours;
+
+/* cuEventQuery, for an event of ours. */
+int driver_query(CUevent event);
 
 void driver_forget(void);
 void driver_after_fork(void);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "store/widening.h"
+
 /* Map the start event onto the host clock, and note the busy totals at that time. */
 static bool place_start(Device *device, EventPair *pair, uint64_t serial) {
     if (pair->placed == serial)
@@ -33,10 +35,9 @@ static void store_call(Device *device, const EndedCall *ended, int64_t started_n
         totals.busy_ns -= before->busy_ns;
         totals.stalled_ns -= before->stalled_ns;
         totals.samples -= before->samples;
-        totals.long_stalls -= before->long_stalls;
     }
     int64_t queued_ns = started_ns - ended->entered_ns;
-    device_stats_add(ended, device_ns, queued_ns > 0 ? queued_ns : 0, totals);
+    widening_give_events(ended, device_ns, queued_ns > 0 ? queued_ns : 0, totals);
 }
 
 void readback_store_deferred(Device *device) {
@@ -76,7 +77,7 @@ static bool read_call(Device *device, EventPair *pair, bool is_own) {
     if (!pair->ended.stats)
         return true;
     if (!driver_ok(result)) {
-        device_stats_add_error(&pair->ended);
+        widening_give_error(&pair->ended);
         return true;
     }
     int64_t device_ns = ms > 0 ? llrint(ms * 1e6) : 0;
@@ -88,7 +89,7 @@ static bool read_call(Device *device, EventPair *pair, bool is_own) {
     else if (clock_sync_is_coming(&device->clock_sync))
         return false;
     else
-        device_stats_add(&pair->ended, device_ns, -1, (BusyTotals){0});
+        widening_give_events(&pair->ended, device_ns, -1, (BusyTotals){0});
     return true;
 }
 

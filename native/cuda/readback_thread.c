@@ -37,7 +37,7 @@
 #define SELF_SERVED_NS (SHORTEST_PAUSE_NS + PAUSE_SPREAD_NS)
 #define SEED 0x9e3779b97f4a7c15
 
-atomic_bool sampler_enabled;
+atomic_bool sampler_enabled, sampler_replaced;
 
 /* Held for a whole poll, driver calls included, and so at times for long. Recording threads only
  * ever try it. It guards each device's clock sync, busy sampler and deferred calls, the heads of
@@ -73,7 +73,7 @@ static bool is_pending(Device *device) {
 }
 
 static bool is_watched(Device *device) {
-    return sampler_enabled && !driver_failure() &&
+    return sampler_is_on() && !driver_failure() &&
            (device->open[0] || queue_is_pending(device->queues[0]));
 }
 
@@ -82,8 +82,7 @@ static int polls_to_sample(Device *device) {
     if (!is_watched(device))
         return 0;
     int64_t now = now_ns();
-    if (now < device->dense_until_ns || device->queues[0]->head < device->dense_until_tail ||
-        now < device->sampler.stalls_likely_until_ns)
+    if (now < device->dense_until_ns || device->queues[0]->head < device->dense_until_tail)
         return 1;
     return next_random(&jitter) % THINNING ? 0 : THINNING;
 }

@@ -3,7 +3,12 @@
 #pragma once
 #include "cuda/device.h"
 
-extern atomic_bool sampler_enabled; /* whether the busy sampler runs */
+/* The settings want the busy sampler; mode `auto` is listening, and has no use for it. */
+extern atomic_bool sampler_enabled, sampler_replaced;
+
+static inline bool sampler_is_on(void) {
+    return sampler_enabled && !sampler_replaced;
+}
 
 /* Tell the thread that there is work, starting it if need be. Needs no lock. */
 void readback_thread_wake(void);

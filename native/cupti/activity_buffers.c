@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/thresholds.h"
 #include "store/layout.h"
 #include "cupti/api_callbacks.h"
 #include "cupti/kernel_names.h"
@@ -25,6 +26,12 @@ enum { MANY_ORPHANS = 16 };
 /* This many buffers are kept when CUPTI stops. If freed at each stop, they would scatter over the
  * threads' heaps and never be returned to the system. */
 enum { KEPT_BUFFERS = 16 };
+/* What this mode adds to a launch, as a share of the launching call's recorded time, so that the
+ * estimate follows the host's speed. benchmarks/exact_costs.py measures both shares. */
+#define CALLBACK_COST_SHARE 0.35
+#define RECORDED_COST_SHARE 0.6
+/* Untraced, a graph of any size is launched in about this long. CUPTI adds 1.5 µs a kernel. */
+#define GRAPH_LAUNCH_NS (10 * MICROSECOND)
 
 typedef struct {
     enum { SPARE, OUT, BACK } state;
@@ -115,6 +122,18 @@ static Item host_call(Role role, int64_t start, int64_t end, uint32_t thread,
                   .correlation = correlation};
 }
 
+static Item read_call(const ApiRecord *call, bool from_callback) {
+    Role role = cupti_role(call);
+    if (role == ROLE_POLL) /* the callbacks pass on only whole waits */
+        role = from_callback ? ROLE_WAIT : ROLE_NONE;
+    Item item = host_call(role, call->start, call->end, call->thread, call->correlation);
+    item.added_ns = earlier(item_length(&item), LONGEST_LAUNCH_NS) *
+                    (from_callback ? CALLBACK_COST_SHARE : RECORDED_COST_SHARE);
+    if (role == ROLE_GRAPH_LAUNCH)
+        item.added_ns = later(item.added_ns, item_length(&item) - GRAPH_LAUNCH_NS);
+    return item;
+}
+
 static Item read_overhead(const OverheadRecord *record) {
     bool loads = record->cause == OVERHEAD_COMPILER || record->cause == OVERHEAD_MODULE_LOADING ||
                  record->cause == OVERHEAD_FUNCTION_LOADING;
@@ -127,7 +146,6 @@ static Item read_overhead(const OverheadRecord *record) {
 static Item read_record(const void *record) {
     const KernelRecord *kernel = record;
     const CopyRecord *copy = record;
-    const ApiRecord *call = record;
     Item item = {0};
     switch (*(const uint32_t *)record) {
     case RECORD_KERNEL:
@@ -148,7 +166,7 @@ static Item read_record(const void *record) {
     case RECORD_DRIVER:
     case RECORD_RUNTIME:
     case RECORD_INTERNAL_LAUNCH:
-        return host_call(cupti_role(call), call->start, call->end, call->thread, call->correlation);
+        return read_call(record, false);
     case RECORD_CONTEXT:
     case RECORD_DEVICE:
         return (Item){.kind = ROLE_CANARY};
@@ -171,18 +189,19 @@ static bool append(Item item) {
     return true;
 }
 
-static void read_buffer(const Buffer *buffer, Batch *batch) {
+static void read_buffer(const Buffer *buffer, Records *records) {
     for (void *record = NULL; cupti.next_record(buffer->bytes, buffer->used, &record) == 0;) {
         Item item = read_record(record);
         item.order = buffer->number * BUFFER_BYTES + ((uint8_t *)record - buffer->bytes);
         if (item.kind == ROLE_CANARY)
-            batch->canary = true;
+            records->canary = true;
         else if (item.kind != ROLE_NONE)
-            batch->dropped += !append(item);
+            records->batch.dropped += !append(item);
     }
 }
 
-static void read_buffers(Batch *batch) {
+static void read_buffers(Records *records) {
+    Batch *batch = &records->batch;
     Buffer *arrived[MOST_BUFFERS];
     int arrivals = 0;
     pthread_mutex_lock(&lock);
@@ -197,26 +216,21 @@ static void read_buffers(Batch *batch) {
     back = 0;
     pthread_mutex_unlock(&lock);
     for (int index = 0; index < arrivals; index++) {
-        read_buffer(arrived[index], batch);
+        read_buffer(arrived[index], records);
         pthread_mutex_lock(&lock);
         arrived[index]->state = SPARE;
         pthread_mutex_unlock(&lock);
     }
 }
 
-static void read_api_callbacks(Batch *batch) {
+static void read_api_callbacks(Records *records) {
     ApiCalls collected = api_callbacks_take();
-    batch->dropped += collected.dropped;
+    records->batch.dropped += collected.dropped;
     if (collected.is_stuck)
         stuck_ns = now_ns();
-    batch->is_stuck = stuck_ns;
-    for (const ApiRecord *call = collected.calls; call < collected.calls + collected.count;
-         call++) {
-        Item item =
-            host_call(cupti_role(call), call->start, call->end, call->thread, call->correlation);
-        item.from_callback = true;
-        batch->dropped += !append(item);
-    }
+    records->is_stuck = stuck_ns;
+    for (size_t index = 0; index < collected.count; index++)
+        records->batch.dropped += !append(read_call(&collected.calls[index], true));
 }
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
@@ -282,25 +296,26 @@ static bool all_work_is_joined(void) {
     return true;
 }
 
-Batch buffers_take(int64_t flushed_ns) {
+Records buffers_take(int64_t flushed_ns) {
     if (taken)
         memmove(items, items + taken, (count -= taken) * sizeof *items);
     size_t dropped = 0, waiting = count;
-    Batch batch = {.horizon_ns = flushed_ns, .complete = true};
-    read_buffers(&batch);
-    read_api_callbacks(&batch);
+    Records records = {.batch = {.horizon_ns = flushed_ns, .complete = true}};
+    Batch *batch = &records.batch;
+    read_buffers(&records);
+    read_api_callbacks(&records);
     if (cupti.dropped(NULL, 0, &dropped) == RESULT_OK)
-        batch.dropped += dropped;
+        batch->dropped += dropped;
     if (count > waiting)
         join();
-    for (taken = 0; taken < count && items[taken].at_ns <= batch.horizon_ns;)
+    for (taken = 0; taken < count && items[taken].at_ns <= batch->horizon_ns;)
         taken++;
-    batch.has_orphans = has_orphans(batch.horizon_ns);
-    if (stuck_ns && batch.horizon_ns > stuck_ns && all_work_is_joined())
+    batch->is_doubtful = records.is_stuck || has_orphans(batch->horizon_ns);
+    if (stuck_ns && batch->horizon_ns > stuck_ns && all_work_is_joined())
         stuck_ns = 0;
-    batch.items = items;
-    batch.count = taken;
-    return batch;
+    batch->items = items;
+    batch->count = taken;
+    return records;
 }
 
 void buffers_clear(void) {

@@ -72,7 +72,6 @@ static void add_to(Stats *stats, uint64_t generation, int table, bool first,
 }
 
 static void store_table(const LogEntry *opened, int table, bool first, CallActivity *activity) {
-    activity->sums[ACTIVITY_BUSY_NS] = activity->busy.total_ns;
     activity->sums[ACTIVITY_BLOCKED_NS] = activity->blocked.total_ns;
     activity->sums[ACTIVITY_LOADING_NS] = activity->loading.total_ns;
     device_stats_lock();
@@ -85,24 +84,32 @@ void activity_stats_add_account(const LogEntry *beginning, int account, CallActi
     store_table(beginning, account, false, activity);
 }
 
+void activity_stats_add_host_call(CallActivity *activity) {
+    store_table(&activity->opened, LATER_ACTIVITY_TABLES[BOUND_UNCLASSIFIED], false, activity);
+}
+
 /* docs/verdicts.md describes these classes. The first test that holds decides. */
 static int classify(const CallActivity *activity, const Thresholds *limits) {
     const double *sums = activity->sums;
-    double host = sums[ACTIVITY_HOST_NS], busy = activity->busy.total_ns;
+    double host = most(0, sums[ACTIVITY_HOST_NS] - activity->graph_overhead_ns);
+    double busy = sums[ACTIVITY_BUSY_NS] + sums[ACTIVITY_CONTENDED_NS];
     double transfer = sums[ACTIVITY_TRANSFER_NS], backlog = sums[ACTIVITY_BACKLOG_NS];
-    if (sums[ACTIVITY_READY_NS] >= limits->ratio * host &&
+    if (sums[ACTIVITY_READY_NS] - activity->graph_overhead_ns >= limits->ratio * host &&
         activity->last_ns - activity->first_ns >= limits->gap_ns)
         return BOUND_ASYNC;
     if (backlog >= limits->gap_ns && backlog * limits->ratio >= host)
         return BOUND_BACKLOG;
     if (transfer >= limits->gap_ns && transfer * limits->ratio >= host &&
-        transfer > sums[ACTIVITY_KERNEL_NS])
+        transfer > sums[ACTIVITY_KERNEL_NS] + sums[ACTIVITY_GRAPH_NS])
         return BOUND_TRANSFER;
     if (host < limits->ratio * busy)
         return BOUND_DEVICE;
     bool launching = sums[ACTIVITY_LAUNCH_CALLS] >= MANY_LAUNCHES &&
                      sums[ACTIVITY_LAUNCHING_NS] * limits->ratio >= host;
-    return launching && sums[ACTIVITY_IDLE_NS] >= limits->gap_ns ? BOUND_LAUNCH : BOUND_HOST;
+    if (launching && sums[ACTIVITY_IDLE_NS] >= limits->gap_ns)
+        return BOUND_LAUNCH;
+    return backlog >= limits->gap_ns && backlog >= BACKLOG_SHARE * host ? BOUND_BACKLOG
+                                                                        : BOUND_HOST;
 }
 
 static void add_work(double *sums, double work, double kernel_ns) {
@@ -112,17 +119,23 @@ static void add_work(double *sums, double work, double kernel_ns) {
     }
 }
 
-/* The span is what a pair of events would measure, widened to the call's work on other streams. */
+/* The span is what a pair of events would measure, widened to the call's work on other streams. If
+ * all its work was elsewhere, the events are taken to be there too. */
 void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int64_t free_ns,
                              const Thresholds *limits) {
     double *sums = activity->sums, host = closed->host_ns;
     int64_t entered = activity->opened.at_ns, exited = closed->at_ns;
-    int64_t began = activity->first_ns ? earlier(activity->first_ns, activity->reached_ns)
-                                       : activity->reached_ns;
-    double span = later(later(exited, free_ns), activity->last_ns) - began;
+    bool is_elsewhere = activity->on_other_streams && !activity->on_own_stream;
+    int64_t reached =
+        is_elsewhere ? later(entered, activity->work_reached_ns) : activity->reached_ns;
+    int64_t began = activity->first_ns ? earlier(activity->first_ns, reached) : reached;
+    double span = later(later(exited, is_elsewhere ? 0 : free_ns), activity->last_ns) - began;
     double after = intervals_within(&activity->busy, exited, INT64_MAX);
     double hidden = least(host, later(0, began - entered));
+    if (closed->follows_work)
+        sums[ACTIVITY_OTHER_STREAM_NS] = 0;
     sums[ACTIVITY_CALLS] = 1;
+    sums[ACTIVITY_BUSY_NS] = activity->busy.total_ns;
     sums[ACTIVITY_HOST_NS] = host;
     sums[ACTIVITY_SPAN_NS] = most(span, activity->busy.total_ns);
     sums[ACTIVITY_WEIGHT_NS] = most(host, span);
@@ -131,8 +144,10 @@ void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int
     sums[ACTIVITY_UNREPORTED_NS] = after;
     sums[ACTIVITY_IDLE_NS] =
         most(0, host - most(hidden, sums[ACTIVITY_BACKLOG_NS]) - (activity->busy.total_ns - after));
-    add_work(sums + ACTIVITY_FLOPS, closed->flops, sums[ACTIVITY_KERNEL_NS]);
-    add_work(sums + ACTIVITY_BYTES, closed->bytes, sums[ACTIVITY_KERNEL_NS]);
+    if (!sums[ACTIVITY_GRAPHS]) { /* or the time of some kernels is not known */
+        add_work(sums + ACTIVITY_FLOPS, closed->flops, sums[ACTIVITY_KERNEL_NS]);
+        add_work(sums + ACTIVITY_BYTES, closed->bytes, sums[ACTIVITY_KERNEL_NS]);
+    }
     int class = closed->unclassified ? BOUND_UNCLASSIFIED : classify(activity, limits);
     store_table(&activity->opened,
                 (closed->first ? FIRST_ACTIVITY_TABLES : LATER_ACTIVITY_TABLES)[class],

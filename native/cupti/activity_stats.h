@@ -8,6 +8,9 @@
 void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int64_t free_ns,
                              const Thresholds *limits);
 
+/* Add a host-only call, of which only the GPU's idle time is known. */
+void activity_stats_add_host_call(CallActivity *activity);
+
 /* Add to one of the process's activity tables. `beginning` is the LOG_RESTART entry that has the
  * process's Stats. */
 void activity_stats_add_account(const LogEntry *beginning, int account, CallActivity *activity);

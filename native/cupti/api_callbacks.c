@@ -1,12 +1,12 @@
-#define _GNU_SOURCE
 #include "cupti/api_callbacks.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "base/threads.h"
+#include "cupti/polling.h"
+#include "cupti/roles.h"
 #include "cupti/tsc_clock.h"
 #include "cupti/wakeup.h"
 
@@ -61,9 +61,15 @@ void api_callback(void *unused, int domain, uint32_t function, const CallbackDat
     if (current_epoch % 2 == 0)
         return;
     if (caller->epoch != current_epoch)
-        *caller = (Caller){current_epoch, {.thread = syscall(SYS_gettid)}};
+        *caller = (Caller){current_epoch, {.thread = os_thread_id()}};
     uint32_t kind = domain == DOMAIN_DRIVER ? RECORD_DRIVER : RECORD_RUNTIME;
-    if (data->site == SITE_ENTRY && !call->kind) {
+    if (known_roles[domain][function] == ROLE_POLL) {
+        int64_t began_ns = data->site == SITE_EXIT && !call->kind ? polling_note(data) : 0;
+        if (began_ns)
+            add(&(ApiRecord){kind, function, began_ns, tsc_now_ns(), .thread = call->thread},
+                false);
+    } else if (data->site == SITE_ENTRY && !call->kind) {
+        polling_interrupt();
         call->kind = kind;
         call->function = function;
         call->start = tsc_now_ns();

@@ -1,7 +1,7 @@
-/* Reads the region log and CUPTI's items together, in time order, and attributes each item to the
- * calls that it belongs to. These functions need the lock in control.c. */
+/* Reads the region log and a source's items together, in time order, and attributes each item to
+ * the calls that it belongs to. These functions need the lock in control.c. */
 #pragma once
-#include "cupti/activity_buffers.h"
+#include "cupti/items.h"
 
 void attribute_batch(Batch batch);
 

@@ -57,6 +57,9 @@ void activity_close(CallActivity *activity) {
     *link_to(activity->call) = activity->next;
     activity->is_open = false;
     activity_clear(activity);
+    if (activity->helpers)
+        activity_clear(activity->helpers);
+    activity_assign(&activity->helpers, NULL);
     while (activity->parent && !activity->parent->is_open)
         activity_assign(&activity->parent, activity->parent->parent);
     activity_assign(&activity, NULL);
@@ -92,4 +95,29 @@ void activity_add_share(CallActivity *activity, int ranking, uint32_t number, do
     }
     shares->entries[index].count += count;
     shares->entries[index].ns += ns;
+}
+
+void activity_merge(CallActivity *whole, const CallActivity *part) {
+    for (int column = 0; column < ACTIVITY_COLUMNS; column++)
+        whole->sums[column] += part->sums[column];
+    for (int ranking = 0; ranking < RANKED_COUNT; ranking++)
+        for (int index = 0; index < part->shares[ranking].count; index++) {
+            Share share = part->shares[ranking].entries[index];
+            activity_add_share(whole, ranking, share.number, share.count, share.ns);
+        }
+    intervals_merge(&whole->busy, &part->busy);
+    intervals_merge(&whole->blocked, &part->blocked);
+    intervals_merge(&whole->loading, &part->loading);
+    whole->incomplete |= part->incomplete;
+    whole->graph_overhead_ns += part->graph_overhead_ns;
+    if (!part->first_ns)
+        return;
+    if (!whole->first_ns || part->first_ns < whole->first_ns) {
+        whole->first_ns = part->first_ns;
+        whole->work_reached_ns = part->work_reached_ns;
+    }
+    whole->last_ns = later(whole->last_ns, part->last_ns);
+    whole->work_stream = part->work_stream;
+    whole->on_own_stream |= part->on_own_stream;
+    whole->on_other_streams |= part->on_other_streams;
 }

@@ -1,5 +1,5 @@
-/* A call as mode `exact` sees it: the GPU work that the call launched, and what its host time went
- * on. Everything here needs the lock in control.c. */
+/* A call as modes `auto` and `exact` see it: the GPU work that the call launched, and what its host
+ * time went on. Everything here needs the lock in control.c. */
 #pragma once
 #include "cupti/intervals.h"
 #include "cupti/region_log.h"
@@ -16,16 +16,25 @@ typedef struct {
 
 typedef struct CallActivity {
     uint64_t call;
-    int references;              /* one while it is open, and one for each pointer to it */
-    struct CallActivity *parent; /* owned */
-    struct CallActivity *next;   /* among the open ones with the same hash */
+    int references;               /* one while it is open, and one for each pointer to it */
+    struct CallActivity *parent;  /* owned */
+    struct CallActivity *next;    /* among the open ones with the same hash */
+    struct CallActivity *helpers; /* owned: see helper_threads.h */
     LogEntry opened;
     bool is_open;
-    bool incomplete;     /* work may be missing or misattributed, so the call is not stored */
-    uint64_t visit;      /* marks the latest host call added, so that none is added twice */
-    int64_t reached_ns;  /* when its stream was done with earlier work */
-    int64_t first_ns;    /* when its GPU work began */
-    int64_t last_ns;     /* when its GPU work ended */
+    bool is_helpers;    /* it is its parent's `helpers` */
+    bool on_own_stream; /* some of its work was on the stream of its events */
+    bool on_other_streams;
+    uint64_t work_stream;      /* of its latest work */
+    int64_t work_reached_ns;   /* when the stream of its first work was done with earlier work */
+    int64_t earlier_work_ns;   /* when all work that was launched before it had ended */
+    int64_t gpu_busy_ns;       /* gpu_time_busy_before() its entry */
+    int64_t graph_overhead_ns; /* what tracing added to its graph launches */
+    bool incomplete;           /* work may be missing or misattributed, so the call is not stored */
+    uint64_t visit;            /* marks the latest host call added, so that none is added twice */
+    int64_t reached_ns;        /* when its stream was done with earlier work */
+    int64_t first_ns;          /* when its GPU work began */
+    int64_t last_ns;           /* when its GPU work ended */
     int64_t launched_ns; /* when its latest launch returned, unless it has been blocked since */
     Intervals busy, blocked, loading;
     Shares shares[RANKED_COUNT];
@@ -47,6 +56,9 @@ void activity_assign(CallActivity **pointer, CallActivity *activity);
 bool activity_is_within(const CallActivity *activity, const CallActivity *outer);
 void activity_add_share(CallActivity *activity, int ranking, uint32_t number, double count,
                         double ns);
+
+/* Add all that `part` holds to `whole`. */
+void activity_merge(CallActivity *whole, const CallActivity *part);
 
 /* Reset the sums, the shares and the intervals. */
 void activity_clear(CallActivity *activity);

@@ -69,6 +69,16 @@ int64_t intervals_within(const Intervals *intervals, int64_t start_ns, int64_t e
     return covered;
 }
 
+void intervals_merge(Intervals *whole, const Intervals *part) {
+    int64_t settled_ns = part->total_ns;
+    for (const Interval *each = part->recent; each < part->recent + part->count; each++) {
+        int64_t before_ns = earlier(each->end_ns, whole->settled_ns) - each->start_ns;
+        settled_ns -= each->end_ns - each->start_ns - later(0, before_ns);
+        intervals_add(whole, each->start_ns, each->end_ns, 0);
+    }
+    whole->total_ns += settled_ns;
+}
+
 void intervals_free(Intervals *intervals) {
     free(intervals->recent);
     *intervals = (Intervals){0};

@@ -20,4 +20,7 @@ void intervals_add(Intervals *intervals, int64_t start_ns, int64_t end_ns, int64
  * before the latest `floor_ns`. */
 int64_t intervals_within(const Intervals *intervals, int64_t start_ns, int64_t end_ns);
 
+/* Add all of `part`. What it has settled is taken not to overlap `whole`. */
+void intervals_merge(Intervals *whole, const Intervals *part);
+
 void intervals_free(Intervals *intervals);

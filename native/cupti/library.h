@@ -1,7 +1,8 @@
-/* The CUPTI functions that mode `exact` uses, looked up at run time, and how that mode sets CUPTI
- * up. cupti_load() and cupti_is_taken() are called before CUPTI starts, without the lock in
- * control.c. */
+/* The CUPTI functions that modes `auto` and `exact` use, looked up at run time. cupti_load() and
+ * cupti_is_taken() are called before CUPTI starts, without the lock in control.c. */
 #pragma once
+#include <stdatomic.h>
+
 #include "cupti/records.h"
 
 typedef void (*BufferRequest)(uint8_t **buffer, size_t *size, size_t *most_records);
@@ -13,6 +14,7 @@ typedef void (*Callback)(void *data, int domain, uint32_t function, const Callba
 typedef struct {
     int (*version)(uint32_t *);
     int (*subscribe)(void **, Callback, void *);
+    int (*subscribe_by_name)(void **, Callback, void *, SubscriberParameters *); /* from CUDA 13 */
     int (*enable_callback)(uint32_t, void *, int, uint32_t);
     int (*unsubscribe)(void *);
     int (*timestamp)(uint64_t *);
@@ -34,30 +36,20 @@ typedef struct {
 
 extern Cupti cupti;
 
+/* Whether this process has ever had the subscription. */
+extern atomic_bool cupti_has_subscribed;
+
 /* Returns NULL, or the reason why the library cannot be used. */
 const char *cupti_load(const char *path);
 
 /* Whether some client has subscribed, as profilers do to keep each other out. */
 bool cupti_is_taken(void);
 
-/* Start recording into these buffers, on the recorder's clock. Returns 0 or CUPTI's error. Host
- * calls come through the API callbacks, unless torch's profiler has the subscription, which it
- * never gives back. */
-int cupti_start(BufferRequest request, BufferReturn complete);
+/* Take CUPTI's one subscription. Returns 0 or CUPTI's error. A process's first subscription waits
+ * for the GPU's queued work. */
+int cupti_subscribe(Callback callback);
+int cupti_listen_to(int domain, uint32_t function);
+void cupti_unsubscribe(void);
 
-/* Take host calls from CUPTI's activity records instead of the API callbacks, from here on and
- * after any later start. */
-void cupti_record_calls(void);
-
-/* Have CUPTI make a record of each existing context or device: `kind` is RECORD_CONTEXT or
- * RECORD_DEVICE. */
-void cupti_send_canary(int kind);
-
-/* Give up the subscription, and nothing else. */
-void cupti_release(void);
-
-/* Stop recording, take back all buffers, and leave CUPTI as the next client expects it. CUPTI is
- * never finalised, because that breaks existing CUDA graphs. */
-void cupti_stop(void);
-
-Role cupti_role(const ApiRecord *record);
+/* NULL if the domain has no function with this number. */
+const char *cupti_function_name(int domain, uint32_t function);

@@ -1,4 +1,4 @@
-/* CUPTI's records and constants, as far as mode `exact` reads them, so that no CUDA header is
+/* CUPTI's records and constants, as far as they are read, so that no CUDA header is
  * needed.
  *
  * Each struct is the start of a record, as far as CUDA 12 and 13 agree on it. A test checks these
@@ -62,20 +62,18 @@ typedef struct {
 
 typedef struct {
     uint32_t site;
-    const void *skipped[7];
+    const char *function_name;
+    const void *parameters;
+    const int *result; /* at the exit */
+    const char *kernel_name;
+    void *context;
+    const void *skipped[2];
     uint32_t correlation;
 } CallbackData;
 
-/* What a CUDA API function does. CUPTI is asked to record only the functions that have a role. */
-typedef enum {
-    ROLE_NONE,
-    ROLE_LAUNCH, /* of a kernel or a memset */
-    ROLE_GRAPH_LAUNCH,
-    ROLE_COPY,
-    ROLE_ASYNC_COPY,
-    ROLE_WAIT,
-    ROLE_ALLOCATE,
-    ROLE_FREE, /* which may also wait for the device */
-    ROLE_LOAD,
-    ROLE_CANARY, /* not a function: see is_lost() in control.c */
-} Role;
+typedef struct {
+    size_t size;
+    const char *name;
+    char *former_name;
+    size_t former_name_size;
+} SubscriberParameters;

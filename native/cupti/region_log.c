@@ -1,12 +1,9 @@
-#define _GNU_SOURCE
 #include "cupti/region_log.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "base/clock.h"
+#include "base/threads.h"
 #include "cupti/wakeup.h"
 
 /* A call takes four entries. They stay in the ring until the GPU has finished all the work that was
@@ -24,19 +21,23 @@ bool region_log_prepare(void) {
     return ring;
 }
 
-void region_log_add(LogEntry entry) {
-    static _Thread_local uint32_t thread;
+bool region_log_add(LogEntry entry) {
     uint64_t next = atomic_load_explicit(&tail, memory_order_relaxed), waiting = next - head;
     if (broken && (entry.kind != LOG_RESTART || waiting == ENTRIES))
-        return;
+        return false;
     if ((broken = waiting == ENTRIES - 1))
         entry = (LogEntry){.kind = LOG_OVERFLOW};
-    entry.thread = thread ? thread : (thread = syscall(SYS_gettid));
-    entry.at_ns = now_ns();
+    entry.thread = entry.thread ?: os_thread_id();
+    entry.at_ns = entry.at_ns ?: now_ns();
     ring[next % ENTRIES] = entry;
     atomic_store_explicit(&tail, next + 1, memory_order_release);
     if (next % WAKEUP_ENTRIES == WAKEUP_ENTRIES - 1)
         sem_post(&attribution_wakeup);
+    return !broken;
+}
+
+bool region_log_is_filling(void) {
+    return tail - head >= ENTRIES / 2;
 }
 
 bool region_log_may_resume(void) {

@@ -4,7 +4,7 @@
 #pragma once
 #include <stdatomic.h>
 
-#include "store/region_stats.h"
+#include "store/widening.h"
 
 /* Where a thread is, if not in a numbered call. */
 enum { IN_UNSEEN_CALL = 0, OUTSIDE = 1 };
@@ -16,6 +16,7 @@ typedef enum {
     LOG_RESUME,         /* `call`, of a generator, goes on inside `other` */
     LOG_MOVE,           /* the thread goes from `other` to `call` */
     LOG_CLOSE,          /* `call` has ended */
+    LOG_HOST_CALL,      /* a host-only call has ended, which took `other` ns */
     LOG_BACKWARD_BEGIN, /* the thread enters backward(), and waits for autograd's threads */
     LOG_BACKWARD_END,   /* it leaves; `other` is set if it entered before the latest LOG_RESTART */
 } LogKind;
@@ -25,7 +26,7 @@ typedef struct {
     uint64_t call, other;
     uint32_t thread, kind;
     union {
-        struct {          /* LOG_RESTART, for the process, and LOG_OPEN */
+        struct {          /* LOG_RESTART, for the process; LOG_OPEN and LOG_HOST_CALL */
             Stats *stats; /* as in an EndedCall; NULL if nothing is to be stored */
             uint64_t generation, stream;
             uint32_t owner;
@@ -35,17 +36,24 @@ typedef struct {
         struct {             /* LOG_CLOSE */
             int64_t host_ns; /* negative if the call is not to be stored */
             double flops, bytes;
+            Widening *widening; /* whoever reads or drops the entry must give it the work */
+            float off_cpu_ns;   /* how long its thread did not run; negative if that is not known */
             bool first, unclassified;
+            bool follows_work; /* no stream was named for its device span */
         };
     };
 } LogEntry;
 
-/* Append `entry`, with its thread and time filled in. Needs the host lock. */
-void region_log_add(LogEntry entry);
+/* Append `entry`, with its thread and time filled in unless it has them. False if it was dropped.
+ * Needs the host lock. */
+bool region_log_add(LogEntry entry);
 
 /* True if the ring overflowed and has room again. After an overflow, no entry is added until a
  * LOG_RESTART. Needs the host lock. */
 bool region_log_may_resume(void);
+
+/* True if the ring will soon overflow. */
+bool region_log_is_filling(void);
 
 /* False if there is no memory for the ring. */
 bool region_log_prepare(void);

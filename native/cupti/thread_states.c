@@ -19,11 +19,13 @@ typedef struct {
 static Thread threads[MOST_THREADS];
 static int count, backward_threads, unknown_backward_threads;
 static bool unseen_at_first;
+static uint32_t main_thread;
 
 void threads_reset(uint64_t place, int in_backward) {
     while (count)
         activity_assign(&threads[--count].activity, NULL);
     backward_threads = 0;
+    main_thread = getpid();
     unknown_backward_threads = in_backward;
     unseen_at_first = place != OUTSIDE;
 }
@@ -140,4 +142,16 @@ Owners threads_owners(uint32_t id, uint64_t stream) {
         owners.backward_caller = innermost(decides);
     owners.outside = !owners.own && !owners.backward_caller && decides && !decides->unseen;
     return owners;
+}
+
+CallActivity *threads_helped_call(uint32_t id, int64_t work_ns) {
+    CallActivity *only = NULL;
+    int candidates = 0;
+    for (const Thread *thread = threads; id != main_thread && thread < threads + count; thread++)
+        if (innermost(thread) && ++candidates)
+            only = innermost(thread);
+    for (const Thread *thread = threads; candidates > 1 && thread < threads + count; thread++)
+        for (CallActivity *each = innermost(thread); each; each = each->parent)
+            each->sums[ACTIVITY_UNOWNED_NS] += work_ns;
+    return candidates == 1 ? only : NULL;
 }

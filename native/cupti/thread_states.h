@@ -7,7 +7,7 @@
 typedef struct {
     CallActivity *own;             /* the launching thread's call */
     CallActivity *backward_caller; /* for autograd's threads: the call around backward() */
-    bool outside;                  /* the work is known to belong to no call */
+    bool outside;                  /* the thread is known to be in no call */
 } Owners;
 
 /* Forget all threads. `place` is OUTSIDE or IN_UNSEEN_CALL: where threads are until they move.
@@ -20,3 +20,7 @@ bool threads_follow(const LogEntry *entry);
 
 /* The owners of work that `thread` launches. `stream` is the work's stream, or 0. */
 Owners threads_owners(uint32_t thread, uint64_t stream);
+
+/* For work from a thread that is in no call: the one call that might be waiting for it, or NULL. If
+ * several might, each is charged with `work_ns` as unowned work. The main thread helps nobody. */
+CallActivity *threads_helped_call(uint32_t thread, int64_t work_ns);

@@ -1,3 +1,4 @@
 #include "cupti/wakeup.h"
 
 sem_t attribution_wakeup;
+atomic_bool attribution_is_dozing;

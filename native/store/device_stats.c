@@ -9,10 +9,6 @@
  * so weigh more, but the mix is never worse than 890 samples of equal weight, which put a busy
  * share within 0.03. */
 enum { AMPLE_SAMPLES = 2000 };
-/* The busy sampler finds the kernels between two long copies only if a sample meets the first copy.
- * So each long stall takes this many samples off a region's count. That keeps the region densely
- * sampled, unless its stalls are as rare as those that a busy host causes. */
-enum { SAMPLES_A_STALL = 100 };
 /* A busy sample takes 5 µs, so it says next to nothing about a call under twice that long. After
  * BRIEF_CALLS such calls, a region counts as too brief to sample. A longer call lowers the count by
  * the number of brief calls that would fit in it, down to minus one second's worth. */
@@ -80,10 +76,8 @@ bool device_stats_wants_samples(const Stats *stats) {
 
 /* The first call's samples are not counted, because verdicts leave that call out. */
 static void count_samples(Stats *stats, bool first, BusyTotals totals) {
-    int64_t gained = first || stats->samples >= AMPLE_SAMPLES ? 0 : totals.samples;
-    if (gained || totals.long_stalls)
-        stats->samples = most(0, least(AMPLE_SAMPLES, stats->samples + gained -
-                                                          SAMPLES_A_STALL * totals.long_stalls));
+    if (!first && stats->samples < AMPLE_SAMPLES)
+        stats->samples = least(stats->samples + totals.samples, AMPLE_SAMPLES);
 }
 
 static void count_brevity(Stats *stats, double weight_ns) {
@@ -110,6 +104,10 @@ static void add_call(const EndedCall *ended, int64_t device_ns, int64_t queued_n
         double *readback = stats_table(stats, TABLE_READBACK);
         add_work(readback + READBACK_FLOPS, ended->flops, most(host, ready), device);
         add_work(readback + READBACK_BYTES, ended->bytes, most(host, ready), device);
+    }
+    if (ended->is_widened) {
+        stats_table(stats, TABLE_READBACK)[READBACK_WIDENED] += 1;
+        stats_table(stats, TABLE_READBACK)[READBACK_FOUND_DEVICE] += ended->had_no_device;
     }
     count_samples(stats, ended->first, totals);
     if (!ended->first)

@@ -6,7 +6,7 @@
 
 /* Running sums of the busy sampler's results. */
 typedef struct {
-    int64_t seen_ns, busy_ns, stalled_ns, samples, long_stalls;
+    int64_t seen_ns, busy_ns, stalled_ns, samples;
 } BusyTotals;
 
 /* What the host knows of a call when it exits. */
@@ -18,7 +18,9 @@ typedef struct {
     double flops, bytes; /* negative when not given */
     float weight;        /* the calls that this one stands for: 1 / its chance of being timed */
     bool first, shared, watched;
-    bool unclassified; /* see is_unclassified() */
+    bool unclassified;              /* see is_unclassified() */
+    bool is_widened, had_no_device; /* see widening.h */
+    struct Widening *widening;
 } EndedCall;
 
 /* The settings by which calls are classified. */

@@ -184,6 +184,8 @@ enum Readback {
     READBACK_BYTES = 4,
     READBACK_BYTES_DELIVERED_NS = 5,
     READBACK_BYTES_DEVICE_NS = 6,
+    READBACK_WIDENED = 7,      /* calls whose device span followed their work to other streams */
+    READBACK_FOUND_DEVICE = 8, /* those of them that CALLS_NO_DEVICE had counted */
 };
 
 /* The columns of an evidence table. analysis/evidence.py says what they mean. */
@@ -212,7 +214,7 @@ enum Process {
     PROCESS_LATEST_NS = 2,        /* the latest exit */
 };
 
-/* Mode exact ---------------------------------------------------------------------------------- */
+/* Modes auto and exact ------------------------------------------------------------------------ */
 
 /* What a call's time went on. cupti/activity_stats.c decides. */
 enum Bound {
@@ -235,7 +237,7 @@ enum { ACTIVITY_TABLES = 14 };
 enum Account {
     ACCOUNT_OUTSIDE = 0,   /* work launched outside all regions */
     ACCOUNT_UNCLAIMED = 1, /* work launched in a call that was not followed, or by nobody known */
-    ACCOUNT_ALL = 2,
+    ACCOUNT_ALL = 2,       /* its span is from the first GPU work to the last; 0 in older files */
     ACCOUNT_COUNT = 3,
 };
 
@@ -285,6 +287,15 @@ enum ActivityColumn {
     ACTIVITY_BYTES = 26,
     ACTIVITY_BYTES_KERNEL_NS = 27,
     ACTIVITY_DROPPED = 28,
+    ACTIVITY_ESTIMATED = 29,
+    ACTIVITY_GRAPHS = 30,
+    /* 31 to 51 are the ROUTE_COLUMNS. */
+    ACTIVITY_GRAPH_NS = 52,
+    ACTIVITY_HELPER_NS = 53,
+    ACTIVITY_UNOWNED_NS = 54,
+    ACTIVITY_CONTENDED_NS = 55,
+    ACTIVITY_GPU_IDLE_NS = 56,
+    ACTIVITY_WATCHED_NS = 57,
 };
 enum { ACTIVITY_PARTS = 2, ACTIVITY_COLUMNS = 62 };
 

@@ -26,9 +26,10 @@ typedef struct {
     atomic_int samples, brevity; /* see device_stats_wants_samples() */
     Cell *tables[TABLE_COUNT];
     Histogram *histograms[SERIES_COUNT];
-    Latest *latest;                /* borrowed too: the process's latest calls, for each clock */
-    ActivityCells *activity_cells; /* for mode exact; one allocation, on the device side */
-    ClockHistory histories[2];     /* indexed, like `latest`, by SERIES_HOST and SERIES_DEVICE */
+    Latest *latest; /* borrowed too: the process's latest calls, for each clock */
+    ActivityCells
+        *activity_cells;       /* for modes auto and exact; one allocation, on the device side */
+    ClockHistory histories[2]; /* indexed, like `latest`, by SERIES_HOST and SERIES_DEVICE */
 } Stats;
 
 static inline double *stats_table(Stats *stats, int table) {

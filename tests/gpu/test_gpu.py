@@ -1,6 +1,10 @@
 """On a real GPU. Each program runs in its own process, which keeps CUDA out of this one."""
 
+import subprocess
+import sys
+
 import pytest
+from paths import ROOT
 from real_gpu import EXAMPLES, needs
 
 import fhelium_trace as ft
@@ -14,12 +18,12 @@ def test_the_main_example_shows_the_four_verdicts(python):
     result = python(
         f"import runpy; runpy.run_path({str(EXAMPLES / 'gemm_offload.py')!r}, {{}}, '__main__')"
     )
-    assert "native recorder" in result.stderr
+    assert "native recorder, mode auto" in result.stderr
     verdicts = {region.path[-1]: (region.verdict, region.diverges) for region in ft.load().regions}
     assert verdicts == {
         "step": ("host-bound", False),
         "assemble": ("host-bound", False),
-        "gram": ("host-bound", True),
+        "gram": ("transfer-bound", True),
         "invert": ("async", True),
         "corner": ("backlog", True),
         "solve": ("device-bound", False),
@@ -27,14 +31,11 @@ def test_the_main_example_shows_the_four_verdicts(python):
 
 
 @native_only
-def test_every_scene_gets_its_verdict(run):
-    run("""
-        import scenes
-        for name, scene in scenes.make_scenes(gpu).items():
-            played, right = scenes.play(gpu, scene)
-            assert right, (name, played)
-        assert [finding.kind for finding in scenes.saturated_training().findings] == ["gpu-limited"]
-    """)
+@needs("cupy")
+@needs("jax")
+@pytest.mark.timeout(400)
+def test_every_scene_gets_its_verdict(recorder):
+    subprocess.run([sys.executable, ROOT / "benchmarks" / "scenes.py"], check=True)
 
 
 def test_pending_work_is_never_waited_for_and_is_counted_later(run):

@@ -1,4 +1,4 @@
-"""Mode `exact` on a real GPU. benchmarks/exact_scenes.py has its scenes."""
+"""Mode `exact` on a real GPU."""
 
 import pytest
 from real_gpu import EXAMPLES, needs
@@ -61,7 +61,7 @@ def test_it_takes_turns_with_torchs_profiler_and_graphs_keep_replaying(run, firs
         assert launches == {"during": 4, "again": 6}
         assert abs(seen["again"].top_kernels[0].kernel_ms - 2) < 0.05
     """
-    run(source, FIRST=first)
+    run(source, FIRST=first, FHELIUM_TRACE_MODE="sampled")
 
 
 def test_it_starts_after_a_capture_and_waits_for_a_profiler_that_is_warming_up(run):
@@ -133,7 +133,8 @@ def test_the_calls_in_which_libraries_start_are_seen_too(run):
 
 
 def test_under_another_client_it_falls_back(python):
-    result = python("""
+    result = python(
+        """
         import ctypes
         from spin import Spinner
         from fhelium_trace.recording.cupti_library import candidates
@@ -143,7 +144,9 @@ def test_under_another_client_it_falls_back(python):
         ft.configure(mode="exact")
         with ft.timed_region("x"):
             gpu.launch(1)
-    """)
+    """,
+        FHELIUM_TRACE_MODE="sampled",
+    )
     assert result.stderr.count("another profiler is using it") == 1
     assert "mode sampled" in result.stderr and ft.load().region("x").verdict == "async"
 
@@ -182,7 +185,7 @@ def test_a_later_client_is_refused_if_it_asks_and_given_way_to_if_not(python):
 def test_bench_cuda_gives_the_kernels_own_time_in_any_mode(run):
     run("""
         side = torch.cuda.Stream()
-        for mode in ("sampled", "exact"):
+        for mode in ("auto", "sampled", "exact"):
             ft.configure(mode=mode)
             for stream in (0, side.cuda_stream):
                 for cache in ("warm", "cold"):
@@ -195,4 +198,5 @@ def test_bench_cuda_gives_the_kernels_own_time_in_any_mode(run):
             with ft.timed_region(mode):
                 gpu.launch(1)
         assert region("sampled").activity is None and region("exact").activity.launches == 1
+        assert region("auto").activity.estimated
     """)

@@ -10,7 +10,7 @@ from real_gpu import START
 import fhelium_trace as ft
 
 pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("recorder", ["native"])]
-each_mode = pytest.mark.parametrize("mode", ["sampled", "exact"])
+each_mode = pytest.mark.parametrize("mode", ["sampled", "auto", "exact"])
 
 
 def test_running_out_of_memory_and_a_device_side_assert(python):
@@ -30,9 +30,10 @@ def test_running_out_of_memory_and_a_device_side_assert(python):
     """
     plain = python(START + source, FHELIUM_TRACE_MODE="off").stdout
     assert "out of memory" in plain and plain.count("device-side assert") == 2
-    for mode in ("sampled", "exact"):
+    for mode in ("sampled", "auto", "exact"):
         traced = python(START + source, FHELIUM_TRACE_MODE=mode)
-        assert traced.stdout == plain and f"mode {mode}" in traced.stderr
+        assert traced.stdout == plain
+        assert mode == "auto" or f"mode {mode}" in traced.stderr  # an error may end mode auto
         regions = ft.load().regions
         assert [(each.calls, each.errors) for each in regions] == [(1, 1)] * 3
         assert ft.load().region("memory").device.count == 1
@@ -56,7 +57,7 @@ def test_exit_with_a_minute_of_work_queued(python, mode):
     )
     assert "No device time (pending): long (1)." in result.stderr
     short = ft.load().region("short")
-    assert short.device.count == 1 and (short.activity is not None) == (mode == "exact")
+    assert short.device.count == 1 and (short.activity is not None) == (mode != "sampled")
 
 
 @each_mode
@@ -84,7 +85,7 @@ def test_forks_in_the_middle_of_recording(run, mode):
     saved = ft.load()
     assert saved.region("child").untimed == {"no_device": 20} and saved.region("parent").calls == 1
     assert saved.region("parent", "launch").device.count == 1000
-    assert mode != "exact" or saved.region("parent").activity.launches == 1000
+    assert mode == "sampled" or saved.region("parent").activity.launches == 1000
 
 
 @each_mode
@@ -122,7 +123,7 @@ def test_sixteen_threads_on_their_own_streams_while_another_captures(run, mode):
         """,
         FHELIUM_TRACE_MODE=mode,
     )
-    assert (ft.load().region("thread").activity is not None) == (mode == "exact")
+    assert (ft.load().region("thread").activity is not None) == (mode != "sampled")
 
 
 @pytest.mark.timeout(400)

@@ -68,8 +68,7 @@ def test_work_counts_for_the_region_that_launched_it_and_those_around(exact):
     assert snapshot.region("step").activity.launches == 5
     assert (snapshot.activity.outside.launches, snapshot.activity.outside.kernel_ms) == (3, 21)
     assert (snapshot.activity.launches, snapshot.activity.unclaimed.launches) == (21, 0)
-    assert "other-stream" in snapshot.region("step", "side").notes
-    assert "other-stream" not in snapshot.region("step", "graph").notes
+    assert snapshot.region("step", "side").device.min_ms == approx(2)
 
 
 def test_every_figure_of_the_activity(exact):

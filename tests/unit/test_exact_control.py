@@ -13,8 +13,8 @@ from paths import NATIVE, SUPPORT
 from standin.traced import Traced
 
 import fhelium_trace as ft
-from fhelium_trace.recording import cupti_library, cupti_modes
-from fhelium_trace.recording.integrations import torch_hooks
+from fhelium_trace.recording import cupti_library
+from fhelium_trace.recording.integrations import array_libraries, torch_hooks
 from fhelium_trace.runtime import driver
 
 native_only = pytest.mark.parametrize("recorder", ["native"])
@@ -36,7 +36,7 @@ def mode():
 
 
 @native_only
-def test_the_default_leaves_cupti_alone(traced):
+def test_mode_sampled_leaves_cupti_alone(traced):
     call(traced)
     assert (seen(), mode(), traced.is_recording) == (None, "sampled", False)
     assert ft.snapshot().to_dict()["activity"] is None
@@ -73,12 +73,11 @@ def test_switching_off_waits_for_nothing_and_still_counts_queued_work(exact):
 
 
 @native_only
-def test_it_starts_when_the_program_has_started_cuda_and_not_in_a_capture(
-    machine, monkeypatch, standin_library
-):
+def test_a_late_start_comes_at_a_region_and_not_in_a_capture(machine, monkeypatch, standin_library):
     monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
     gpu, capturing = Traced(machine), [True]
-    monkeypatch.setattr(cupti_modes, "is_capturing", lambda: capturing[0])
+    monkeypatch.setattr(array_libraries, "is_capturing", lambda: capturing[0])
+    monkeypatch.setenv("CUDA_INJECTION64_PATH", "/another/tool.so")
     ft.configure(mode="exact")
     with ft.timed_region("before"):
         assert not gpu.count("initialised")

@@ -131,7 +131,7 @@ def test_timed_region_behaves_like_a_function_and_a_region_like_a_context_manage
     ("name", "text", "value"),
     [
         ("mode", " Events\r\n", "events"),
-        ("mode", "", "sampled"),
+        ("mode", "", "auto"),
         ("report", " OFF ", False),
         ("report", "1", True),
         ("output", "False", False),

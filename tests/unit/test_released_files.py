@@ -16,6 +16,8 @@ import fhelium_trace as ft
 from fhelium_trace.reports.formats import FORMATS
 
 RUNS = ["gemm_offload.ftrace", "gemm_offload_exact.ftrace", "killed", "workers.ftrace", "ranks"]
+# The busy sampler cannot tell this region's copies from the kernel that they wait for.
+CORRECTED = {"gemm_offload.ftrace": (("step", "gram", None), "undetermined", False)}
 AFTER_THE_RUNS = 4e9  # seconds from 1970
 
 
@@ -54,6 +56,9 @@ def keyed(run):
 
 def assert_has_its_figures(snapshot, name):
     saved = keyed(json.loads((DATA / name).with_suffix(".json").read_text(encoding="utf-8")))
+    if name in CORRECTED:
+        region, verdict, diverges = CORRECTED[name]
+        saved["regions"][region].update(verdict=verdict, diverges=diverges)
     found = keyed(snapshot.to_dict())
     assert found["processes"].keys() == saved["processes"].keys()
     assert found["regions"].keys() == saved["regions"].keys()

@@ -56,10 +56,24 @@ def test_backlog_that_goes_on_to_wait_for_its_own_work(gpu):
 
 
 @sampled
-@pytest.mark.parametrize("earlier_ms", [1, 3, 4.5, 8, 50])
+@pytest.mark.parametrize("earlier_ms", [0.2, 8, 50])
 def test_cpu_work_that_overlaps_earlier_gpu_work_is_not_backlog(gpu, earlier_ms):
     region = scene(gpu, lambda: gpu.cpu(5), before=lambda: gpu.launch(earlier_ms), calls=100)
     assert (*verdict(region), region.at_stake_ms) == ("host-bound", False, 0)
+
+
+@sampled
+@pytest.mark.parametrize("waits", [False, True])
+@pytest.mark.parametrize("earlier_ms", [1, 3, 4.5])
+def test_events_cannot_tell_a_wait_for_earlier_work_from_cpu_work_beside_it(gpu, earlier_ms, waits):
+    def inside():
+        if waits:
+            gpu.synchronize()
+        gpu.cpu(5 - waits * earlier_ms)
+
+    region = scene(gpu, inside, before=lambda: gpu.launch(earlier_ms), calls=100)
+    assert (*verdict(region), region.at_stake_ms) == ("undetermined", False, 0)
+    assert "may have waited" in region.reason and "mode 'auto'" in region.advice
 
 
 def test_cpu_time_hidden_behind_queued_work_has_nothing_at_stake(gpu):
@@ -86,11 +100,24 @@ def test_waits_is_said_only_of_a_host_that_leaves_with_its_work(gpu):
 
 @sampled
 @pytest.mark.parametrize(
-    ("options", "flagged"), [({}, False), ({"device": 0}, True), ({"flops": 1}, True)]
+    ("options", "expected"),
+    [({}, "host-bound"), ({"device": 0}, "undetermined"), ({"flops": 1}, "undetermined")],
 )
-def test_cpu_work_is_flagged_only_with_a_sign_of_an_offload(gpu, options, flagged):
+def test_an_idle_default_stream_is_never_flagged(gpu, options, expected):
     region = scene(gpu, lambda: gpu.cpu(5), **options)
-    assert (*verdict(region), region.busy_share) == ("host-bound", flagged, 0)
+    assert (*verdict(region), region.busy_share) == (expected, False, 0)
+    assert "no work was seen on the default stream" in region.reason
+
+
+@sampled
+def test_no_rate_is_stated_for_work_that_may_have_outlasted_the_call(gpu):
+    side = gpu.stream()
+    unseen = scene(gpu, lambda: (gpu.launch(20, side), gpu.cpu(0.3)), flops=1e12, bytes_moved=1e10)
+    assert unseen.tflops == unseen.gbps == ft.Rate(None, None)
+    assert "delivered" not in ft.snapshot().render()
+    for inside, flops, rate in ((lambda: gpu.launch(20), 1e12, 50), (lambda: gpu.cpu(2), 1e9, 0.5)):
+        ft.reset()
+        assert scene(gpu, inside, flops=flops).tflops.delivered == pytest.approx(rate, rel=0.01)
 
 
 @sampled
@@ -104,10 +131,14 @@ def test_host_bound_with_some_gpu_work(gpu, gpu_ms, cpu_ms):
 
 
 @sampled
-def test_copies_stall_the_sampler_and_are_named_as_a_suspect(gpu):
-    region = scene(gpu, lambda: gpu.offload(upload_ms=25, kernel_ms=0.3, download_ms=18))
-    assert (*verdict(region), region.busy_share) == ("host-bound", True, None)
-    assert region.advice.startswith("Suspect the copies")
+@pytest.mark.parametrize(("upload_ms", "kernel_ms", "download_ms"), [(25, 0.3, 18), (3, 20, 1)])
+def test_the_sampler_cannot_tell_copies_from_the_kernels_that_they_wait_for(
+    gpu, upload_ms, kernel_ms, download_ms
+):
+    times = {"upload_ms": upload_ms, "kernel_ms": kernel_ms, "download_ms": download_ms}
+    region = scene(gpu, lambda: gpu.offload(**times))
+    assert (*verdict(region), region.busy_share) == ("undetermined", False, None)
+    assert region.at_stake_ms == 0 and "the driver held the stream" in region.reason
 
 
 @sampled
@@ -143,19 +174,13 @@ def test_blocking_launches_are_named_if_a_gpu_was_timed(gpu, monkeypatch, value,
 
 
 @sampled
-def test_a_kernel_that_a_copy_waits_for_is_still_seen(gpu):
-    region = scene(gpu, lambda: gpu.offload(upload_ms=3, kernel_ms=20, download_ms=1))
-    assert verdict(region) == ("device-bound", False)
-    assert region.busy_share == pytest.approx(20 / 24, abs=0.07)
-
-
-@sampled
 def test_a_parent_is_not_flagged_for_its_childs_offload(gpu):
     def inside():
         gpu.cpu(20)
         ft.timed("kernel")(work_then_cpu(gpu, 3, 0))()
         with ft.timed_region("copy"):
-            gpu.offload(upload_ms=5, kernel_ms=0.1, download_ms=5)
+            gpu.cpu(8)
+            gpu.offload(upload_ms=1.5, kernel_ms=0.1, download_ms=1.5)
 
     assert verdict(scene(gpu, inside)) == ("host-bound", False)
     assert [finding.path for finding in ft.snapshot().findings] == [("x", "copy")]
@@ -166,8 +191,8 @@ def test_a_parent_is_not_flagged_for_its_childs_offload(gpu):
     ("make", "advice"),
     [
         (lambda gpu: {"calls": 2}, "for longer"),
-        (lambda gpu: {"stream": gpu.stream()}, "mode 'exact'"),
-        (lambda gpu: ft.configure(mode="events") or {}, "mode 'sampled'"),
+        (lambda gpu: {"stream": gpu.stream()}, "mode 'auto'"),
+        (lambda gpu: ft.configure(mode="events") or {}, "mode 'auto'"),
     ],
 )
 def test_undetermined_says_what_would_settle_it(gpu, make, advice):
@@ -228,7 +253,7 @@ def test_a_saturated_step_is_one_finding(gpu):
     assert scene(gpu, lambda: training_step(gpu, 1)).verdict == "device-bound"
     (finding,) = ft.snapshot().findings
     assert (finding.kind, finding.path) == ("gpu-limited", ("x",))
-    assert finding.advice == "GPU-limited; read device time, not host time."
+    assert finding.advice == "Limited by kernels or copies; read device time, not host time."
     assert finding.at_stake_ms == pytest.approx(39 * 33, rel=0.02)
 
 

@@ -83,7 +83,7 @@ def stop() -> None:
     """This recorder has no read-back thread to end."""
 
 
-def simulate(clock_address: int, /) -> None:
+def simulate(clock_address: int, cpu_clock_address: int = 0, /) -> None:
     virtual = ctypes.PYFUNCTYPE(ctypes.c_int64)(clock_address)
     state.now_ns = virtual if clock_address else time.perf_counter_ns
     device_span.gpus, budget.spending = device_span.Gpus(), budget.Spending()

@@ -52,7 +52,7 @@ class Region:
         spec, parent = self._site.spec, current_call()
         try:
             must_ask = recording.current is None or state.thread.in_own_work
-            if must_ask and not state.callbacks.admit(spec):
+            if (must_ask and not state.callbacks.admit(spec)) or state.callbacks.jax_is_tracing():
                 return None
             with state.lock:
                 if (store := recording.current) is None:

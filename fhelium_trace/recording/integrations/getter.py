@@ -1,5 +1,6 @@
-"""How the native recorder asks one library for its current stream."""
+"""How the recorder asks one library for its streams."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,3 +11,8 @@ class Getter(NamedTuple):
     function: Callable[[int], Any]
     # The same in C, if there is one. native/bindings/python/library_streams.c has the two forms.
     c_function: object = None
+
+
+def instances(kind: type) -> list[Any]:
+    """Those of exactly this class. Finding them takes a pass over all of Python's objects."""
+    return [each for each in gc.get_referrers(kind) if type(each) is kind]

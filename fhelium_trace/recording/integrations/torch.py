@@ -3,9 +3,10 @@
 import functools
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-from .getter import Getter
+from .getter import Getter, instances
 
 
 @functools.cache
@@ -30,6 +31,12 @@ def stream_getter(library: Any) -> Getter | None:
 
 def is_capturing(library: Any) -> bool:
     return bool(library.cuda.is_initialized() and library.cuda.is_current_stream_capturing())
+
+
+def streams_in_use(library: Any) -> Iterator[int]:
+    if library.cuda.is_initialized():
+        yield library.cuda.current_stream().cuda_stream
+        yield from (stream.cuda_stream for stream in instances(library.cuda.Stream))
 
 
 def _as_cuda_stream(library: Any, stream: Any) -> Any:

@@ -1,17 +1,17 @@
-"""What mode `exact` must know of torch: when its profiler runs, and which threads call backward().
+"""What CUPTI's users must know of torch: when its profiler runs, and who calls backward().
 
-The hooks are installed when the mode is first asked for, and are never removed. In other modes they
-only pass calls on.
+The hooks are installed when mode `auto` or `exact` is first wanted on a machine with a GPU, and are
+never removed. In other modes they only pass calls on.
 """
 
 import functools
-import gc
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from ...runtime.alerts import pass_on_if_the_programs, warn_once
 from .. import backend
+from .getter import instances
 
 _PROFILER = "torch.autograd.profiler"
 _listener: Callable[[bool], None] | None = None
@@ -27,7 +27,7 @@ def _tell(is_on: bool) -> None:
             _listener(is_on)
     except Exception as error:
         pass_on_if_the_programs(error)
-        warn_once("fault", f"mode 'exact' could not follow torch's profiler: {error!r}")
+        warn_once("fault", f"could not make way for torch's profiler: {error!r}")
 
 
 def _hook_profiler(module: Any) -> None:
@@ -55,8 +55,8 @@ def _hook_profiler(module: Any) -> None:
 def _warn_of_unknown_torch(error: Exception) -> None:
     warn_once(
         "torch hooks",
-        f"mode 'exact' does not know this torch ({error}). Do not use its profiler in this"
-        " mode; the work of backward() may count as outside all regions.",
+        f"modes 'auto' and 'exact' do not know this torch ({error}). Use mode 'sampled' with its"
+        " profiler; the work of backward() may count as outside all regions.",
     )
 
 
@@ -97,8 +97,7 @@ def _look_for_earlier_profiles() -> None:
     """A profiler that is only warming up sets no flag, but it does hold CUPTI."""
     global profiler_is_on, profiler_has_run
     if (kind := getattr(sys.modules.get(_PROFILER), "profile", None)) is not None:
-        profiles = (each for each in gc.get_referrers(kind) if type(each) is kind)
-        entered = [each for each in profiles if getattr(each, "entered", False)]
+        entered = [each for each in instances(kind) if getattr(each, "entered", False)]
         profiler_has_run = bool(entered)
         profiler_is_on = any(getattr(each, "kineto_results", 0) is None for each in entered)
 

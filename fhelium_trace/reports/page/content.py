@@ -15,7 +15,7 @@ from ...data.buckets import bucket_range
 from ...data.histogram import Histogram
 from ...data.layout import Series
 from ...data.timeline import Timeline
-from ..remarks import delivered_rates, leading_findings, remarks_on
+from ..remarks import delivered_rates, leading_findings, opening, remarks_on
 from ..text import provenance, span_of_run_ns
 from ..view import Report
 
@@ -94,16 +94,19 @@ def _breakdown(activity: Activity) -> dict[str, Any]:
         )
         for each in activity.top_kernels
     ]
+    mode = "auto" if activity.estimated else "exact"
     return {
         "calls": activity.calls,
+        "mode": mode,
         "On the GPU": bars(
-            ("kernels", activity.kernel_ms, f"{significant(activity.launches)} ×", ""),
+            ("kernels", activity.kernel_ms or 0, f"{significant(activity.launches or 0)} ×", ""),
+            ("graphs", activity.unseen_graph_ms, f"{significant(activity.unseen_graphs)} ×", ""),
             *copies,
             ("memsets", activity.memset_ms, "", ""),
         ),
         "On the host": bars(
             ("launching", activity.launching_ms, f"{significant(activity.launch_calls)} ×", ""),
-            ("… for mode exact", activity.overhead_ms, "estimated", ""),
+            (f"… for mode {mode}", activity.overhead_ms, "estimated", ""),
             ("waiting", activity.wait_ms, "", ""),
             *waits,
             ("allocating", activity.allocation_ms, "", ""),
@@ -184,6 +187,7 @@ def page_data(report: Report) -> dict[str, Any]:
     ]
     return {
         "regions": regions,
+        "opening": printable(opening(report) or ""),
         "findings": findings,
         "noFindings": leading_findings(report)[1] or "None: no GPU work was timed here.",
         "shares": _SHARES.tolist(),

@@ -10,7 +10,7 @@ function clockTable(region) {
 // All bars share one scale, on which the mean host time also fits.
 function breakdown(region) {
   if (!region.activity) return null;
-  const { calls, ...groups } = region.activity;
+  const { calls, mode, ...groups } = region.activity;
   const filled = Object.entries(groups).filter(([, bars]) => bars.length);
   const times = filled.flatMap(([, bars]) => bars.map(([, ns]) => ns));
   const longest = greatest([1, region.clocks.host?.figures[MEAN] ?? 0, ...times]);
@@ -20,7 +20,7 @@ function breakdown(region) {
     html("span", {}, duration(ns)),
     html("span", { class: "length", style: `width:${(100 * ns) / longest}%` }));
   return html("div", { class: "charts breakdown" }, filled.map(([title, bars]) => html("figure", {},
-    html("figcaption", {}, `${title}, mean of ${WHOLE.format(calls)} in mode exact`),
+    html("figcaption", {}, `${title}, mean of ${WHOLE.format(calls)} in mode ${mode}`),
     bars.map(bar(title === "On the host" ? "host" : "device")))));
 }
 

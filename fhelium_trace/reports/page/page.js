@@ -64,7 +64,8 @@ function start() {
   const onBoth = data.regions.filter(({ clocks }) => clocks.host && clocks.device);
   const unlisted = data.processCount - data.processes.length;
   document.getElementById("regions").hidden = !data.regions.length;
-  fill("findings", ...(data.regions.length ? findings(tree) : []));
+  fill("findings", data.opening && html("p", {}, data.opening),
+    ...(data.regions.length ? findings(tree) : []));
   fill("clocks", onBoth.length && clocksChart(onBoth, (region) => tree.open(region)));
   fill("ranks", ranks(tree));
   fill("remarks", bullets(data.remarks));

@@ -53,7 +53,27 @@ static int finish(PyObject *result) {
     return result ? 0 : absorb_error();
 }
 
+/* It looks again only when the number of modules has changed. */
+static bool has_jax(void) {
+    static PyObject *_Atomic modules;
+    static _Atomic Py_ssize_t modules_seen;
+    static atomic_bool is_imported;
+    if (!modules)
+        modules = Py_NewRef(PyImport_GetModuleDict());
+    if (PyDict_Size(modules) != modules_seen) {
+        modules_seen = PyDict_Size(modules);
+        is_imported = PyMapping_HasKeyString(modules, "jax");
+    }
+    return is_imported;
+}
+
 int callbacks_admit(PyObject *spec) {
+    if (callbacks && has_jax()) {
+        PyObject *is_tracing = PyObject_CallMethod(callbacks, "jax_is_tracing", NULL);
+        int status = finish(is_tracing);
+        if (status || is_tracing == Py_True)
+            return status;
+    }
     if (has_store && !in_own_work())
         return 1;
     PyObject *answer = callbacks ? PyObject_CallMethod(callbacks, "admit", "(O)", spec) : NULL;
@@ -71,7 +91,7 @@ int callbacks_deliver_notices(const Device *device) {
     static const char *const names[] = {
         [NOTICE_NEW_DEVICE] = "device",       [NOTICE_CUPTI_LOST] = "cupti-lost",
         [NOTICE_OWN_CONTEXT] = "own-context", [NOTICE_NO_SUCH_DEVICE] = "no-such-device",
-        [NOTICE_DRIVER_ERROR] = "error",
+        [NOTICE_DRIVER_ERROR] = "error",      [NOTICE_REMINDER] = "reminder",
     };
     int detail;
     for (Notice notice; (notice = fht_notice_take(device, &detail));) {

@@ -2,6 +2,13 @@
 
 #include "bindings/python/current_call.h"
 #include "core/call_log.h"
+#include "core/cuda_start.h"
+#include "core/cupti_switch.h"
+#include "core/notices.h"
+
+static Mode mode_named(const char *name) {
+    return strcmp(name, "exact") ? MODE_AUTO : MODE_EXACT;
+}
 
 static PyObject *load(PyObject *module, PyObject *path) {
     PyObject *encoded;
@@ -19,11 +26,40 @@ static PyObject *other_client(PyObject *module, PyObject *unused) {
     return Py_BuildValue("NN", PyBool_FromLong(is_taken), PyBool_FromLong(has_clock));
 }
 
-static PyObject *start(PyObject *module, PyObject *for_regions) {
+static PyObject *await_cuda(PyObject *module, PyObject *args) {
+    const char *mode, *candidates;
+    if (!PyArg_ParseTuple(args, "sy", &mode, &candidates))
+        return NULL;
+    return PyBool_FromLong(fht_cuda_start_await(mode_named(mode), candidates));
+}
+
+static PyObject *cancel_awaiting(PyObject *module, PyObject *unused) {
+    fht_cuda_start_cancel();
+    Py_RETURN_NONE;
+}
+
+static PyObject *remind(PyObject *module, PyObject *args) {
+    long long ns;
+    if (!PyArg_ParseTuple(args, "L", &ns))
+        return NULL;
+    fht_notices_remind(ns);
+    Py_RETURN_NONE;
+}
+
+static PyObject *stream_is_idle(PyObject *module, PyObject *handle) {
+    CUstream stream = PyLong_AsVoidPtr(handle);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(fht_stream_is_idle(stream));
+}
+
+static PyObject *start(PyObject *module, PyObject *args) {
+    const char *mode;
+    int for_regions;
+    if (!PyArg_ParseTuple(args, "sp", &mode, &for_regions))
+        return NULL;
     Position position;
     position_acquire(&position);
     PyThreadState *thread = PyEval_SaveThread();
-    int error = fht_cupti_start(for_regions == Py_True, position.cursor);
+    int error = fht_cupti_start(mode_named(mode), for_regions, position.cursor);
     PyEval_RestoreThread(thread);
     position_release(&position);
     return PyLong_FromLong(error);
@@ -48,8 +84,14 @@ static PyObject *poll_now(PyObject *module, PyObject *unused) {
                          totals.dropped);
 }
 
-static PyObject *is_running(PyObject *module, PyObject *unused) {
-    return PyBool_FromLong(fht_cupti_is_running());
+static PyObject *status(PyObject *module, PyObject *unused) {
+    CuptiStatus now = fht_cupti_status();
+    return Py_BuildValue("zNNz",
+                         !now.is_running          ? NULL
+                         : now.mode == MODE_EXACT ? "exact"
+                                                  : "auto",
+                         PyBool_FromLong(now.for_regions), PyBool_FromLong(now.has_subscribed),
+                         now.problem);
 }
 
 /* In C, so that neither a traceback nor torch.compile meets a frame of ours. */
@@ -74,10 +116,14 @@ static PyModuleDef definition = {
         (PyMethodDef[]){
             {"load", load, METH_O},
             {"other_client", other_client, METH_NOARGS},
-            {"start", start, METH_O},
+            {"await_cuda", await_cuda, METH_VARARGS},
+            {"cancel_awaiting", cancel_awaiting, METH_NOARGS},
+            {"remind", remind, METH_VARARGS},
+            {"stream_is_idle", stream_is_idle, METH_O},
+            {"start", start, METH_VARARGS},
             {"stop", stop, METH_O},
             {"poll", poll_now, METH_NOARGS},
-            {"is_running", is_running, METH_NOARGS},
+            {"status", status, METH_NOARGS},
             {"in_backward", in_backward, METH_O},
             {0},
         },

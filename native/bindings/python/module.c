@@ -93,11 +93,11 @@ static PyObject *stop(PyObject *module, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-static PyObject *simulate(PyObject *module, PyObject *address) {
-    void *clock = PyLong_AsVoidPtr(address);
-    if (PyErr_Occurred())
+static PyObject *simulate(PyObject *module, PyObject *args) {
+    unsigned long long clock, cpu_clock = 0;
+    if (!PyArg_ParseTuple(args, "K|K", &clock, &cpu_clock))
         return NULL;
-    fht_simulate((int64_t (*)(void))clock);
+    fht_simulate((int64_t (*)(void))clock, (int64_t (*)(void))cpu_clock);
     library_streams_forget();
     Py_RETURN_NONE;
 }
@@ -131,7 +131,7 @@ static PyModuleDef definition = {
             {"use_fastpath", use_fastpath, METH_O},
             {"read_back", read_back, METH_NOARGS},
             {"stop", stop, METH_NOARGS},
-            {"simulate", simulate, METH_O},
+            {"simulate", simulate, METH_VARARGS},
             {"poll", poll_once, METH_NOARGS},
             {0},
         },

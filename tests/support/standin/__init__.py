@@ -15,7 +15,7 @@ def build(directory, *flags):
     sources = sorted(Path(__file__).parent.glob("*.c"))
     compiler = os.environ.get("CC", "cc").split()
     options = ["-O1", "-shared", "-fPIC", "-pthread", f"-I{NATIVE}", *flags]
-    subprocess.run([*compiler, *options, "-o", library, *sources], check=True)
+    subprocess.run([*compiler, *options, "-o", library, *sources, "-ldl"], check=True)
     return str(library)
 
 
@@ -27,6 +27,7 @@ class Machine:
         driver.standin_now.restype = driver.standin_free_at.restype = c_int64
         driver.standin_count.restype = c_int64
         driver.standin_set_clock.argtypes = [c_int64]
+        driver.standin_sleep.argtypes = [c_int64]
         driver.standin_launch.argtypes = [c_void_p, c_int64]
         driver.standin_script.argtypes = [c_int64, c_int64, c_int64]
         driver.standin_free_at.argtypes = [c_void_p]
@@ -34,6 +35,7 @@ class Machine:
         driver.standin_fail.argtypes = [c_char_p, c_int]
         driver.standin_reset(core is None)
         self.clock_address = ctypes.cast(driver.standin_now, c_void_p).value
+        self.cpu_clock_address = ctypes.cast(driver.standin_cpu_now, c_void_p).value
         self._core, self._next_poll = core, 0
 
     def now(self):
@@ -47,6 +49,13 @@ class Machine:
 
     def cpu(self, ms):
         self.run_until(self.now() + round(ms * 1e6))
+
+    @contextmanager
+    def asleep(self):
+        """The thread is off the CPU for the virtual time that passes in the block."""
+        since = self.now()
+        yield
+        self.driver.standin_sleep(self.now() - since)
 
     def jump(self, ms):
         """Pass time without a poll of the read-back thread."""

@@ -14,6 +14,8 @@
 enum { RECORD_BYTES = 256, MOST_BUFFERS = 1024, INVALID = 1, NO_MORE = 12 };
 
 int64_t standin_now(void);
+void *standin_context(void);
+void standin_await_all_work(void);
 int64_t standin_count(const char *what);
 
 static const char *const functions[] = {
@@ -28,6 +30,19 @@ static const char *const functions[] = {
     "cudaFree_v3020",
     "cuModuleLoadData",
     "cudaGetDevice_v3020",
+    "cuGraphLaunch",
+    "cuMemcpyAsync",
+    "cuMemsetD8Async",
+    "cuStreamSynchronize",
+    "cuCtxSynchronize",
+    "cuMemAlloc_v2",
+    "cuMemFree_v2",
+    "cuEventQuery",
+    "cuStreamBeginCapture_v2",
+    "cuStreamEndCapture",
+    "cuStreamWaitEvent",
+    "cuMemcpyAtoA_v2",
+    "cuDeviceGetCount",
 };
 enum { FUNCTIONS = sizeof functions / sizeof *functions };
 
@@ -40,7 +55,7 @@ typedef struct {
 static struct {
     BufferRequest request;
     BufferReturn complete;
-    bool kinds[64], muted[FUNCTIONS], called_back[FUNCTIONS], subscribed, refuses;
+    bool kinds[64], muted[FUNCTIONS], called_back[FUNCTIONS], subscribed, refuses, is_attached;
     Callback callback;
     uint64_t (*clock)(void);
     int thread_ids, count;
@@ -116,6 +131,9 @@ int cuptiGetVersion(uint32_t *version) {
 }
 
 int cuptiSubscribe(void **subscriber, Callback callback, void *data) {
+    LOCKED(bool was_attached = state.is_attached; state.is_attached = true);
+    if (!was_attached)
+        standin_await_all_work();
     LOCKED(bool taken = state.subscribed; state.subscribed = true;
            if (!taken) state.callback = callback);
     return taken ? RESULT_TAKEN : 0;
@@ -221,12 +239,28 @@ static uint32_t function_named(const char *name) {
     return function;
 }
 
-void standin_call_back(const char *name, uint32_t site, uint32_t correlation) {
+static void call_back(const char *name, CallbackData *data) {
     uint32_t function = function_named(name);
     LOCKED(Callback callback = state.called_back[function] ? state.callback : NULL);
     if (callback)
-        callback(NULL, domain_of(function), function,
-                 &(CallbackData){site, .correlation = correlation});
+        callback(NULL, domain_of(function), function, data);
+}
+
+void standin_call_back(const char *name, uint32_t site, uint32_t correlation) {
+    static const uint64_t nothing[16];
+    call_back(name, &(CallbackData){site, .parameters = nothing, .result = &(int){0},
+                                    .correlation = correlation});
+}
+
+/* The entry or the exit of a driver function, with its parameters. */
+void standin_hear(const char *name, int site, const void *parameters, int result,
+                  const char *kernel) {
+    call_back(name, &(CallbackData){site, name, parameters, &result, kernel, standin_context()});
+}
+
+/* As cuptiFinalize does. */
+void standin_shut_down(void) {
+    cuptiUnsubscribe(NULL);
 }
 
 void standin_call(const char *name, int64_t start, int64_t end, uint32_t correlation) {

@@ -3,6 +3,7 @@
  * It copies the behaviour that the recorder depends on, as measured on real hardware: streams run
  * in order, blocking streams and the default one wait for each other, a full queue or a pageable
  * copy blocks a record, and a query from a thread that is not in relaxed mode breaks a capture. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -46,7 +47,7 @@ static struct {
         int64_t at, kernel_ns, copy_until;
     } script[SCRIPT];
     int scripted, played;
-    int64_t copy_until;
+    int64_t copy_until, kernels_end_at;
 } gpu;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -127,8 +128,17 @@ static int breaks_capture(int even_if_relaxed) {
 
 /* The driver's own interface. */
 
+static void inject(void) {
+    const char *path = getenv("CUDA_INJECTION64_PATH");
+    void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+    int (*initialize)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
+    if (initialize)
+        initialize();
+}
+
 int cuInit(unsigned flags) {
     if (gpu.pid != getpid()) { /* once: begin() reads these without the lock */
+        inject();
         gpu.pid = getpid();
         gpu.initialised = 1;
     }
@@ -136,6 +146,8 @@ int cuInit(unsigned flags) {
 }
 
 void cupti_reset(void);
+void standin_hear(const char *name, int site, const void *parameters, int result,
+                  const char *kernel);
 
 int cuDriverGetVersion(int *version) {
     *version = 12040;
@@ -148,6 +160,7 @@ int cuGetErrorName(int code, const char **name) {
 }
 
 int cuDeviceGetCount(int *count) {
+    standin_hear("cuDeviceGetCount", 0, &count, 0, NULL);
     BEGIN();
     *count = DEVICES;
     return end(0);
@@ -275,6 +288,14 @@ int cuStreamIsCapturing(Stream *handle, int *capturing) {
     return end(0);
 }
 
+/* The tests' addresses say what they are: 0 pageable, 1 pinned or 2 on the device, from bit 40 on.
+ */
+int cuPointerGetAttributes(unsigned count, int *attributes, unsigned **values, uint64_t address) {
+    BEGIN();
+    *values[0] = address >> 40;
+    return end(0);
+}
+
 int cuEventCreate(Event **event, unsigned flags) {
     BEGIN();
     if (!stack[depth])
@@ -345,8 +366,8 @@ void standin_reset(int real_time) {
 
 /* What the runtime does at a thread's first call. Device -1 is a context of the program's own. */
 void standin_use(int device) {
-    pthread_mutex_lock(&lock);
     cuInit(0);
+    pthread_mutex_lock(&lock);
     stack[depth] = device < 0 ? &gpu.own : &gpu.contexts[device];
     stack[depth]->active = 1;
     pthread_mutex_unlock(&lock);
@@ -363,7 +384,7 @@ void standin_set_clock(int64_t time) {
 void standin_launch(Stream *stream, int64_t ns) {
     pthread_mutex_lock(&lock);
     if (!stream_of(stream)->capturing)
-        enqueue(stream_of(stream), standin_now(), ns);
+        gpu.kernels_end_at = max(gpu.kernels_end_at, enqueue(stream_of(stream), standin_now(), ns));
     pthread_mutex_unlock(&lock);
 }
 
@@ -375,6 +396,29 @@ void standin_script(int64_t at, int64_t kernel_ns, int64_t copy_until) {
     gpu.script[gpu.scripted].at = at;
     gpu.script[gpu.scripted].kernel_ns = kernel_ns;
     gpu.script[gpu.scripted++].copy_until = copy_until;
+    pthread_mutex_unlock(&lock);
+}
+
+void *standin_context(void) {
+    return stack[depth];
+}
+
+/* A virtual thread is on the CPU, but for the time that it has spent in standin_sleep(). */
+static _Thread_local int64_t slept_ns;
+
+void standin_sleep(int64_t ns) {
+    slept_ns += ns;
+}
+
+int64_t standin_cpu_now(void) {
+    return standin_now() - slept_ns;
+}
+
+/* As CUPTI's first subscription does. */
+void standin_await_all_work(void) {
+    pthread_mutex_lock(&lock);
+    gpu.waits += gpu.kernels_end_at > standin_now();
+    wait_until(gpu.kernels_end_at);
     pthread_mutex_unlock(&lock);
 }
 

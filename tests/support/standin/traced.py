@@ -4,6 +4,8 @@ import functools
 from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_int64, c_uint32, c_uint64, c_void_p
 
+from .heard import Heard
+
 DIRECTIONS = {"memset": 0, "to_device": 1, "to_host": 2, "on_device": 8}
 _lasting = functools.cache(str.encode)
 
@@ -67,6 +69,10 @@ class Traced:
     def synchronize(self, stream=None):
         with self.calling("cudaStreamSynchronize"):
             self._machine.synchronize(stream)
+
+    def poll(self, stream=None):
+        """Wait by asking every 0.1 ms."""
+        Heard(self._machine).poll(stream)
 
     def spend(self, function, ms):
         with self.calling(function):

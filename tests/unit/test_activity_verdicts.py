@@ -1,4 +1,4 @@
-"""What mode `exact` concludes, and how reports show it."""
+"""What modes `auto` and `exact` conclude, and how reports show it."""
 
 import csv
 import io
@@ -48,8 +48,8 @@ def steps(*parts):
 WAIT = ("synchronize",)
 # Each with the ms of earlier work, its verdict (! if flagged), and words that must be said.
 SCENES = {
-    "return": (steps(("launch", 1)), 5, "async!", "its GPU work takes 1.00 ms"),
-    "side stream": (lambda gpu: gpu.launch(0.5, gpu.stream()), 0, "async!", "pass that as stream="),
+    "return": (steps(("launch", 1)), 5, "async!", "is ready after 6.00 ms"),
+    "side stream": (lambda gpu: gpu.launch(0.5, gpu.stream()), 0, "async!", "Read its device span"),
     "wait": (steps(("launch", 5), WAIT), 0, "device-bound", "start with spin (5.00 ms)"),
     "CPU": (steps(("cpu", 5)), 0, "host-bound", "launches no GPU work"),
     "hidden CPU": (steps(("cpu", 5)), 8, "host-bound", "while the GPU runs earlier work"),
@@ -66,7 +66,7 @@ SCENES = {
         lambda gpu: (gpu.cpu(0.06), tiny_kernels(gpu, 3)),
         0,
         "host-bound",
-        "busy for 3.00 µs",
+        "keeps the GPU busy for",
     ),
     "launches, CPU": (
         lambda gpu: (tiny_kernels(gpu), gpu.cpu(20)),
@@ -94,6 +94,18 @@ SCENES = {
     "copy waits": (steps(("launch", 20), ("copy", 1, 10**6, "to_host")), 0, "device-bound", "spin"),
     "on the device": (steps(("copy", 5, 10**9, "on_device"), WAIT), 0, "device-bound", "fair"),
     "overlapped": (copies_under_kernels, 0, "device-bound", "fair measure"),
+    "item, then CPU": (
+        steps(("copy", 0.001, 4, "to_host"), ("cpu", 8)),
+        2.6,
+        "backlog!",
+        "work launched by earlier",
+    ),
+    "many waits": (
+        lambda gpu: [steps(("launch", 0.002), WAIT, ("cpu", 0.02))(gpu) for _ in range(1000)],
+        0,
+        "host-bound!",
+        "It makes 1,000 waits",
+    ),
     "nothing": (steps(), 0, "undetermined", "least gap"),
 }
 
@@ -111,9 +123,9 @@ def play(gpu, inside, earlier_ms=0, calls=4):
 
 
 @pytest.mark.parametrize("name", SCENES)
-def test_a_scene_gets_its_verdict(exact, name):
+def test_a_scene_gets_its_verdict(seeing, name):
     inside, earlier_ms, verdict, words = SCENES[name]
-    region = play(exact, inside, earlier_ms).named("scene")
+    region = play(seeing, inside, earlier_ms).named("scene")
     assert region.verdict + "!" * region.diverges == verdict, region.reason
     assert words in f"{region.reason} {region.advice}".replace("step > ", "")
     assert "That rests on" not in region.reason
@@ -222,8 +234,21 @@ def test_gaps_inside_a_graph_are_not_blamed_on_launching(exact):
         gpu.spend("cudaStreamSynchronize", 1.8)
 
     region = play(exact, replay).named("scene")
-    assert "idles between kernels that are already queued" in region.advice
+    assert (region.verdict, region.diverges) == ("device-bound", False)
     assert (region.activity.launches, region.activity.launch_calls) == (600, 1)
+
+
+def test_exact_owns_up_to_the_time_that_it_adds_to_a_graphs_launch(exact):
+    def replay(gpu):
+        with gpu.calling("cudaGraphLaunch") as correlation:
+            gpu.jump(3)
+            gpu.driver.standin_kernel(b"k", None, gpu.now(), gpu.now() + 2_000_000, correlation)
+        gpu.spend("cudaStreamSynchronize", 2)
+
+    snapshot = play(exact, replay)
+    region = snapshot.named("scene")
+    assert snapshot.activity.overhead_ms == pytest.approx(4 * 3, rel=0.01)
+    assert region.verdict == "device-bound" and "itself adds about 2.99 ms" in region.reason
 
 
 def test_its_own_overhead_does_not_make_a_region_launch_bound(exact):

@@ -1,0 +1,68 @@
+"""The run as a whole: how busy the GPU was, and in which regions it stood idle."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.layout import Account, ActivityColumn
+from ..data.model import RegionData, RunData
+from ..runtime import thresholds
+from .activity import summed
+from .findings import Path
+from .stats import Finding, RegionStats
+from .units import duration, percent
+
+
+class Idle(NamedTuple):
+    """The time in a path's calls during which the GPU had no work of anybody's."""
+
+    ns: float
+    watched_ns: float  # the time of those calls
+    own_ns: float  # the part of `ns` outside its children
+
+
+class GpuUse(NamedTuple):
+    span_ns: float  # from the GPU's first work to its last, summed over the processes
+    busy_share: float
+    idle: Mapping[Path, Idle]
+
+
+def gpu_use(run: RunData, tree: Mapping[Path, Mapping[str | None, RegionData]]) -> GpuUse | None:
+    """None unless mode auto or exact saw GPU work."""
+    seen = None if run.activity is None else summed(run.activity.tables[[Account.ALL]])
+    if seen is None or seen.busy_share is None:
+        return None
+    columns = [ActivityColumn.GPU_IDLE_NS, ActivityColumn.WATCHED_NS]
+    sums, in_children = {}, defaultdict[Path, float](float)
+    for path, keyed in tree.items():
+        if tables := [each.activity.tables for each in keyed.values() if each.activity]:
+            sums[path] = np.concatenate(tables)[:, columns].sum(axis=0).tolist()
+            in_children[path[:-1]] += sums[path][0]
+    idle = {
+        path: Idle(ns, watched_ns, max(0, ns - in_children[path]))
+        for path, (ns, watched_ns) in sums.items()
+        if ns > 0
+    }
+    return GpuUse(seen.span, min(1.0, seen.busy / seen.span), idle)
+
+
+def idle_findings(use: GpuUse, regions: Sequence[RegionStats]) -> Iterator[Finding]:
+    """A flagged region has a finding already, and a parent leaves its children's time to them."""
+    flagged = {region.path for region in regions if region.diverges}
+    for path, idle in use.idle.items():
+        is_throughout = idle.ns >= thresholds.IDLE_THROUGH_SHARE * idle.watched_ns
+        is_large = idle.own_ns >= thresholds.IDLE_RUN_SHARE * use.span_ns
+        if is_throughout and is_large and path not in flagged:
+            yield Finding(
+                "gpu-idle",
+                path,
+                None,
+                idle.own_ns / 1e6,
+                f"The GPU stands idle for {percent(min(1, idle.ns / idle.watched_ns))} of the"
+                f" {duration(idle.watched_ns)} spent in it, and is busy for"
+                f" {percent(use.busy_share)} of the run.",
+                "Overlap it with the GPU's work, as a prefetching thread or more loader workers do;"
+                " else speed it up, or move it to the GPU.",
+            )

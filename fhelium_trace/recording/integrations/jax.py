@@ -1,0 +1,21 @@
+"""JAX. It shows no streams, so only modes `auto` and `exact` see its work."""
+
+import sys
+
+
+def is_idle() -> bool:
+    """Whether all the arrays that JAX has been asked for are computed. This starts no backend."""
+    backends = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {})
+    arrays = (array for each in list(backends.values()) for array in each.live_arrays())
+    return all(array.is_deleted() or array.is_ready() for array in arrays)
+
+
+def is_tracing() -> bool:
+    """Whether jax.jit or the like is staging the caller out, so that its work does not run now.
+
+    Under a bare jax.grad or jax.vmap, the work does run.
+    """
+    trace = getattr(getattr(sys.modules.get("jax._src.core"), "trace_ctx", None), "trace", None)
+    while trace is not None and type(trace).__name__ != "DynamicJaxprTrace":
+        trace = getattr(trace, "parent_trace", None)
+    return trace is not None

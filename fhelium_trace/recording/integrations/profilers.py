@@ -1,0 +1,109 @@
+"""The profilers that need CUPTI to themselves, other than torch's, which torch_hooks.py follows.
+
+CUPTI has one subscriber, and does not tell it when another asks. So the functions that start these
+profilers are wrapped, and we let go just before they run. The wrappers are never removed.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+from ...runtime.alerts import pass_on_if_the_programs, warn_once
+
+_INJECTION = "CUDA_INJECTION64_PATH"
+# The variables that tools set for the programs they launch, or that turn a profiler on.
+_TOOLS = {
+    "NV_COMPUTE_PROFILER_PERFWORKS_DIR": "Nsight Compute",
+    "NV_NSIGHT_INJECTION_PORT_BASE": "Nsight",
+    "NSYS_PROFILING_SESSION_ID": "Nsight Systems",
+    "NV_SANITIZER_INJECTION_PORT_BASE": "compute-sanitizer",
+    "KINETO_USE_DAEMON": "Kineto's on-demand profiler",
+    "JAX_ENABLE_PGLE": "JAX's profile-guided optimiser",
+}
+
+_listener: Callable[[bool], None] | None = None
+_running: dict[str, str] = {}  # by the function that started each
+
+
+def around_process() -> str | None:
+    """The tool that has launched this process, or may attach to it at any time."""
+    for variable, tool in _TOOLS.items():
+        if os.environ.get(variable, "").lower() not in ("", "0", "false"):
+            return tool
+    library = os.path.basename(os.environ.get(_INJECTION, ""))
+    return None if library in ("", "libfhelium_trace.so") else f"{library}, set in {_INJECTION}"
+
+
+def running() -> str | None:
+    return next(iter(_running.values()), None)
+
+
+def _tell(starter: str, profiler: str | None) -> None:
+    if profiler is None:
+        _running.pop(starter, None)
+    else:
+        _running[starter] = profiler
+    try:
+        if _listener is not None:
+            _listener(bool(_running))
+    except Exception as error:
+        pass_on_if_the_programs(error)
+        warn_once("fault", f"could not make way for another profiler: {error!r}")
+
+
+def _wrap(module: Any, name: str, call: Callable[..., Any]) -> None:
+    """`call` takes the function, and then its arguments. A module may re-export another's."""
+    function = getattr(module, name, None)
+    if function is not None and not hasattr(function, "_makes_way"):
+
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return call(function, *args, **kwargs)
+
+        vars(wrapper)["_makes_way"] = True
+        setattr(module, name, wrapper)
+
+
+def _follow(module: Any, profiler: str, starter: str, *stoppers: str) -> None:
+    def start(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        before = _running.get(starter)
+        _tell(starter, profiler)
+        try:
+            return function(*args, **kwargs)
+        except BaseException:
+            _tell(starter, before)
+            raise
+
+    def stop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        _tell(starter, None)
+        return result
+
+    _wrap(module, starter, start)
+    for stopper in stoppers:
+        _wrap(module, stopper, stop)
+
+
+def _hook_jax(module: Any) -> None:
+    if getattr(getattr(module, "_profile_state", None), "profile_session", None) is not None:
+        _running["start_trace"] = "JAX's profiler"
+    _follow(module, "JAX's profiler", "start_trace", "stop_trace", "stop_and_get_fdo_profile")
+    _follow(module, "JAX's profiling server", "start_server", "stop_server")
+
+
+def _hook_proton(module: Any) -> None:
+    """Proton can have several sessions, so we stay away once it has started one."""
+    _follow(getattr(module, "libproton", None), "Proton", "start")
+
+
+def install(listener: Callable[[bool], None]) -> None:
+    """`listener` is called just before a profiler takes CUPTI, and just after the last lets go."""
+    global _listener
+    if _listener is None:
+        import wrapt
+
+        wrapt.register_post_import_hook(_hook_jax, "jax._src.profiler")
+        wrapt.register_post_import_hook(_hook_jax, "jax.profiler")
+        wrapt.register_post_import_hook(_hook_proton, "triton.profiler.profile")
+    _listener = listener

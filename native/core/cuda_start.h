@@ -1,0 +1,20 @@
+/* Starts mode `auto` or `exact` as CUDA starts, so that the first GPU work is seen, and no queued
+ * work can hold the start up.
+ *
+ * During cuInit, the driver loads the library that CUDA_INJECTION64_PATH names, and calls its
+ * InitializeInjection(). The variable names this library from fht_cuda_start_await() until then. A
+ * child process that inherits it loads the library, and nothing more happens there. */
+#pragma once
+#include "base/export.h"
+#include "cupti/control.h"
+
+/* `candidates` are CUPTI's libraries, one to a line. The driver must have been loaded. False if
+ * another tool has set the variable. */
+EXPORTED bool fht_cuda_start_await(Mode mode, const char *candidates);
+
+/* Once this returns, no start is under way, and none will come. */
+EXPORTED void fht_cuda_start_cancel(void);
+
+EXPORTED int InitializeInjection(void);
+
+void cuda_start_after_fork(void);

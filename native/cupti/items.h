@@ -1,0 +1,46 @@
+/* What attribution works on: the host's CUDA calls, and the GPU work that they launched. Modes
+ * `auto` and `exact` both describe a program in these terms. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "cupti/roles.h"
+
+/* An Item's kind is a Role for a host call, and one of these for work on the GPU. */
+enum {
+    WORK_KERNEL = 32,
+    WORK_MEMSET,
+    WORK_COPY,
+    WORK_GRAPH, /* a whole replay, whose kernels were not seen */
+};
+
+typedef struct {
+    int64_t start_ns, end_ns; /* both 0 for work that was given up on before it finished */
+    int64_t at_ns;            /* when the host call returned; for work, when its launch did */
+    uint64_t stream;          /* for work: a key that is never 0 */
+    uint64_t detail;          /* a kernel's name by number, or a copy's bytes */
+    union {
+        uint64_t order;      /* in mode exact: its position among CUPTI's records */
+        int64_t earliest_ns; /* in mode auto: when the work would start on an idle stream */
+    };
+    uint32_t correlation; /* shared by a host call and its work; 0 if it launches none */
+    uint32_t thread;      /* 0 for work whose host call is not known */
+    float added_ns;       /* for a launch: the host time that tracing is estimated to add */
+    uint8_t kind, route;
+    bool untimed; /* a host call whose start is not known, or that waited for unknown work */
+} Item;
+
+typedef struct {
+    Item *items; /* by at_ns, each host call just before its work. Valid until the next batch */
+    size_t count;
+    int64_t horizon_ns; /* all that was launched before then is in this batch or an earlier one */
+    uint64_t dropped;   /* records lost since the previous batch */
+    bool is_doubtful;   /* other records may be missing too, or matched to the wrong call */
+    bool is_estimate;   /* some times are estimates, and not measured */
+    bool complete;      /* nothing is being held back for a later batch */
+} Batch;
+
+static inline int64_t item_length(const Item *item) {
+    return item->end_ns - item->start_ns;
+}

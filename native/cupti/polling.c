@@ -1,0 +1,36 @@
+#include "cupti/polling.h"
+
+#include "base/clock.h"
+#include "cuda/driver.h"
+
+/* Programs also ask in passing, as caching allocators do. A wait asks about one thing, several
+ * times, and sleeps for at most a millisecond or two in between. */
+enum { LEAST_QUESTIONS = 2 };
+#define LONGEST_PAUSE_NS (3 * MILLISECOND)
+
+static _Thread_local struct {
+    const void *subject;
+    int unanswered;
+    int64_t first_ns, latest_ns;
+} run;
+
+int64_t polling_note(const CallbackData *data) {
+    if (driver_query_is_ours)
+        return 0;
+    const void *subject = *(const void *const *)data->parameters;
+    int64_t now = now_ns();
+    if (subject != run.subject || now - run.latest_ns > LONGEST_PAUSE_NS)
+        run.unanswered = 0;
+    if (!run.unanswered)
+        run.first_ns = now;
+    run.subject = subject;
+    run.latest_ns = now;
+    bool has_waited = *data->result == CUDA_SUCCESS && run.unanswered >= LEAST_QUESTIONS;
+    run.unanswered =
+        *data->result == CUDA_NOT_READY ? earlier(run.unanswered, LEAST_QUESTIONS) + 1 : 0;
+    return has_waited ? run.first_ns : 0;
+}
+
+void polling_interrupt(void) {
+    run.unanswered = 0;
+}

@@ -1,0 +1,97 @@
+"""A program's GPU work on the stand-in driver, as driver calls that mode `auto` can hear."""
+
+import functools
+import time
+from contextlib import contextmanager
+from ctypes import c_char_p, c_int, c_uint64, c_void_p
+
+PAGEABLE, PINNED, DEVICE = (kind << 40 | 0x1000 for kind in range(3))
+NOT_READY = 600
+_lasting = functools.cache(str.encode)
+
+
+@functools.cache
+def _handle(name):
+    return 0x1000 + 16 * _handle.cache_info().currsize
+
+
+class Heard:
+    """It has the methods of `Traced`, so that one test can serve both modes."""
+
+    def __init__(self, machine):
+        self._machine = machine
+        machine.driver.standin_hear.argtypes = [c_char_p, c_int, c_void_p, c_int, c_char_p]
+
+    def __getattr__(self, name):
+        return getattr(self._machine, name)
+
+    @contextmanager
+    def calling(self, function, *words, result=0, kernel=None):
+        """`words` are the function's parameters, in 64 bits each."""
+        parameters = (c_uint64 * 16)(*(word or 0 for word in words))
+        self.driver.standin_hear(function.encode(), 0, parameters, 0, kernel)
+        yield
+        self.driver.standin_hear(function.encode(), 1, parameters, result, kernel)
+
+    def _queue(self, kernels):
+        """A launch takes the host 10 µs, and the GPU gets the work towards the end of that."""
+        if self._core:
+            self.jump(0.01)
+        for ms, stream in kernels:
+            self.driver.standin_launch(stream, round(ms * 1e6))
+
+    def launch(self, ms, stream=None, name="spin", blocks=1):
+        shape = 1 << 32 | blocks, 1 << 32 | 1, 1 << 32 | 1
+        with self.calling(
+            "cuLaunchKernel", _handle(name), *shape, 0, stream, kernel=_lasting(name)
+        ):
+            self._queue([(ms, stream)])
+
+    def graph(self, kernels):
+        with self.calling("cuGraphLaunch", _handle(tuple(kernels)), kernels[0][1]):
+            self._queue([(ms, stream) for ms, stream, _ in kernels])
+
+    def copy(self, ms, size, direction, *, pinned=False, stream=None):
+        host = PINNED if pinned else PAGEABLE
+        ends = {"to_device": (DEVICE, host), "to_host": (host, DEVICE)}.get(
+            direction, (DEVICE,) * 2
+        )
+        function = "cuMemsetD8Async" if direction == "memset" else "cuMemcpyAsync"
+        with self.calling(function, *ends, size, stream):
+            self._queue([(ms, stream)])
+            if direction.startswith("to_") and not pinned:
+                self._wait(stream)
+
+    def _wait(self, stream):
+        if self._core:
+            self._machine.synchronize(stream)
+        else:
+            time.sleep(max(0, self.driver.standin_free_at(stream) - self.now()) / 1e9)
+
+    def synchronize(self, stream=None):
+        with self.calling("cuStreamSynchronize", stream):
+            self._wait(stream)
+
+    def poll(self, stream=None):
+        """Wait by asking every 0.1 ms."""
+        while True:
+            is_done = self.driver.standin_free_at(stream) <= self.now()
+            with self.calling("cuEventQuery", 1, result=0 if is_done else NOT_READY):
+                pass
+            if is_done:
+                return
+            self.cpu(0.1)
+
+    def spend(self, function, ms):
+        function = {"cudaMalloc": "cuMemAlloc", "cudaFree": "cuMemFree"}.get(function, function)
+        with self.calling(function):
+            self.cpu(ms)
+
+    @contextmanager
+    def capturing(self, stream):
+        with self.calling("cuStreamBeginCapture", stream):
+            pass
+        with self._machine.capturing(stream):
+            yield
+        with self.calling("cuStreamEndCapture", stream):
+            pass
