@@ -76,6 +76,8 @@ class Seen(NamedTuple):
     contended: float  # waiting time in which only other threads' streams had the GPU
     gpu_idle: float  # time in which the GPU had no work of anybody's,
     watched: float  # out of this much
+    staging: float  # the part of `transfer` in which the CPU filled pinned buffers
+    overlapped: float  # kernel time that mode auto saw beside other streams' kernels
     routes: tuple[CopyStats, ...]  # as totals
 
     @property

@@ -100,11 +100,13 @@ def _transfer_bound(calls: Seen) -> Judgement:
     else:
         advice += ", or overlap the copies with kernels on a second stream."
     transfer = min(calls.transfer, calls.weight)
+    staging = f" The copies include {_mean(calls, calls.staging)} to fill pinned buffers."
+    staging *= calls.staging > 0
     return Judgement(
         "transfer-bound",
         f"It takes {_mean(calls, calls.host)} on the host: {_mean(calls, transfer)} in"
         f" {_many(calls, count, 'copy', 'copies')} of {size(total / calls.calls)} in all, and"
-        f" {_kernels(calls)}.",
+        f" {_kernels(calls)}.{staging}",
         advice,
         True,
         transfer,
@@ -126,9 +128,18 @@ def _launch_bound(calls: Seen, activity: Activity, context: Context) -> Judgemen
     return Judgement("launch-bound", reason, advice, True, calls.idle - calls.overhead)
 
 
+def _waits_often(calls: Seen) -> bool:
+    return calls.waits >= thresholds.MANY_LAUNCHES * calls.calls
+
+
 def _host_advice(calls: Seen) -> str:
     """On the greatest known part of the host's time."""
     syncs = _many(calls, calls.waits, "wait", "waits")
+    if _waits_often(calls) and calls.host <= thresholds.LAUNCH_GAP_NS * calls.waits:
+        return (
+            f"Each wait is a round trip of {duration(calls.host / calls.waits)}: work on whole"
+            " arrays, and read the results once."
+        )
     overlap = f"drop its {syncs} for the GPU, so that the two overlap, or " * bool(calls.waits)
     parts = [
         (calls.loading, "Loading kernels takes {}: warm it up first."),
@@ -169,7 +180,7 @@ def _host_bound(calls: Seen, declared: bool, context: Context) -> Judgement:
             "host-bound", f"Its {host} on the host passes while the GPU runs earlier work."
         )
     reason = f"It takes {host} on the host, and "
-    offloads = (
+    offloads = min(calls.launches + calls.graphs, calls.waits) >= calls.calls or (
         max(calls.busy, calls.blocked - calls.wait) >= thresholds.SEEN_WORK_SHARE * calls.host
     )
     if not declared and not calls.busy and not offloads:
@@ -209,7 +220,7 @@ def _device_bound(calls: Seen, activity: Activity) -> Judgement:
 def _asides(calls: Seen, judgement: Judgement) -> str:
     """What else explains the host's time."""
     text = ""
-    if judgement.diverges and calls.waits >= thresholds.MANY_LAUNCHES * calls.calls:
+    if judgement.diverges and _waits_often(calls):
         text += f" It makes {_many(calls, calls.waits, 'wait', 'waits')} for the GPU."
     is_inflated = calls.overhead >= thresholds.NAMED_PART_SHARE * calls.host
     if is_inflated and judgement.verdict not in ("launch-bound", "undetermined"):

@@ -22,6 +22,7 @@ MEANINGS = {
     "forced-sync": "sync=True took away CPU/GPU overlap",
     "near-overhead": f"under {thresholds.OVERHEAD_RATIO:g} times the timer's own cost",
     "other-stream": "work ran on a stream that the device span does not watch",
+    "shared-gpu": "its kernel times may include waiting for other streams' kernels",
     "helper-thread": "its GPU work came from a thread that it waited for",
     "estimated": "the verdict and the time at stake come from some of the calls",
 }
@@ -110,6 +111,7 @@ def notes_on(
         "forced-sync": forced_sync,
         "near-overhead": host and _is_near_overhead(region, host, costs),
         "other-stream": seen and seen.other_stream > thresholds.OTHER_STREAM_SHARE * seen.busy,
+        "shared-gpu": seen and seen.overlapped > thresholds.OTHER_STREAM_SHARE * seen.kernel,
         "helper-thread": seen and seen.helper > thresholds.OTHER_STREAM_SHARE * seen.busy,
         "estimated": estimated,
     }

@@ -249,6 +249,8 @@ class ActivityColumn:
     CONTENDED_NS = 55
     GPU_IDLE_NS = 56
     WATCHED_NS = 57
+    STAGING_NS = 58
+    OVERLAPPED_NS = 59
 
 
 ACTIVITY_PARTS = 2

@@ -12,7 +12,8 @@ from ..runtime import driver
 _NAME = re.compile(r"libcupti[-\w]*\.so[.\d]*$")  # some wheels put a checksum in it
 
 
-def _loaded() -> list[str]:
+def loaded() -> list[str]:
+    """The path of the CUPTI that is in this process, or nothing."""
     with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
         paths = (os.fsdecode(line.split(maxsplit=5)[-1].strip()) for line in maps)
         return [path for path in paths if _NAME.match(os.path.basename(path))][:1]
@@ -40,7 +41,7 @@ def _installed() -> list[str]:
 def candidates() -> list[str]:
     """The libraries to try, in order. A CUPTI that is newer than the driver cannot work."""
     newest = int((driver.api_version() or "0").partition(".")[0])
-    return _loaded() or [
+    return loaded() or [
         path
         for path in (*_installed(), "libcupti.so.13", "libcupti.so.12")
         if int(path[-2:]) <= newest

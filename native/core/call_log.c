@@ -138,7 +138,8 @@ void call_log_resume(Call *call) {
 /* Even a move that changes nothing is logged: it shows whether the thread has switched tasks. */
 void call_log_move(const Call *from, const Call *to) {
     uint64_t place = place_of(to);
-    launching_region = place == OUTSIDE ? 0 : to->node->stats.owner;
+    launching_region = /* a new recording numbers its regions from 1 again */
+        place == OUTSIDE ? 0 : to->recording->generation * MOST_REGIONS * 2 + to->node->stats.owner;
     region_log_add((LogEntry){.kind = LOG_MOVE, .call = place, .other = place_of(from)});
 }
 

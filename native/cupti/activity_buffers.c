@@ -123,7 +123,8 @@ static Item host_call(Role role, int64_t start, int64_t end, uint32_t thread,
 }
 
 static Item read_call(const ApiRecord *call, bool from_callback) {
-    Role role = cupti_role(call);
+    Role role =
+        from_callback && call->function == STAGING_FUNCTION ? ROLE_STAGING : cupti_role(call);
     if (role == ROLE_POLL) /* the callbacks pass on only whole waits */
         role = from_callback ? ROLE_WAIT : ROLE_NONE;
     Item item = host_call(role, call->start, call->end, call->thread, call->correlation);

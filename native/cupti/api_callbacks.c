@@ -69,10 +69,14 @@ void api_callback(void *unused, int domain, uint32_t function, const CallbackDat
             add(&(ApiRecord){kind, function, began_ns, tsc_now_ns(), .thread = call->thread},
                 false);
     } else if (data->site == SITE_ENTRY && !call->kind) {
-        polling_interrupt();
         call->kind = kind;
         call->function = function;
         call->start = tsc_now_ns();
+        int64_t staged_ns = polling_interrupt(known_roles[domain][function], call->start);
+        if (staged_ns)
+            add(&(ApiRecord){kind, STAGING_FUNCTION, staged_ns, call->start,
+                             .thread = call->thread},
+                false);
     } else if (data->site == SITE_EXIT && call->kind == kind && call->function == function) {
         bool is_stuck = data->correlation && call->correlation == data->correlation;
         call->correlation = data->correlation;

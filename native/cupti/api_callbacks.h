@@ -3,6 +3,9 @@
 #pragma once
 #include "cupti/records.h"
 
+/* CUPTI has no function with this number. It marks a record of ROLE_STAGING. */
+enum { STAGING_FUNCTION = 0 };
+
 typedef struct {
     const ApiRecord *calls; /* valid until the next api_callbacks_take() */
     size_t count, dropped;

@@ -71,10 +71,13 @@ static bool queues_work(Role role) {
 }
 
 static void begin_call(Caller *caller, const DriverFunction *function, const CallbackData *data) {
-    polling_interrupt();
+    int64_t now = now_ns(), staged_ns = polling_interrupt(function->role, now);
+    if (staged_ns)
+        heard_calls_add(
+            &(HeardCall){staged_ns, now, .thread = os_thread_id(), .role = ROLE_STAGING});
     caller->is_captured = false;
     caller->stream = driver_call_stream(function, data->parameters);
-    caller->call = (HeardCall){.start_ns = now_ns(),
+    caller->call = (HeardCall){.start_ns = now,
                                .context = data->context,
                                .stream = heard_stream_key(data->context, caller->stream),
                                .thread = os_thread_id(),

@@ -35,7 +35,9 @@ typedef struct CallActivity {
     int64_t reached_ns;        /* when its stream was done with earlier work */
     int64_t first_ns;          /* when its GPU work began */
     int64_t last_ns;           /* when its GPU work ended */
-    int64_t launched_ns; /* when its latest launch returned, unless it has been blocked since */
+    int64_t launched_ns;  /* when its latest launch returned, unless it has been blocked since */
+    int64_t staged_ns;    /* how long its latest host call took, if that was of ROLE_STAGING */
+    bool has_just_waited; /* its latest host call blocked */
     Intervals busy, blocked, loading;
     Shares shares[RANKED_COUNT];
     double sums[ACTIVITY_COLUMNS];

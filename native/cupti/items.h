@@ -26,7 +26,10 @@ typedef struct {
     };
     uint32_t correlation; /* shared by a host call and its work; 0 if it launches none */
     uint32_t thread;      /* 0 for work whose host call is not known */
-    float added_ns;       /* for a launch: the host time that tracing is estimated to add */
+    union {
+        float added_ns;      /* for a launch: the host time that tracing is estimated to add */
+        float overlapped_ns; /* for a kernel in mode auto: its time beside other streams' kernels */
+    };
     uint8_t kind, route;
     bool untimed; /* a host call whose start is not known, or that waited for unknown work */
 } Item;

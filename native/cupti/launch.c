@@ -6,6 +6,9 @@
 /* Items come in the order in which host calls returned, so a later item from another thread may
  * have begun earlier. Intervals are kept this far back. */
 #define LOOK_BACK_NS (10 * MILLISECOND)
+/* The CPU fills a buffer at between these many bytes a nanosecond. */
+#define SLOWEST_FILL 1.0
+#define FASTEST_FILL 50.0
 
 /* A small copy takes the host far longer than the GPU. The time in which the copy's stream was
  * still busy with earlier work counts as a wait, not as part of the copy. */
@@ -74,6 +77,7 @@ static void add_work(CallActivity *activity, const Launch *launch, const Item *w
     if (work->kind == WORK_KERNEL) {
         sums[ACTIVITY_LAUNCHES] += 1;
         sums[ACTIVITY_KERNEL_NS] += ns;
+        sums[ACTIVITY_OVERLAPPED_NS] += work->overlapped_ns;
         if (ranks_kernels)
             activity_add_share(activity, RANKED_KERNELS, work->detail, 1, ns);
     } else if (work->kind == WORK_GRAPH) {
@@ -94,12 +98,28 @@ static void add_work(CallActivity *activity, const Launch *launch, const Item *w
     intervals_add(&activity->busy, work->start_ns, work->end_ns, launch->floor_ns);
 }
 
+/* The time before a pinned upload counts as a part of it, if it fits the upload's size. */
+static void add_staging(CallActivity *activity, const Launch *launch, int64_t start_ns) {
+    const Item *work = launch->work;
+    double ns = activity->staged_ns;
+    if (work < launch->past && work->kind == WORK_COPY && work->route == ROUTE_PINNED_UP &&
+        work->detail >= SLOWEST_FILL * ns && work->detail <= FASTEST_FILL * ns) {
+        activity->sums[ACTIVITY_STAGING_NS] += ns;
+        activity->sums[ACTIVITY_TRANSFER_NS] += ns;
+    }
+    activity->staged_ns = launch->call->kind == ROLE_STAGING ? launch->call->end_ns - start_ns : 0;
+}
+
 static void add_host_call(CallActivity *activity, const Launch *launch) {
     const Item *call = launch->call;
     double *sums = activity->sums;
     /* Another thread's call may have begun before the one that it now counts for. */
     int64_t start_ns = earlier(later(call->start_ns, activity->opened.at_ns), call->end_ns);
     bool allocates = call->kind == ROLE_ALLOCATE || call->kind == ROLE_FREE;
+    /* A blocking copy and the synchronize that libraries put after it are one wait. */
+    bool is_same_wait = activity->has_just_waited && call->kind == ROLE_WAIT;
+    activity->has_just_waited = launch->blocks;
+    add_staging(activity, launch, start_ns);
     if (launch->blocks || allocates || call->kind == ROLE_LOAD) {
         activity->incomplete |= call->untimed;
         sums[ACTIVITY_DROPPED] += call->untimed;
@@ -117,7 +137,7 @@ static void add_host_call(CallActivity *activity, const Launch *launch) {
     if (call->kind == ROLE_LOAD)
         intervals_add(&activity->loading, start_ns, call->end_ns, launch->floor_ns);
     if (launch->blocks || allocates) {
-        sums[allocates ? ACTIVITY_ALLOCATIONS : ACTIVITY_WAITS] += 1;
+        sums[allocates ? ACTIVITY_ALLOCATIONS : ACTIVITY_WAITS] += !is_same_wait;
         sums[allocates ? ACTIVITY_ALLOCATION_NS : ACTIVITY_WAIT_NS] += call->end_ns - start_ns;
     }
     if (activity->is_open && (launch->blocks || call->kind == ROLE_FREE))

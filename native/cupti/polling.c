@@ -7,6 +7,7 @@
  * times, and sleeps for at most a millisecond or two in between. */
 enum { LEAST_QUESTIONS = 2 };
 #define LONGEST_PAUSE_NS (3 * MILLISECOND)
+#define LEAST_STAGING_NS (20 * MICROSECOND)
 
 static _Thread_local struct {
     const void *subject;
@@ -31,6 +32,8 @@ int64_t polling_note(const CallbackData *data) {
     return has_waited ? run.first_ns : 0;
 }
 
-void polling_interrupt(void) {
-    run.unanswered = 0;
+int64_t polling_interrupt(Role role, int64_t now) {
+    int64_t asked_ns = run.latest_ns;
+    run.unanswered = run.latest_ns = 0;
+    return role == ROLE_ASYNC_COPY && now - asked_ns >= LEAST_STAGING_NS ? asked_ns : 0;
 }

@@ -10,9 +10,10 @@ typedef enum {
     ROLE_WAIT,
     ROLE_POLL, /* asks whether work has finished: see polling.h */
     ROLE_ALLOCATE,
-    ROLE_FREE,   /* which may also wait for the device */
-    ROLE_LOAD,   /* sets up a context, a kernel or a graph */
-    ROLE_CANARY, /* not a function: see is_lost() in exact_source.c */
+    ROLE_FREE,    /* which may also wait for the device */
+    ROLE_LOAD,    /* sets up a context, a kernel or a graph */
+    ROLE_STAGING, /* not a function: see polling_interrupt() */
+    ROLE_CANARY,  /* not a function: see is_lost() in exact_source.c */
 } Role;
 
 /* CUPTI numbers the functions of each domain below this. */

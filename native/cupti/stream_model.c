@@ -25,6 +25,7 @@ typedef struct {
     CUcontext context;
     int64_t queued_ns;       /* when its latest launch began */
     int64_t free_ns;         /* when it finishes the work added so far */
+    int64_t kernels_end_ns;  /* the same for its kernels alone */
     uint64_t first_estimate; /* the first work since its times were last known, or NONE */
     uint64_t
         first_in_run;     /* the first of the estimated work that runs without a pause until then */
@@ -200,6 +201,17 @@ static int64_t duration_of(const HeardCall *call) {
     return call->work_ns ?: estimate_ns(call->estimate);
 }
 
+/* A kernel's events cannot tell whether it ran beside another stream's, or waited for free cores.
+ */
+static void note_overlap(Stream *stream, Item *kernel) {
+    int64_t until_ns = 0;
+    for (const Stream *other = streams; other < streams + stream_count; other++)
+        if (other != stream && other->context == stream->context)
+            until_ns = later(until_ns, earlier(other->kernels_end_ns, other->free_ns));
+    kernel->overlapped_ns = later(0, earlier(until_ns, kernel->end_ns) - kernel->start_ns);
+    stream->kernels_end_ns = kernel->end_ns;
+}
+
 static void add_launch(const HeardCall *call) {
     static uint32_t launches;
     Stream *stream = stream_of(call);
@@ -225,6 +237,8 @@ static void add_launch(const HeardCall *call) {
         place_estimated(stream, &work, call, ns);
     else
         stream->has_unknown_work = true;
+    if (work.kind == WORK_KERNEL && work.end_ns)
+        note_overlap(stream, &work);
     stream->queued_ns = call->start_ns;
     items[count++] = work;
     if (waits_for_own_work(call))

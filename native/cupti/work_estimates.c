@@ -15,6 +15,9 @@
 enum { SLOTS = 1 << 15, MOST_KINDS = 1 << 14, MOST_ENTRIES = 3 << 13 };
 /* The first launch may load the kernel and meets cold caches, so the second replaces it. */
 enum { FIRST_INSPECTIONS = 3, MEAN_WINDOW = 16 };
+/* After this many samples in a row that differ from the mean by this factor, it starts again. */
+enum { SURPRISES = 3 };
+#define SURPRISING_RATIO 1.25
 /* What an inspection costs the host and the GPU together. */
 #define INSPECTION_NS 8e3
 /* Unused budget is saved up to this much. */
@@ -41,6 +44,7 @@ struct Estimate {
     char *name;
     uint32_t name_number;
     int inspections, samples;
+    int surprises; /* how many samples in a row were far above the mean; negative if below */
     _Atomic float mean_ns;
 };
 
@@ -127,9 +131,16 @@ void estimate_retry(Estimate *estimate) {
 }
 
 static void add_sample(Estimate *estimate, double ns) {
+    double mean_ns = estimate->mean_ns;
+    int side = (ns > SURPRISING_RATIO * mean_ns) - (SURPRISING_RATIO * ns < mean_ns);
+    estimate->surprises = side * estimate->surprises > 0 ? estimate->surprises + side : side;
+    if (abs(estimate->surprises) == SURPRISES && estimate->samples == MEAN_WINDOW) {
+        estimate->samples = 1;
+        estimate->surprises = 0;
+    }
     double weight = most(1, estimate->samples);
     estimate->samples += estimate->samples < MEAN_WINDOW;
-    estimate->mean_ns = estimate->mean_ns + (ns - estimate->mean_ns) / weight;
+    estimate->mean_ns = mean_ns + (ns - mean_ns) / weight;
 }
 
 void estimate_learn(Estimate *estimate, double ns) {

@@ -9,7 +9,7 @@ typedef struct Estimate Estimate;
 /* The share of wall time that inspections may take. */
 extern _Atomic double inspection_budget;
 
-/* The number of the region that the calling thread is in, or 0. */
+/* A number for the region that the calling thread is in, or 0. */
 extern _Thread_local uint32_t launching_region;
 
 typedef struct {

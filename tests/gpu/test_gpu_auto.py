@@ -79,11 +79,11 @@ def test_it_reads_each_kind_of_copy(run):
         import cupy, cupyx, numpy
         a, runtime = cupy.ones(1 << 20), cupy.cuda.runtime
         pageable, pinned = numpy.ones(1 << 20), cupyx.empty_pinned(1 << 20)
-        managed = cupy.cuda.malloc_managed(1 << 20)
+        spare, managed = cupy.empty_like(a), cupy.cuda.malloc_managed(1 << 20)
         with ft.timed_region("x"):
             a.set(pageable)
             a.get(out=pinned)
-            a.copy()
+            spare.data.copy_from_device_async(a.data, a.nbytes)
             runtime.memcpy2D(pageable.ctypes.data, 4096, a.data.ptr, 4096, 2048, 100, 2)
             runtime.memPrefetchAsync(managed.ptr, 1 << 20, 0, 0)
             a.data.memset(0, a.nbytes)
@@ -169,12 +169,13 @@ def test_nsight_compute_sees_what_it_sees_without_us(recorder, tmp_path):
     )
 
     def profiled(*setting):
-        command = ["env", *setting, "ncu", "--metrics", "launch__grid_size", sys.executable]
+        options = ["--clock-control", "none", "--metrics", "gpu__time_duration.sum"]
+        command = ["env", *setting, "ncu", *options, sys.executable]
         said = subprocess.run([*command, tmp_path / "program.py"], capture_output=True, text=True)
-        lines = said.stdout.splitlines()
-        return said.returncode, [each for each in lines if "Profiling" in each or "ERROR" in each]
+        assert said.returncode == 0, said.stdout + said.stderr
+        return said.stdout.count("gpu__time_duration.sum")
 
-    assert (plain := profiled("FHELIUM_TRACE_MODE=off"))[1] and profiled() == plain
+    assert profiled("FHELIUM_TRACE_MODE=off") == profiled() == 2
     assert mode() == ("sampled", "the program is running under Nsight Compute")
 
 

@@ -46,6 +46,7 @@ def steps(*parts):
 
 
 WAIT = ("synchronize",)
+element = steps(("launch", 0.002), ("copy", 0.001, 1, "to_host"), WAIT, ("cpu", 0.03))
 # Each with the ms of earlier work, its verdict (! if flagged), and words that must be said.
 SCENES = {
     "return": (steps(("launch", 1)), 5, "async!", "is ready after 6.00 ms"),
@@ -101,10 +102,16 @@ SCENES = {
         "work launched by earlier",
     ),
     "many waits": (
-        lambda gpu: [steps(("launch", 0.002), WAIT, ("cpu", 0.02))(gpu) for _ in range(1000)],
+        lambda gpu: [element(gpu) for _ in range(1000)],
         0,
         "host-bound!",
-        "It makes 1,000 waits",
+        "1,000 waits for the GPU.",
+    ),
+    "a tiny offload": (
+        steps(("cpu", 12), ("launch", 0.03), ("copy", 0.001, 8, "to_host")),
+        0,
+        "host-bound!",
+        "CPU work takes 12.0 ms",
     ),
     "nothing": (steps(), 0, "undetermined", "least gap"),
 }

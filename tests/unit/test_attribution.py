@@ -48,7 +48,10 @@ def test_the_device_span_follows_work_to_a_stream_that_nobody_named(seeing):
             seeing.launch(20, side)
         seeing.cpu(60)
     region = finished(seeing).region("dispatch")
-    assert (verdict(region), region.notes, region.untimed) == ("async!", ("few-samples",), {})
+    assert (verdict(region), region.untimed) == (
+        "async!",
+        {},
+    ) and "other-stream" not in region.notes
     assert (region.device.mean_ms, region.queued.mean_ms) == (approx(20, 0.01), approx(3, 0.02))
     assert region.tflops.device == approx(50, 0.01) and region.busy_share > 0.99
 
@@ -286,3 +289,20 @@ def test_a_prefetcher_that_the_gpu_waits_for_is_limited_by_its_copy(seeing):
     snapshot = finished(seeing)
     assert [each.kind for each in snapshot.findings] == ["transfer-bound"]
     assert "its copies take 11.0 ms" in snapshot.named("prefetch").reason
+
+
+@pytest.mark.parametrize(
+    ("asks", "size", "expected"),
+    [(True, 25e6, "transfer-bound!"), (True, 1e5, "host-bound!"), (False, 25e6, "host-bound!")],
+)
+def test_filling_a_pinned_buffer_is_a_part_of_its_upload(seeing, asks, size, expected):
+    for _ in range(3):
+        with ft.timed_region("asarray"):
+            if asks:
+                seeing.poll()
+            seeing.cpu(4)
+            seeing.copy(0.5, int(size), "to_device", pinned=True)
+            offload(seeing, 0.1)
+    region = finished(seeing).region("asarray")
+    assert verdict(region) == expected
+    assert ("4.00 ms to fill pinned buffers" in region.reason) == (expected == "transfer-bound!")

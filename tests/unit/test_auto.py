@@ -210,3 +210,27 @@ def test_a_slow_first_launch_is_loading_and_not_the_kernels_time(auto):
         auto.synchronize()
     seen = finished(auto).region("x").activity
     assert (seen.loading_ms, seen.kernel_ms) == approx((80, 1), 0.01)
+
+
+def test_an_estimate_follows_a_kernel_whose_time_has_changed(auto):
+    def call(ms):
+        with ft.timed_region("x"):
+            auto.launch(ms)
+            auto.cpu(0.7)
+
+    run_and_poll(auto, 3000, lambda: call(0.05))
+    before = finished(auto)
+    run_and_poll(auto, 100, lambda: call(0.3))
+    assert finished(auto).since(before).region("x").activity.kernel_ms == approx(0.3, 0.03)
+
+
+def test_kernels_beside_those_of_other_streams_get_a_note(auto):
+    for name in ("first", "second"):
+        with ft.timed_region(name):
+            auto.launch(5, auto.stream())
+    auto.cpu(6)
+    snapshot = ft.snapshot(wait=True)
+    assert ["shared-gpu" in snapshot.region(each).notes for each in ("first", "second")] == [
+        False,
+        True,
+    ]

@@ -192,10 +192,17 @@ def test_it_gives_way_to_jaxs_profiler(auto, tmp_path):
     assert any(tmp_path.rglob("*.xplane.pb"))
 
 
-def test_it_gives_way_to_proton(auto):
-    module = types.SimpleNamespace(libproton=types.SimpleNamespace(start=lambda: is_free(auto)))
+def test_it_gives_way_to_proton_and_lends_it_the_cupti_that_the_driver_knows(auto, monkeypatch):
+    def start():
+        return is_free(auto), os.readlink(os.environ["TRITON_CUPTI_LIB_PATH"] + "/libcupti.so")
+
+    monkeypatch.setattr(cupti_library, "loaded", lambda: ["/ours/libcupti.so.13"])
+    monkeypatch.setenv("TRITON_CUPTI_LIB_PATH", "/theirs")
+    module = types.SimpleNamespace(libproton=types.SimpleNamespace(start=start))
     profilers._hook_proton(module)
-    assert module.libproton.start()
+    for _ in range(2):
+        assert module.libproton.start() == (True, "/ours/libcupti.so.13")
+    assert os.environ["TRITON_CUPTI_LIB_PATH"] == "/theirs"
     assert_runs_in_sampled(auto, "Proton was using CUPTI")
 
 

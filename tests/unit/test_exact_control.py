@@ -1,15 +1,12 @@
 """Switching mode `exact`, sharing CUPTI, and doing without it."""
 
-import importlib.metadata
 import inspect
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from paths import NATIVE, SUPPORT
 from standin.traced import Traced
 
 import fhelium_trace as ft
@@ -276,32 +273,7 @@ def test_a_client_that_takes_over_unasked_is_left_alone_and_no_call_seems_empty(
 
 
 def test_the_library_is_found_in_packages_but_none_newer_than_the_driver(monkeypatch):
-    monkeypatch.setattr(cupti_library, "_loaded", list)
+    monkeypatch.setattr(cupti_library, "loaded", list)
     for version, expected in (("13.0", {"12", "13"}), ("12.4", {"12"}), ("11.8", set())):
         monkeypatch.setattr(driver, "api_version", lambda version=version: version)
         assert {path[-2:] for path in cupti_library.candidates() if "/nvidia/" in path} == expected
-
-
-@pytest.mark.parametrize("suffix", ["-cu12", ""], ids=["CUDA 12", "CUDA 13"])
-def test_the_record_layouts_are_those_of_the_real_headers(suffix, tmp_path):
-    headers = {"cupti": "cupti_activity.h", "runtime": "cuda.h"}
-    folders = [
-        file.locate().parent
-        for package, header in headers.items()
-        for file in importlib.metadata.files(f"nvidia-cuda-{package}{suffix}")
-        if file.name == header
-    ]
-    text = "".join(file.read_text("latin-1") for file in folders[0].glob("cupti_activity*.h"))
-    oldest = {"Kernel": 9, "Memcpy": 5, "MemcpyPtoP": 4, "Memset": 4, "Overhead": 1}
-    records = [
-        f"{kind.upper()}(CUpti_Activity{kind}{number});\n"
-        for kind, number in re.findall(rf"}} *CUpti_Activity({'|'.join(oldest)})(\d*);", text)
-        if int(number or 1) >= oldest[kind]
-    ]
-    assert len(records) >= 8
-    (tmp_path / "records.h").write_text("".join(records))
-    (tmp_path / "builtin_types.h").touch()  # it is the compiler's, and no record needs it
-    source = SUPPORT / "readers" / "cupti_layouts.c"
-    version = f"-DMAJOR={12 if suffix else 13}"
-    includes = [f"-I{folder}" for folder in (tmp_path, NATIVE, *folders)]
-    subprocess.run(["cc", "-fsyntax-only", version, *includes, source], check=True)

@@ -4,14 +4,16 @@ CUPTI has one subscriber, and does not tell it when another asks. So the functio
 profilers are wrapped, and we let go just before they run. The wrappers are never removed.
 """
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...runtime.alerts import pass_on_if_the_programs, warn_once
+from .. import backend, cupti_library
 
-_INJECTION = "CUDA_INJECTION64_PATH"
+_INJECTION, _PROTON_FOLDER = "CUDA_INJECTION64_PATH", "TRITON_CUPTI_LIB_PATH"
 # The variables that tools set for the programs they launch, or that turn a profiler on.
 _TOOLS = {
     "NV_COMPUTE_PROFILER_PERFWORKS_DIR": "Nsight Compute",
@@ -92,9 +94,32 @@ def _hook_jax(module: Any) -> None:
     _follow(module, "JAX's profiling server", "start_server", "stop_server")
 
 
+@contextlib.contextmanager
+def _proton_using_our_cupti() -> Iterator[None]:
+    """The driver stays attached to the first CUPTI that subscribed, and refuses any other copy.
+
+    Triton brings a copy of its own, and loads it by one name from the folder in a variable.
+    """
+    import tempfile
+
+    former, has_subscribed = os.environ.get(_PROTON_FOLDER), backend.core.cupti.status()[2]
+    with tempfile.TemporaryDirectory() as folder:
+        for library in cupti_library.loaded() if has_subscribed else ():
+            os.symlink(library, os.path.join(folder, "libcupti.so"))
+            os.environ[_PROTON_FOLDER] = folder
+        try:
+            yield
+        finally:
+            os.environ.pop(_PROTON_FOLDER, None)
+            os.environ.update({} if former is None else {_PROTON_FOLDER: former})
+
+
 def _hook_proton(module: Any) -> None:
     """Proton can have several sessions, so we stay away once it has started one."""
-    _follow(getattr(module, "libproton", None), "Proton", "start")
+    proton = getattr(module, "libproton", None)
+    if proton is not None and hasattr(proton, "start"):
+        proton.start = _proton_using_our_cupti()(proton.start)
+    _follow(proton, "Proton", "start")
 
 
 def install(listener: Callable[[bool], None]) -> None:

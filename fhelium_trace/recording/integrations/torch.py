@@ -36,7 +36,7 @@ def is_capturing(library: Any) -> bool:
 def streams_in_use(library: Any) -> Iterator[int]:
     if library.cuda.is_initialized():
         yield library.cuda.current_stream().cuda_stream
-        yield from (stream.cuda_stream for stream in instances(library.cuda.Stream))
+    yield from (stream.cuda_stream for stream in instances(library.cuda.Stream))
 
 
 def _as_cuda_stream(library: Any, stream: Any) -> Any:

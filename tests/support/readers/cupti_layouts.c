@@ -45,6 +45,14 @@ FIELD(ApiRecord, thread, CUpti_ActivityAPI, threadId);
 FIELD(ApiRecord, correlation, CUpti_ActivityAPI, correlationId);
 
 FIELD(CallbackData, site, CUpti_CallbackData, callbackSite);
+FIELD(CallbackData, parameters, CUpti_CallbackData, functionParams);
+FIELD(CallbackData, result, CUpti_CallbackData, functionReturnValue);
+FIELD(CallbackData, kernel_name, CUpti_CallbackData, symbolName);
+FIELD(CallbackData, context, CUpti_CallbackData, context);
+#if MAJOR >= 13
+FIELD(SubscriberParameters, name, CUpti_SubscriberParams, subscriberName);
+FIELD(SubscriberParameters, former_name_size, CUpti_SubscriberParams, oldSubscriberSize);
+#endif
 FIELD(CallbackData, correlation, CUpti_CallbackData, correlationId);
 
 SAME(SITE_ENTRY, CUPTI_API_ENTER);
