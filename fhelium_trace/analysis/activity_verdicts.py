@@ -100,7 +100,7 @@ def _transfer_bound(calls: Seen) -> Judgement:
     else:
         advice += ", or overlap the copies with kernels on a second stream."
     transfer = min(calls.transfer, calls.weight)
-    staging = f" The copies include {_mean(calls, calls.staging)} to fill pinned buffers."
+    staging = f" That includes {_mean(calls, calls.staging)}, likely to fill pinned buffers."
     staging *= calls.staging > 0
     return Judgement(
         "transfer-bound",

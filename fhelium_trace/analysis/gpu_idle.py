@@ -40,8 +40,11 @@ def gpu_use(run: RunData, tree: Mapping[Path, Mapping[str | None, RegionData]]) 
         if tables := [each.activity.tables for each in keyed.values() if each.activity]:
             sums[path] = np.concatenate(tables)[:, columns].sum(axis=0).tolist()
             in_children[path[:-1]] += sums[path][0]
+    wall_ns = (
+        sum(process["wall_ms"] for process in run.processes) * 1e6
+    )  # threads may add up to more
     idle = {
-        path: Idle(ns, watched_ns, max(0, ns - in_children[path]))
+        path: Idle(ns, watched_ns, min(wall_ns, max(0, ns - in_children[path])))
         for path, (ns, watched_ns) in sums.items()
         if ns > 0
     }
@@ -51,9 +54,10 @@ def gpu_use(run: RunData, tree: Mapping[Path, Mapping[str | None, RegionData]]) 
 def idle_findings(use: GpuUse, regions: Sequence[RegionStats]) -> Iterator[Finding]:
     """A flagged region has a finding already, and a parent leaves its children's time to them."""
     flagged = {region.path for region in regions if region.diverges}
+    run_ns = max([use.span_ns, *(idle.watched_ns for idle in use.idle.values())])
     for path, idle in use.idle.items():
         is_throughout = idle.ns >= thresholds.IDLE_THROUGH_SHARE * idle.watched_ns
-        is_large = idle.own_ns >= thresholds.IDLE_RUN_SHARE * use.span_ns
+        is_large = idle.own_ns >= thresholds.IDLE_RUN_SHARE * run_ns
         if is_throughout and is_large and path not in flagged:
             yield Finding(
                 "gpu-idle",
@@ -61,8 +65,7 @@ def idle_findings(use: GpuUse, regions: Sequence[RegionStats]) -> Iterator[Findi
                 None,
                 idle.own_ns / 1e6,
                 f"The GPU stands idle for {percent(min(1, idle.ns / idle.watched_ns))} of the"
-                f" {duration(idle.watched_ns)} spent in it, and is busy for"
-                f" {percent(use.busy_share)} of the run.",
+                f" {duration(idle.watched_ns)} spent in it.",
                 "Overlap it with the GPU's work, as a prefetching thread or more loader workers do;"
                 " else speed it up, or move it to the GPU.",
             )

@@ -97,6 +97,7 @@ class Analysis:
         )
         self._gap_ms = max((p["gap_ms"] for p in run.processes), default=thresholds.DEFAULT_GAP_MS)
         self._sampled = any(process["mode"] not in ("off", "events") for process in run.processes)
+        self._listened = any(process["mode"] == "auto" for process in run.processes)
         self.shown_paths = _shown_paths(run)
         self.tree = _tree(run, self.shown_paths)
         self._children: dict[Path, list[RegionData]] = defaultdict(list)
@@ -119,6 +120,7 @@ class Analysis:
             keyed=any(len(self.tree[path]) > 1 for path in paths),
             own_busy_ns=busy_ns(own),
             children_busy_ns=busy_ns(children),
+            listened=self._listened,
         )
 
     def _path_of(self, region: RegionId) -> Path:

@@ -12,7 +12,7 @@ from .units import counted, duration, percent
 
 _UNTIMED = {
     "pending": (
-        "their GPU work had not finished",
+        "their GPU work, or work launched before it, had not finished",
         "Take the snapshot with wait=True, or synchronise before exit.",
     ),
     "capture": (
@@ -23,6 +23,10 @@ _UNTIMED = {
     "overflow": (
         "too many earlier calls were still waiting for the GPU",
         "Time a larger region, or pass `every`.",
+    ),
+    "other_stream": (
+        "they may have had work on another stream, which could not be timed",
+        "Pass that stream as stream=.",
     ),
     "device_error": ("a CUDA error had turned device timing off", "Fix that error and run again."),
 }
@@ -48,6 +52,7 @@ class Context(NamedTuple):
     keyed: bool  # the children are those of several keys
     own_busy_ns: float = 0.0  # the same two, as mode auto or exact saw them
     children_busy_ns: float = 0.0
+    listened: bool = False  # whether the run was in mode auto
 
     def for_region(self, region: RegionData) -> "Context":
         """Without the children, if only the path's other keys have any."""
@@ -234,6 +239,9 @@ def _unknown_busy_share(calls: Evidence, context: Context) -> Judgement:
     if not context.sampled:
         cause = "events alone cannot tell whether the GPU was working"
         advice = "Run in mode 'auto', with the native recorder."
+    elif context.listened and not calls.watched:
+        cause = "mode 'auto' could not follow all the work of these calls"
+        advice = "Put regions around its parts, with no await inside them."
     elif calls.watched < thresholds.LEAST_COVERAGE * calls.device:
         cause = "the busy share is sampled only on the default stream, in mode 'sampled'"
         advice = "Run in mode 'auto' or 'exact'."

@@ -149,6 +149,7 @@ class Readback:
     BYTES_DEVICE_NS = 6
     WIDENED = 7
     FOUND_DEVICE = 8
+    OTHER_STREAM = 9
 
 
 class EvidenceColumn:

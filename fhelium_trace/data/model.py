@@ -36,7 +36,7 @@ _COUNTED_REASONS = {
     "overflow": Calls.OVERFLOW,
     "device_error": Calls.DEVICE_ERROR,
 }
-UNTIMED_REASONS = (*_COUNTED_REASONS, "pending")
+UNTIMED_REASONS = (*_COUNTED_REASONS, "pending", "other_stream")
 
 
 class Label(NamedTuple):
@@ -118,6 +118,7 @@ class RegionData:
         reasons = {reason: self.tally(column) for reason, column in _COUNTED_REASONS.items()}
         reasons["device_error"] += round(self.tables.item(Table.READBACK, Readback.DEVICE_ERROR))
         reasons["no_device"] -= round(self.tables.item(Table.READBACK, Readback.FOUND_DEVICE))
+        reasons["other_stream"] = round(self.tables.item(Table.READBACK, Readback.OTHER_STREAM))
         settled = self.count(Series.DEVICE) + sum(reasons.values())
         reasons["pending"] = self.count(Series.HOST) - settled
         return {reason: count for reason, count in reasons.items() if count}

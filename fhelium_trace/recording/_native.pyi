@@ -86,7 +86,7 @@ class cupti:
     def stop(at_once: bool, /) -> None:
         """Unless `at_once`, CUPTI goes on until the work launched so far has been attributed."""
     @staticmethod
-    def status() -> tuple[str | None, bool, bool, str | None]: ...
+    def status() -> tuple[str | None, bool, bool, bool, str | None]: ...
     @staticmethod
     def poll() -> tuple[int, tuple[float, float, float]]:
         """Attribute finished work. Returns the time up to which that is done, and the Totals."""

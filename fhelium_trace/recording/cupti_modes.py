@@ -13,7 +13,7 @@ from . import backend
 from .integrations import array_libraries
 
 _POLL_S = 0.002
-_FIRST_RETRY_NS = 10**7  # each later one waits twice as long
+_FIRST_RETRY_NS, _LONGEST_RETRY_NS = 10**7, 10**10  # each waits twice as long as the last
 _DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg")  # the second under WSL
 _ERRORS = {
     15: "it could not start, and may not suit this driver",
@@ -40,6 +40,7 @@ class _Status(NamedTuple):
     running: str | None = None
     for_regions: bool = False
     has_subscribed: bool = False
+    awaits_work: bool = False
     problem: str | None = None
 
 
@@ -57,6 +58,12 @@ def _cuda_has_started() -> bool:
     return backend.core.may_use_cuda() and bool(driver.device_count(initialise=False))
 
 
+def _has_context() -> bool:
+    from ..runtime import driver
+
+    return any(map(driver.has_context, range(driver.device_count(initialise=False))))
+
+
 class CuptiModes:
     """The core starts CUPTI by itself as CUDA starts. Failing that, a region's entry does."""
 
@@ -64,6 +71,7 @@ class CuptiModes:
         self._lock = lock  # shared with the session: a finalizer or signal handler may use both
         self._capturer: threading.Thread | None = None
         self._wanted: str | None = None
+        self._wishes: set[str | None] = set()  # all that it has been; several after a switch
         self._used: set[str] = set()  # since the last reset
         self._reason: str | None = None  # why the wanted mode is not running
         self._failed = self._awaits_cuda = self._is_loaded = self._follows_profiler = False
@@ -75,6 +83,7 @@ class CuptiModes:
                 self._pause(at_once=False)
                 self._wanted, self._failed = mode, False
                 self._reason = None if mode else self._reason
+            self._wishes.add(mode)
             if mode == "auto" and not _is_native():
                 self._failed = True
             elif mode == "exact" or any(map(os.path.exists, _DEVICE_FILES)):
@@ -97,7 +106,8 @@ class CuptiModes:
         if not self._is_on() and self._awaits_cuda and _cuda_has_started():
             self._reason = "CUPTI could not be started along with CUDA"
         reason = _status().problem or self._reason
-        is_running = not reason and (setting in self._used or self._awaits_cuda)
+        has_no_gpu = setting == "auto" and _is_native() and not backend.core.may_use_cuda()
+        is_running = not reason and (setting in self._used or self._awaits_cuda or has_no_gpu)
         if "exact" in self._used:
             return "exact", None
         if setting in ("off", "events") or (is_running and setting != "sampled"):
@@ -205,6 +215,8 @@ class CuptiModes:
         if status.has_subscribed and not self._follows_profiler:
             return False
         self._load()
+        if self._wishes == {"auto"} and not array_libraries.are_imported() and _has_context():
+            raise Unavailable("CUDA was running before the import, on streams that are not known")
         return not (is_idle(0) and array_libraries.are_idle(is_idle))
 
     def _try_to_start(self, mode: str) -> None:
@@ -227,7 +239,7 @@ class CuptiModes:
         elif mode == "auto" and self._would_wait():
             self._reason = "CUDA was already running, and the GPU never ran out of queued work"
             backend.core.cupti.remind(self._retry_ns)
-            self._retry_ns *= 2
+            self._retry_ns = min(2 * self._retry_ns, _LONGEST_RETRY_NS)
         else:
             self._start(mode, for_regions=True)
             self._reason, self._retry_ns = None, _FIRST_RETRY_NS
@@ -259,14 +271,18 @@ class CuptiModes:
             text = f"using mode {mode!r} and not 'exact', because {self._reason}."
             warn_once(f"exact: {self._reason}", text)
 
-    def poll(self, limit_s: float = 0.0) -> Totals:
-        """Attribute finished work, and wait up to `limit_s` for the rest of the launched work."""
+    def poll(self, limit_s: float = 0.0, *, for_device_times: bool = False) -> Totals:
+        """Attribute finished work, and wait up to `limit_s` for the rest of the launched work.
+
+        With `for_device_times`, wait beyond that while a call's device time needs that work.
+        """
         if not _is_native():
             return Totals()
         since_ns, deadline = backend.core.now_ns(), time.monotonic() + limit_s
         while True:
             attributed_ns, totals = backend.core.cupti.poll()
-            if attributed_ns >= since_ns or time.monotonic() >= deadline:
+            is_needed = for_device_times and _status().awaits_work
+            if attributed_ns >= since_ns or (time.monotonic() >= deadline and not is_needed):
                 return Totals(*totals)
             time.sleep(_POLL_S)
 

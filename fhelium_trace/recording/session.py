@@ -158,7 +158,8 @@ class Session:
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, _POLL_S)
             stored = backend.core.read_back()[1]
-        self.cupti.poll(min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S))
+        left_s = min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S)
+        self.cupti.poll(left_s, for_device_times=limit_s is None)
 
     def read(self) -> "RunData":
         """This process's figures, without waiting for the GPU."""

@@ -21,17 +21,26 @@ def opening(report: Report) -> str | None:
     """The run as a whole, if the GPU's work was seen."""
     if (use := report.analysis.gpu_use) is None:
         return None
-    text = (
-        f"The GPU was busy for {percent(use.busy_share)} of the {duration(use.span_ns)} from its"
-        " first work to its last"
-    )
-    text += ", summed over the processes." if len(report.run.processes) > 1 else "."
+    processes = report.run.processes
+    text = f"The GPU was busy for {percent(use.busy_share)} of the {duration(use.span_ns)}"
+    if any(each.get("mode_reason") for each in processes) or (
+        report.analysis.activity and report.analysis.activity.dropped_records
+    ):
+        text += " in which all its work could be seen"
+    else:
+        text += " from its first work to its last"
+    several = sum(bool(each["cuda"].get("devices")) for each in processes) > 1
+    text += ", summed over the processes." if several else "."
     places = [
         f"{duration(idle.own_ns)} in {full_name(path, None)}"
         for path, idle in sorted(use.idle.items(), key=lambda each: -each[1].own_ns)
         if idle.own_ns >= thresholds.IDLE_NAMED_SHARE * use.span_ns
     ]
-    return text + f" It stood idle for {listed(places, _MOST_IDLE_PLACES)}." * bool(places)
+    return (
+        text
+        + f" After its first work, it stood idle for {listed(places, _MOST_IDLE_PLACES)}."
+        * bool(places)
+    )
 
 
 def finding_title(finding: Finding) -> str:

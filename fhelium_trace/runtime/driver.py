@@ -56,6 +56,13 @@ def device_count(*, initialise: bool) -> int:
         return 0
 
 
+def has_context(device: int) -> bool:
+    """Whether the device's primary context exists."""
+    flags, is_active = ctypes.c_uint(), ctypes.c_int()
+    call("cuDevicePrimaryCtxGetState", device, ctypes.byref(flags), ctypes.byref(is_active))
+    return bool(is_active.value)
+
+
 def api_version() -> str | None:
     """The newest CUDA version that the driver supports, such as "13.0"."""
     try:

@@ -32,7 +32,7 @@ TYPICAL_SHARE = 0.9
 SATURATED_SHARE = 0.9
 # The GPU stands idle through a region if it does for this share of the region's time,
 IDLE_THROUGH_SHARE = 0.8
-# and that is a finding from this share of the time between the GPU's first work and its last.
+# and that is a finding from this share of the run after the GPU's first work.
 IDLE_RUN_SHARE = 0.2
 # The report's opening names the regions that hold this share of that time in idleness.
 IDLE_NAMED_SHARE = 0.02

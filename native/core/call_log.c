@@ -135,11 +135,26 @@ void call_log_resume(Call *call) {
         call->log_number = place_around(call);
 }
 
+static uint32_t add_to_hash(uint32_t hash, Text text) {
+    for (size_t index = 0; index < text.size; index++)
+        hash = hash * 31 + (unsigned char)text.bytes[index];
+    return hash * 31 + 1;
+}
+
+/* From the region's names, so that its estimates outlive a reset. */
+static uint32_t hash_of(Node *node) {
+    if (!node->name_hash) {
+        node->name_hash = add_to_hash(0, node->key);
+        for (const Path *path = node->path; path; path = path->parent)
+            node->name_hash = add_to_hash(node->name_hash, path->name);
+    }
+    return node->name_hash;
+}
+
 /* Even a move that changes nothing is logged: it shows whether the thread has switched tasks. */
 void call_log_move(const Call *from, const Call *to) {
     uint64_t place = place_of(to);
-    launching_region = /* a new recording numbers its regions from 1 again */
-        place == OUTSIDE ? 0 : to->recording->generation * MOST_REGIONS * 2 + to->node->stats.owner;
+    launching_region = place == OUTSIDE ? 0 : hash_of(to->node);
     region_log_add((LogEntry){.kind = LOG_MOVE, .call = place, .other = place_of(from)});
 }
 
@@ -181,7 +196,7 @@ void call_log_close(const Call *call, const Cursor *cursor, LoggedExit exit) {
                                    .first = call->first,
                                    .unclassified = exit.unclassified,
                                    .follows_work = !call->options->site->has_stream}))
-        widening_give_work(exit.widening, (WorkSpan){0});
+        widening_give_work(exit.widening, (WorkSpan){.is_unknown = control_mode == MODE_AUTO});
 }
 
 void call_log_switch(bool on, const Cursor *cursor) {

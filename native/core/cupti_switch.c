@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "core/call_log.h"
 #include "cupti/library.h"
+#include "store/widening.h"
 
 const char *fht_cupti_load(const char *path) {
     return cupti_load(path);
@@ -37,8 +38,8 @@ void fht_cupti_stop(bool at_once, const Cursor *cursor) {
 }
 
 CuptiStatus fht_cupti_status(void) {
-    return (CuptiStatus){control_mode, control_is_running(), call_log_on, cupti_has_subscribed,
-                         control_problem};
+    return (CuptiStatus){control_mode,         control_is_running(),   call_log_on,
+                         cupti_has_subscribed, widening_awaits_work(), control_problem};
 }
 
 int64_t fht_cupti_poll(Totals *totals) {

@@ -21,6 +21,7 @@ typedef struct {
     bool is_running;     /* perhaps only to finish what was launched before a stop */
     bool for_regions;    /* calls are being logged */
     bool has_subscribed; /* until then, a start waits for the GPU's queued work */
+    bool awaits_work;    /* some call's device time does */
     const char *problem; /* why it has stopped by itself, or NULL */
 } CuptiStatus;
 

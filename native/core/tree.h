@@ -18,7 +18,8 @@ typedef struct Node {
     struct Node *next; /* in its hash bucket */
     Stats stats;
     int64_t entries, exits;
-    int64_t latest_host_ns; /* kept only while calls are logged */
+    int64_t latest_host_ns; /* these two are call_log.c's */
+    uint32_t name_hash;
     CallRate rate;
     /* Where its latest call ran, if that was on a default stream. See reuse_previous_stream(). */
     Device *previous_device;

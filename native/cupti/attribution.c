@@ -10,7 +10,9 @@ static CallActivity accounts[ACCOUNT_COUNT]; /* the process's sums since they we
 static LogEntry beginning;                   /* says where `accounts` are stored */
 static Totals totals;
 static int64_t incomplete_until_ns;
-static bool is_estimate; /* as in the latest batch */
+static int64_t unknown_until_ns; /* until when the GPU may have run work of unknown times */
+static bool has_unknown_work;    /* that holds for the batch being read */
+static bool is_estimate;         /* as in the latest batch */
 static Thresholds limits;
 
 static void add_to_all_around(CallActivity *activity, const Launch *launch, uint64_t visit) {
@@ -50,6 +52,10 @@ static void attribute_launch(const Launch *launch) {
             gpu_time_add(work->start_ns, work->end_ns);
         *(work->kind == WORK_KERNEL ? &totals.kernel_ns : &totals.other_ns) += item_length(work);
         totals.dropped += !work->end_ns;
+        if (!work->end_ns && !has_unknown_work) {
+            has_unknown_work = true;
+            unknown_until_ns = now_ns();
+        }
     }
 }
 
@@ -60,6 +66,8 @@ static void store_accounts(void) {
         activity->sums[ACTIVITY_BUSY_NS] = activity->busy.total_ns;
         activity->sums[ACTIVITY_ESTIMATED] =
             is_estimate && (activity->busy.total_ns || activity->sums[ACTIVITY_DROPPED]);
+        if (account == ACCOUNT_ALL && has_unknown_work)
+            gpu_time_skip(unknown_until_ns);
         if (account == ACCOUNT_ALL)
             gpu_time_take(&all[ACTIVITY_SPAN_NS], &all[ACTIVITY_BUSY_NS]);
         activity_stats_add_account(&beginning, account, activity);
@@ -69,13 +77,13 @@ static void store_accounts(void) {
 
 /* recent_work.c is not reset, so that a wait for work that is still queued is seen as a wait. */
 static void begin(const LogEntry *entry) {
+    activity_close_all(&accounts[ACCOUNT_OUTSIDE]);
     if (!beginning.awaits_store || !entry->stats) {
         store_accounts();
         gpu_time_restart();
     }
     beginning = *entry;
     threads_reset(entry->call, entry->other);
-    activity_close_all();
 }
 
 static void adopt(CallActivity *activity, uint64_t parent_call) {
@@ -94,22 +102,33 @@ static void open_call(const LogEntry *entry) {
     adopt(activity, entry->other);
 }
 
-/* The GPU counts as idle only once the program has begun to use it. */
-static void add_gpu_idle(double *sums, int64_t entered_ns, int64_t exited_ns, int64_t busy_ns) {
-    int64_t since_ns = later(entered_ns, gpu_time_first_ns() ?: exited_ns);
-    sums[ACTIVITY_WATCHED_NS] = later(0, exited_ns - since_ns);
-    sums[ACTIVITY_GPU_IDLE_NS] = later(0, exited_ns - since_ns - busy_ns);
+/* The GPU counts as idle only once the program has begun to use it, and only for threads that could
+ * have given it work. */
+static void add_gpu_idle(CallActivity *activity, int64_t entered_ns, int64_t host_ns,
+                         int64_t busy_ns) {
+    int64_t exited_ns = entered_ns + host_ns;
+    int64_t watched_ns = exited_ns - later(entered_ns, gpu_time_first_ns() ?: exited_ns);
+    if (watched_ns < limits.gap_ns || entered_ns <= unknown_until_ns ||
+        !threads_feeds_gpu(activity->opened.thread))
+        return;
+    activity->sums[ACTIVITY_WATCHED_NS] = watched_ns;
+    activity->sums[ACTIVITY_GPU_IDLE_NS] = later(0, watched_ns - busy_ns);
+}
+
+/* Mode auto widens a call only if it has heard work on other streams meanwhile. */
+static WorkSpan unknown_work(const CallActivity *activity) {
+    return (WorkSpan){.is_unknown = is_estimate || (activity && activity->on_other_streams)};
 }
 
 /* Returns the call's work on other streams. */
 static WorkSpan store_call(CallActivity *activity, const LogEntry *closed) {
     int64_t entered_ns = activity->opened.at_ns;
     if (closed->host_ns < 0 || activity->incomplete || entered_ns <= incomplete_until_ns)
-        return (WorkSpan){0};
+        return unknown_work(activity);
     if (!closed->unclassified) {
         helpers_find_silent_wait(activity, closed);
-        add_gpu_idle(activity->sums, entered_ns, closed->at_ns,
-                     gpu_time_busy_before(closed->at_ns) - activity->gpu_busy_ns);
+        add_gpu_idle(activity, entered_ns, closed->host_ns,
+                     gpu_time_busy_before(entered_ns + closed->host_ns) - activity->gpu_busy_ns);
     }
     activity->sums[ACTIVITY_ESTIMATED] = is_estimate;
     activity_stats_add_call(activity, closed, recent_work_stream_free_at(activity->opened.stream),
@@ -121,7 +140,7 @@ static WorkSpan store_call(CallActivity *activity, const LogEntry *closed) {
 
 static void close_call(const LogEntry *entry) {
     CallActivity *activity = activity_find(entry->call);
-    WorkSpan work = {0};
+    WorkSpan work = unknown_work(NULL);
     if (activity) {
         helpers_settle(activity, entry, &accounts[ACCOUNT_OUTSIDE]);
         work = store_call(activity, entry);
@@ -136,7 +155,7 @@ static void store_host_call(const LogEntry *entry) {
         !gpu_time_busy_within(entered_ns, entry->at_ns, &busy_ns))
         return;
     CallActivity activity = {.opened = *entry};
-    add_gpu_idle(activity.sums, entered_ns, entry->at_ns, busy_ns);
+    add_gpu_idle(&activity, entered_ns, entry->other, busy_ns);
     activity_stats_add_host_call(&activity);
 }
 
@@ -160,7 +179,7 @@ static void follow(const LogEntry *entry) {
     default:
         if (entry->kind == LOG_OVERFLOW || !threads_follow(entry)) {
             threads_reset(IN_UNSEEN_CALL, 0);
-            activity_close_all();
+            activity_close_all(&accounts[ACCOUNT_OUTSIDE]);
         }
     }
 }
@@ -174,6 +193,8 @@ static void follow_before(int64_t time_ns) {
 void attribute_batch(Batch batch) {
     limits = device_stats_thresholds();
     is_estimate = batch.is_estimate;
+    if ((has_unknown_work = batch.has_unknown_work || batch.dropped))
+        unknown_until_ns = earlier(batch.horizon_ns, now_ns());
     if (batch.dropped || batch.is_doubtful)
         incomplete_until_ns = now_ns(); /* records are missing, and could be any call's */
     for (const Item *item = batch.items, *end = item + batch.count; item < end;) {
@@ -196,9 +217,9 @@ Totals attribution_totals(void) {
 void attribution_forget(void) {
     for (const LogEntry *entry; (entry = region_log_peek()); region_log_advance())
         if (entry->kind == LOG_CLOSE)
-            widening_give_work(entry->widening, (WorkSpan){0});
+            widening_give_work(entry->widening, unknown_work(NULL));
     begin(&(LogEntry){.call = IN_UNSEEN_CALL});
     recent_work_reset();
     gpu_time_reset();
-    incomplete_until_ns = 0;
+    incomplete_until_ns = unknown_until_ns = has_unknown_work = 0;
 }

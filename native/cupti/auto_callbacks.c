@@ -4,6 +4,7 @@
 #include "cupti/heard_calls.h"
 #include "cupti/library.h"
 #include "cupti/polling.h"
+#include "store/layout.h"
 
 /* What CUPTI and these callbacks add to a launch that is not inspected. */
 #define CALLBACK_NS 450
@@ -70,6 +71,15 @@ static bool queues_work(Role role) {
            role == ROLE_ASYNC_COPY;
 }
 
+/* Calls `note` with the stream that the call waits for, if it is such a call. */
+static void note_wait(const HeardCall *call, void (*note)(uint64_t)) {
+    if (call->form == FORM_CONTEXT_WAIT)
+        note(0);
+    else if (call->form == FORM_STREAM_WAIT || call->role == ROLE_COPY ||
+             (call->work == WORK_COPY && call->route == ROUTE_PAGEABLE_DOWN))
+        note(call->stream);
+}
+
 static void begin_call(Caller *caller, const DriverFunction *function, const CallbackData *data) {
     int64_t now = now_ns(), staged_ns = polling_interrupt(function->role, now);
     if (staged_ns)
@@ -85,6 +95,7 @@ static void begin_call(Caller *caller, const DriverFunction *function, const Cal
                                .form = function->form};
     if (queues_work(function->role))
         begin_work(caller, function, data);
+    note_wait(&caller->call, heard_wait_begin);
 }
 
 static void end_inspection(Caller *caller, bool has_succeeded) {
@@ -109,6 +120,7 @@ static void end_call(Caller *caller, bool has_succeeded) {
         count_capture_end();
     else if (has_succeeded && !caller->is_captured)
         heard_calls_add(call);
+    note_wait(call, heard_wait_end);
 }
 
 static void hear_poll(const CallbackData *data) {
@@ -161,6 +173,7 @@ int auto_callbacks_begin(void) {
         if (functions[number].role || functions[number].form)
             error = cupti_listen_to(DOMAIN_DRIVER, number);
     captures = 0;
+    heard_waits_forget();
     epoch++;
     if (error)
         auto_callbacks_end();

@@ -5,10 +5,14 @@
 #include "cupti/region_log.h"
 #include "cupti/stream_model.h"
 
-/* An unfinished inspection holds back all later calls. It is given up when a buffer is filling, or
- * after this long with this many calls behind it: its kernel may never end. */
+/* An unfinished inspection holds back all later calls. So its call goes on without its times when a
+ * buffer is filling, or after this long if other streams have work: its kernel may never end. */
 #define LONGEST_LAG_NS (30 * SECOND)
-enum { MANY_CALLS = 1000 };
+
+/* Some of those calls, whose events are still read, so that the next such launch has an estimate.
+ */
+enum { MOST_OVERDUE = 32 };
+static HeardCall overdue[MOST_OVERDUE];
 
 static void give_up_inspection(HeardCall *call) {
     if (call->inspection) {
@@ -18,10 +22,21 @@ static void give_up_inspection(HeardCall *call) {
     call->inspection = NULL;
 }
 
+static void read_later(HeardCall *call) {
+    for (HeardCall *kept = overdue; kept < overdue + MOST_OVERDUE && call->inspection; kept++)
+        if (!kept->inspection) {
+            *kept = *call;
+            call->inspection = NULL;
+        }
+    give_up_inspection(call);
+}
+
 static void discard_unread(void) {
     Unread unread = heard_calls_unread();
     for (uint64_t position = unread.first; position < unread.past; position++)
         give_up_inspection(heard_call_at(position));
+    for (HeardCall *call = overdue; call < overdue + MOST_OVERDUE; call++)
+        give_up_inspection(call);
     heard_calls_release_before(unread.past);
     model_reset();
 }
@@ -41,17 +56,31 @@ static bool is_heard(void) {
     return !cuda.loaded || cuda.device_count(&count) != CUDA_SUCCESS || canary_was_heard;
 }
 
+static bool measure(HeardCall *call) {
+    EventTimes times;
+    if (!call->inspection || !inspection_read(call->inspection, &times))
+        return false;
+    inspection_release(call->inspection);
+    call->inspection = NULL;
+    model_measure(call, &times);
+    return true;
+}
+
 static void read_inspections(const Unread *unread) {
     inspection_renew_clocks();
-    for (uint64_t position = unread->first; position < unread->past; position++) {
-        HeardCall *call = heard_call_at(position);
-        EventTimes times;
-        if (call->inspection && inspection_read(call->inspection, &times)) {
-            inspection_release(call->inspection);
-            call->inspection = NULL;
-            model_measure(call, &times);
-        }
-    }
+    for (HeardCall *call = overdue; call < overdue + MOST_OVERDUE; call++)
+        if (measure(call))
+            model_note_finished(call);
+    for (uint64_t position = unread->first; position < unread->past; position++)
+        measure(heard_call_at(position));
+}
+
+static bool is_overdue(const Unread *unread, uint64_t position) {
+    const HeardCall *call = heard_call_at(position);
+    while (unread->at_ns - call->at_ns > LONGEST_LAG_NS && ++position < unread->past)
+        if (heard_call_at(position)->work && heard_call_at(position)->stream != call->stream)
+            return true;
+    return false;
 }
 
 static Batch next_batch(bool takes_all) {
@@ -63,13 +92,11 @@ static Batch next_batch(bool takes_all) {
     int64_t horizon_ns = unread.at_ns;
     for (; position < unread.past; position++) {
         HeardCall *call = heard_call_at(position);
-        bool is_overdue =
-            unread.at_ns - call->at_ns > LONGEST_LAG_NS && unread.past - position >= MANY_CALLS;
-        if (call->inspection && !takes_all && !is_overdue) {
+        if (call->inspection && !takes_all && !is_overdue(&unread, position)) {
             horizon_ns = call->at_ns - 1;
             break;
         }
-        give_up_inspection(call);
+        read_later(call);
         unread.dropped += !model_add(call);
     }
     heard_calls_release_before(position);

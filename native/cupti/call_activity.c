@@ -65,10 +65,13 @@ void activity_close(CallActivity *activity) {
     activity_assign(&activity, NULL);
 }
 
-void activity_close_all(void) {
+void activity_close_all(CallActivity *outside) {
     for (int hash = 0; hash < HASHES; hash++)
-        while (open_calls[hash])
+        while (open_calls[hash]) {
+            if (open_calls[hash]->helpers)
+                activity_merge(outside, open_calls[hash]->helpers);
             activity_close(open_calls[hash]);
+        }
 }
 
 bool activity_is_within(const CallActivity *activity, const CallActivity *outer) {

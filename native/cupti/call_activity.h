@@ -50,7 +50,9 @@ CallActivity *activity_open(const LogEntry *entry);
 CallActivity *activity_find(uint64_t call);
 
 void activity_close(CallActivity *activity);
-void activity_close_all(void);
+
+/* Their helpers' work is added to `outside`. */
+void activity_close_all(CallActivity *outside);
 
 /* Point `*pointer`, which is owned, at `activity`. Either may be NULL. */
 void activity_assign(CallActivity **pointer, CallActivity *activity);

@@ -32,9 +32,13 @@ bool gpu_time_busy_within(int64_t start_ns, int64_t end_ns, int64_t *busy_ns) {
 }
 
 void gpu_time_take(double *span_ns, double *busy_ns) {
-    *span_ns = first_ns ? last_ns - taken_until_ns : 0;
+    *span_ns = first_ns ? later(0, last_ns - taken_until_ns) : 0;
     *busy_ns = first_ns ? busy.total_ns - taken_busy_ns : 0;
-    taken_until_ns = last_ns;
+    gpu_time_skip(last_ns);
+}
+
+void gpu_time_skip(int64_t until_ns) {
+    taken_until_ns = later(taken_until_ns, later(until_ns, last_ns));
     taken_busy_ns = busy.total_ns;
 }
 

@@ -23,6 +23,9 @@ int64_t gpu_time_first_ns(void);
  * since the previous gpu_time_take(). */
 void gpu_time_take(double *span_ns, double *busy_ns);
 
+/* Leave the time since the previous gpu_time_take(), up to `until_ns`, out of the next. */
+void gpu_time_skip(int64_t until_ns);
+
 /* Count from the next work on. The work so far is still known to the other functions. */
 void gpu_time_restart(void);
 void gpu_time_reset(void);

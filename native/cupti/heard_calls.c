@@ -16,6 +16,9 @@ static uint64_t tail, dropped;
 static _Atomic uint64_t head, latest_stream;
 static _Atomic HeardCount count;
 
+enum { WAIT_SLOTS = 1 + 251 };
+static atomic_int open_waits[WAIT_SLOTS];
+
 uint64_t heard_stream_key(CUcontext context, CUstream stream) {
     if (stream > STREAM_PER_THREAD)
         return (uintptr_t)stream;
@@ -24,8 +27,9 @@ uint64_t heard_stream_key(CUcontext context, CUstream stream) {
 
 static void count_launch(uint64_t stream) {
     HeardCount next = heard_count();
+    if (stream != latest_stream)
+        next.before_change = next.launches;
     next.launches++;
-    next.stream_changes += stream != latest_stream;
     atomic_store_explicit(&latest_stream, stream, memory_order_relaxed);
     atomic_store_explicit(&count, next, memory_order_release);
 }
@@ -55,8 +59,29 @@ HeardCount heard_count(void) {
 
 bool heard_other_stream_since(HeardCount before, uint64_t stream) {
     HeardCount now = heard_count();
-    return now.launches != before.launches &&
-           (now.stream_changes != before.stream_changes || latest_stream != stream);
+    uint32_t launches = now.launches - before.launches;
+    return launches && (latest_stream != stream || now.launches - now.before_change < launches);
+}
+
+static atomic_int *waits_on(uint64_t stream) {
+    return &open_waits[stream ? 1 + stream % (WAIT_SLOTS - 1) : 0];
+}
+
+void heard_wait_begin(uint64_t stream) {
+    ++*waits_on(stream);
+}
+
+void heard_wait_end(uint64_t stream) {
+    --*waits_on(stream);
+}
+
+bool heard_wait_is_open(uint64_t stream) {
+    return *waits_on(stream) > 0 || *waits_on(0) > 0;
+}
+
+void heard_waits_forget(void) {
+    for (int slot = 0; slot < WAIT_SLOTS; slot++)
+        open_waits[slot] = 0;
 }
 
 Unread heard_calls_unread(void) {

@@ -25,10 +25,10 @@ typedef struct {
 /* Tells streams apart. The default streams have the same handles in every context and thread. */
 uint64_t heard_stream_key(CUcontext context, CUstream stream);
 
-/* How many launches and copies have been heard, and how often the stream changed from one to the
- * next. */
+/* How many launches and copies have been heard, and how many came before the latest change of
+ * stream. Both wrap around. */
 typedef struct {
-    uint32_t launches, stream_changes;
+    uint32_t launches, before_change;
 } HeardCount;
 
 /* Any thread may call these three. */
@@ -36,6 +36,13 @@ void heard_calls_add(const HeardCall *call);
 HeardCount heard_count(void);
 /* False if all work that any thread has queued since `before` went to `stream`. */
 bool heard_other_stream_since(HeardCount before, uint64_t stream);
+
+/* A thread begins or ends a wait for a stream, or for all if that is 0. Any thread may call these.
+ */
+void heard_wait_begin(uint64_t stream);
+void heard_wait_end(uint64_t stream);
+bool heard_wait_is_open(uint64_t stream); /* it may also be true for a stream of the same hash */
+void heard_waits_forget(void);
 
 /* The unread calls are those from position `first` up to `past`. */
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/numbers.h"
 #include "cupti/recent_work.h"
 
 /* A call has waited for another thread if it was off the CPU for this share of its time outside
@@ -13,6 +14,7 @@
  * the wait. */
 #define WAKING_NS (300 * MICROSECOND)
 #define WAKING_SHARE 0.1
+#define LONGEST_WAKING_NS MILLISECOND /* where that is all the evidence */
 
 CallActivity *helpers_of(CallActivity *activity) {
     if (!activity->helpers && (activity->helpers = calloc(1, sizeof *activity))) {
@@ -38,7 +40,14 @@ static CallActivity *open_parent(const CallActivity *activity) {
     return parent;
 }
 
-static void adopt(CallActivity *activity, CallActivity *helpers) {
+/* Several helpers may have waited or copied at once, while the call's time passed only once. */
+static void adopt(CallActivity *activity, CallActivity *helpers, int64_t host_ns) {
+    static const int waits[] = {ACTIVITY_WAIT_NS, ACTIVITY_BACKLOG_NS, ACTIVITY_CONTENDED_NS,
+                                ACTIVITY_ALLOCATION_NS};
+    for (size_t index = 0; index < sizeof waits / sizeof *waits; index++)
+        helpers->sums[waits[index]] = least(helpers->sums[waits[index]], helpers->blocked.total_ns);
+    helpers->sums[ACTIVITY_TRANSFER_NS] = least(helpers->sums[ACTIVITY_TRANSFER_NS], host_ns);
+    helpers->sums[ACTIVITY_LAUNCHING_NS] = least(helpers->sums[ACTIVITY_LAUNCHING_NS], host_ns);
     helpers->sums[ACTIVITY_HELPER_NS] = helpers->busy.total_ns;
     helpers->opened.owner = activity->opened.owner;
     for (; activity; activity = open_parent(activity))
@@ -60,7 +69,7 @@ void helpers_settle(CallActivity *activity, const LogEntry *closed, CallActivity
         return;
     bool has_ended = helpers->last_ns && helpers->last_ns <= closed->at_ns + TOLERANCE_NS;
     if (waited && has_ended) {
-        adopt(activity, helpers);
+        adopt(activity, helpers, later(0, closed->host_ns));
         return;
     }
     if (waited || !is_known)
@@ -79,7 +88,7 @@ void helpers_find_silent_wait(CallActivity *activity, const LogEntry *closed) {
     if (activity->last_ns <= closed->at_ns + TOLERANCE_NS)
         until_ns = later(until_ns, activity->last_ns);
     int64_t work_ns = until_ns - entered_ns, margin_ns = WAKING_NS + WAKING_SHARE * work_ns;
-    bool ends_with_work = closed->at_ns - until_ns <= margin_ns;
+    bool ends_with_work = closed->at_ns - until_ns <= earlier(margin_ns, LONGEST_WAKING_NS);
     if (until_ns > closed->at_ns + TOLERANCE_NS || off_ns > work_ns + margin_ns ||
         (!ends_with_work && off_ns < work_ns - margin_ns))
         return;

@@ -41,7 +41,8 @@ typedef struct {
     uint64_t dropped;   /* records lost since the previous batch */
     bool is_doubtful;   /* other records may be missing too, or matched to the wrong call */
     bool is_estimate;   /* some times are estimates, and not measured */
-    bool complete;      /* nothing is being held back for a later batch */
+    bool has_unknown_work; /* the GPU may have been running work whose times are not known */
+    bool complete;         /* nothing is being held back for a later batch */
 } Batch;
 
 static inline int64_t item_length(const Item *item) {

@@ -31,10 +31,12 @@ typedef struct {
         first_in_run;     /* the first of the estimated work that runs without a pause until then */
     bool waits_for_event; /* so it may stand still for reasons of another stream's */
     bool has_unknown_work;
+    int64_t unknown_ns; /* when the latest such work was launched */
 } Stream;
 
 static Stream streams[STREAMS];
 static int stream_count;
+static bool had_unknown_work; /* since the latest batch */
 static Item *items;
 static size_t count, capacity, taken;
 static uint64_t removed;         /* the position of items[0] */
@@ -192,6 +194,11 @@ static void place_estimated(Stream *stream, Item *work, const HeardCall *call, i
         stream->first_estimate = position;
 }
 
+static void note_unknown(Stream *stream, const HeardCall *call) {
+    had_unknown_work = stream->has_unknown_work = true;
+    stream->unknown_ns = call->at_ns;
+}
+
 /* 0 if it is not known. */
 static int64_t duration_of(const HeardCall *call) {
     if (call->form == FORM_OTHER)
@@ -236,7 +243,7 @@ static void add_launch(const HeardCall *call) {
     else if (ns)
         place_estimated(stream, &work, call, ns);
     else
-        stream->has_unknown_work = true;
+        note_unknown(stream, call);
     if (work.kind == WORK_KERNEL && work.end_ns)
         note_overlap(stream, &work);
     stream->queued_ns = call->start_ns;
@@ -268,17 +275,36 @@ bool model_add(const HeardCall *call) {
     return true;
 }
 
+void model_note_finished(const HeardCall *call) {
+    Stream *stream = stream_of(call);
+    stream->has_unknown_work &= stream->unknown_ns > call->at_ns;
+}
+
+/* The position of the first item that may yet change. */
+static size_t first_unsettled(int64_t now) {
+    size_t first = 0;
+    while (first < count &&
+           (items[first].kind < WORK_KERNEL || items[first].end_ns - DISPATCH_NS <= now))
+        first++;
+    for (const Stream *stream = streams; stream < streams + stream_count; stream++)
+        if (stream->first_estimate != NONE && now < INT64_MAX && heard_wait_is_open(stream->key))
+            first = earlier(first, later(0, stream->first_estimate - removed));
+    return first;
+}
+
 Batch model_take(int64_t horizon_ns, int64_t now) {
+    size_t first = first_unsettled(now);
     Batch batch = {items, .horizon_ns = horizon_ns, .is_estimate = true};
-    for (const Item *item = items; item < items + count; item++)
-        if (item->kind >= WORK_KERNEL && item->end_ns - DISPATCH_NS > now) {
-            batch.horizon_ns = earlier(horizon_ns, item->at_ns - 1);
-            break;
-        }
+    if (first < count)
+        batch.horizon_ns = earlier(horizon_ns, items[first].at_ns - 1);
     while (taken < count && items[taken].at_ns <= batch.horizon_ns)
         taken++;
     batch.count = taken;
     batch.complete = taken == count;
+    batch.has_unknown_work = had_unknown_work;
+    had_unknown_work &= !batch.complete;
+    for (const Stream *stream = streams; stream < streams + stream_count; stream++)
+        had_unknown_work |= stream->has_unknown_work;
     return batch;
 }
 
@@ -297,5 +323,6 @@ void model_reset(void) {
     free(items);
     items = NULL;
     removed = count = capacity = taken = stream_count = 0;
+    had_unknown_work = false;
     launch_blocking = -1;
 }

@@ -17,8 +17,11 @@ void model_forget_taken(void);
 /* Add the next call. False if there is no memory for it. */
 bool model_add(const HeardCall *call);
 
+/* The work of a call that was added without its times has now been seen to end. */
+void model_note_finished(const HeardCall *call);
+
 /* The items up to `horizon_ns`. The batch ends sooner, before any work that is estimated to be
- * still running at `now`, because that estimate may yet be corrected. */
+ * still running at `now`, or is being waited for, because that estimate may yet be corrected. */
 Batch model_take(int64_t horizon_ns, int64_t now);
 
 /* Whether so many items are being held back that they should all be taken. */

@@ -12,7 +12,8 @@ typedef struct {
     uint32_t id;
     CallActivity *activity; /* owned */
     bool unseen;            /* it is in a call that has no CallActivity */
-    int in_backward;        /* how many calls of backward() it is in */
+    bool has_launched;
+    int in_backward; /* how many calls of backward() it is in */
     enum { UNASKED, ORDINARY, AUTOGRAD } kind;
 } Thread;
 
@@ -135,6 +136,7 @@ Owners threads_owners(uint32_t id, uint64_t stream) {
     Thread *thread = id ? find(id) : NULL;
     if (!thread)
         return (Owners){0};
+    thread->has_launched |= stream != 0;
     Owners owners = {.own = innermost(thread)};
     const Thread *decides = thread;
     if (backward_threads + unknown_backward_threads && is_autograds(thread) &&
@@ -154,4 +156,9 @@ CallActivity *threads_helped_call(uint32_t id, int64_t work_ns) {
         for (CallActivity *each = innermost(thread); each; each = each->parent)
             each->sums[ACTIVITY_UNOWNED_NS] += work_ns;
     return candidates == 1 ? only : NULL;
+}
+
+bool threads_feeds_gpu(uint32_t id) {
+    const Thread *thread = id == main_thread ? NULL : find(id);
+    return !thread || thread->has_launched;
 }

@@ -24,3 +24,6 @@ Owners threads_owners(uint32_t thread, uint64_t stream);
 /* For work from a thread that is in no call: the one call that might be waiting for it, or NULL. If
  * several might, each is charged with `work_ns` as unowned work. The main thread helps nobody. */
 CallActivity *threads_helped_call(uint32_t thread, int64_t work_ns);
+
+/* Whether this is the main thread, or one that has launched GPU work. */
+bool threads_feeds_gpu(uint32_t thread);

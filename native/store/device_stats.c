@@ -148,9 +148,9 @@ void device_stats_add(const EndedCall *ended, int64_t device_ns, int64_t queued_
     device_stats_unlock();
 }
 
-void device_stats_add_error(const EndedCall *ended) {
+void device_stats_add_untimed(const EndedCall *ended, int reason) {
     device_stats_lock();
     if (device_stats_is_current(ended->generation))
-        stats_table(ended->stats, TABLE_READBACK)[READBACK_DEVICE_ERROR] += 1;
+        stats_table(ended->stats, TABLE_READBACK)[reason] += 1;
     device_stats_unlock();
 }

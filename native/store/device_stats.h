@@ -31,7 +31,9 @@ typedef struct {
 /* `queued_ns` is negative if the call's start event could not be mapped onto the host clock. */
 void device_stats_add(const EndedCall *ended, int64_t device_ns, int64_t queued_ns,
                       BusyTotals totals);
-void device_stats_add_error(const EndedCall *ended);
+
+/* `reason` is a column of TABLE_READBACK. */
+void device_stats_add_untimed(const EndedCall *ended, int reason);
 
 /* True if the region needs more busy samples, and its calls are long enough to sample. Takes no
  * lock. */

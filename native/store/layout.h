@@ -186,6 +186,7 @@ enum Readback {
     READBACK_BYTES_DEVICE_NS = 6,
     READBACK_WIDENED = 7,      /* calls whose device span followed their work to other streams */
     READBACK_FOUND_DEVICE = 8, /* those of them that CALLS_NO_DEVICE had counted */
+    READBACK_OTHER_STREAM = 9, /* calls whose work on other streams could not be timed */
 };
 
 /* The columns of an evidence table. analysis/evidence.py says what they mean. */

@@ -13,8 +13,11 @@ struct Widening {
     WorkSpan work;
 };
 
+static _Atomic int64_t awaiting_work;
+
 void widening_attach(EndedCall *ended) {
     Widening *widening = ended->widening = malloc(sizeof *widening);
+    awaiting_work += widening != NULL;
     if (widening)
         *widening = (Widening){ended->had_no_device ? 1 : 2, *ended};
 }
@@ -41,7 +44,9 @@ static void store_widened(Widening *widening) {
 static void arrive(Widening *widening) {
     if (--widening->awaited)
         return;
-    if (widening->work.last_ns && (widening->has_events || widening->ended.had_no_device))
+    if (widening->work.is_unknown && widening->has_events)
+        device_stats_add_untimed(&widening->ended, READBACK_OTHER_STREAM);
+    else if (widening->work.last_ns && (widening->has_events || widening->ended.had_no_device))
         store_widened(widening);
     else if (widening->has_events)
         device_stats_add(&widening->ended, widening->device_ns, widening->queued_ns,
@@ -65,7 +70,7 @@ void widening_give_events(const EndedCall *ended, int64_t device_ns, int64_t que
 }
 
 void widening_give_error(const EndedCall *ended) {
-    device_stats_add_error(ended);
+    device_stats_add_untimed(ended, READBACK_DEVICE_ERROR);
     if (ended->widening)
         arrive(ended->widening);
 }
@@ -74,5 +79,10 @@ void widening_give_work(Widening *widening, WorkSpan work) {
     if (widening) {
         widening->work = work;
         arrive(widening);
+        awaiting_work--;
     }
+}
+
+bool widening_awaits_work(void) {
+    return awaiting_work > 0;
 }

@@ -13,6 +13,7 @@ typedef struct {
     int64_t first_ns, last_ns;
     uint64_t stream;    /* of the latest work */
     bool on_own_stream; /* some of it was on the stream of the events, too */
+    bool is_unknown;    /* there may have been such work, and the events would then mislead */
 } WorkSpan;
 
 /* Sets `ended->widening`, to NULL if there is no memory. A call that `had_no_device` has no events,
@@ -27,3 +28,6 @@ void widening_give_error(const EndedCall *ended);
 
 /* `widening` may be NULL. */
 void widening_give_work(Widening *widening, WorkSpan work);
+
+/* Whether any call is still waiting for its work. */
+bool widening_awaits_work(void);

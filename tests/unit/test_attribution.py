@@ -305,4 +305,31 @@ def test_filling_a_pinned_buffer_is_a_part_of_its_upload(seeing, asks, size, exp
             offload(seeing, 0.1)
     region = finished(seeing).region("asarray")
     assert verdict(region) == expected
-    assert ("4.00 ms to fill pinned buffers" in region.reason) == (expected == "transfer-bound!")
+    assert ("4.00 ms, likely to fill pinned" in region.reason) == (expected == "transfer-bound!")
+
+
+def test_a_thread_that_never_feeds_the_gpu_is_not_blamed_for_its_idling(seeing, helper):
+    def heartbeat():
+        with ft.timed_region("heartbeat"), seeing.asleep():
+            seeing.cpu(100)
+
+    offload(seeing)
+    helper(heartbeat)
+    offload(seeing)
+    assert finished(seeing).findings == ()
+
+
+def test_io_and_cpu_work_that_end_soon_after_the_gpus_are_no_wait(seeing):
+    seeing.launch(100)
+    with ft.timed_region("load"):
+        with seeing.asleep():
+            seeing.cpu(40)
+        seeing.cpu(65)
+    assert verdict(finished(seeing).region("load")) == "host-bound"
+
+
+def test_a_helpers_work_under_a_call_that_never_ends_counts_as_outside(seeing, helper):
+    with ft.timed_region("serve"):
+        helper(offload, seeing, 5, seeing.stream())
+        ft.configure(mode="sampled")
+        assert finished(seeing).activity.outside.launches == 1

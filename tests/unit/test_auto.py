@@ -108,7 +108,11 @@ def test_a_wait_corrects_an_estimate_that_no_longer_holds(auto, true_ms):
     def call(ms):
         with ft.timed_region("x"):
             auto.launch(ms)
-            auto.synchronize()
+            with auto.calling("cuStreamSynchronize"):
+                auto.cpu(ms * 0.9)
+                if ms > 1:
+                    ft.snapshot()  # a poll in the middle of the wait
+                auto.run_until(auto.driver.standin_free_at(None) + 3000)
 
     run_and_poll(auto, 3000, lambda: call(0.3))
     before, records = finished(auto), auto.count("records")
@@ -234,3 +238,61 @@ def test_kernels_beside_those_of_other_streams_get_a_note(auto):
         False,
         True,
     ]
+
+
+def test_work_that_could_not_be_timed_is_not_idleness(auto):
+    def step():
+        auto.launch(1000)
+        for _ in range(20):
+            for _ in range(1000):
+                with ft.timed_region("cpu"):
+                    auto.jump(0.02)
+            ft.snapshot()
+        auto.synchronize()
+        ft.snapshot()
+
+    for _ in range(3):
+        step()
+    snapshot = ft.snapshot(wait=True)
+    assert snapshot.activity.dropped_records and snapshot.busy_share > 0.98
+    assert snapshot.findings == () and "all its work could be seen" in snapshot.render()
+
+
+def test_a_call_whose_work_elsewhere_could_not_be_timed_has_no_device_time(auto):
+    side = auto.stream()
+    for number in range(200):
+        auto.launch(5, side, name=f"kernel{number}")
+    with ft.timed_region("x", flops=1e12):
+        auto.launch(500, side)
+    auto.synchronize(side)
+    region = ft.snapshot(wait=True).region("x")
+    assert (region.untimed, region.tflops, region.verdict) == (
+        {"other_stream": 1},
+        None,
+        "undetermined",
+    )
+
+
+def test_estimates_outlive_a_reset(auto):
+    def step():
+        ft.reset()
+        with ft.timed_region("x"):
+            for number in range(50):
+                auto.launch(0.01, name=f"kernel{number}")
+            auto.synchronize()
+
+    ft.configure(budget=1e-9)
+    run_and_poll(auto, 60, lambda: (step(), ft.snapshot()))
+    records = auto.count("records")
+    step()
+    assert auto.count("records") - records < 20
+
+
+def test_a_few_calls_behind_a_kernel_that_never_ends_get_their_device_time(auto):
+    auto.launch(10**7, auto.stream(), name="server")
+    side = auto.stream()
+    for _ in range(40):
+        with ft.timed_region("x"):
+            auto.launch(5, side)
+        auto.jump(1000)
+    assert ft.snapshot().region("x").device.mean_ms == approx(5, 0.01)

@@ -10,7 +10,7 @@ from standin.heard import Heard
 
 import fhelium_trace as ft
 from fhelium_trace.recording import cupti_library, session
-from fhelium_trace.recording.integrations import profilers
+from fhelium_trace.recording.integrations import array_libraries, profilers
 
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
 
@@ -221,3 +221,27 @@ def test_bench_cuda_borrows_cupti_and_hands_it_back(auto):
         assert auto.driver.standin_kinds()
     call(auto)
     assert (seen_calls(), mode(), auto.driver.standin_kinds()) == (1, ("auto", None), 0)
+
+
+def test_retries_of_a_late_start_never_get_too_far_apart(with_cupti):
+    with_cupti.use(0)
+    (gpu := Heard(with_cupti)).launch(1000)
+    ft.configure(mode="auto")
+    for _ in range(70):
+        ft.reset()
+    gpu.jump(11_000)
+    call(gpu)
+    call(gpu)
+    assert mode() == ("auto", None)
+
+
+def test_by_default_it_does_not_start_late_beside_streams_that_it_cannot_know(
+    with_cupti, fresh, monkeypatch
+):
+    monkeypatch.setattr(array_libraries, "are_imported", lambda: False)
+    with_cupti.use(0)
+    (gpu := Heard(with_cupti)).launch(60_000, gpu.stream())
+    began = gpu.now()
+    fresh(gpu.clock_address, gpu.cpu_clock_address)
+    assert gpu.now() - began < 1e6
+    assert_runs_in_sampled(gpu, "before the import")

@@ -63,6 +63,11 @@ def is_capturing() -> bool:
     return False
 
 
+def are_imported() -> bool:
+    """Whether the program has any library that are_idle() can ask."""
+    return any(name in sys.modules for name in (*_LIBRARIES, "jax"))
+
+
 def are_idle(is_idle: Callable[[int], bool]) -> bool:
     """Whether the imported libraries have no work queued, as far as they know."""
     for name, integration in _LIBRARIES.items():

@@ -86,12 +86,12 @@ static PyObject *poll_now(PyObject *module, PyObject *unused) {
 
 static PyObject *status(PyObject *module, PyObject *unused) {
     CuptiStatus now = fht_cupti_status();
-    return Py_BuildValue("zNNz",
+    return Py_BuildValue("zNNNz",
                          !now.is_running          ? NULL
                          : now.mode == MODE_EXACT ? "exact"
                                                   : "auto",
                          PyBool_FromLong(now.for_regions), PyBool_FromLong(now.has_subscribed),
-                         now.problem);
+                         PyBool_FromLong(now.awaits_work), now.problem);
 }
 
 /* In C, so that neither a traceback nor torch.compile meets a frame of ours. */
