@@ -40,9 +40,7 @@ def gpu_use(run: RunData, tree: Mapping[Path, Mapping[str | None, RegionData]]) 
         if tables := [each.activity.tables for each in keyed.values() if each.activity]:
             sums[path] = np.concatenate(tables)[:, columns].sum(axis=0).tolist()
             in_children[path[:-1]] += sums[path][0]
-    wall_ns = (
-        sum(process["wall_ms"] for process in run.processes) * 1e6
-    )  # threads may add up to more
+    wall_ns = sum(each["wall_ms"] for each in run.processes) * 1e6  # threads may add up to more
     idle = {
         path: Idle(ns, watched_ns, min(wall_ns, max(0, ns - in_children[path])))
         for path, (ns, watched_ns) in sums.items()

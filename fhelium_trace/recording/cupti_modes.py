@@ -140,8 +140,7 @@ class CuptiModes:
                 and os.environ.get("TEARDOWN_CUPTI") == "1"
             ):
                 self.fall_back("TEARDOWN_CUPTI=1 makes torch's profiler shut CUPTI down")
-            if self._wanted:
-                self.want(self._wanted)
+            self.start_if_due()
 
     def _load(self) -> None:
         from .cupti_library import candidates

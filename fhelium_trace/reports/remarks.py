@@ -36,11 +36,9 @@ def opening(report: Report) -> str | None:
         for path, idle in sorted(use.idle.items(), key=lambda each: -each[1].own_ns)
         if idle.own_ns >= thresholds.IDLE_NAMED_SHARE * use.span_ns
     ]
-    return (
-        text
-        + f" After its first work, it stood idle for {listed(places, _MOST_IDLE_PLACES)}."
-        * bool(places)
-    )
+    if places:
+        text += f" After its first work, it stood idle for {listed(places, _MOST_IDLE_PLACES)}."
+    return text
 
 
 def finding_title(finding: Finding) -> str:

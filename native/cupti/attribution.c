@@ -12,7 +12,7 @@ static Totals totals;
 static int64_t incomplete_until_ns;
 static int64_t unknown_until_ns; /* until when the GPU may have run work of unknown times */
 static bool has_unknown_work;    /* that holds for the batch being read */
-static bool is_estimate;         /* as in the latest batch */
+static bool is_estimate;         /* see attribution_begin() */
 static Thresholds limits;
 
 static void add_to_all_around(CallActivity *activity, const Launch *launch, uint64_t visit) {
@@ -192,7 +192,6 @@ static void follow_before(int64_t time_ns) {
 
 void attribute_batch(Batch batch) {
     limits = device_stats_thresholds();
-    is_estimate = batch.is_estimate;
     if ((has_unknown_work = batch.has_unknown_work || batch.dropped))
         unknown_until_ns = earlier(batch.horizon_ns, now_ns());
     if (batch.dropped || batch.is_doubtful)
@@ -222,4 +221,9 @@ void attribution_forget(void) {
     recent_work_reset();
     gpu_time_reset();
     incomplete_until_ns = unknown_until_ns = has_unknown_work = 0;
+}
+
+void attribution_begin(bool source_estimates) {
+    attribution_forget();
+    is_estimate = source_estimates;
 }

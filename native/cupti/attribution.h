@@ -14,3 +14,6 @@ Totals attribution_totals(void);
 
 /* Drop all calls and the rest of the region log. */
 void attribution_forget(void);
+
+/* The same, as a source starts. Mode auto's estimates some of its times. */
+void attribution_begin(bool source_estimates);

@@ -95,7 +95,7 @@ static void *run(void *unused) {
 static int start(Mode mode) {
     if (!was_started)
         sem_init(&attribution_wakeup, 0, 0);
-    attribution_forget();
+    attribution_begin(mode == MODE_AUTO);
     int error = region_log_prepare() ? sources[mode]->start() : OUT_OF_MEMORY;
     if (!was_started) /* registered after CUPTI's own exit handlers, so it runs before them */
         atexit(control_stop);

@@ -40,7 +40,6 @@ typedef struct {
     int64_t horizon_ns; /* all that was launched before then is in this batch or an earlier one */
     uint64_t dropped;   /* records lost since the previous batch */
     bool is_doubtful;   /* other records may be missing too, or matched to the wrong call */
-    bool is_estimate;   /* some times are estimates, and not measured */
     bool has_unknown_work; /* the GPU may have been running work whose times are not known */
     bool complete;         /* nothing is being held back for a later batch */
 } Batch;

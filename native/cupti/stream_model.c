@@ -294,7 +294,7 @@ static size_t first_unsettled(int64_t now) {
 
 Batch model_take(int64_t horizon_ns, int64_t now) {
     size_t first = first_unsettled(now);
-    Batch batch = {items, .horizon_ns = horizon_ns, .is_estimate = true};
+    Batch batch = {items, .horizon_ns = horizon_ns};
     if (first < count)
         batch.horizon_ns = earlier(horizon_ns, items[first].at_ns - 1);
     while (taken < count && items[taken].at_ns <= batch.horizon_ns)

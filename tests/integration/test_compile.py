@@ -130,15 +130,3 @@ def test_torchscript_still_compiles(machine):
 
     for target in (Layer(), function, ft.timed(published)):
         assert torch.jit.script(target)(torch.ones(1)) == target(torch.ones(1))
-
-
-def test_a_function_that_jax_is_tracing_is_not_recorded(python):
-    source = """
-        import jax
-        layer = ft.timed("layer")(lambda x: jax.numpy.sin(x))
-        step = ft.timed("step")(jax.jit(lambda x: layer(x) * 2))
-        for _ in range(3):
-            step(1.0), jax.grad(step)(1.0), jax.grad(layer)(1.0)  # the last really runs it
-    """
-    python(source, JAX_PLATFORMS="cpu")
-    assert {each.path: each.calls for each in ft.load().regions} == {("step",): 6, ("layer",): 3}

@@ -67,7 +67,8 @@ def test_it_has_no_symbol_or_library_of_the_interpreters():
 
 def test_it_exports_only_names_with_its_prefixes():
     symbols = [line.split()[-1] for line in output_of("nm", "-D", "--defined-only").splitlines()]
-    assert [name for name in symbols if not name.startswith(("fhelium_", "fht_", "_"))] == []
+    others = [name for name in symbols if not name.startswith(("fhelium_", "fht_", "_"))]
+    assert others == ["InitializeInjection"]  # the name that the driver looks for
 
 
 @pytest.mark.parametrize("gpu", [[], ["gpu"]], ids=["host", "stand-in"])

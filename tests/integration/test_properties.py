@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 from recorder_model import MODES, Model
 from scenarios import AWKWARD_NAMES
+from standin.heard import Heard
 from standin.traced import Traced
 
 import fhelium_trace as ft
@@ -102,7 +103,7 @@ class Program(stateful.RuleBasedStateMachine):
         self.model.record(thread, name, ns, has_device=device_ms is not None)
 
     def launch(self, ms, side):
-        self.gpu.launch(ms, self.streams[side])
+        (Heard(self.gpu) if self.model.mode == "auto" else self.gpu).launch(ms, self.streams[side])
 
     def pass_time(self, ms, thread_polls):
         (self.gpu.cpu if thread_polls else self.gpu.jump)(ms)
@@ -141,7 +142,7 @@ class Program(stateful.RuleBasedStateMachine):
     @rule(mode=st.sampled_from(MODES), steps=work)
     def change_mode(self, mode, steps):
         ft.configure(mode=mode)
-        self.model.is_on = mode != "off"
+        self.model.mode = mode
         self.go_on(steps)
 
     @rule(function=st.sampled_from(FAILING), steps=work)

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import standin
 from recorder_model import MODES, assert_counts_add_up
+from standin.heard import Heard
 from standin.traced import Traced
 
 import fhelium_trace as ft
@@ -31,6 +32,7 @@ def real_time_gpu(fresh, standin_library, monkeypatch):
     monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
     monkeypatch.setattr(driver, "LIBRARY", standin_library)
     fresh()
+    ft.configure(mode="sampled")
     gpu.use(0)
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)
@@ -91,20 +93,51 @@ def assert_settles_to(steps, possible_reasons=frozenset({"overflow"})):
 def test_no_call_is_lost_to_snapshots_mode_changes_or_a_moving_store(real_time_gpu, tmp_path):
     moves = [lambda to=to: ft.configure(output=to) for to in (False, tmp_path / "moved")]
     actions = [take_snapshot, *moves, *switches(mode for mode in MODES if mode != "off")]
-    assert_settles_to(race(real_time_gpu, random.Random(0).choices(actions, k=40)))
+    steps = race(Heard(real_time_gpu), random.Random(0).choices(actions, k=40))
+    assert_settles_to(steps, {"overflow", "other_stream"})
 
 
-def test_mode_exact_gives_each_call_its_own_kernel(real_time_gpu):
-    ft.configure(mode="exact")
-    steps = race(real_time_gpu, [take_snapshot] * 10)
+@pytest.mark.parametrize("mode", ["auto", "exact"])
+def test_each_call_gets_its_own_kernel(real_time_gpu, mode):
+    ft.configure(mode=mode)
+    gpu = Heard(real_time_gpu) if mode == "auto" else real_time_gpu
+    with ft.timed_region("starts the mode"):
+        pass
+    steps = race(gpu, [take_snapshot] * 10)
     for name in ("step", "kernel"):
         seen = assert_settles_to(steps).named(name).activity
-        assert (seen.calls, seen.launches) == (steps, 1)
+        assert (seen.calls, seen.launches, seen.estimated) == (steps, 1, mode == "auto")
+
+
+def test_mode_auto_follows_threads_to_their_streams_while_another_captures(real_time_gpu):
+    gpu = Heard(real_time_gpu)
+
+    def work(captures):
+        gpu.use(0)
+        stream = gpu.stream()
+        for _ in range(LEAST_STEPS):
+            with gpu.capturing(stream) if captures else ft.timed_region("work"):
+                gpu.launch(1, stream)
+            gpu.synchronize(stream)
+
+    ft.configure(mode="auto")
+    with ft.timed_region("starts the mode"):
+        pass
+    with ThreadPoolExecutor(THREADS) as pool:
+        workers = [pool.submit(work, number == 0) for number in range(THREADS)]
+        while not all(worker.done() for worker in workers):
+            take_snapshot()
+    assert [worker.result() for worker in workers] == [None] * THREADS
+    snapshot, calls = ft.snapshot(wait=True), (THREADS - 1) * LEAST_STEPS
+    region = snapshot.region("work")
+    assert (region.device.count, snapshot.activity.launches) == (calls, calls)
+    assert region.device.p50_ms > 0.9 and gpu.count("broken_captures") == 0
 
 
 def test_resets_and_switching_off_leave_nothing_behind(real_time_gpu):
     actions = [take_snapshot, ft.reset, ft.reset, *switches(MODES)]
-    race(real_time_gpu, random.Random(0).choices(actions, k=100))
+    for gpu in (real_time_gpu, Heard(real_time_gpu)):
+        race(gpu, random.Random(0).choices(actions, k=100))
     ft.configure(mode="sampled")
     ft.reset()
     assert_settles_to(race(real_time_gpu, []))

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-MODES = ("off", "events", "sampled", "exact")
+MODES = ("off", "events", "sampled", "auto", "exact")
 
 
 def count_of(distribution):
@@ -29,7 +29,7 @@ class Model:
     """A call's fates are what may become of its device side: "device", or a reason for none."""
 
     def __init__(self):
-        self.is_on = True
+        self.mode = "auto"
         self.error_was_injected = self.error_was_reported = False
         self.reset()
 
@@ -39,7 +39,7 @@ class Model:
         self.finished = []
 
     def enter(self, thread, name, *, key=None, root=False, warmup=0, device=None, every=1):
-        if not self.is_on:
+        if self.mode == "off":
             return None
         stack = self.open[thread]
         above = stack[-1].path if stack and not root else ()
@@ -52,6 +52,7 @@ class Model:
             call.fates = {"device_error"}
         else:
             call.fates = {"device", "pending"}
+            call.fates |= {"other_stream"} if self.mode in ("auto", "exact") else set()
         if device != "cpu" and every != 1 and tally["entries"]:
             call.fates |= {"sampled_out"}
         tally.update(entries=1, open_calls=1)

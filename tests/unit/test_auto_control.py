@@ -178,20 +178,6 @@ def test_it_gives_way_to_torchs_profiler(auto):
     assert_runs_in_sampled(auto, "torch's profiler has run")
 
 
-def test_it_gives_way_to_jaxs_profiler(auto, tmp_path):
-    import jax
-
-    call(auto)
-    with jax.profiler.trace(tmp_path):
-        assert is_free(auto) and mode() == ("sampled", "JAX's profiler was using CUPTI")
-        with pytest.raises(RuntimeError, match="already"):
-            jax.profiler.start_trace(tmp_path)
-        call(auto)
-    call(auto)
-    assert (seen_calls(), mode()) == (2, ("auto", None))
-    assert any(tmp_path.rglob("*.xplane.pb"))
-
-
 def test_it_gives_way_to_proton_and_lends_it_the_cupti_that_the_driver_knows(auto, monkeypatch):
     def start():
         return is_free(auto), os.readlink(os.environ["TRITON_CUPTI_LIB_PATH"] + "/libcupti.so")

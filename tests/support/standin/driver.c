@@ -357,6 +357,7 @@ void standin_reset(int real_time) {
     memset(&gpu, 0, sizeof gpu);
     gpu.real_time = real_time;
     gpu.clock = 1000000000;
+    gpu.own.legacy.context = &gpu.own;
     for (int device = 0; device < DEVICES; device++) {
         gpu.contexts[device].device = device;
         gpu.contexts[device].legacy.context = &gpu.contexts[device];

@@ -1,0 +1,49 @@
+"""The real JAX, on the CPU. It starts threads, so it stays out of the tests' own process."""
+
+import pytest
+
+import fhelium_trace as ft
+
+
+def test_a_function_that_jax_is_tracing_is_not_recorded(python):
+    source = """
+        import jax
+        layer = ft.timed("layer")(lambda x: jax.numpy.sin(x))
+        step = ft.timed("step")(jax.jit(lambda x: layer(x) * 2))
+        for _ in range(3):
+            step(1.0), jax.grad(step)(1.0), jax.grad(layer)(1.0)  # the last really runs it
+    """
+    python(source, JAX_PLATFORMS="cpu")
+    assert {each.path: each.calls for each in ft.load().regions} == {("step",): 6, ("layer",): 3}
+
+
+@pytest.mark.parametrize("recorder", ["native"])
+@pytest.mark.parametrize("before_import", ["", "import jax\n"])
+def test_mode_auto_gives_way_to_its_profiler(python, tmp_path, before_import):
+    source = """
+        from standin.heard import Heard
+        _cupti.candidates = lambda: [_driver.LIBRARY]
+        ft.configure(mode="sampled")
+        ft.configure(mode="auto")
+
+        def call():
+            with ft.timed_region("x"):
+                Heard(gpu).launch(1)
+                Heard(gpu).synchronize()
+
+        call()
+        import jax
+        with jax.profiler.trace("trace"):
+            assert gpu.driver.cuptiSubscribe(None, None, None) == 0
+            print(ft.snapshot().to_dict()["processes"][0]["mode_reason"])
+            try:
+                jax.profiler.start_trace("trace")
+            except RuntimeError:
+                call()
+            gpu.driver.cuptiUnsubscribe(None)
+        call()
+    """
+    result = python(source, standin=True, before_import=before_import, JAX_PLATFORMS="cpu")
+    assert result.stdout == "JAX's profiler was using CUPTI\n" and "mode auto" in result.stderr
+    region = ft.load().region("x")
+    assert (region.calls, region.activity.calls) == (3, 2) and any(tmp_path.rglob("*.xplane.pb"))
