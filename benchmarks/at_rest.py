@@ -25,7 +25,11 @@ def idle_share(seconds=4):
 
 def check_idle(targets, gpu):
     bare = idle_share()
-    cases = [("sampled", False), ("sampled", True), *([("exact", True)] if gpu else [])]
+    cases = [
+        ("sampled", False),
+        ("sampled", True),
+        *([("auto", True), ("exact", True)] if gpu else []),
+    ]
     for mode, inside in cases:
         ft.configure(mode=mode)
         call = ft.start("main")
@@ -91,7 +95,7 @@ def check_snapshot(targets):
 
 
 def main():
-    ft.configure(report=False)
+    ft.configure(report=False, mode="sampled")
     gpu = spinner_if_any()
     print_machine()
     targets = Targets()

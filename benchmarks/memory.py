@@ -36,7 +36,7 @@ def many_scattered_regions():
             ft.record(f"region {region}", host_ms=10 ** draw(-2, 2), device_ms=10 ** draw(-2, 2))
 
 
-def check_exact(gpu, targets):
+def check_launches(gpu, targets, mode):
     def launch(times):
         for _ in range(times // 100):
             with ft.timed_region("x"):
@@ -45,19 +45,19 @@ def check_exact(gpu, targets):
         return resident_mb()
 
     ft.reset()
-    ft.configure(mode="exact")
+    ft.configure(mode=mode)
     after_one = launch(1_000_000)
     growth = launch(4_000_000) - after_one
     snapshot = ft.snapshot(wait=True)
     seen, lost = snapshot.region("x").activity, snapshot.activity.dropped_records
     targets.check(
         growth < 5 and (seen.calls * seen.launches, lost) == (5_000_000, 0),
-        f"mode exact, 1 to 5 million launches: {growth:+.2f} MB (5); {lost} records lost",
+        f"mode {mode}, 1 to 5 million launches: {growth:+.2f} MB (5); {lost} records lost",
     )
 
 
 def main():
-    ft.configure(report=False)
+    ft.configure(report=False, mode="sampled")
     gpu = spinner_if_any()
     print_machine()
     targets = Targets()
@@ -74,7 +74,8 @@ def main():
         size = resident_mb() - before
         targets.check(size < 100, f"1,000 regions of 1,000 {kind} calls: {size:.1f} MB (100)")
     if gpu:
-        check_exact(gpu, targets)
+        for mode in ("auto", "exact"):
+            check_launches(gpu, targets, mode)
     ft.reset()
     return targets.status
 

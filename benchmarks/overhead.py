@@ -242,7 +242,7 @@ def main():
     size, targets = (arguments.calls, arguments.rounds), Targets()
     release = released.load(arguments.release)
     for ft in (fhelium_trace, release):
-        ft.configure(report=False)
+        ft.configure(report=False, mode="sampled")
         if ft.recording.backend.core.NAME != "native":
             raise SystemExit(f"{ft.__name__} has no native recorder.")
     if arguments.rounds:

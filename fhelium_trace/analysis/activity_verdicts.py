@@ -202,7 +202,9 @@ def _host_bound(calls: Seen, declared: bool, context: Context) -> Judgement:
 
 def _device_bound(calls: Seen, activity: Activity) -> Judgement:
     advice = "Its host time is a fair measure."
-    if activity.top_kernels:
+    if calls.is_mostly_copies:
+        advice += f" Copies take {_mean(calls, calls.copy)} of it: keep the data on the device."
+    elif activity.top_kernels:
         top = activity.top_kernels[0]
         name, time = kernel_name(top.name), duration(top.kernel_ms * 1e6)
         advice += f" To speed it up, start with {name} ({time})."

@@ -114,6 +114,12 @@ def _without_device_time(region: RegionData) -> Judgement:
             " other code's work.",
             "Put a region around the GPU work inside it.",
         )
+    if not reasons and region.tally(Calls.STARTED_CUDA):
+        return Judgement(
+            "undetermined",
+            "CUDA started inside it, so it had no device to time at entry.",
+            "Run in mode 'auto', or put a region around the GPU work inside it.",
+        )
     if not reasons:
         return Judgement("host-only", "No device was timed.")
     reason = max(reasons, key=lambda each: reasons[each])

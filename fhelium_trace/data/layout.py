@@ -137,6 +137,7 @@ class Calls:
     BYTES = 17
     BYTES_NS = 18
     APART = 19
+    STARTED_CUDA = 20
 
 
 class Readback:

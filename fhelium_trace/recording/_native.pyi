@@ -75,6 +75,8 @@ class cupti:
     @staticmethod
     def cancel_awaiting() -> None: ...
     @staticmethod
+    def hide_awaiting(is_hidden: bool, /) -> None: ...
+    @staticmethod
     def remind(ns: int, /) -> None:
         """Give the notice "reminder" at the first call with a device that comes after this long."""
     @staticmethod

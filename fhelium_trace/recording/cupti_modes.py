@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..runtime.alerts import is_the_programs, warn_once
 from . import backend
-from .integrations import array_libraries
+from .integrations import array_libraries, child_processes
 
 _POLL_S = 0.002
 _FIRST_RETRY_NS, _LONGEST_RETRY_NS = 10**7, 10**10  # each waits twice as long as the last
@@ -195,6 +195,7 @@ class CuptiModes:
         from .cupti_library import candidates
 
         if not self._awaits_cuda:
+            child_processes.install()
             paths = os.fsencode("\n".join(candidates()))
             self._awaits_cuda = backend.core.cupti.await_cuda(mode, paths)
 

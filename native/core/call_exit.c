@@ -9,6 +9,9 @@
 #include "cuda/readback_thread.h"
 #include "store/widening.h"
 
+/* CUDA cannot have started in a shorter call, so the driver need not be asked. */
+#define CUDA_START_NS MILLISECOND
+
 /* Whether lock_call() took gpu_lock too. */
 typedef bool IsOnStream;
 
@@ -106,6 +109,8 @@ bool fht_call_exit(Call *call, Cursor *cursor, bool failed) {
     end_span(call);
     bool captured = call_log_on && call_is_live(call) && !call->warmup && span_was_captured(span);
     bool has_events = span->pair;
+    bool started_cuda =
+        exit_began_ns - call->entered_ns >= CUDA_START_NS && span_missed_cuda_start(span);
     LoggedExit logged = {!call->warmup && !captured,
                          .cpu_ns = call->reads_cpu ? thread_cpu_ns() : 0};
     IsOnStream is_on_stream = lock_call(call);
@@ -115,6 +120,8 @@ bool fht_call_exit(Call *call, Cursor *cursor, bool failed) {
     int64_t now = later(exit_began_ns, call->since_ns);
     if (is_live)
         count_exit(call, failed, now);
+    if (is_live && started_cuda)
+        stats_table(&call->node->stats, TABLE_CALLS)[CALLS_STARTED_CUDA] += 1;
     if (is_on_stream && is_live)
         mark_sharers(call);
     if (is_timed)

@@ -11,10 +11,11 @@
 
 #define VARIABLE "CUDA_INJECTION64_PATH"
 
-/* Guards the two below, and is held throughout a start. */
+/* Guards the three below, and is held throughout a start. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Mode wanted;
 static char *cupti_libraries;
+static int hiders;
 
 static const char *own_path(void) {
     Dl_info found;
@@ -26,10 +27,21 @@ static bool is_ours(const char *path) {
     return own_path() && !strcmp(basename(path), basename(own_path()));
 }
 
-static void cancel(void) {
+static void unset_variable(void) {
     const char *path = getenv(VARIABLE);
     if (path && is_ours(path))
         unsetenv(VARIABLE);
+}
+
+static bool set_variable(void) {
+    char *path = own_path() ? realpath(own_path(), NULL) : NULL;
+    bool is_set = path && !*(getenv(VARIABLE) ?: "") && (hiders || !setenv(VARIABLE, path, 1));
+    free(path);
+    return is_set;
+}
+
+static void cancel(void) {
+    unset_variable();
     call_log_awaits_cuda = false;
     free(cupti_libraries);
     cupti_libraries = NULL;
@@ -38,14 +50,19 @@ static void cancel(void) {
 bool fht_cuda_start_await(Mode mode, const char *candidates) {
     pthread_mutex_lock(&lock);
     cancel();
-    char *path = own_path() ? realpath(own_path(), NULL) : NULL;
     wanted = mode;
-    call_log_awaits_cuda = path && !*(getenv(VARIABLE) ?: "") &&
-                           (cupti_libraries = strdup(candidates)) && !setenv(VARIABLE, path, 1);
-    free(path);
-    bool awaits = call_log_awaits_cuda;
+    bool awaits = call_log_awaits_cuda = (cupti_libraries = strdup(candidates)) && set_variable();
     pthread_mutex_unlock(&lock);
     return awaits;
+}
+
+void fht_cuda_start_hide(bool is_hidden) {
+    pthread_mutex_lock(&lock);
+    hiders += is_hidden ? 1 : -(hiders > 0);
+    unset_variable();
+    if (call_log_awaits_cuda)
+        set_variable();
+    pthread_mutex_unlock(&lock);
 }
 
 void fht_cuda_start_cancel(void) {
@@ -79,4 +96,5 @@ int InitializeInjection(void) {
 
 void cuda_start_after_fork(void) {
     pthread_mutex_init(&lock, NULL);
+    hiders = 0;
 }

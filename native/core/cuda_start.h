@@ -15,6 +15,10 @@ EXPORTED bool fht_cuda_start_await(Mode mode, const char *candidates);
 /* Once this returns, no start is under way, and none will come. */
 EXPORTED void fht_cuda_start_cancel(void);
 
+/* Unset the variable while a child process is being started, and set it again afterwards. Nsight
+ * cannot work in a process that inherits it. The calls may nest. */
+EXPORTED void fht_cuda_start_hide(bool is_hidden);
+
 EXPORTED int InitializeInjection(void);
 
 void cuda_start_after_fork(void);

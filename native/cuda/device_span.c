@@ -73,6 +73,7 @@ void span_select_device(Span *span, int ordinal, CUstream stream) {
     device = NULL;
     if (!driver_failure() && cuda.context_current(&context) == CUDA_SUCCESS) /* CUDA has started */
         device = find_device(span, ordinal, stream, context);
+    span->lacks_context = !context;
     span->is_current = device && device->context == context;
     if (device && device_is_intact(device))
         span->device = device;
@@ -269,4 +270,8 @@ bool span_stream_is_idle(const Span *span) {
         check_capture(span->stream) == TIMED && event_fires_soon(span->device, span->stream);
     pop_context(pushed);
     return is_idle;
+}
+
+bool span_missed_cuda_start(const Span *span) {
+    return span->lacks_context && !span->device && !cuda_forbidden && current_context();
 }

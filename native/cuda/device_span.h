@@ -14,6 +14,7 @@ typedef struct Span {
     bool is_current;    /* the device's context was the current one at entry */
     bool watched;       /* the busy sampler was watching its stream at entry */
     bool tentative;     /* its thread had not used CUDA at entry; changes under gpu_lock */
+    bool lacks_context; /* its thread had no context at entry */
     Device *device;     /* NULL when there is none to use */
     CUstream stream;    /* NULL for the default stream */
     StreamQueue *queue; /* set while the span is in that queue's list of open calls */
@@ -67,3 +68,6 @@ void span_synchronize(const Span *span);
 /* Whether the span's stream has nothing queued, and is not capturing. True if it has no device.
  * Only one thread at a time may ask. */
 bool span_stream_is_idle(const Span *span);
+
+/* At exit: whether the span has no device, because its thread has only now begun to use CUDA. */
+bool span_missed_cuda_start(const Span *span);

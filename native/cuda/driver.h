@@ -8,7 +8,7 @@ typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 
-enum { CUDA_SUCCESS = 0, CUDA_DEINITIALIZED = 4, CUDA_NOT_READY = 600 };
+enum { CUDA_SUCCESS = 0, CUDA_NOT_INITIALIZED = 3, CUDA_DEINITIALIZED = 4, CUDA_NOT_READY = 600 };
 enum { CUDA_CONTEXT_IS_DESTROYED = 709 };
 enum { STREAM_BLOCKING = 0, STREAM_NON_BLOCKING = 1 };
 enum { EVENT_TIMING = 0, EVENT_NO_TIMING = 2 };

@@ -1,7 +1,7 @@
 #include "cupti/exact_source.h"
 
 #include "base/clock.h"
-#include "cuda/driver.h"
+#include "cuda/device.h"
 #include "cupti/activity_buffers.h"
 #include "cupti/attribution.h"
 
@@ -9,13 +9,13 @@
 #define LONGEST_LAG_NS (32 * SECOND)
 
 static int64_t horizon_ns;
-static bool was_unanswered;
+static bool was_unanswered, has_context;
 static int silent_polls;
 
 static int start(void) {
     int error = cupti_start(buffers_provide, buffers_receive);
     horizon_ns = now_ns();
-    silent_polls = 0;
+    silent_polls = was_unanswered = has_context = 0;
     return error;
 }
 
@@ -30,10 +30,20 @@ static bool is_lost(const Records *records, bool forced) {
                             (batch->complete && !batch->dropped && silent_polls > 1));
 }
 
+static bool cuda_is_starting(void) {
+    int count;
+    return !has_context && cuda.loaded && cuda.device_count(&count) == CUDA_NOT_INITIALIZED;
+}
+
 static const char *take(Batch *batch) {
+    if (cuda_is_starting()) { /* no canary would come back */
+        *batch = (Batch){.horizon_ns = horizon_ns};
+        return NULL;
+    }
     /* A context record is tried first, because a device record takes a millisecond to make. But
      * there may be no context yet. */
-    cupti_send_canary(was_unanswered ? RECORD_DEVICE : RECORD_CONTEXT);
+    int canary = was_unanswered ? RECORD_DEVICE : RECORD_CONTEXT;
+    cupti_send_canary(canary);
     int64_t now = now_ns();
     bool forced = now - horizon_ns > LONGEST_LAG_NS || driver_failure();
     cupti.flush(0);
@@ -51,7 +61,9 @@ static const char *take(Batch *batch) {
     if (records.is_stuck)
         cupti_record_calls();
     *batch = records.batch;
-    batch->is_doubtful |= was_unanswered || records.is_stuck;
+    has_context |= records.canary && canary == RECORD_CONTEXT;
+    bool is_due = has_context || canary == RECORD_DEVICE || device_latest();
+    batch->is_doubtful |= (was_unanswered && is_due) || records.is_stuck;
     horizon_ns = batch->horizon_ns;
     return NULL;
 }

@@ -22,6 +22,8 @@ enum { SURPRISES = 3 };
 #define INSPECTION_NS 8e3
 /* Unused budget is saved up to this much. */
 #define MOST_CREDIT_NS 4e6
+/* A longer pause between launches earns no more, or it would all be spent in the next burst. */
+#define LONGEST_CREDITED_NS (2 * MILLISECOND)
 /* A launch's chance grows with its duration from here on, as its weight in the totals does. */
 #define SHORT_WORK_NS 20e3
 /* A copy or a memset under SMALL_SIZE takes about SMALL_WORK_NS, plus its time on the bus. */
@@ -101,7 +103,8 @@ static Estimate *find(const Queued *work, const char *name, bool *is_first_launc
 /* Half of the budget goes on launches chosen at random. The chance falls as the credit does, so the
  * choice is spread over time, and follows no pattern of the program's. */
 static bool draw(double mean_ns, int64_t now) {
-    credit_ns += later(0, now - credited_until_ns) * inspection_budget / 2;
+    credit_ns +=
+        earlier(later(0, now - credited_until_ns), LONGEST_CREDITED_NS) * inspection_budget / 2;
     credit_ns = least(credit_ns, MOST_CREDIT_NS);
     credited_until_ns = later(now, credited_until_ns);
     double chance = credit_ns / MOST_CREDIT_NS * (1 + mean_ns / SHORT_WORK_NS);

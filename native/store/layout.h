@@ -172,7 +172,8 @@ enum Calls {
     CALLS_FLOPS_NS = 16,
     CALLS_BYTES = 17,
     CALLS_BYTES_NS = 18,
-    CALLS_APART = 19, /* calls that were not on their parent's stream */
+    CALLS_APART = 19,        /* calls that were not on their parent's stream */
+    CALLS_STARTED_CUDA = 20, /* calls with no device, in which their thread began to use CUDA */
 };
 
 /* The columns of TABLE_READBACK, which is filled when a call's events are read. */

@@ -27,7 +27,7 @@ from fhelium_trace.cli import main
 from fhelium_trace.reports.formats import FORMATS
 
 READERS = SUPPORT / "readers"
-REAL_RUN = str(DATA / "gemm_offload.ftrace")
+REAL_RUN = str(DATA / "gemm_offload_auto.ftrace")
 JAR = "/usr/share/java/hdrhistogram.jar"
 SHOWN_NAMES = [printable(name) for name in scenarios.AWKWARD_NAMES]
 native_only = pytest.mark.parametrize("recorder", ["native"])
@@ -266,7 +266,7 @@ def test_force_replaces_a_file(tmp_path):
     with pytest.raises(FileExistsError, match="force=True"):
         ft.load(REAL_RUN).export(path)
     assert main(["report", REAL_RUN, "-o", str(path), "--force", "--flagged"]) == 0
-    assert len(path.read_text().splitlines()) == 1 + 3
+    assert len(path.read_text().splitlines()) == 1 + 4
 
 
 @pytest.mark.parametrize("format", FORMATS)

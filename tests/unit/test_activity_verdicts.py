@@ -94,6 +94,12 @@ SCENES = {
     "small copies": (small_copies, 0, "transfer-bound!", "at 8 bytes each"),
     "copy waits": (steps(("launch", 20), ("copy", 1, 10**6, "to_host")), 0, "device-bound", "spin"),
     "on the device": (steps(("copy", 5, 10**9, "on_device"), WAIT), 0, "device-bound", "fair"),
+    "copies, kernel, CPU": (
+        steps(("copy", 4, 10**7, "to_device"), ("launch", 2), WAIT, ("cpu", 4)),
+        0,
+        "device-bound",
+        "keep the data on the device",
+    ),
     "overlapped": (copies_under_kernels, 0, "device-bound", "fair measure"),
     "item, then CPU": (
         steps(("copy", 0.001, 4, "to_host"), ("cpu", 8)),

@@ -106,6 +106,9 @@ def test_the_call_in_which_cuda_starts_is_seen(with_cupti, mode, kind):
         with ft.timed_region("parse"):
             with_cupti.cpu(1)
         with ft.timed_region("solve"):
+            with_cupti.driver.cuInit(0)
+            for _ in range(3):  # polls, while there is no context yet
+                ft.snapshot()
             with_cupti.use(0)
             offload(kind(with_cupti), 90)
     snapshot = finished(with_cupti)

@@ -296,3 +296,15 @@ def test_a_few_calls_behind_a_kernel_that_never_ends_get_their_device_time(auto)
             auto.launch(5, side)
         auto.jump(1000)
     assert ft.snapshot().region("x").device.mean_ms == approx(5, 0.01)
+
+
+def test_a_pause_does_not_save_budget_for_the_next_burst(auto):
+    def burst():
+        for _ in range(1000):
+            auto.launch(0.002)
+        auto.jump(500)
+
+    run_and_poll(auto, 30, burst)
+    records = auto.count("records")
+    run_and_poll(auto, 10, burst)
+    assert (auto.count("records") - records) / 2 * 8000 < 0.02 * 10 * 1000 * 10_000

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import subprocess
 import types
 
 import pytest
@@ -231,3 +232,14 @@ def test_by_default_it_does_not_start_late_beside_streams_that_it_cannot_know(
     fresh(gpu.clock_address, gpu.cpu_clock_address)
     assert gpu.now() - began < 1e6
     assert_runs_in_sampled(gpu, "before the import")
+
+
+def test_a_child_process_does_not_inherit_the_variable(with_cupti, capfd):
+    ft.configure(mode="auto")
+    command = "echo ${CUDA_INJECTION64_PATH-unset}"
+    assert subprocess.run(command, shell=True).returncode == os.system(command) == 0
+    assert capfd.readouterr().out == "unset\nunset\n"
+    with pytest.raises(FileNotFoundError):
+        subprocess.run(["/no/such/program"])
+    with_cupti.use(0)
+    assert not is_free(with_cupti) and injection_path() is None

@@ -427,3 +427,13 @@ def test_changing_the_thresholds_after_the_first_call_warns(machine):
     ft.record("x", host_ms=1)
     with pytest.warns(RuntimeWarning, match="old ratio"):
         ft.configure(ratio=10)
+
+
+@sampled
+def test_the_call_in_which_cuda_starts_is_not_called_host_only(machine):
+    with ft.timed_region("main"):
+        with ft.timed_region("parse"):
+            machine.cpu(5)
+        machine.use(0)
+        work_then_cpu(machine, 50, 0)()
+    assert [each.verdict for each in ft.snapshot().regions] == ["undetermined", "host-only"]

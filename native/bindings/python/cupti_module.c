@@ -38,6 +38,11 @@ static PyObject *cancel_awaiting(PyObject *module, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+static PyObject *hide_awaiting(PyObject *module, PyObject *is_hidden) {
+    fht_cuda_start_hide(is_hidden == Py_True);
+    Py_RETURN_NONE;
+}
+
 static PyObject *remind(PyObject *module, PyObject *args) {
     long long ns;
     if (!PyArg_ParseTuple(args, "L", &ns))
@@ -118,6 +123,7 @@ static PyModuleDef definition = {
             {"other_client", other_client, METH_NOARGS},
             {"await_cuda", await_cuda, METH_VARARGS},
             {"cancel_awaiting", cancel_awaiting, METH_NOARGS},
+            {"hide_awaiting", hide_awaiting, METH_O},
             {"remind", remind, METH_VARARGS},
             {"stream_is_idle", stream_is_idle, METH_O},
             {"start", start, METH_VARARGS},
