@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/pages.h"
 #include "base/thresholds.h"
 #include "store/layout.h"
 #include "cupti/api_callbacks.h"
@@ -49,7 +50,7 @@ static uint64_t provided;
 static int back;
 
 static Item *items;
-static size_t count, capacity, taken;
+static size_t count, taken;
 static int64_t stuck_ns; /* when the API callbacks last saw a stuck thread, or 0 once it is past */
 
 void buffers_provide(uint8_t **bytes, size_t *size, size_t *most_records) {
@@ -178,14 +179,8 @@ static Item read_record(const void *record) {
 }
 
 static bool append(Item item) {
-    if (count == capacity) {
-        size_t wanted = capacity ? 2 * capacity : 1024;
-        Item *grown = wanted <= MOST_ITEMS ? realloc(items, wanted * sizeof *items) : NULL;
-        if (!grown)
-            return false;
-        items = grown;
-        capacity = wanted;
-    }
+    if (count == MOST_ITEMS || !(items = items ?: pages_map(MOST_ITEMS * sizeof *items)))
+        return false;
     items[count++] = item;
     return true;
 }
@@ -329,9 +324,9 @@ void buffers_clear(void) {
     }
     back = 0;
     pthread_mutex_unlock(&lock);
-    free(items);
+    pages_unmap(items, MOST_ITEMS * sizeof *items);
     items = NULL;
-    count = capacity = taken = stuck_ns = 0;
+    count = taken = stuck_ns = 0;
 }
 
 void buffers_after_fork(void) {

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/pages.h"
 #include "store/layout.h"
 
 /* benchmarks/estimates.py shows how well these fit. */
@@ -38,7 +39,7 @@ static Stream streams[STREAMS];
 static int stream_count;
 static bool had_unknown_work; /* since the latest batch */
 static Item *items;
-static size_t count, capacity, taken;
+static size_t count, taken;
 static uint64_t removed;         /* the position of items[0] */
 static int launch_blocking = -1; /* until the variable has been read */
 
@@ -157,15 +158,8 @@ static bool fit_all(const HeardCall *call) {
 }
 
 static bool make_room(size_t more) {
-    size_t wanted = capacity ? 2 * capacity : 1024;
-    Item *grown = count + more <= capacity || wanted > MOST_ITEMS
-                      ? NULL
-                      : realloc(items, wanted * sizeof *items);
-    if (grown) {
-        items = grown;
-        capacity = wanted;
-    }
-    return count + more <= capacity;
+    items = items ?: pages_map(MOST_ITEMS * sizeof *items);
+    return items && count + more <= MOST_ITEMS;
 }
 
 static Item *add_host_call(const HeardCall *call, Role role) {
@@ -320,9 +314,9 @@ bool model_is_filling(void) {
 }
 
 void model_reset(void) {
-    free(items);
+    pages_unmap(items, MOST_ITEMS * sizeof *items);
     items = NULL;
-    removed = count = capacity = taken = stream_count = 0;
+    removed = count = taken = stream_count = 0;
     had_unknown_work = false;
     launch_blocking = -1;
 }

@@ -1,0 +1,17 @@
+/* Memory for a large array that is mostly unused. Only the pages that are touched take room, and
+ * all go back to the system when it is unmapped. Growing and freeing such an array on the heap
+ * would leave holes there, and make malloc keep the program's own large blocks too. */
+#pragma once
+#include <stddef.h>
+#include <sys/mman.h>
+
+/* NULL when memory runs out. */
+static inline void *pages_map(size_t size) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+static inline void pages_unmap(void *pages, size_t size) {
+    if (pages)
+        munmap(pages, size);
+}
