@@ -51,7 +51,8 @@ bool fht_cuda_start_await(Mode mode, const char *candidates) {
     pthread_mutex_lock(&lock);
     cancel();
     wanted = mode;
-    bool awaits = call_log_awaits_cuda = (cupti_libraries = strdup(candidates)) && set_variable();
+    bool awaits = (cupti_libraries = strdup(candidates)) && set_variable();
+    call_log_awaits_cuda = awaits;
     pthread_mutex_unlock(&lock);
     return awaits;
 }

@@ -54,6 +54,7 @@ void fht_notices_remind(int64_t ns) {
 }
 
 void notices_reset(void) {
-    reminder_ns = known_failure = 0;
+    reminder_ns = 0;
+    known_failure = 0;
     met_own_context = met_no_such_device = false;
 }

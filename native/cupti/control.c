@@ -44,7 +44,9 @@ static void poll_once(void) {
     Batch batch;
     if (!control_is_running())
         return;
-    if ((control_problem = sources[control_mode]->take(&batch))) {
+    const char *problem = sources[control_mode]->take(&batch);
+    if (problem) {
+        control_problem = problem;
         finish(TRACE_LOST);
         return;
     }
@@ -173,6 +175,7 @@ bool control_after_fork_in_child(void) {
     exact_source.after_fork();
     bool was_running = control_is_running() || has_thread;
     control_state = TRACE_OFF;
-    has_thread = sampler_replaced = false;
+    has_thread = false;
+    sampler_replaced = false;
     return was_running;
 }

@@ -48,8 +48,9 @@ int cupti_subscribe(Callback callback) {
     int result = cupti.subscribe_by_name
                      ? cupti.subscribe_by_name(&subscriber, callback, NULL, &parameters)
                      : cupti.subscribe(&subscriber, callback, NULL);
-    if (result == RESULT_OK)
-        is_subscribed = cupti_has_subscribed = true;
+    is_subscribed |= result == RESULT_OK;
+    if (is_subscribed)
+        cupti_has_subscribed = true;
     return result;
 }
 

@@ -71,9 +71,9 @@ def test_a_real_run_sorts_folds_and_filters_by_keyboard(show):
     assert names(page) == ["step"]
     page.keyboard.press("Enter")
     page.get_by_label("flagged only").press("Space")
-    assert sorted(names(page)) == ["corner", "gram", "invert", "step"]
-    page.get_by_label("Filter by path").press_sequentially("GRA")
-    assert names(page) == ["step", "gram"]
+    assert sorted(names(page)) == ["corner", "invert", "step"]
+    page.get_by_label("Filter by path").press_sequentially("INV")
+    assert names(page) == ["step", "invert"]
     assert (
         page.locator("#clocks .dot").count() == 6 and page.locator("#clocks .diagonal").count() == 1
     )
