@@ -172,7 +172,7 @@ def with_cupti(machine, standin_library, monkeypatch):
     monkeypatch.setattr(cupti_library, "candidates", lambda: [standin_library])
     monkeypatch.setattr(torch_hooks, "profiler_has_run", False)
     monkeypatch.setattr(torch_hooks, "monitor_has_run", False)
-    monkeypatch.setattr(profilers, "_running", {})
+    monkeypatch.setattr(profilers, "_running", set())
     return machine
 
 

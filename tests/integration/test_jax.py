@@ -47,3 +47,19 @@ def test_mode_auto_gives_way_to_its_profiler(python, tmp_path, before_import):
     assert result.stdout == "JAX's profiler was using CUPTI\n" and "mode auto" in result.stderr
     region = ft.load().region("x")
     assert (region.calls, region.activity.calls) == (3, 2) and any(tmp_path.rglob("*.xplane.pb"))
+
+
+@pytest.mark.parametrize("recorder", ["native"])
+def test_a_trace_that_began_before_our_import_keeps_cupti(python):
+    source = """
+        _cupti.candidates = lambda: [_driver.LIBRARY]
+        ft.configure(mode="sampled")
+        ft.configure(mode="auto")
+        with ft.timed_region("x"):
+            gpu.launch(1)
+        print(ft.snapshot().to_dict()["processes"][0]["mode_reason"])
+        jax.profiler.stop_trace()
+    """
+    tracing = "import jax\njax.profiler.start_trace('trace')\n"
+    result = python(source, standin=True, before_import=tracing, JAX_PLATFORMS="cpu")
+    assert result.stdout == "JAX's profiler was using CUPTI\n"

@@ -193,6 +193,22 @@ def test_it_gives_way_to_proton_and_lends_it_the_cupti_that_the_driver_knows(aut
     assert_runs_in_sampled(auto, "Proton was using CUPTI")
 
 
+def test_it_gives_way_to_a_profile_session_of_jax(auto):
+    class ProfileSession:
+        def start(self):
+            return is_free(auto)
+
+        def stop(self):
+            return is_free(auto)
+
+    profilers._hook_jax(types.SimpleNamespace(ProfileSession=ProfileSession))
+    assert ProfileSession().start()
+    call(auto)
+    assert ProfileSession().stop()
+    call(auto)
+    assert (seen_calls(), mode()) == (1, ("auto", None))
+
+
 def test_switching_modes_keeps_the_count_of_every_call(auto):
     for wanted in ("auto", "exact", "auto", "off", "auto", "sampled", "auto", "events"):
         ft.configure(mode=wanted)

@@ -25,7 +25,7 @@ _TOOLS = {
 }
 
 _listener: Callable[[bool], None] | None = None
-_running: dict[str, str] = {}  # by the function that started each
+_running: set[str] = set()
 
 
 def around_process() -> str | None:
@@ -38,14 +38,11 @@ def around_process() -> str | None:
 
 
 def running() -> str | None:
-    return next(iter(_running.values()), None)
+    return min(_running, default=None)
 
 
-def _tell(starter: str, profiler: str | None) -> None:
-    if profiler is None:
-        _running.pop(starter, None)
-    else:
-        _running[starter] = profiler
+def _tell(profiler: str, is_running: bool) -> None:
+    (_running.add if is_running else _running.discard)(profiler)
     try:
         if _listener is not None:
             _listener(bool(_running))
@@ -69,17 +66,17 @@ def _wrap(module: Any, name: str, call: Callable[..., Any]) -> None:
 
 def _follow(module: Any, profiler: str, starter: str, *stoppers: str) -> None:
     def start(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        before = _running.get(starter)
-        _tell(starter, profiler)
+        was_running = profiler in _running
+        _tell(profiler, True)
         try:
             return function(*args, **kwargs)
         except BaseException:
-            _tell(starter, before)
+            _tell(profiler, was_running)
             raise
 
     def stop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
-        _tell(starter, None)
+        _tell(profiler, False)
         return result
 
     _wrap(module, starter, start)
@@ -88,9 +85,12 @@ def _follow(module: Any, profiler: str, starter: str, *stoppers: str) -> None:
 
 
 def _hook_jax(module: Any) -> None:
-    if getattr(getattr(module, "_profile_state", None), "profile_session", None) is not None:
-        _running["start_trace"] = "JAX's profiler"
-    _follow(module, "JAX's profiler", "start_trace", "stop_trace", "stop_and_get_fdo_profile")
+    """Since JAX 0.12 a trace is a ProfileSession, which can start without `start_trace`."""
+    profiler, state = "JAX's profiler", getattr(module, "_profile_state", None)
+    if any(getattr(state, name, None) is not None for name in ("session", "profile_session")):
+        _running.add(profiler)
+    _follow(module, profiler, "start_trace", "stop_trace", "stop_and_get_fdo_profile")
+    _follow(getattr(module, "ProfileSession", None), profiler, "start", "stop")
     _follow(module, "JAX's profiling server", "start_server", "stop_server")
 
 
