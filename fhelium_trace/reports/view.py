@@ -90,12 +90,24 @@ class Report:
         return [each for each in self.analysis.findings if self._matches(each.path, each.key)]
 
     @cached_property
+    def _found(self) -> set[tuple[tuple[str, ...], str | None]]:
+        """The regions with a finding. One that names no single region is of all its path's keys."""
+        found = set()
+        for finding in self.analysis.findings:
+            keys = self.analysis.tree[finding.path]
+            meant = [finding.key] if finding.key in keys else keys
+            found |= {(finding.path, key) for key in meant}
+        return found
+
+    def is_flagged(self, region: RegionStats) -> bool:
+        return region.diverges or (region.path, region.key) in self._found
+
+    @cached_property
     def regions(self) -> list[RegionStats]:
         """As a tree, unless they are sorted."""
         regions = [each for each in self.analysis.regions if self._matches(each.path, each.key)]
         if self.view.flagged:
-            found = {(finding.path, finding.key) for finding in self.findings}
-            regions = [each for each in regions if each.diverges or (each.path, each.key) in found]
+            regions = [each for each in regions if self.is_flagged(each)]
         if self.view.sort == "name":
             regions.sort(key=lambda region: full_name(region.path, region.key).casefold())
         elif self.view.sort is not None:

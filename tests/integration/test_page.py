@@ -80,6 +80,12 @@ def test_a_real_run_sorts_folds_and_filters_by_keyboard(show):
     assert "NVIDIA H200" in page.inner_text("#provenance") and page.is_hidden("#ranks")
 
 
+def test_flagged_only_keeps_the_region_in_which_the_gpu_stands_idle(show):
+    page = show(ft.load(DATA / "gemm_offload_auto.ftrace"))
+    page.get_by_label("flagged only").press("Space")
+    assert sorted(names(page)) == ["assemble", "corner", "gram", "invert", "step"]
+
+
 def test_a_finding_opens_its_region_with_curves_times_and_ranks(show, gpu):
     page = show(snapshot := scenarios.on_three_ranks(gpu))
     assert page.locator("#findings li").count() == len(snapshot.findings)

@@ -1,5 +1,6 @@
 """What modes `auto` and `exact` share: any stream, any thread, and the run as a whole."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -251,6 +252,16 @@ def test_a_loader_that_starves_the_gpu_is_the_first_finding(seeing, options):
             "The GPU was busy for 10% of the 573 ms" in text and "idle for 513 ms in train" in text
         )
     assert "nothing at stake" not in text_of(snapshot)
+
+
+def test_every_key_of_a_starving_loader_is_flagged(seeing):
+    for batch in range(20):
+        with ft.timed_region("data", key=batch % 2):
+            seeing.cpu(27)
+        with ft.timed_region("step"):
+            offload(seeing, 3)
+    shown = json.loads(finished(seeing).render("json", flagged=True))["regions"]
+    assert sorted((*each["path"], each["key"]) for each in shown) == [("data", "0"), ("data", "1")]
 
 
 def test_a_loader_that_the_gpus_work_hides_is_no_finding(seeing):

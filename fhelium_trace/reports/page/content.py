@@ -140,6 +140,7 @@ def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> di
         "stake": region.at_stake_ms * 1e6,
         "verdict": region.verdict,
         "diverges": region.diverges,
+        "flagged": report.is_flagged(region),
         "reason": region.reason,
         "advice": region.advice,
         "facts": _facts(region),

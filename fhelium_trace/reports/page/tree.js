@@ -79,7 +79,7 @@ class Tree {
     return siblings.flatMap((region) => {
       const inner = this.visible(region.children, text);
       const matches = region.path.toLowerCase().includes(text)
-        && (!this.flagged.checked || region.diverges || region.stragglers.length > 0);
+        && (!this.flagged.checked || region.flagged);
       return matches || inner.length ? [region, ...(region.isFolded ? [] : inner)] : [];
     });
   }
