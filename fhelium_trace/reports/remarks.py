@@ -59,10 +59,11 @@ def leading_findings(report: Report) -> tuple[list[Finding], str | None]:
 
 
 def delivered_rates(region: RegionStats) -> Iterator[tuple[str, str]]:
-    """Each with its unit first."""
+    """Each with its unit first. They are of all calls, so a slow first call pulls them down."""
+    caveat = " (with its cold start)" * ("cold-start" in region.notes)
     for unit, rate in (("TFLOP/s", region.tflops), ("GB/s", region.gbps)):
         if rate is not None and rate.delivered is not None:
-            yield unit, significant(rate.delivered)
+            yield unit, significant(rate.delivered) + caveat
 
 
 def _unflagged_topic(region: RegionData) -> str:

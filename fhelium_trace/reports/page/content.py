@@ -56,7 +56,7 @@ def _facts(region: RegionStats) -> list[str]:
         **{f"no device time ({reason})": count for reason, count in region.untimed.items()},
     }
     facts += [f"{name}: {count:,}" for name, count in counts.items() if count > 0]
-    return facts + [f"{figure} {unit} delivered" for unit, figure in delivered_rates(region)]
+    return facts + [f"{unit} delivered: {figure}" for unit, figure in delivered_rates(region)]
 
 
 def _breakdown(activity: Activity) -> dict[str, Any]:
