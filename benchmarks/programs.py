@@ -16,6 +16,7 @@ import statistics
 import sys
 import time
 
+import subscription
 import torch
 import workloads
 from targets import Targets, print_machine
@@ -26,7 +27,7 @@ from fhelium_trace.analysis.intervals import median_interval
 
 BARE, SAMPLED, THINNED = "bare", "sampled", 'sampled, every="auto"'
 RESNET, TRAINING, SOLVER = "ResNet-18 inference", "ResNet-18 training", "RCI solver"
-DECODING = "GPT-2 decoding"
+DECODING, SUBSCRIBED = "GPT-2 decoding", "empty CUPTI callbacks"
 LIMITS = {
     (RESNET, SAMPLED): 0.25,
     (RESNET, THINNED): 0.03,
@@ -39,6 +40,7 @@ PROCESSES = {
     BARE: ("off", None),
     "bare again": ("off", None),
     SAMPLED: ("sampled", "sampled"),
+    SUBSCRIBED: ("off", None),
     "auto": ("auto", "auto"),
     "auto, with no regions": ("auto", None),
     "bare, after auto": ("auto", "off"),
@@ -130,6 +132,8 @@ def serve(name, pipe):
     """Run a block of the program that is asked for, and answer with its seconds a step."""
     first_mode, mode = PROCESSES[name]
     ft.configure(mode=first_mode, report=False, output=False)
+    if name == SUBSCRIBED:
+        subscription.subscribe()
     programs, timer = make_programs(), Ours(mode) if mode not in (None, "off") else Bare()
     if first_mode == "auto" and mode is None:
         timer.block = contextlib.nullcontext  # it stays in that mode
