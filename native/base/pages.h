@@ -15,3 +15,10 @@ static inline void pages_unmap(void *pages, size_t size) {
     if (pages)
         munmap(pages, size);
 }
+
+/* A ring's next entry is in no cache of the writer's, and the unlock that follows a write waits for
+ * it. For an entry of up to two cache lines. */
+static inline void prefetch_to_write(const void *entry, size_t size) {
+    __builtin_prefetch(entry, 1);
+    __builtin_prefetch((const char *)entry + size - 1, 1);
+}

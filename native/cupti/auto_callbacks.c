@@ -6,8 +6,9 @@
 #include "cupti/polling.h"
 #include "store/layout.h"
 
-/* What CUPTI and these callbacks add to a launch that is not inspected. */
-#define CALLBACK_NS 450
+/* What CUPTI and these callbacks add to a launch that is not inspected: half of this in a tight
+ * loop, and half as much again in a model, whose other code empties the caches. */
+#define CALLBACK_NS 1000
 
 /* A thread's outermost driver call. Those of an inspection come inside it, and are passed over. */
 typedef struct {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/pages.h"
 #include "base/threads.h"
 #include "cupti/wakeup.h"
 
@@ -13,6 +14,7 @@ enum { CALLS = 1 << 16, WAKEUP_CALLS = CALLS / 8 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static HeardCall *ring;
 static uint64_t tail, dropped;
+static int64_t latest_ns; /* of the latest call or look, so that times in the ring never go back */
 static _Atomic uint64_t head, latest_stream;
 static _Atomic HeardCount count;
 
@@ -40,7 +42,8 @@ void heard_calls_add(const HeardCall *call) {
     if (has_room) {
         HeardCall *added = heard_call_at(tail++);
         *added = *call;
-        added->at_ns = now_ns();
+        added->at_ns = latest_ns = later(latest_ns, call->end_ns);
+        prefetch_to_write(heard_call_at(tail), sizeof *ring);
     }
     dropped += !has_room;
     if (call->work)
@@ -86,7 +89,7 @@ void heard_waits_forget(void) {
 
 Unread heard_calls_unread(void) {
     pthread_mutex_lock(&lock);
-    Unread unread = {head, tail, dropped, now_ns(), tail - head >= CALLS / 2};
+    Unread unread = {head, tail, dropped, latest_ns = now_ns(), tail - head >= CALLS / 2};
     dropped = 0;
     pthread_mutex_unlock(&lock);
     return unread;

@@ -7,7 +7,7 @@
 
 typedef struct {
     int64_t start_ns, end_ns; /* of the host call, without the inspection around it */
-    int64_t at_ns;            /* when it was added */
+    int64_t at_ns;            /* `end_ns`, unless another thread has got ahead of it since */
     CUcontext context;
     uint64_t stream; /* see heard_stream_key() */
     uint64_t size;   /* as in a Queued */

@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/pages.h"
 #include "base/threads.h"
 #include "cupti/wakeup.h"
 
-/* A call takes four entries. They stay in the ring until the GPU has finished all the work that was
- * launched before them. */
-enum { ENTRIES = 1 << 17, WAKEUP_ENTRIES = ENTRIES / 8 };
+/* Entries stay in the ring until the GPU has finished all the work that was launched before them.
+ */
+enum { ENTRIES_A_CALL = 4, ENTRIES = 1 << 17, WAKEUP_ENTRIES = ENTRIES / 8 };
 
 static LogEntry *ring;
 static _Atomic uint64_t head, tail;
@@ -30,6 +31,7 @@ bool region_log_add(LogEntry entry) {
     entry.thread = entry.thread ?: os_thread_id();
     entry.at_ns = entry.at_ns ?: now_ns();
     ring[next % ENTRIES] = entry;
+    prefetch_to_write(&ring[(next + ENTRIES_A_CALL) % ENTRIES], sizeof *ring);
     atomic_store_explicit(&tail, next + 1, memory_order_release);
     if (next % WAKEUP_ENTRIES == WAKEUP_ENTRIES - 1)
         sem_post(&attribution_wakeup);

@@ -55,7 +55,10 @@ _Thread_local uint32_t launching_region;
 
 /* Guards all below. No other lock is taken inside it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Estimate *table[SLOTS], other = {.general = &other};
+/* Each launch reads both arrays, and a miss in the TLB costs more than all the rest. So they take
+ * few pages: `table` holds positions in `estimates`, and position 0 marks a free slot. */
+static uint16_t table[SLOTS];
+static Estimate estimates[1 + MOST_ENTRIES], other = {.general = &other};
 static int entries;
 static double credit_ns = MOST_CREDIT_NS;
 static int64_t credited_until_ns;
@@ -67,36 +70,39 @@ static uint16_t size_class(uint64_t size) {
     return 1 + (bits <= 4 ? size : bits * 8 + (size >> (bits - 4)));
 }
 
-static Estimate **slot_for(const Key *key) {
+static uint16_t *slot_for(const Key *key) {
     uint64_t hash = (uintptr_t)key->function ^ (uint64_t)key->region << 40 ^
                     (uint64_t)key->size_class << 24 ^ key->kind << 8 ^ key->route;
     size_t index = hash * 0x9e3779b97f4a7c15 >> 32;
-    while (table[index % SLOTS] && memcmp(&table[index % SLOTS]->key, key, sizeof *key))
+    while (table[index % SLOTS] && memcmp(&estimates[table[index % SLOTS]].key, key, sizeof *key))
         index++;
     return &table[index % SLOTS];
 }
 
+static Estimate *look_up(const Key *key) {
+    int position = *slot_for(key);
+    return position ? &estimates[position] : NULL;
+}
+
 static Estimate *add(const Key *key, Estimate *general) {
-    Estimate *estimate = calloc(1, sizeof *estimate);
-    if (!estimate)
-        return general ?: &other;
-    estimate->key = *key;
-    estimate->general = general ?: estimate;
-    entries++;
-    return *slot_for(key) = estimate;
+    Estimate *estimate = &estimates[++entries];
+    *slot_for(key) = entries;
+    *estimate = (Estimate){*key, general ?: estimate};
+    return estimate;
 }
 
 static Estimate *find(const Queued *work, const char *name, bool *is_first_launch) {
     Key key = {work->function,         name,       launching_region,
                size_class(work->size), work->kind, work->route};
-    Estimate *estimate = *slot_for(&key);
+    Estimate *estimate = look_up(&key);
     if (estimate)
         return estimate;
     Key general_key = {work->function, name, .kind = work->kind, .route = work->route};
-    Estimate *general = *slot_for(&general_key);
-    if ((*is_first_launch = !general && entries < MOST_ENTRIES) &&
-        (general = add(&general_key, NULL)) != &other)
+    Estimate *general = look_up(&general_key);
+    if ((*is_first_launch = !general && entries < MOST_ENTRIES)) {
+        general = add(&general_key, NULL);
         general->name = name ? strdup(name) : NULL;
+    }
     return general && entries < MOST_KINDS ? add(&key, general) : general ?: &other;
 }
 
@@ -169,11 +175,9 @@ uint32_t estimate_name_number(Estimate *estimate) {
 
 void estimates_reset(void) {
     pthread_mutex_lock(&lock);
-    for (Estimate **slot = table; entries && slot < table + SLOTS; *slot++ = NULL)
-        if (*slot) {
-            free((*slot)->name);
-            free(*slot);
-        }
+    for (int position = 1; position <= entries; position++)
+        free(estimates[position].name);
+    memset(table, 0, sizeof table);
     other = (Estimate){.general = &other};
     entries = credited_until_ns = 0;
     credit_ns = MOST_CREDIT_NS;
