@@ -88,19 +88,20 @@ static Batch next_batch(bool takes_all) {
     read_inspections(&unread);
     model_forget_taken();
     takes_all |= unread.is_filling || region_log_is_filling() || model_is_filling();
-    uint64_t position = unread.first;
+    uint64_t position = unread.first, inspected_stream = 0;
     int64_t horizon_ns = unread.at_ns;
     for (; position < unread.past; position++) {
         HeardCall *call = heard_call_at(position);
         if (call->inspection && !takes_all && !is_overdue(&unread, position)) {
             horizon_ns = call->at_ns - 1;
+            inspected_stream = call->stream;
             break;
         }
         read_later(call);
         unread.dropped += !model_add(call);
     }
     heard_calls_release_before(position);
-    Batch batch = model_take(horizon_ns, takes_all ? INT64_MAX : now_ns());
+    Batch batch = model_take(horizon_ns, inspected_stream, takes_all ? INT64_MAX : now_ns());
     batch.dropped = unread.dropped;
     batch.complete &= position == unread.past;
     return batch;

@@ -16,6 +16,8 @@
 #define UNEXPLAINED_NS 20000 /* a wait that outlasts the estimates by less is only waking up */
 /* A launch that takes longer was loading its kernel, or waiting for room in the queue. */
 #define BLOCKED_LAUNCH_NS (200 * MICROSECOND)
+/* Estimated work waits this long for the inspection behind it, which will show when it ended. */
+#define CORRECTION_NS (150 * MILLISECOND)
 
 enum { STREAMS = 128, MOST_ITEMS = 1 << 18 };
 #define NONE UINT64_MAX
@@ -274,20 +276,26 @@ void model_note_finished(const HeardCall *call) {
     stream->has_unknown_work &= stream->unknown_ns > call->at_ns;
 }
 
+static bool awaits_correction(const Stream *stream, uint64_t inspected_stream, int64_t now) {
+    return heard_wait_is_open(stream->key) ||
+           (stream->key == inspected_stream && now - stream->free_ns < CORRECTION_NS);
+}
+
 /* The position of the first item that may yet change. */
-static size_t first_unsettled(int64_t now) {
+static size_t first_unsettled(uint64_t inspected_stream, int64_t now) {
     size_t first = 0;
     while (first < count &&
            (items[first].kind < WORK_KERNEL || items[first].end_ns - DISPATCH_NS <= now))
         first++;
     for (const Stream *stream = streams; stream < streams + stream_count; stream++)
-        if (stream->first_estimate != NONE && now < INT64_MAX && heard_wait_is_open(stream->key))
+        if (stream->first_estimate != NONE && now < INT64_MAX &&
+            awaits_correction(stream, inspected_stream, now))
             first = earlier(first, later(0, stream->first_estimate - removed));
     return first;
 }
 
-Batch model_take(int64_t horizon_ns, int64_t now) {
-    size_t first = first_unsettled(now);
+Batch model_take(int64_t horizon_ns, uint64_t inspected_stream, int64_t now) {
+    size_t first = first_unsettled(inspected_stream, now);
     Batch batch = {items, .horizon_ns = horizon_ns};
     if (first < count)
         batch.horizon_ns = earlier(horizon_ns, items[first].at_ns - 1);

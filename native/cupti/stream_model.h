@@ -21,8 +21,9 @@ bool model_add(const HeardCall *call);
 void model_note_finished(const HeardCall *call);
 
 /* The items up to `horizon_ns`. The batch ends sooner, before any work that is estimated to be
- * still running at `now`, or is being waited for, because that estimate may yet be corrected. */
-Batch model_take(int64_t horizon_ns, int64_t now);
+ * still running at `now`, or is being waited for, because that estimate may yet be corrected.
+ * `inspected_stream` has the unfinished inspection that comes next, or is 0. */
+Batch model_take(int64_t horizon_ns, uint64_t inspected_stream, int64_t now);
 
 /* Whether so many items are being held back that they should all be taken. */
 bool model_is_filling(void);

@@ -308,3 +308,18 @@ def test_a_pause_does_not_save_budget_for_the_next_burst(auto):
     records = auto.count("records")
     run_and_poll(auto, 10, burst)
     assert (auto.count("records") - records) / 2 * 8000 < 0.02 * 10 * 1000 * 10_000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_streams_kernels_never_overlap_though_another_process_takes_the_gpu(auto, seed):
+    draw = random.Random(seed).random
+    for _ in range(60):
+        with ft.timed_region("x"):
+            for name, ms in [("a", 0.3), ("b", 0.03)] * 10:
+                auto.launch(ms + 2.4 * (draw() < 0.05), name=name)
+        auto.cpu(8 * draw())
+        ft.snapshot()
+        auto.synchronize()
+        auto.cpu(20)
+    seen = finished(auto).region("x").activity
+    assert seen.kernel_ms == approx(seen.busy_ms, rel=1e-4)
