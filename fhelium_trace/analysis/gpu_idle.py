@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..data.layout import Account, ActivityColumn
+from ..data.layout import FIRST_ACTIVITY_TABLES, Account, ActivityColumn
 from ..data.model import RegionData, RunData
 from ..runtime import thresholds
 from .activity import summed
@@ -21,6 +22,7 @@ class Idle(NamedTuple):
     ns: float
     watched_ns: float  # the time of those calls
     own_ns: float  # the part of `ns` outside its children
+    is_at_start: bool  # it has later calls, but most of `own_ns` was in the first
 
 
 class GpuUse(NamedTuple):
@@ -35,17 +37,21 @@ def gpu_use(run: RunData, tree: Mapping[Path, Mapping[str | None, RegionData]]) 
     if seen is None or seen.busy_share is None:
         return None
     columns = [ActivityColumn.GPU_IDLE_NS, ActivityColumn.WATCHED_NS]
-    sums, in_children = {}, defaultdict[Path, float](float)
+    sums, in_children = {}, defaultdict[Path, NDArray[np.float64]](lambda: np.zeros(3))
     for path, keyed in tree.items():
         if tables := [each.activity.tables for each in keyed.values() if each.activity]:
-            sums[path] = np.concatenate(tables)[:, columns].sum(axis=0).tolist()
-            in_children[path[:-1]] += sums[path][0]
+            total = np.sum(tables, axis=0)[:, columns]
+            sums[path] = np.append(total.sum(axis=0), total[FIRST_ACTIVITY_TABLES, 0].sum())
+            in_children[path[:-1]] += sums[path]
     wall_ns = sum(each["wall_ms"] for each in run.processes) * 1e6  # threads may add up to more
-    idle = {
-        path: Idle(ns, watched_ns, min(wall_ns, max(0, ns - in_children[path])))
-        for path, (ns, watched_ns) in sums.items()
-        if ns > 0
-    }
+    idle = {}
+    for path, figures in sums.items():
+        ns, watched_ns, _ = figures.tolist()
+        own_ns, _, own_first_ns = (figures - in_children[path]).tolist()
+        is_repeated = any(each.calls > 1 for each in tree[path].values())
+        is_at_start = is_repeated and own_first_ns > own_ns / 2
+        if ns > 0:
+            idle[path] = Idle(ns, watched_ns, min(wall_ns, max(0, own_ns)), is_at_start)
     return GpuUse(seen.span, min(1.0, seen.busy / seen.span), idle)
 
 

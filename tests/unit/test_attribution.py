@@ -347,3 +347,15 @@ def test_a_helpers_work_under_a_call_that_never_ends_counts_as_outside(seeing, h
         helper(offload, seeing, 5, seeing.stream())
         ft.configure(mode="sampled")
         assert finished(seeing).activity.outside.launches == 1
+
+
+def test_idle_time_of_a_first_call_is_called_that(seeing):
+    offload(seeing, 1)
+    for number in range(10):
+        with ft.timed_region("warms"):
+            seeing.cpu(0 if number else 70)
+            offload(seeing, 5)
+        with ft.timed_region("loads"):
+            seeing.cpu(5)
+    text = text_of(finished(seeing))
+    assert "ms in warms (mostly in its first call), 50.0 ms in loads." in text
