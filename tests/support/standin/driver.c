@@ -356,7 +356,7 @@ void standin_reset(int real_time) {
     cupti_reset();
     memset(&gpu, 0, sizeof gpu);
     gpu.real_time = real_time;
-    gpu.clock = 1000000000;
+    gpu.clock = 400 * 86400 * 1000000000LL; /* an uptime that no float or double holds exactly */
     gpu.own.legacy.context = &gpu.own;
     for (int device = 0; device < DEVICES; device++) {
         gpu.contexts[device].device = device;
