@@ -4,6 +4,7 @@ import argparse
 import sys
 import threading
 import time
+from collections import defaultdict
 
 from memory import resident_mb
 from spin import Spinner
@@ -44,7 +45,7 @@ def main():
     arguments = parser.parse_args()
     Spinner()
     ft.configure(report=False)
-    stopping, steps, sizes = threading.Event(), [0] * THREADS, []
+    stopping, steps, sizes = threading.Event(), [0] * THREADS, defaultdict(list)
     switching, captures = threading.Lock(), [0]
     threads = [
         threading.Thread(target=work, args=(Spinner(), n, stopping, steps)) for n in range(THREADS)
@@ -56,13 +57,14 @@ def main():
         thread.start()
     began, broken = time.monotonic(), 0
     while (age := time.monotonic() - began) < arguments.seconds:
+        turn = int(age / arguments.turn)
         with switching:
-            ft.configure(mode=MODES[int(age / arguments.turn) % len(MODES)])
+            ft.configure(mode=MODES[turn % len(MODES)])
         time.sleep(min(1, arguments.turn))
         for region in ft.snapshot().regions:
             timed = region.device.count if region.device else 0
             broken += region.calls != timed + sum(max(0, n) for n in region.untimed.values())
-        sizes.append(resident_mb())
+        sizes[turn].append(resident_mb())
     survivors = sum(thread.is_alive() for thread in threads)
     stopping.set()
     for thread in threads:
@@ -86,9 +88,13 @@ def main():
         and snapshot.region("captured").untimed == {"capture": captures[0]},
         f"{captures[0]:,} captures; {survivors} of {len(threads)} threads ran to the end",
     )
-    fifth = len(sizes) // 5
-    growth = max(sizes[-fifth:]) - max(sizes[fifth : 2 * fifth])
-    targets.check(growth < 5, f"memory, from the second fifth to the last: {growth:+.1f} MB (5)")
+    # Like is set against like: the turns of mode auto, once CUPTI has run in both of its modes.
+    first, *_, last = (
+        max(each)
+        for turn, each in sizes.items()
+        if MODES[turn % len(MODES)] == "auto" and turn > MODES.index("exact")
+    )
+    targets.check(last - first < 5, f"memory in mode auto: {first:.1f} MB, then {last:.1f} (+5)")
     ft.reset()
     return targets.status
 

@@ -24,9 +24,6 @@ enum { MOST_ITEMS = 1 << 19 };
  * calls are missing. */
 #define ORPHAN_DOUBT_NS (30 * MILLISECOND)
 enum { MANY_ORPHANS = 16 };
-/* This many buffers are kept when CUPTI stops. If freed at each stop, they would scatter over the
- * threads' heaps and never be returned to the system. */
-enum { KEPT_BUFFERS = 16 };
 /* What this mode adds to a launch, as a share of the launching call's recorded time, so that the
  * estimate follows the host's speed. benchmarks/exact_costs.py measures both shares. */
 #define CALLBACK_COST_SHARE 0.35
@@ -61,7 +58,7 @@ void buffers_provide(uint8_t **bytes, size_t *size, size_t *most_records) {
     while (buffer < buffers + MOST_BUFFERS && buffer->state != SPARE)
         buffer++;
     if (buffer < buffers + MOST_BUFFERS &&
-        (buffer->bytes || (buffer->bytes = malloc(BUFFER_BYTES)))) {
+        (buffer->bytes || (buffer->bytes = pages_map(BUFFER_BYTES)))) {
         buffer->state = OUT;
         buffer->provided_ns = now_ns();
         buffer->number = ++provided;
@@ -317,13 +314,13 @@ Records buffers_take(int64_t flushed_ns) {
 void buffers_clear(void) {
     pthread_mutex_lock(&lock);
     for (Buffer *buffer = buffers; buffer < buffers + MOST_BUFFERS; buffer++) {
-        bool kept = buffer->state != OUT && buffer < buffers + KEPT_BUFFERS;
-        if (!kept && buffer->state != OUT)
-            free(buffer->bytes);
-        *buffer = (Buffer){.bytes = kept ? buffer->bytes : NULL};
+        if (buffer->state != OUT)
+            pages_unmap(buffer->bytes, BUFFER_BYTES);
+        *buffer = (Buffer){0};
     }
     back = 0;
     pthread_mutex_unlock(&lock);
+    api_callbacks_clear();
     pages_unmap(items, MOST_ITEMS * sizeof *items);
     items = NULL;
     count = taken = stuck_ns = 0;

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
+#include "base/pages.h"
 #include "base/threads.h"
 #include "cupti/polling.h"
 #include "cupti/roles.h"
@@ -28,8 +28,8 @@ static _Atomic uint64_t epoch; /* counts beginnings and ends, so it is odd while
 
 bool api_callbacks_begin(void) {
     pthread_mutex_lock(&lock);
-    filling = filling ?: malloc(MOST_CALLS * sizeof *filling);
-    spare = spare ?: malloc(MOST_CALLS * sizeof *spare);
+    filling = filling ?: pages_map(MOST_CALLS * sizeof *filling);
+    spare = spare ?: pages_map(MOST_CALLS * sizeof *spare);
     collected = (ApiCalls){0};
     bool ready = filling && spare;
     pthread_mutex_unlock(&lock);
@@ -44,7 +44,7 @@ void api_callbacks_end(void) {
 static void add(const ApiRecord *call, bool is_stuck) {
     pthread_mutex_lock(&lock);
     collected.is_stuck |= is_stuck;
-    if (collected.count == MOST_CALLS)
+    if (!filling || collected.count == MOST_CALLS)
         collected.dropped++;
     else
         filling[collected.count++] = *call;
@@ -96,6 +96,15 @@ ApiCalls api_callbacks_take(void) {
     collected = (ApiCalls){0};
     pthread_mutex_unlock(&lock);
     return taken;
+}
+
+void api_callbacks_clear(void) {
+    pthread_mutex_lock(&lock);
+    pages_unmap(filling, MOST_CALLS * sizeof *filling);
+    pages_unmap(spare, MOST_CALLS * sizeof *spare);
+    filling = spare = NULL;
+    collected = (ApiCalls){0};
+    pthread_mutex_unlock(&lock);
 }
 
 void api_callbacks_after_fork(void) {

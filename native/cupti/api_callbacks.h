@@ -22,4 +22,7 @@ void api_callback(void *unused, int domain, uint32_t function, const CallbackDat
 /* The calls that have returned since the previous api_callbacks_take(). */
 ApiCalls api_callbacks_take(void);
 
+/* Give the memory back, with any calls in it. */
+void api_callbacks_clear(void);
+
 void api_callbacks_after_fork(void);
