@@ -25,13 +25,16 @@ __all__ = [
     "Finding",
     "Instrumentation",
     "KernelStats",
+    "LineStats",
     "PrometheusCollector",
     "RankSpread",
     "Rate",
     "RegionStats",
     "RunActivity",
+    "SlowCall",
     "Snapshot",
     "WaitStats",
+    "assert_no_sync",
     "bench_cuda",
     "compare",
     "configure",
@@ -54,6 +57,7 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from ._collector import PrometheusCollector
     from ._comparing import Comparison, compare
+    from ._no_sync import assert_no_sync
     from ._snapshot import Snapshot
     from .analysis.stats import (
         Activity,
@@ -61,10 +65,12 @@ if _typing.TYPE_CHECKING:
         Distribution,
         Finding,
         KernelStats,
+        LineStats,
         RankSpread,
         Rate,
         RegionStats,
         RunActivity,
+        SlowCall,
         WaitStats,
     )
     from .benchmarks.checks import BenchmarkWarning
@@ -78,6 +84,7 @@ else:
         "Comparison": "._comparing",
         "compare": "._comparing",
         "Snapshot": "._snapshot",
+        "assert_no_sync": "._no_sync",
         "bench_cuda": ".benchmarks.cuda",
         "Instrumentation": ".recording.instrument.patcher",
         "instrument": ".recording.instrument.patcher",
@@ -85,7 +92,7 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        """These names need NumPy, torch or wrapt, so they are loaded on first use."""
+        """These names are loaded on first use, as most need NumPy, torch or wrapt."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = _HOMES.get(name, ".analysis.stats")

@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from .analysis.lines import line_stats
 from .analysis.run_analysis import Analysis
-from .analysis.stats import Finding, RegionStats, RunActivity
+from .analysis.stats import Finding, LineStats, RegionStats, RunActivity
 from .data.archive import write_archive
 from .data.files import replacing
 from .data.loading import Loader, is_saved_run
@@ -63,6 +64,12 @@ class Snapshot:
     def busy_share(self) -> float | None:
         """The GPU's busy share, from its first work to its last; None if unknown."""
         return self._analysis.busy_share
+
+    @property
+    @own_work
+    def lines(self) -> tuple[LineStats, ...]:
+        """The source lines that waited, copied or allocated, greatest host time first."""
+        return line_stats(self._analysis.lines)
 
     @own_work
     def region(self, *path: str, key: object = None) -> RegionStats:

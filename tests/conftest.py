@@ -9,6 +9,7 @@ import pytest
 import standin
 from paths import ROOT, SUPPORT
 from real_gpu import START
+from standin.arrays import Arrays, install_as_library
 from standin.heard import Heard
 from standin.torch_cuda import TorchCuda
 from standin.traced import Traced
@@ -19,6 +20,7 @@ from fhelium_trace.recording.api import regions
 from fhelium_trace.recording.integrations import profilers, torch_hooks
 from fhelium_trace.runtime import alerts, driver
 
+HASH_LIBRARY = cupti_library.hash_library()
 CORES = {"native": _native, "python": fallback}
 
 
@@ -87,6 +89,7 @@ def fresh(recorder, monkeypatch, environment):
     monkeypatch.setattr(backend, "core", core)
     monkeypatch.setattr(cupti_modes, "_DEVICE_FILES", ())
     monkeypatch.setattr(cupti_library, "candidates", list)
+    monkeypatch.setattr(cupti_library, "hash_library", lambda: None)  # most addresses are made up
     regions._bare.clear()
     regions._latest.clear()
     regions.teach_pickle()
@@ -213,6 +216,14 @@ def seeing(request, with_cupti):
     ft.configure(mode=request.param)
     with_cupti.use(0)
     return {"auto": Heard, "exact": Traced}[request.param](with_cupti)
+
+
+@pytest.fixture
+def arrays(seeing, monkeypatch):
+    """`seeing`, as an installed array library whose copies can be hashed."""
+    install_as_library(monkeypatch)
+    assert _native.cupti.load_hash(os.fsencode(HASH_LIBRARY))
+    return Arrays(seeing)
 
 
 @pytest.fixture

@@ -4,16 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
-from ..data.layout import Calls, Readback, Series, Table
+from ..data.journal import mark_of
+from ..data.layout import Calls, LineSeries, Readback, Series, Table
 from ..data.model import RegionData, RegionId, RunData, merge_regions
+from ..data.run_times import span_of_run_ns
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
 from .activity_verdicts import judge_by_activity
 from .evidence import by_class, pooled, whole
 from .findings import Path, rank_findings
 from .gpu_idle import GpuUse, gpu_use, idle_findings
+from .lines import Line, file_stamps, line_stats, summed_lines
 from .notes import first_call_ns, notes_on
 from .ranks import spread, straggler_finding
+from .savings import Owner, line_findings, pinned_rate, with_blame, with_lines
+from .slow_calls import Explained, chief_cause, explain, stalls_finding
 from .stats import Activity, Counts, Finding, Rate, RegionStats, RunActivity, summarise
 from .verdicts import Context, judge
 
@@ -102,6 +107,8 @@ class Analysis:
         self.tree = _tree(run, self.shown_paths)
         self._children: dict[Path, list[RegionData]] = defaultdict(list)
         self._whole = cache(whole)  # a region is also its parent's child
+        self._origin_ns = span_of_run_ns(run.processes)[0]
+        self.slowest = cache(self._explain)
         self._synced: set[Path] = set()
         for path, keyed in self.tree.items():
             self._children[path[:-1]].extend(keyed.values())
@@ -142,6 +149,21 @@ class Analysis:
     @property
     def busy_share(self) -> float | None:
         return None if self.gpu_use is None else self.gpu_use.busy_share
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        return summed_lines([self._run.lines], [LineSeries.ALL])
+
+    @cached_property
+    def stamps(self) -> dict[str, str]:
+        return file_stamps([self._run.lines, *(each.lines for each in self._run.regions.values())])
+
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        return {mark_of(identity): path[-1] for identity, path in self.shown_paths.items()}
+
+    def _explain(self, region: RegionData) -> list[Explained]:
+        return explain(region, self._origin_ns, lambda mark: self._names.get(mark))
 
     @cached_property
     def _contexts(self) -> dict[Path, Context]:
@@ -193,6 +215,9 @@ class Analysis:
                 costs=self._run.costs,
                 gap_ns=context.gap_ns,
             ),
+            lines=line_stats(summed_lines([region.lines])),
+            slowest=tuple(each.call for each in self.slowest(region)),
+            defined_at=region.defined_at and f"{region.defined_at.file}:{region.defined_at.line}",
         )
 
     def region(self, path: Path, key: str | None) -> RegionStats:
@@ -240,11 +265,45 @@ class Analysis:
         return context.least_busy_share if calls.busy_share is None else calls.busy_share
 
     @cached_property
+    def _owners(self) -> list[Owner]:
+        return [Owner((), None, self._run.lines)] + [
+            Owner(path, key, region.lines)
+            for path, keyed in self.in_order.items()
+            for key, region in keyed.items()
+            if region.lines
+        ]
+
+    def _with_lines(self, found: Sequence[Finding]) -> tuple[Finding, ...]:
+        """The findings on verdicts with their lines, and then the findings on lines."""
+        devices = (each for p in self._run.processes for each in p["cuda"].get("devices", ()))
+        capability = max(
+            (n for each in devices for n in each.get("compute_capability", ())[:1]), default=0
+        )
+        span_ns = self.gpu_use.span_ns if self.gpu_use else self.wall_ms * 1e6
+        run_ns = min(span_ns, _outermost_ns(self._children.get((), ())) or span_ns)
+        rate = pinned_rate(self.lines, capability)
+        return *with_lines(found, self._owners, rate), *line_findings(self._owners, run_ns)
+
+    def _stalls(self) -> tuple[Finding, ...]:
+        """A parent's finding names the children that stalled."""
+        found = [
+            with_blame(finding, self._owners, chief_cause(self.slowest(region)))
+            for path, keyed in self.in_order.items()
+            for key, region in keyed.items()
+            if (finding := stalls_finding(path, key, region, self.slowest(region)))
+        ]
+        paths = {finding.path for finding in found}
+        return tuple(
+            each for each in found if paths.isdisjoint(each.path[:n] for n in range(len(each.path)))
+        )
+
+    @cached_property
     def findings(self) -> tuple[Finding, ...]:
         parents = (path for path in self.tree if path in self._children)
         found = rank_findings(
             self.regions, {path: self._least_busy_share(path) for path in parents}
         )
+        found = self._with_lines(found) + self._stalls()
         found += tuple(idle_findings(self.gpu_use, self.regions)) if self.gpu_use else ()
         longest_ms = max((process["wall_ms"] for process in self._run.processes), default=0)
         late = [f for region in self.regions if (f := straggler_finding(region, longest_ms))]

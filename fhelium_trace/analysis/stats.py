@@ -139,6 +139,35 @@ class RunActivity:
 
 
 @dataclass(frozen=True)
+class LineStats:
+    """The totals of one kind of CUDA call on one source line. `line` is 0 if the row has none."""
+
+    file: str
+    line: int
+    function: str
+    kind: str
+    count: int
+    host_ms: float
+    wait_ms: float
+    copied_bytes: int
+    unchanged_bytes: int | None
+    estimated: bool
+
+
+@dataclass(frozen=True)
+class SlowCall:
+    """One of a region's slowest calls. `cause` took most of its excess over the typical one."""
+
+    number: int
+    at_ms: float
+    host_ms: float
+    device_ms: float | None
+    cause: str | None
+    cause_ms: float | None
+    child: str | None
+
+
+@dataclass(frozen=True)
 class RegionStats:
     """All that is known of one region. What was not measured is None."""
 
@@ -168,11 +197,14 @@ class RegionStats:
     reason: str
     advice: str
     notes: tuple[str, ...]
+    lines: tuple[LineStats, ...] = ()
+    slowest: tuple[SlowCall, ...] = ()
+    defined_at: str | None = None
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing worth acting on. `kind` is a verdict, "gpu-limited", "gpu-idle" or "straggler"."""
+    """One thing worth acting on. An empty path is outside all regions."""
 
     kind: str
     path: tuple[str, ...]
@@ -181,6 +213,8 @@ class Finding:
     reason: str
     advice: str
     estimated: bool = False
+    lines: tuple[LineStats, ...] = ()
+    saving_ms: float | None = None
 
 
 def summarise(histogram: Histogram | None) -> Distribution | None:

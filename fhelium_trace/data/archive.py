@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,8 +15,10 @@ from .activity import ActivityData, blank_activity_tables, ranking_of, ranks_ker
 from .buckets import GREATEST_NS
 from .files import replacing
 from .histogram import Histogram
-from .layout import BUCKETS, RANKINGS, WORDS, Table
+from .layout import BUCKETS, RANKINGS, WORDS, LineKind, LineSeries, Table
+from .lines import LineId, Lines, lines_of
 from .model import Histograms, RegionData, RegionId, RunData
+from .slow_calls import SLOW_CALL, SlowCalls, is_whole
 from .timeline import BUCKET_BITS, Timeline
 
 FORMAT = "fhelium_trace snapshot"
@@ -80,6 +83,30 @@ def _activity(owner: Mapping[str, Any]) -> ActivityData | None:
     return checks.checked_activity(ActivityData(tables, rankings))
 
 
+def _lines_record(lines: Lines) -> dict[str, Any]:
+    rows = [[*identity, line.sums, line.origin] for identity, line in lines.items()]
+    return {"lines": rows} if rows else {}
+
+
+def _lines(owner: Mapping[str, Any]) -> Lines:
+    return lines_of(
+        (
+            LineId(checks.checked_source(source), int(kind), int(series)),
+            checks.checked_line(sums, None if origin is None else checks.checked_source(origin)),
+        )
+        for source, kind, series, sums, origin in owner.get("lines", ())
+        if kind in range(LineKind.OTHER + 1) and series in range(LineSeries.COUNT)
+    )
+
+
+def _slow_calls(records: list[dict[str, Any]], content: bytes) -> list[SlowCalls]:
+    calls = np.frombuffer(content, SLOW_CALL)
+    counts = [int(record.get("slow_calls", 0)) for record in records]
+    if min(counts, default=0) < 0 or sum(counts) != len(calls) or not is_whole(calls).all():
+        raise ValueError("a region's slow calls are damaged")
+    return [calls[start:end] for start, end in pairwise(accumulate(counts, initial=0))]
+
+
 def _members(run: RunData) -> dict[str, bytes]:
     buckets, counts, windows, sums = bytearray(), bytearray(), bytearray(), list[float]()
 
@@ -121,6 +148,7 @@ def _members(run: RunData) -> dict[str, bytes]:
         "processes": run.processes,
         "costs": describe(run.costs),
         **_activity_record(run.activity),
+        **_lines_record(run.lines),
         "regions": [
             {
                 "path": identity.path,
@@ -129,7 +157,10 @@ def _members(run: RunData) -> dict[str, bytes]:
                 "histograms": describe(region.histograms),
                 "timelines": describe_timelines(region.timelines),
                 "ranks": [[rank, *own] for rank, own in region.by_rank.items()],
+                "slow_calls": len(region.slow_calls),
+                "defined": region.defined_at and region.defined_at[:2],
                 **_activity_record(region.activity),
+                **_lines_record(region.lines),
             }
             for identity, region in run.regions.items()
         ],
@@ -143,6 +174,7 @@ def _members(run: RunData) -> dict[str, bytes]:
         name: wide.astype(_COUNTS[name]).tobytes(),
         "windows.bin": bytes(windows),
         "calls.bin": run.journal.tobytes(),
+        "slow.bin": b"".join(region.slow_calls.tobytes() for region in run.regions.values()),
     }
 
 
@@ -234,11 +266,22 @@ def _ascend(values: NDArray[Any], starts: list[int]) -> bool:
     return set((np.flatnonzero(values[1:] <= values[:-1]) + 1).tolist()) <= set(starts)
 
 
-def _region(record: dict[str, Any], tables: NDArray[np.float64], arrays: _Arrays) -> RegionData:
+def _region(
+    record: dict[str, Any], tables: NDArray[np.float64], slow_calls: SlowCalls, arrays: _Arrays
+) -> RegionData:
     ranks = {int(r): (+a, +b, +c, +d) for r, a, b, c, d in record.get("ranks", ())}
     histograms = arrays.histograms(record["histograms"])
     timelines = arrays.timelines(record.get("timelines", ()))
-    return RegionData(tables, histograms, ranks, timelines, _activity(record))
+    return RegionData(
+        tables,
+        histograms,
+        ranks,
+        timelines,
+        _activity(record),
+        _lines(record),
+        slow_calls,
+        checks.checked_definition(record),
+    )
 
 
 def read_archive(file: BinaryIO) -> RunData:
@@ -250,11 +293,14 @@ def read_archive(file: BinaryIO) -> RunData:
         tables = _region_tables(manifest["regions"], _member(archive, "tables.f64"))
         arrays = _Arrays(archive)
         calls = np.frombuffer(_member(archive, "calls.bin", optional=True), journal.CALL)
+        slow = _slow_calls(manifest["regions"], _member(archive, "slow.bin", optional=True))
     costs = arrays.histograms(manifest["costs"])
     regions = {
-        checks.checked_region_id(record): _region(record, own, arrays)
-        for record, own in zip(manifest["regions"], tables, strict=True)
+        checks.checked_region_id(record): _region(record, own, slowest, arrays)
+        for record, own, slowest in zip(manifest["regions"], tables, slow, strict=True)
     }
     arrays.check()
     processes = tuple(checks.checked_process(process) for process in manifest["processes"])
-    return RunData(processes, regions, costs, journal.possible(calls), _activity(manifest))
+    return RunData(
+        processes, regions, costs, journal.possible(calls), _activity(manifest), _lines(manifest)
+    )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..runtime.sources import Source
 from ..runtime.thresholds import GREATEST_DEPTH
 from .activity import ActivityData
 from .buckets import GREATEST_NS
@@ -17,12 +18,14 @@ from .layout import (
     FIRST_EVIDENCE_TABLES,
     LATER_EVIDENCE_TABLES,
     LEVEL_MASK,
+    LINE_COLUMNS,
     ActivityColumn,
     Calls,
     EvidenceColumn,
     Readback,
     Table,
 )
+from .lines import LineSums
 from .model import Label, RegionId, RunData, blank_tables
 from .timeline import BUCKET_BITS
 
@@ -65,7 +68,10 @@ _PROCESS_FIELDS: dict[str, Any] = {
     "cpu": {"model": (str, _UNKNOWN), "architecture": (str, _UNKNOWN)},
     "cuda": {
         "driver": (str, _UNKNOWN),
-        "devices": ([{"name": str, "total_memory_bytes": _NUMBER}], _ABSENT),
+        "devices": (
+            [{"name": str, "total_memory_bytes": _NUMBER, "compute_capability": ([int], _ABSENT)}],
+            _ABSENT,
+        ),
     },
     "versions": dict,
     "resources": {
@@ -142,6 +148,24 @@ def _region_id(path: tuple[tuple[str, ...], ...], key: str | None) -> RegionId:
     ):
         raise ValueError("a region has no valid path or key")
     return identity
+
+
+def checked_source(fields: Any) -> Source:
+    source = Source(*fields)
+    if list(map(type, source)) != [str, int, str, str] or not 0 <= source.line < 2**31:
+        raise ValueError("a source line is damaged")
+    return source
+
+
+def checked_definition(region: Mapping[str, Any]) -> Source | None:
+    return None if region.get("defined") is None else checked_source(region["defined"])
+
+
+def checked_line(sums: list[float], origin: Source | None) -> LineSums:
+    """A later release may have more columns."""
+    if not all(value == 0 or _LEAST_SUM <= value < _GREATEST_SUM for value in sums):
+        raise ValueError("a source line's sums are out of range")
+    return LineSums(tuple(map(float, [*sums, *[0] * LINE_COLUMNS][:LINE_COLUMNS])), origin)
 
 
 def check_windows(keys: NDArray[np.int64], totals_ns: NDArray[np.float64]) -> None:

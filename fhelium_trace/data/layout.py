@@ -23,6 +23,9 @@ CALLS_A_CELL = 4
 RANKING_LENGTH = 120
 RANKED_A_CELL = 10
 NAME_BYTES = 244
+SLOW_CALLS_A_CELL = 2
+PAUSE_KINDS = 8
+LINE_COLUMNS = 16
 
 
 class Kind:
@@ -36,6 +39,9 @@ class Kind:
     ACTIVITY = 8
     RANKING = 9
     NAME = 10
+    SOURCE = 11
+    LINE = 12
+    SLOW = 13
 
 
 CELL_HEADER_FIELDS = [
@@ -70,6 +76,23 @@ RANKING_ENTRY_FIELDS = [
 NAME_PIECE_FIELDS = [
     ("number", "<I"),
     ("text", "<c", NAME_BYTES),
+]
+LINE_ENTRY_FIELDS = [
+    ("source", "<I"),
+    ("origin", "<I"),
+    ("kind", "<Q"),
+    ("sums", "<d", LINE_COLUMNS),
+]
+SLOW_RECORD_FIELDS = [
+    ("owner", "<I"),
+    ("child", "<I"),
+    ("number", "<q"),
+    ("ended_ns", "<q"),
+    ("extent_ns", "<q"),
+    ("host_ns", "<q"),
+    ("child_ns", "<q"),
+    ("known", "<q"),
+    ("paused_ns", "<q", PAUSE_KINDS),
 ]
 
 
@@ -138,6 +161,7 @@ class Calls:
     BYTES_NS = 18
     APART = 19
     STARTED_CUDA = 20
+    PAUSED_NS = 21
 
 
 class Readback:
@@ -271,3 +295,58 @@ class Route:
 
 
 ROUTE_COLUMNS = [31, 34, 37, 40, 43, 46, 49]
+
+
+class LineKind:
+    WAIT = 0
+    TO_DEVICE = 1
+    TO_HOST = 2
+    ALLOCATE = 3
+    OTHER = 4
+
+
+class SpecialSource:
+    UNKNOWN = 0
+    REST = 8191
+
+
+class LineSeries:
+    LATER = 0
+    FIRST = 1
+    ALL = 2
+    COUNT = 3
+
+
+class LineColumn:
+    CALLS = 0
+    HOST_NS = 1
+    WAIT_NS = 2
+    BYTES = 3
+    PAGEABLE_BYTES = 4
+    COPY_NS = 5
+    STAGING_NS = 6
+    HASHED_BYTES = 7
+    JUDGED_BYTES = 8
+    REPEATED_BYTES = 9
+    RETURNED_BYTES = 10
+    MATCHES = 11
+    OVERLAPS = 12
+    OVERLAP_NS = 13
+    ESTIMATED = 14
+
+
+class Pause:
+    GC = 0
+    COMPILE = 1
+    ALLOCATION = 2
+    GPU_WAIT = 3
+    LAUNCH = 4
+    UNKNOWN = 5
+    OFF_CPU = 6
+    HASHING = 7
+
+
+class Known:
+    NOTHING = 0
+    WITHOUT_CUDA = 1
+    ALL = 2

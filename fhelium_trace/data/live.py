@@ -19,7 +19,9 @@ from .cells import HEADER, MAGIC
 from .histogram import Histogram, Integers, combine_sparse, run_starts
 from .layout import Kind, Process, Table
 from .live_activity import read_activity
-from .model import RegionData, RegionId, RunData, with_rank
+from .live_causes import read_lines, read_slow_calls
+from .model import RegionData, RunData, with_rank
+from .slow_calls import NO_SLOW_CALLS
 from .timeline import BUCKET_MASK, Timeline, timelines_of
 
 _CELL = np.dtype([*layout.CELL_HEADER_FIELDS, ("payload", "u1", layout.PAYLOAD_BYTES)])
@@ -117,12 +119,12 @@ def _timelines(cells: Cells) -> dict[int, Timeline]:
     return timelines_of(_groups(cells), keys, totals_ns, rows, buckets, grid[rows, columns])
 
 
-def _journal(cells: Cells, process: str, identities: Mapping[int, RegionId]) -> journal.Journal:
+def _journal(cells: Cells, process: str, marks_by_owner: Mapping[int, int]) -> journal.Journal:
     payloads = cells["payload"][cells["kind"] == Kind.CALLS, : layout.CALLS_A_CELL * _CALL.itemsize]
     records = np.ascontiguousarray(payloads).view(_CALL).ravel()
-    owners = np.array(sorted(identities), np.uint32)
+    owners = np.array(sorted(marks_by_owner), np.uint32)
     records = records[np.isin(records["owner"], owners)]
-    marks = np.array([journal.mark_of(identities[owner]) for owner in owners.tolist()], np.uint64)
+    marks = np.array([marks_by_owner[owner] for owner in owners.tolist()], np.uint64)
     calls = np.zeros(len(records), journal.CALL)
     calls["process"] = journal.mark_of(process)
     calls["region"] = marks[owners.searchsorted(records["owner"])]
@@ -161,6 +163,9 @@ def read_store(
     record = checks.checked_process({**(process or saved_process), **times})
     identities = {owner: checks.checked_region_id(each) for owner, each in descriptions.items()}
     activity = read_activity(cells, identities)
+    marks = {owner: journal.mark_of(identity) for owner, identity in identities.items()}
+    calls = _journal(cells, record["id"], marks)
+    lines, slow_calls = read_lines(cells), read_slow_calls(cells, record["id"], marks, calls)
     regions = {
         identity: with_rank(
             RegionData(
@@ -169,12 +174,19 @@ def read_store(
                 {},
                 timelines[owner],
                 activity.get(owner),
+                lines.get(owner, {}),
+                slow_calls.get(owner, NO_SLOW_CALLS),
+                checks.checked_definition(descriptions[owner]),
             ),
             record["rank"],
         )
         for owner, identity in identities.items()
     }
-    calls = _journal(cells, record["id"], identities)
     return RunData(
-        (record,), regions, histograms[layout.PROCESS], calls, activity.get(layout.PROCESS)
+        (record,),
+        regions,
+        histograms[layout.PROCESS],
+        calls,
+        activity.get(layout.PROCESS),
+        lines.get(layout.PROCESS, {}),
     )

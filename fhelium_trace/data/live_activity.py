@@ -16,11 +16,11 @@ _ENTRY = np.dtype(layout.RANKING_ENTRY_FIELDS)
 _UNNAMED = "(other kernels)"
 
 
-def _names(cells: NDArray[np.void]) -> dict[int, str]:
+def read_names(cells: NDArray[np.void], kind: int) -> dict[int, bytes]:
     texts: dict[int, bytes] = defaultdict(bytes)
-    for payload in map(bytes, cells["payload"][cells["kind"] == Kind.NAME]):
+    for payload in map(bytes, cells["payload"][cells["kind"] == kind]):
         texts[int.from_bytes(payload[:4], "little")] += payload[4:].rstrip(b"\0")
-    return {number: demangled(text) for number, text in texts.items() if number}
+    return {number: text for number, text in texts.items() if number}
 
 
 def read_activity(
@@ -37,7 +37,8 @@ def read_activity(
     for cell in cells[cells["kind"] == Kind.RANKING]:
         listed = cell["payload"][: layout.RANKED_A_CELL * _ENTRY.itemsize].view(_ENTRY)
         entries[int(cell["owner"]), int(cell["series"])] += listed.tolist()
-    names, regions = _names(cells), {**identities, layout.PROCESS: RegionId((), None)}
+    names = {number: demangled(text) for number, text in read_names(cells, Kind.NAME).items()}
+    regions = {**identities, layout.PROCESS: RegionId((), None)}
 
     def ranking(owner: int, series: int) -> Ranking:
         listed = entries[owner, series]

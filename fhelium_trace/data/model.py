@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..runtime.sources import Source
 from .activity import ActivityData, activity_since, merge_activity
 from .histogram import Histogram, merge_histograms
 from .journal import Journal, journal_since, merge_journals, no_calls
@@ -25,6 +26,8 @@ from .layout import (
     Series,
     Table,
 )
+from .lines import Lines, lines_since, merge_lines
+from .slow_calls import NO_SLOW_CALLS, SlowCalls, merge_slow_calls, slow_calls_since
 from .timeline import Timeline, merge_timelines
 
 Histograms = Mapping[int, Histogram]
@@ -63,6 +66,9 @@ class RegionData:
     by_rank: Mapping[int, Sequence[float]] = field(default_factory=dict)
     timelines: Mapping[int, Timeline] = field(default_factory=dict)  # of host and device time
     activity: ActivityData | None = None
+    lines: Lines = field(default_factory=dict)  # those outside its children
+    slow_calls: SlowCalls = field(default_factory=lambda: NO_SLOW_CALLS)
+    defined_at: Source | None = None
 
     def count(self, series: int) -> int:
         return self.histograms[series].count if series in self.histograms else 0
@@ -133,6 +139,7 @@ class RunData:
     costs: Histograms = field(default_factory=dict)  # by Cost
     journal: Journal = field(default_factory=no_calls)
     activity: ActivityData | None = None
+    lines: Lines = field(default_factory=dict)  # all of them, and those outside all regions
 
 
 def has_calls(run: RunData) -> bool:
@@ -186,6 +193,9 @@ def merge_regions(regions: Sequence[RegionData]) -> RegionData:
         _sum_ranks([region.by_rank for region in regions]),
         _merge_series((region.timelines for region in regions), merge_timelines),
         merge_activity(region.activity for region in regions),
+        merge_lines(region.lines for region in regions),
+        merge_slow_calls(region.slow_calls for region in regions),
+        min(filter(None, (region.defined_at for region in regions)), default=None),
     )
 
 
@@ -209,6 +219,7 @@ def _merge_batch(runs: Sequence[RunData]) -> RunData:
         _merge_series((run.costs for run in runs), merge_histograms),
         merge_journals([run.journal for run in runs]),
         merge_activity(run.activity for run in runs),
+        merge_lines(run.lines for run in runs),
     )
 
 
@@ -229,7 +240,16 @@ def _region_since(later: RegionData, earlier: RegionData) -> RegionData:
     timelines = _series_since(later.timelines, earlier.timelines, Timeline.since)
     undone = {rank: [-value for value in values] for rank, values in earlier.by_rank.items()}
     activity = activity_since(later.activity, earlier.activity)
-    return RegionData(tables, histograms, _sum_ranks([later.by_rank, undone]), timelines, activity)
+    return RegionData(
+        tables,
+        histograms,
+        _sum_ranks([later.by_rank, undone]),
+        timelines,
+        activity,
+        lines_since(later.lines, earlier.lines),
+        slow_calls_since(later.slow_calls, earlier.slow_calls),
+        later.defined_at,
+    )
 
 
 def _process_since(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -261,5 +281,10 @@ def run_since(later: RunData, earlier: RunData) -> RunData:
     }
     calls = journal_since(later.journal, earlier.journal)
     return RunData(
-        processes, regions, later.costs, calls, activity_since(later.activity, earlier.activity)
+        processes,
+        regions,
+        later.costs,
+        calls,
+        activity_since(later.activity, earlier.activity),
+        lines_since(later.lines, earlier.lines),
     )

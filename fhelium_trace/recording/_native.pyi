@@ -60,6 +60,12 @@ class RegionCache:
     ) -> None: ...
     def __call__(self, name: str, **options: Any) -> Region: ...
 
+class Pausing:
+    """Calls `function`. The time counts as compiling, or else as a wait for the GPU."""
+
+    def __init__(self, function: Callable[..., Any], compiles: bool, /) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
 class cupti:
     """A module, for modes `auto` and `exact`. See native/core/cupti_switch.h and cuda_start.h."""
 
@@ -93,6 +99,15 @@ class cupti:
     def poll() -> tuple[int, tuple[float, float, float]]:
         """Attribute finished work. Returns the time up to which that is done, and the Totals."""
     @staticmethod
+    def load_hash(path: bytes, /) -> bool:
+        """Hash copies with the xxHash in this library. False if it has none."""
+    @staticmethod
+    def epoch() -> int:
+        """Rises when the callbacks begin or end. It is odd while they hear the program's calls."""
+    @staticmethod
+    def waits() -> list[tuple[str | None, int]]:
+        """How often each line has made the host wait. A line is JSON, or None if it is unknown."""
+    @staticmethod
     def in_backward(function: Callable[..., Any], /) -> Callable[..., Any]:
         """Wrap `function`, so that the work of autograd's threads is attributed to its caller."""
 
@@ -123,6 +138,15 @@ def forget_devices() -> None:
 
 def use_fastpath(wrapper: Callable[..., Any], /) -> None:
     """Let a plain function's wrapper run without its frame, where that changes nothing else."""
+
+def set_code_rules(*rules: tuple[bytes, int]) -> None:
+    """Takes the rules of code_owners.py, once. No source line is found before that."""
+
+def follow_collector(phase: str, info: object, /) -> None:
+    """For `gc.callbacks`."""
+
+def add_compile_time(ns: int, /) -> None:
+    """This thread has just spent that long compiling."""
 
 def read_back() -> tuple[int, int]:
     """Store the calls whose events have fired. Returns how many were ever queued, and stored."""

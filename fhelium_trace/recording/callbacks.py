@@ -8,7 +8,7 @@ from ..runtime import thresholds
 from ..runtime.alerts import is_the_programs, warn_once
 from .api.options import Spec
 from .cupti_modes import CuptiModes
-from .integrations import jax, nvtx
+from .integrations import jax, nvtx, pauses
 from .integrations.array_libraries import stream_getters
 from .integrations.getter import Getter
 from .own_work import is_ours, own_work
@@ -34,6 +34,10 @@ class Callbacks:
     def admit(self, spec: Spec) -> bool:
         """Whether to record a call. Asked while there is no store, and during `own_work`."""
         return not is_ours(spec) and self._open_store(spec)
+
+    @own_work
+    def modules_changed(self) -> None:
+        pauses.install()
 
     def jax_is_tracing(self) -> bool:
         """Asked at each call, once JAX has been imported. Such a call is not recorded."""

@@ -1,7 +1,8 @@
-"""Finds the CUPTI that the program has loaded, or the one that it would load."""
+"""Finds the CUPTI that the program has loaded, or the one that it would load, and xxHash."""
 
 import contextlib
 import glob
+import importlib.machinery
 import importlib.util
 import os
 import re
@@ -46,3 +47,11 @@ def candidates() -> list[str]:
         for path in (*_installed(), "libcupti.so.13", "libcupti.so.12")
         if int(path[-2:]) <= newest
     ]
+
+
+def hash_library() -> str | None:
+    """The compiled part of the package xxhash, whose C function the core calls without the GIL."""
+    package = importlib.util.find_spec("xxhash")
+    folders = package and package.submodule_search_locations
+    spec = importlib.machinery.PathFinder.find_spec("_xxhash", folders) if folders else None
+    return spec.origin if spec else None

@@ -52,7 +52,7 @@ def _status() -> _Status:
     return _Status(*backend.core.cupti.status()) if _is_native() else _Status()
 
 
-def _cuda_has_started() -> bool:
+def cuda_has_started() -> bool:
     from ..runtime import driver
 
     return backend.core.may_use_cuda() and bool(driver.device_count(initialise=False))
@@ -98,12 +98,16 @@ class CuptiModes:
             self._awaits_cuda, self._is_loaded = False, True
         return status.for_regions
 
+    @property
+    def starts_with_cuda(self) -> bool:
+        return self._awaits_cuda
+
     def forget_use(self) -> None:
         self._used.clear()
 
     def outcome(self, setting: str) -> tuple[str, str | None]:
         """The mode that the figures were taken in, and any reason why it is not `setting`."""
-        if not self._is_on() and self._awaits_cuda and _cuda_has_started():
+        if not self._is_on() and self._awaits_cuda and cuda_has_started():
             self._reason = "CUPTI could not be started along with CUDA"
         reason = _status().problem or self._reason
         has_no_gpu = setting == "auto" and _is_native() and not backend.core.may_use_cuda()
@@ -158,6 +162,7 @@ class CuptiModes:
     def _running_profiler(self) -> str | None:
         """The profiler that has CUPTI for now. Raises Unavailable if CUPTI can never be used."""
         from ..runtime import driver
+        from . import cupti_library
         from .integrations import profilers, torch_hooks
 
         if not _is_native():
@@ -166,6 +171,8 @@ class CuptiModes:
             raise Unavailable("there is no NVIDIA driver")
         torch_hooks.install(self._follow_profiler)
         profilers.install(self._follow_profiler)
+        if path := cupti_library.hash_library():
+            backend.core.cupti.load_hash(os.fsencode(path))
         if torch_hooks.monitor_has_run:
             raise Unavailable("the cupti_monitor backend of torch's profiler has taken CUPTI")
         return "torch's profiler" if torch_hooks.profiler_is_on else profilers.running()
@@ -227,7 +234,7 @@ class CuptiModes:
         if profiler := self._running_profiler():
             self._reason = f"{profiler} was using CUPTI"
             return
-        if not _cuda_has_started():
+        if not cuda_has_started():
             self._reason = None
             self._await_cuda(mode)
             return
@@ -294,18 +301,18 @@ class CuptiModes:
             self._pause(at_once=True)
 
     @contextlib.contextmanager
-    def borrowed(self) -> Iterator[None]:
-        """Keep mode exact's source running in this block, or raise Unavailable."""
+    def borrowed(self, mode: str = "exact") -> Iterator[None]:
+        """Keep that mode's source running in this block, or raise Unavailable."""
         with self._lock:
-            if self._running_profiler() or not _cuda_has_started():
+            if self._running_profiler() or not cuda_has_started():
                 raise Unavailable("a profiler is running, or CUDA has not been started")
-            if self._wanted != "exact":
+            if self._wanted != mode:
                 self._pause(at_once=True)
         try:
             with self._lock:
-                self._start("exact", for_regions=self._is_on())
+                self._start(mode, for_regions=self._is_on())
             yield
-            if _status().running != "exact":
+            if _status().running != mode:
                 raise Unavailable("another profiler took CUPTI over, or the mode was changed")
         finally:
             with self._lock:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..data import directory
 from ..runtime import settings, thresholds
 from ..runtime.alerts import absorb_fault, warn_once
-from . import backend
+from . import backend, code_owners
 from .api.options import Spec
 from .callbacks import Callbacks
 from .cupti_modes import CuptiModes
@@ -223,6 +223,8 @@ class Session:
         return recording
 
 
+if backend.core.NAME == "native":
+    backend.core.set_code_rules(*code_owners.rules())
 current = Session()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: current.after_fork())

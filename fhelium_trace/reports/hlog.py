@@ -16,8 +16,9 @@ import numpy as np
 
 from ..data.histogram import Histogram, Integers, bucket_ranges_ns
 from ..data.layout import Series
+from ..data.run_times import span_of_run_ns
 from ..data.timeline import BUCKET_MASK, EDGES_NS, Timeline
-from .text import percent_encoded, span_of_run_ns
+from .text import percent_encoded
 from .view import Report
 
 _CLOCKS = {Series.HOST: "host", Series.DEVICE: "device"}

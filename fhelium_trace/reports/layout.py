@@ -79,7 +79,9 @@ class Screen:
     def _as_written(self, row: Row) -> Row:
         indent = _GAP * min(row.depth, _DEEPEST_INDENT)
         figures = [self.writable(cell) for cell in row.figures]
-        return row._replace(name=indent + self.writable(row.name), figures=figures)
+        return row._replace(
+            name=indent + self.writable(row.name), figures=figures, remark=self.writable(row.remark)
+        )
 
     def _room(self, rows: Sequence[Row]) -> int:
         widths = [*_widths(rows), max(len(row.remark) for row in rows)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..analysis.words import printable
-from .remarks import finding_title, leading_findings, opening, remarks_on
+from .remarks import finding_places, finding_title, leading_findings, opening, remarks_on
 from .tables import Row, Table, all_tables
 from .text import provenance
 from .view import Report
@@ -26,9 +26,8 @@ def escaped(text: str) -> str:
 def _line(row: Row) -> str:
     name = "&emsp;" * row.depth + escaped(row.name)
     figures = (cell.replace("~", r"\~").replace("<", r"\<") for cell in row.figures)
-    return (
-        f"| {' | '.join([name, *figures, f'**{row.remark}**' if row.is_flagged else row.remark])} |"
-    )
+    remark = f"**{escaped(row.remark)}**" if row.is_flagged else escaped(row.remark)
+    return f"| {' | '.join([name, *figures, remark])} |"
 
 
 def table_text(table: Table) -> str:
@@ -48,6 +47,10 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "\n".join(
             f"{number}. **{escaped(finding_title(each))}** {escaped(each.reason)}"
             f" {escaped(each.advice)}"
+            + "".join(
+                f"\n    - {escaped(f'{place} {text}'.rstrip())}"
+                for place, text in finding_places(report, each)
+            )
             for number, each in enumerate(findings, 1)
         )
         yield sentence or ""

@@ -3,7 +3,7 @@
 import html
 
 from ..analysis.words import printable
-from .remarks import finding_title, leading_findings, opening, remarks_on
+from .remarks import finding_places, finding_title, leading_findings, opening, remarks_on
 from .tables import Row, Table, all_tables
 from .view import Report
 
@@ -37,7 +37,12 @@ def _table(table: Table) -> str:
 def render(report: Report) -> str:
     findings, sentence = leading_findings(report)
     found = "".join(
-        f"<li><b>{escaped(finding_title(each))}</b> {escaped(f'{each.reason} {each.advice}')}</li>"
+        f"<li><b>{escaped(finding_title(each))}</b> {escaped(f'{each.reason} {each.advice}')}"
+        + "".join(
+            f"<br><code>{escaped(f'{place}  {text}')}</code>"
+            for place, text in finding_places(report, each)
+        )
+        + "</li>"
         for each in findings
     )
     remarks = "".join(

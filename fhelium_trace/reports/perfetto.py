@@ -9,7 +9,7 @@ import numpy as np
 
 from ..analysis.words import full_name, printable
 from ..data import journal
-from .text import span_of_run_ns
+from ..data.run_times import span_of_run_ns
 from .view import Report
 
 
@@ -35,6 +35,23 @@ class _Track(NamedTuple):
         )
 
 
+def _causes(report: Report) -> dict[tuple[int, int, str], str]:
+    """Slow calls' further arguments, by their process, their end and their region's name."""
+    causes = {}
+    for (path, key), region in report.unjudged.items():
+        name = json.dumps(printable(full_name(path, key)))
+        for call, process, ended_ns, _ in report.analysis.slowest(region):
+            known: dict[str, object] = {
+                "number": call.number,
+                "cause": call.cause,
+                "cause_ms": call.cause_ms,
+            }
+            known["child"] = call.child and printable(call.child)
+            text = json.dumps({field: value for field, value in known.items() if value is not None})
+            causes[process, ended_ns, name] = f",{text[1:-1]}"
+    return causes
+
+
 def _slices(report: Report) -> dict[_Track, list[_Slice]]:
     regions = {}
     for identity, path in report.analysis.shown_paths.items():
@@ -46,6 +63,7 @@ def _slices(report: Report) -> dict[_Track, list[_Slice]]:
     origin_ns = int((calls["ended_ns"] - calls["extent_ns"]).min(initial=start_ns))
     is_slow = journal.slowest(calls, "host_ns") | journal.slowest(calls, "device_ns")
     tracks: dict[_Track, list[_Slice]] = defaultdict(list)
+    causes = _causes(report)
     for number, (call, slow) in enumerate(zip(calls.tolist(), is_slow.tolist(), strict=True), 1):
         process, region, thread, gpu, failed, stream, ended, extent, host, queued, device = call
         if region not in regions or process not in pids:
@@ -55,6 +73,7 @@ def _slices(report: Report) -> dict[_Track, list[_Slice]]:
         arguments += f',"device_ms":{device / 1e6}' if device >= 0 else ""
         arguments += f',"queued_ms":{queued / 1e6}' if queued >= 0 else ""
         arguments += ',"raised":true' if failed else ""
+        arguments += causes.get((process, ended, shown_path), "")
         fields = f'"name":{name},"cat":"{"slowest" if slow else "latest"}","args":{{{arguments}}}'
         entered, flow = ended - extent - origin_ns, number if min(queued, device) >= 0 else 0
         tracks[_Track(pids[process], False, thread)].append(

@@ -7,6 +7,7 @@ import unicodedata
 from dataclasses import fields
 from typing import Any
 
+from ..analysis.lines import line_stats
 from ..analysis.stats import CLOCKS, Activity, Distribution, Rate, RegionStats, plain
 from ..analysis.words import full_name, printable
 from ..data.model import UNTIMED_REASONS
@@ -47,9 +48,10 @@ def as_dict(report: Report) -> dict[str, Any]:
     return {
         "processes": plain(report.run.processes),
         "regions": plain(report.regions),
-        "findings": plain(report.findings),
+        "findings": plain(report.findings_by_stake),
         "busy_share": report.analysis.busy_share,
         "activity": plain(report.analysis.activity),
+        "lines": plain(line_stats(report.analysis.lines)),
     }
 
 

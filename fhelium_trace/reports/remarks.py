@@ -42,9 +42,25 @@ def opening(report: Report) -> str | None:
     return text
 
 
+def finding_subject(finding: Finding) -> str:
+    return full_name(finding.path, finding.key) or "(outside all regions)"
+
+
+def finding_worth(finding: Finding) -> str:
+    if finding.saving_ms is not None:
+        return f"about {duration(finding.saving_ms * 1e6)} to save"
+    return "about " * finding.estimated + f"{duration(finding.at_stake_ms * 1e6)} at stake"
+
+
 def finding_title(finding: Finding) -> str:
-    stake = "about " * finding.estimated + duration(finding.at_stake_ms * 1e6)
-    return f"{full_name(finding.path, finding.key)}: {finding.kind}, {stake} at stake."
+    return f"{finding_subject(finding)}: {finding.kind}, {finding_worth(finding)}."
+
+
+def finding_places(report: Report, finding: Finding) -> list[tuple[str, str]]:
+    """Each file:line with its text. Failing those, where the region was defined."""
+    places = dict(report.place_and_text(line) for line in finding.lines if line.line)
+    defined = report.definition(finding.path, finding.key)
+    return [*places.items()] or ([(f"defined at {defined}", "")] if defined else [])
 
 
 def leading_findings(report: Report) -> tuple[list[Finding], str | None]:

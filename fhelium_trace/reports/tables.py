@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..analysis.ranks import mean_calls_ns
+from ..analysis.slow_calls import cause_in_words
 from ..analysis.stats import Activity, Distribution, RegionStats
 from ..analysis.units import duration, percent, significant, size
 from ..analysis.words import full_name, kernel_name, printable
 from .view import Report
 
-_MOST_SPREADS = 10
+_MOST_SPREADS, _MOST_LINES, _MOST_SLOW_CALLS = 10, 8, 8
+_LEAST_LINE_SHARE = 0.01  # of all lines' time
 _KERNEL_WIDTH = 26
 
 
@@ -103,6 +105,34 @@ def _activity_table(report: Report, *, narrow: bool) -> Table:
     return Table(heading, rows)
 
 
+def _line_table(report: Report) -> Table:
+    lines = [] if report.view.selects else report.analysis.lines
+    least_ns, rows = _LEAST_LINE_SHARE * sum(line.host for line in lines), []
+    for line in (each.stats for each in lines[:_MOST_LINES] if each.host >= least_ns):
+        times = (duration(ms * 1e6) if ms else "0" for ms in (line.host_ms, line.wait_ms))
+        copied = size(line.copied_bytes) if line.copied_bytes else "0"
+        place = report.place_and_text(line)[0].rpartition("/")[2]
+        rows.append(Row(place, [f"{line.count:,}", *times, copied], line.kind.replace("_", " ")))
+    return Table(Row("line, in all", ["calls", "host", "for kernels", "copied"], "kind"), rows)
+
+
+def _slow_call_table(report: Report) -> Table:
+    """The calls behind the findings `stalls`."""
+    stalled = {(each.path, each.key) for each in report.findings if each.kind == "stalls"}
+    calls = [
+        (region, each.call)
+        for region in report.regions
+        if (region.path, region.key) in stalled
+        for each in report.analysis.slowest(report.data(region))
+        if each.is_stall
+    ]
+    rows = []
+    for region, call in sorted(calls, key=lambda each: -each[1].host_ms)[:_MOST_SLOW_CALLS]:
+        times = (duration(ms * 1e6) for ms in (call.at_ms, call.host_ms))
+        rows.append(Row(_name(region), [f"{call.number:,}", *times], cause_in_words(call)))
+    return Table(Row("slow call of", ["number", "at", "host"], "cause"), rows)
+
+
 def _spread_table(report: Report) -> Table:
     """The regions whose ranks differ most."""
     spreads = [(region, region.ranks) for region in report.regions if region.ranks is not None]
@@ -132,7 +162,5 @@ def _each_rank_table(report: Report) -> Table:
 
 def all_tables(report: Report, *, narrow: bool = False) -> list[Table]:
     ranks = _each_rank_table(report) if report.view.by_rank else _spread_table(report)
-    return [
-        region_table(report),
-        *(each for each in (_activity_table(report, narrow=narrow), ranks) if each.rows),
-    ]
+    others = _activity_table(report, narrow=narrow), _line_table(report), _slow_call_table(report)
+    return [region_table(report), *(each for each in (*others, ranks) if each.rows)]

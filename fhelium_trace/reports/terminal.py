@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from .layout import Screen
-from .remarks import finding_title, leading_findings, opening, remarks_on
+from .remarks import finding_places, finding_title, leading_findings, opening, remarks_on
 from .tables import all_tables
 from .text import provenance
 from .view import Report
@@ -32,6 +32,8 @@ def _findings(report: Report, screen: Screen) -> Iterator[Text]:
     for number, finding in enumerate(findings, 1):
         body = f" {finding.reason} {finding.advice}"
         yield from screen.paragraph(f"{number}. ", body, finding_title(finding))
+        for place, text in finding_places(report, finding):  # not wrapped: a path is for copying
+            yield Text(screen.writable(f"{' ' * len(f'{number}. ')}{place}  {text}".rstrip()))
     if sentence:
         yield from screen.paragraph("", sentence)
 

@@ -1,6 +1,5 @@
 """Wording that does not depend on where it is shown."""
 
-import math
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -20,13 +19,6 @@ def percent_encoded(text: str, reserved: str, *, ascii_only: bool = False) -> st
         else "".join(f"%{byte:02X}" for byte in c.encode("utf-8", "surrogatepass"))
         for c in text
     )
-
-
-def span_of_run_ns(processes: Sequence[Process]) -> tuple[int, int]:
-    """The run's start and end, from 1970. A process's start is known to the millisecond."""
-    starts = [int(datetime.fromisoformat(p["started"]).timestamp() * 1e3 + 0.01) for p in processes]
-    ends = [start + 2 + math.ceil(p["wall_ms"]) for start, p in zip(starts, processes, strict=True)]
-    return min(starts, default=0) * 10**6, max(ends, default=0) * 10**6
 
 
 def _distinct(values: Sequence[str]) -> str:

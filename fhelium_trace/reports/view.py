@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypedDict
 
 from ..analysis.activity import judged_rows
 from ..analysis.run_analysis import Analysis
-from ..analysis.stats import Finding, RegionStats
+from ..analysis.stats import Finding, LineStats, RegionStats
 from ..analysis.words import full_name, printable
 from ..data.model import RegionData, RunData
 from ..runtime.alerts import suggestion
 from ..runtime.settings import choice, flag
+from ..runtime.sources import Source, shown_place, text_of_line
 
 # Greatest first. What was not measured comes last.
 _ORDERS: dict[str, Callable[[RegionStats], Any]] = {
@@ -86,15 +87,31 @@ class Report:
         return any(fnmatch.fnmatchcase(name.casefold(), pattern) for name in names)
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings_by_stake(self) -> list[Finding]:
         return [each for each in self.analysis.findings if self._matches(each.path, each.key)]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """By the predicted saving where there is one, and else by the time at stake."""
+        return sorted(self.findings_by_stake, key=lambda x: -(x.saving_ms or x.at_stake_ms))
+
+    def place_and_text(self, line: LineStats) -> tuple[str, str]:
+        """The text is empty if the file has changed, or is not here."""
+        source = Source(line.file, line.line, stamp=self.analysis.stamps.get(line.file, ""))
+        return printable(shown_place(source)), printable(text_of_line(source) or "")
+
+    def definition(self, path: tuple[str, ...], key: str | None) -> str | None:
+        """Where a region, or the first of a path's keys, was defined."""
+        keyed = self.analysis.tree.get(path, {})
+        region = keyed.get(key) or next(iter(keyed.values()), None)
+        return printable(shown_place(region.defined_at)) if region and region.defined_at else None
 
     @cached_property
     def _found(self) -> set[tuple[tuple[str, ...], str | None]]:
         """The regions with a finding. One that names no single region is of all its path's keys."""
         found = set()
         for finding in self.analysis.findings:
-            keys = self.analysis.tree[finding.path]
+            keys = self.analysis.tree.get(finding.path, {})
             meant = [finding.key] if finding.key in keys else keys
             found |= {(finding.path, key) for key in meant}
         return found

@@ -53,6 +53,27 @@ STRAGGLER_RATIO = 1.25
 # and is worth naming if that costs this share of the run.
 STRAGGLER_SHARE = 0.01
 
+# Lines and slow calls ---------------------------------------------------------------------------
+
+# One match, or one lost overlap, may be set-up. From this many on it is a habit.
+LEAST_MATCHES = 2
+# Needless uploads are a finding from this share of the run. Lost overlap needs more, because it may
+# not be possible. Neither is worth a change of code below LEAST_SAVING_NS.
+NEEDLESS_SHARE, OVERLAP_SHARE = 0.02, 0.05
+LEAST_SAVING_NS = 1e6
+# A finding names the lines that hold this share of what it is about.
+NAMED_LINE_SHARE = 0.05
+# From this size on, a pinned copy shows the rate of the bus.
+FULL_RATE_BYTES = 1 << 20
+# Otherwise that rate is taken from the GPU's compute capability: PCIe 5, 4 and 3, with 16 lanes.
+PINNED_GBPS = ((9, 50.0), (8, 24.0), (0, 12.0))
+# A call within this share of the typical one has no excess to explain.
+JITTER_SHARE = 0.1
+# Stalls are a finding from this share of a region's time, and from more than a busy machine takes
+# from a program in one turn.
+STALLED_SHARE = 0.05
+LEAST_STALLED_NS = 10e6
+
 # Notes ------------------------------------------------------------------------------------------
 
 # Fewer calls than this have no percentile above the median worth reading.

@@ -43,6 +43,18 @@
 /* With fewer launches than this in a call, there is little to batch. */
 #define MANY_LAUNCHES 8
 
+/* Slow calls ---------------------------------------------------------------------------------- */
+
+/* A call is a stall if it takes this many times as long as the typical one, which jitter does not,
+ */
+#define STALL_RATIO 4.0
+/* and this much longer, which is more than the scheduler takes from a call in passing. */
+#define STALL_NS 2e6
+/* If more calls than this share are that slow, they are a second kind of typical call. */
+#define STALL_SHARE 0.1
+/* A shorter call gets no cause, because reading the CPU time would cost it more than 0.2%. */
+#define EXPLAINED_CALL_NS 200e3
+
 /* Limits -------------------------------------------------------------------------------------- */
 
 /* Beyond these limits, names are being built in a loop. Further regions are counted as one. */
@@ -50,5 +62,7 @@
 #define GREATEST_DEPTH 64
 #define LONGEST_NAME 1000
 #define OVERFLOW_NAME "(other regions)"
+/* A region keeps this many source lines, and so does the run. The others are summed in one row. */
+#define MOST_LINES 64
 /* The longest that `dump` and exit wait for the GPU. */
 #define EXIT_WAIT_S 5.0

@@ -5,6 +5,7 @@
 #pragma once
 #include "core/recording.h"
 #include "cupti/heard_calls.h"
+#include "store/pauses.h"
 
 typedef struct Call {
     int64_t references;
@@ -21,6 +22,12 @@ typedef struct Call {
     int64_t cost_ns;     /* if not 0, the recorder's own time is being measured on this call */
     int running_children;
     float weight; /* as in an EndedCall */
+    /* These are slow_calls.c's. */
+    int64_t number; /* among its region's calls, from 0 */
+    Pauses pauses;  /* at entry */
+    int64_t child_excess_ns;
+    uint32_t slow_child; /* the owner that took that much more than usual */
+    bool is_stall;       /* it says nothing of the typical call, so it gets no class */
     /* These are call_log.c's. */
     uint64_t log_number; /* of the call that its GPU work belongs to */
     uint64_t log_stream;

@@ -60,6 +60,7 @@ static Call *new_call(const CallOptions *options, const Cursor *cursor, uint64_t
     call->weight = 1;
     call->nested = nested;
     call->recursive = nested && is_inside_itself(node, parent);
+    call->number = node->entries;
     call->first = node->entries == 0;
     call->warmup = node->entries++ < options->site->warmup;
     call->limit = limit;
@@ -87,7 +88,13 @@ static int64_t open_call(Call *call, const CallOptions *options, Cursor *cursor,
         call_log_open(call, cursor, cupti_stream);
     else if (call_log_awaits_cuda)
         call_log_add_early(call);
-    int64_t now = call->entered_ns = now_ns();
+    int64_t now = now_ns();
+    if (pauses_are_stale(now)) {
+        pauses_note_cpu_time(now, thread_cpu_ns());
+        now = now_ns();
+    }
+    call->pauses = pauses_so_far();
+    call->entered_ns = now;
     call_run(call, now);
     if (call->cost_ns)
         call->cost_ns = now - call->cost_ns + 1;

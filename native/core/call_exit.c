@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include "base/clock.h"
+#include "base/thresholds.h"
 #include "core/call_log.h"
 #include "core/host_lock.h"
 #include "core/host_stats.h"
@@ -111,8 +112,9 @@ bool fht_call_exit(Call *call, Cursor *cursor, bool failed) {
     bool has_events = span->pair;
     bool started_cuda =
         exit_began_ns - call->entered_ns >= CUDA_START_NS && span_missed_cuda_start(span);
-    LoggedExit logged = {!call->warmup && !captured,
-                         .cpu_ns = call->reads_cpu ? thread_cpu_ns() : 0};
+    LoggedExit logged = {!call->warmup && !captured};
+    if (call->reads_cpu || exit_began_ns - call->entered_ns >= EXPLAINED_CALL_NS)
+        pauses_note_cpu_time(now_ns(), logged.cpu_ns = thread_cpu_ns());
     IsOnStream is_on_stream = lock_call(call);
     bool is_live = call_is_live(call), is_logged = is_live && call_log_on;
     bool is_timed = is_live && is_on_stream && span->untimed == TIMED;

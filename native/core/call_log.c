@@ -4,6 +4,7 @@
 #include "base/thresholds.h"
 #include "core/host_lock.h"
 #include "cupti/activity_buffers.h"
+#include "cupti/call_notes.h"
 #include "cupti/control.h"
 #include "cupti/region_log.h"
 
@@ -116,7 +117,8 @@ static void log_open(Call *call, uint32_t thread, int64_t at_ns) {
                                   .stats = &call->node->stats,
                                   .generation = call->recording->generation,
                                   .stream = call->log_stream,
-                                  .owner = call->node->stats.owner});
+                                  .owner = call->node->stats.owner,
+                                  .is_warming_up = call->first || call->warmup});
 }
 
 void call_log_open(Call *call, const Cursor *cursor, uint64_t stream) {
@@ -195,6 +197,7 @@ void call_log_close(const Call *call, const Cursor *cursor, LoggedExit exit) {
                                    .off_cpu_ns = off_cpu_ns(call, exit),
                                    .first = call->first,
                                    .unclassified = exit.unclassified,
+                                   .is_stall = call->is_stall,
                                    .follows_work = !call->options->site->has_stream}))
         widening_give_work(exit.widening, (WorkSpan){.is_unknown = control_mode == MODE_AUTO});
 }
@@ -250,6 +253,7 @@ bool call_log_after_fork(void) {
 }
 
 uint64_t fht_cupti_begin_backward(void) {
+    notes_lend_line(false);
     host_lock();
     uint64_t began = restarts;
     backward_calls++;
@@ -260,9 +264,30 @@ uint64_t fht_cupti_begin_backward(void) {
 }
 
 void fht_cupti_end_backward(uint64_t began) {
+    notes_end_loan();
     host_lock();
     backward_calls--;
     if (call_log_on)
         region_log_add((LogEntry){.kind = LOG_BACKWARD_END, .other = began != restarts});
+    host_unlock();
+}
+
+LibraryWait fht_library_wait_begin(void) {
+    return (LibraryWait){notes_lend_line(true), now_ns()};
+}
+
+void fht_library_wait_end(LibraryWait wait) {
+    bool has_downloaded = notes_end_loan();
+    if (!wait.source)
+        return;
+    fht_pauses_add(PAUSE_GPU_WAIT, now_ns() - wait.start_ns);
+    if (has_downloaded)
+        sources_count_wait(wait.source);
+    host_lock();
+    if (call_log_on)
+        region_log_add((LogEntry){.kind = LOG_LIBRARY_WAIT,
+                                  .call = wait.source,
+                                  .other = wait.start_ns,
+                                  .has_downloaded = has_downloaded});
     host_unlock();
 }

@@ -72,3 +72,13 @@ bool call_log_after_fork(void);
  * the second what the first returned. */
 EXPORTED uint64_t fht_cupti_begin_backward(void);
 EXPORTED void fht_cupti_end_backward(uint64_t began);
+
+/* Between these two, the thread is in a library function that may wait for the GPU without calling
+ * CUDA, and have another thread download the result. */
+typedef struct {
+    uint32_t source; /* 0 if CUDA's calls are not being heard */
+    int64_t start_ns;
+} LibraryWait;
+
+EXPORTED LibraryWait fht_library_wait_begin(void);
+EXPORTED void fht_library_wait_end(LibraryWait wait);

@@ -1,5 +1,7 @@
 #include "core/host_stats.h"
 
+#include "core/slow_calls.h"
+
 static void add_host_work(double *sums, double work, int64_t host_ns) {
     if (work >= 0) {
         sums[0] += work;
@@ -39,6 +41,7 @@ void host_stats_add(Call *call, int untimed, int64_t now) {
     if (!call->recursive)
         calls[CALLS_OUTERMOST_NS] += host_ns;
     calls[CALLS_DECLARED] += site->declared || options->flops >= 0 || options->bytes >= 0;
+    slow_calls_add(call, now);
     if (call->warmup) {
         calls[CALLS_WARMUP] += 1;
         return;
@@ -75,7 +78,7 @@ void describe_ended_call(EndedCall *ended, const Call *call, int64_t now) {
     ended->weight = call->weight;
     ended->first = call->first;
     ended->shared = call->shared;
-    ended->unclassified = is_unclassified(call, now);
+    ended->unclassified = call->is_stall || is_unclassified(call, now);
     ended->is_widened = ended->had_no_device = false;
     ended->widening = NULL;
 }

@@ -7,6 +7,8 @@
 /* A place in the user's code: a name, and the options that are the same for all its calls. */
 typedef struct {
     Text name, module;
+    Text file; /* with `line`, where it was defined; no text if that is where it is entered */
+    int line;
     int device; /* an ordinal, DEVICE_CURRENT or DEVICE_HOST */
     CUstream stream;
     bool has_stream, sync, root;

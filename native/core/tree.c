@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/places.h"
 #include "base/thresholds.h"
 
 static size_t bucket_of(const Path *path, Text text) {
@@ -56,8 +57,18 @@ static void write_path(FILE *file, const Path *path) {
     fputc(']', file);
 }
 
-/* Writes {"path":[[name,module],...],"key":key} into the store, for the next region's number. */
-static bool describe_next_region(Tree *tree, const Path *path, Text key) {
+static void write_definition(FILE *file, const Site *site) {
+    Place place = {.file = site->file, .line = site->line};
+    if (!place.file.bytes && !place_find(&place, PLACE_OF_CALLER))
+        return;
+    fputs(",\"defined\":[", file);
+    text_write_json(file, place.file);
+    fprintf(file, ",%d]", place.line);
+}
+
+/* Writes {"path":[[name,module],...],"key":key,"defined":[file,line]} into the store, for the next
+ * region's number. `site` is NULL for a region that has no one definition. */
+static bool describe_next_region(Tree *tree, const Path *path, Text key, const Site *site) {
     char *json = NULL;
     size_t size;
     FILE *file = open_memstream(&json, &size);
@@ -67,6 +78,8 @@ static bool describe_next_region(Tree *tree, const Path *path, Text key) {
     write_path(file, path);
     fputs("],\"key\":", file);
     text_write_json(file, key);
+    if (site)
+        write_definition(file, site);
     fputc('}', file);
     bool is_whole = !ferror(file);
     if ((is_whole &= fclose(file) == 0 && json))
@@ -75,9 +88,9 @@ static bool describe_next_region(Tree *tree, const Path *path, Text key) {
     return is_whole;
 }
 
-static Node *add_node(Tree *tree, const Path *path, Text key) {
+static Node *add_node(Tree *tree, const Path *path, Text key, const Site *site) {
     Node *node = calloc(1, sizeof *node + key.size);
-    if (!node || !describe_next_region(tree, path, key)) {
+    if (!node || !describe_next_region(tree, path, key, site)) {
         free(node);
         return NULL;
     }
@@ -105,7 +118,7 @@ static Limit exceeded_limit(const Tree *tree, int depth, Text name, Text key) {
 static Node *overflow_node(Tree *tree) {
     Site site = {.name = text_of(OVERFLOW_NAME, strlen(OVERFLOW_NAME)), .module = text_of("", 0)};
     const Path *path = find_path(tree, NULL, &site) ?: add_path(tree, NULL, &site);
-    return path ? find_node(tree, path, (Text){0}) ?: add_node(tree, path, (Text){0}) : NULL;
+    return path ? find_node(tree, path, (Text){0}) ?: add_node(tree, path, (Text){0}, NULL) : NULL;
 }
 
 Node *tree_find(Tree *tree, const Path *parent, const CallOptions *options, Limit *limit) {
@@ -119,7 +132,7 @@ Node *tree_find(Tree *tree, const Path *parent, const CallOptions *options, Limi
     if ((*limit = exceeded_limit(tree, depth, site->name, options->key)))
         return overflow_node(tree);
     path = path ?: add_path(tree, parent, site);
-    return path ? add_node(tree, path, options->key) : NULL;
+    return path ? add_node(tree, path, options->key, site) : NULL;
 }
 
 void tree_free(Tree *tree) {

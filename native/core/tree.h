@@ -11,6 +11,17 @@ typedef struct Path {
     struct Path *next; /* in its hash bucket */
 } Path;
 
+/* What slow_calls.c keeps for a region. */
+typedef struct {
+    int64_t typical_ns, outliers;
+    int64_t parent_entered_ns;   /* names the latest call around one of the region's, */
+    int64_t in_parent_ns;        /* and this is the region's time in that call */
+    int64_t in_later_parents_ns; /* and in all such calls but the first */
+    int weakest;
+    int64_t scores[SLOWEST_CALLS]; /* as in a Slowest */
+    Cell *cells[SLOWEST_CALLS / SLOW_CALLS_A_CELL];
+} CallTimes;
+
 /* One region. */
 typedef struct Node {
     const Path *path;
@@ -21,6 +32,7 @@ typedef struct Node {
     int64_t latest_host_ns; /* these two are call_log.c's */
     uint32_t name_hash;
     CallRate rate;
+    CallTimes times;
     /* Where its latest call ran, if that was on a default stream. See reuse_previous_stream(). */
     Device *previous_device;
     uint64_t previous_thread;

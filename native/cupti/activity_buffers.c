@@ -222,8 +222,11 @@ static void read_api_callbacks(Records *records) {
     if (collected.is_stuck)
         stuck_ns = now_ns();
     records->is_stuck = stuck_ns;
-    for (size_t index = 0; index < collected.count; index++)
-        records->batch.dropped += !append(read_call(&collected.calls[index], true));
+    for (size_t index = 0; index < collected.count; index++) {
+        Item item = read_call(&collected.calls[index].record, true);
+        item.notes = collected.calls[index].notes;
+        records->batch.dropped += !append(item);
+    }
 }
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

@@ -120,16 +120,19 @@ static void add_work(double *sums, double work, double kernel_ns) {
 }
 
 /* The span is what a pair of events would measure, widened to the call's work on other streams. If
- * all its work was elsewhere, the events are taken to be there too. */
+ * all its work was elsewhere, the events are taken to be there too. Only a few calls have their
+ * copies hashed, so a call is judged as it would have been without that. */
 void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int64_t free_ns,
                              const Thresholds *limits) {
-    double *sums = activity->sums, host = closed->host_ns;
+    double *sums = activity->sums, host = later(0, closed->host_ns - activity->hashing_ns);
     int64_t entered = activity->opened.at_ns, exited = closed->at_ns;
     bool is_elsewhere = activity->on_other_streams && !activity->on_own_stream;
     int64_t reached =
         is_elsewhere ? later(entered, activity->work_reached_ns) : activity->reached_ns;
     int64_t began = activity->first_ns ? earlier(activity->first_ns, reached) : reached;
-    double span = later(later(exited, is_elsewhere ? 0 : free_ns), activity->last_ns) - began;
+    int64_t last_ns =
+        later(is_elsewhere ? 0 : free_ns, activity->last_ns) - activity->work_delay_ns;
+    double span = later(0, later(exited - activity->hashing_ns, last_ns) - began);
     double after = intervals_within(&activity->busy, exited, INT64_MAX);
     double hidden = least(host, later(0, began - entered));
     if (closed->follows_work)
@@ -139,7 +142,7 @@ void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int
     sums[ACTIVITY_HOST_NS] = host;
     sums[ACTIVITY_SPAN_NS] = most(span, activity->busy.total_ns);
     sums[ACTIVITY_WEIGHT_NS] = most(host, span);
-    sums[ACTIVITY_READY_NS] = later(0, activity->last_ns - entered);
+    sums[ACTIVITY_READY_NS] = later(0, activity->last_ns - activity->work_delay_ns - entered);
     sums[ACTIVITY_HIDDEN_NS] = hidden;
     sums[ACTIVITY_UNREPORTED_NS] = after;
     sums[ACTIVITY_IDLE_NS] =
@@ -148,7 +151,8 @@ void activity_stats_add_call(CallActivity *activity, const LogEntry *closed, int
         add_work(sums + ACTIVITY_FLOPS, closed->flops, sums[ACTIVITY_KERNEL_NS]);
         add_work(sums + ACTIVITY_BYTES, closed->bytes, sums[ACTIVITY_KERNEL_NS]);
     }
-    int class = closed->unclassified ? BOUND_UNCLASSIFIED : classify(activity, limits);
+    int class =
+        closed->unclassified || closed->is_stall ? BOUND_UNCLASSIFIED : classify(activity, limits);
     store_table(&activity->opened,
                 (closed->first ? FIRST_ACTIVITY_TABLES : LATER_ACTIVITY_TABLES)[class],
                 closed->first, activity);

@@ -1,13 +1,19 @@
 /* Records the host's CUDA API calls from CUPTI's callbacks. CUPTI's own activity records of those
  * calls cost each launch several times as much, because CUPTI then intercepts every function. */
 #pragma once
+#include "cupti/items.h"
 #include "cupti/records.h"
 
 /* CUPTI has no function with this number. It marks a record of ROLE_STAGING. */
 enum { STAGING_FUNCTION = 0 };
 
 typedef struct {
-    const ApiRecord *calls; /* valid until the next api_callbacks_take() */
+    ApiRecord record;
+    Notes notes;
+} ApiCall;
+
+typedef struct {
+    const ApiCall *calls; /* valid until the next api_callbacks_take() */
     size_t count, dropped;
     bool is_stuck; /* a thread's correlation id is stuck: see join_alike() in activity_buffers.c */
 } ApiCalls;

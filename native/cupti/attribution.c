@@ -4,6 +4,7 @@
 #include "cupti/gpu_time.h"
 #include "cupti/helper_threads.h"
 #include "cupti/launch.h"
+#include "cupti/line_accounts.h"
 #include "cupti/recent_work.h"
 
 static CallActivity accounts[ACCOUNT_COUNT]; /* the process's sums since they were last stored */
@@ -44,12 +45,17 @@ static void attribute_launch(const Launch *launch) {
                       true);
     else if (!owners.own && !owners.backward_caller)
         launch_add_to(&accounts[ACCOUNT_UNCLAIMED], launch, false);
-    if (launch->graph.end_ns)
+    lines_add_launch(launch, owners, limits.gap_ns);
+    if (launch->graph.end_ns) {
         gpu_time_add(launch->graph.start_ns, launch->graph.end_ns);
+        gpu_time_add_computing(launch->graph.start_ns, launch->graph.end_ns);
+    }
     for (const Item *work = launch->work; work < launch->past; work++) {
         recent_work_add(work, owners);
         if (work->end_ns)
             gpu_time_add(work->start_ns, work->end_ns);
+        if (work->end_ns && work->kind != WORK_COPY)
+            gpu_time_add_computing(work->start_ns, work->end_ns);
         *(work->kind == WORK_KERNEL ? &totals.kernel_ns : &totals.other_ns) += item_length(work);
         totals.dropped += !work->end_ns;
         if (!work->end_ns && !has_unknown_work) {
@@ -83,6 +89,7 @@ static void begin(const LogEntry *entry) {
         gpu_time_restart();
     }
     beginning = *entry;
+    lines_begin(entry, is_estimate);
     threads_reset(entry->call, entry->other);
 }
 
@@ -176,6 +183,9 @@ static void follow(const LogEntry *entry) {
     case LOG_HOST_CALL:
         store_host_call(entry);
         break;
+    case LOG_LIBRARY_WAIT:
+        lines_add_library_wait(entry, limits.gap_ns);
+        break;
     default:
         if (entry->kind == LOG_OVERFLOW || !threads_follow(entry)) {
             threads_reset(IN_UNSEEN_CALL, 0);
@@ -224,6 +234,6 @@ void attribution_forget(void) {
 }
 
 void attribution_begin(bool source_estimates) {
-    attribution_forget();
     is_estimate = source_estimates;
+    attribution_forget();
 }

@@ -1,6 +1,7 @@
 #include "cupti/auto_callbacks.h"
 
 #include "base/threads.h"
+#include "cupti/call_notes.h"
 #include "cupti/heard_calls.h"
 #include "cupti/library.h"
 #include "cupti/polling.h"
@@ -21,7 +22,6 @@ typedef struct {
 
 atomic_bool canary_was_heard;
 
-static DriverFunction functions[MOST_FUNCTIONS]; /* filled in before the first callback */
 static _Atomic uint64_t epoch; /* counts beginnings and ends, so it is odd while listening */
 static atomic_int captures;    /* that are known to be under way */
 
@@ -86,6 +86,7 @@ static void begin_call(Caller *caller, const DriverFunction *function, const Cal
     if (staged_ns)
         heard_calls_add(
             &(HeardCall){staged_ns, now, .thread = os_thread_id(), .role = ROLE_STAGING});
+    notes_begin(function->role);
     caller->is_captured = false;
     caller->stream = driver_call_stream(function, data->parameters);
     caller->call = (HeardCall){.start_ns = now,
@@ -110,25 +111,38 @@ static void end_inspection(Caller *caller, bool has_succeeded) {
     call->inspection = NULL;
 }
 
-static void end_call(Caller *caller, bool has_succeeded) {
+static void take_notes(HeardCall *call, const DriverFunction *function, const CallbackData *data) {
+    Queued work = {call->form == FORM_OTHER ? 0 : call->work, call->route, .size = call->size};
+    notes_add_driver_call(&call->notes, function, data, &work, call->start_ns);
+    notes_finish(&call->notes, call->role, &work, call->end_ns - call->start_ns,
+                 call->is_first_launch ? PAUSE_COMPILE : PAUSE_LAUNCH);
+}
+
+static void end_call(Caller *caller, const DriverFunction *function, const CallbackData *data) {
     HeardCall *call = &caller->call;
+    bool has_succeeded = *data->result == CUDA_SUCCESS;
     call->end_ns = now_ns();
     if (call->inspection)
         end_inspection(caller, has_succeeded);
-    if (call->form == FORM_BEGIN_CAPTURE)
+    if (call->form == FORM_BEGIN_CAPTURE) {
         captures += has_succeeded;
-    else if (call->form == FORM_END_CAPTURE)
+    } else if (call->form == FORM_END_CAPTURE) {
         count_capture_end();
-    else if (has_succeeded && !caller->is_captured)
+    } else if (has_succeeded && !caller->is_captured) {
+        if (call->role)
+            take_notes(call, function, data);
         heard_calls_add(call);
+    }
     note_wait(call, heard_wait_end);
 }
 
 static void hear_poll(const CallbackData *data) {
     int64_t began_ns = polling_note(data);
-    if (began_ns)
-        heard_calls_add(
-            &(HeardCall){began_ns, now_ns(), .thread = os_thread_id(), .role = ROLE_WAIT});
+    if (!began_ns)
+        return;
+    HeardCall call = {began_ns, now_ns(), .thread = os_thread_id(), .role = ROLE_WAIT};
+    notes_finish(&call.notes, ROLE_WAIT, &(Queued){0}, call.end_ns - began_ns, 0);
+    heard_calls_add(&call);
 }
 
 static void hear(void *unused, int domain, uint32_t number, const CallbackData *data) {
@@ -142,7 +156,7 @@ static void hear(void *unused, int domain, uint32_t number, const CallbackData *
     }
     if (current_epoch % 2 == 0 || domain != DOMAIN_DRIVER || number >= MOST_FUNCTIONS)
         return;
-    const DriverFunction *function = &functions[number];
+    const DriverFunction *function = &driver_functions[number];
     if (function->form == FORM_CANARY) {
         canary_was_heard = true;
     } else if (function->role == ROLE_POLL) {
@@ -152,30 +166,21 @@ static void hear(void *unused, int domain, uint32_t number, const CallbackData *
         caller->function = number;
         begin_call(caller, function, data);
     } else if (data->site == SITE_EXIT && caller->function == number) {
-        end_call(caller, *data->result == CUDA_SUCCESS);
+        end_call(caller, function, data);
         caller->function = 0;
     }
 }
 
-static void learn_functions(void) {
-    static int (*learnt_from)(int, uint32_t, const char **);
-    for (uint32_t number = 1; learnt_from != cupti.function_name && number < MOST_FUNCTIONS;
-         number++) {
-        const char *name = cupti_function_name(DOMAIN_DRIVER, number);
-        functions[number] = name ? driver_function_named(name) : (DriverFunction){0};
-    }
-    learnt_from = cupti.function_name;
-}
-
 int auto_callbacks_begin(void) {
-    learn_functions();
+    notes_learn_functions();
     int error = cupti_subscribe(hear);
     for (uint32_t number = 1; !error && number < MOST_FUNCTIONS; number++)
-        if (functions[number].role || functions[number].form)
+        if (driver_functions[number].role || driver_functions[number].form)
             error = cupti_listen_to(DOMAIN_DRIVER, number);
     captures = 0;
     heard_waits_forget();
     epoch++;
+    notes_switch(true);
     if (error)
         auto_callbacks_end();
     return error;
@@ -183,5 +188,6 @@ int auto_callbacks_begin(void) {
 
 void auto_callbacks_end(void) {
     epoch += epoch % 2;
+    notes_switch(false);
     cupti_unsubscribe();
 }

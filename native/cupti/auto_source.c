@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cupti/auto_callbacks.h"
+#include "cupti/copy_contents.h"
 #include "cupti/region_log.h"
 #include "cupti/stream_model.h"
 
@@ -138,4 +139,5 @@ void auto_source_reset(void) {
     discard_unread();
     estimates_reset();
     inspection_reset();
+    contents_reset();
 }

@@ -36,6 +36,9 @@ void activity_clear(CallActivity *activity) {
     intervals_free(&activity->loading);
     for (int ranking = 0; ranking < RANKED_COUNT; ranking++)
         free(activity->shares[ranking].entries);
+    free(activity->lines);
+    activity->lines = NULL;
+    activity->line_count = 0;
     memset(activity->shares, 0, sizeof activity->shares);
     memset(activity->sums, 0, sizeof activity->sums);
 }
@@ -112,6 +115,7 @@ void activity_merge(CallActivity *whole, const CallActivity *part) {
     intervals_merge(&whole->blocked, &part->blocked);
     intervals_merge(&whole->loading, &part->loading);
     whole->incomplete |= part->incomplete;
+    whole->hashing_ns += part->hashing_ns;
     whole->graph_overhead_ns += part->graph_overhead_ns;
     if (!part->first_ns)
         return;

@@ -30,6 +30,8 @@ typedef struct CallActivity {
     int64_t earlier_work_ns;   /* when all work that was launched before it had ended */
     int64_t gpu_busy_ns;       /* gpu_time_busy_before() its entry */
     int64_t graph_overhead_ns; /* what tracing added to its graph launches */
+    int64_t hashing_ns;        /* what hashing its copies took, */
+    int64_t work_delay_ns;     /* and the part of that before its last launch */
     bool incomplete;           /* work may be missing or misattributed, so the call is not stored */
     uint64_t visit;            /* marks the latest host call added, so that none is added twice */
     int64_t reached_ns;        /* when its stream was done with earlier work */
@@ -40,6 +42,8 @@ typedef struct CallActivity {
     bool has_just_waited; /* its latest host call blocked */
     Intervals busy, blocked, loading;
     Shares shares[RANKED_COUNT];
+    LineEntry *lines; /* in `helpers`, until it is known whose they are: see line_accounts.h */
+    int line_count;
     double sums[ACTIVITY_COLUMNS];
 } CallActivity;
 

@@ -10,6 +10,7 @@
 #include "cuda/readback_thread.h"
 #include "cupti/activity_setup.h"
 #include "cupti/auto_source.h"
+#include "cupti/call_notes.h"
 #include "cupti/exact_source.h"
 #include "cupti/region_log.h"
 #include "cupti/wakeup.h"
@@ -171,6 +172,7 @@ void control_reset(void) {
 
 bool control_after_fork_in_child(void) {
     pthread_mutex_init(&lock, NULL);
+    notes_after_fork();
     auto_source.after_fork();
     exact_source.after_fork();
     bool was_running = control_is_running() || has_thread;

@@ -183,3 +183,8 @@ Queued driver_call_work(const DriverFunction *function, const void *parameters) 
         return (Queued){0};
     }
 }
+
+const char *driver_call_host_bytes(const DriverFunction *function, const void *parameters,
+                                   bool is_upload) {
+    return function->form == FORM_COPY ? pointer(parameters, is_upload) : NULL;
+}

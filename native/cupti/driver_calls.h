@@ -48,3 +48,7 @@ CUstream driver_call_stream(const DriverFunction *function, const void *paramete
 
 /* `kind` is 0 if the work is unknown. For a copy, this asks the driver where the memory is. */
 Queued driver_call_work(const DriverFunction *function, const void *parameters);
+
+/* The host's side of a copy that is in one piece, and else NULL. */
+const char *driver_call_host_bytes(const DriverFunction *function, const void *parameters,
+                                   bool is_upload);

@@ -1,6 +1,6 @@
 #include "cupti/gpu_time.h"
 
-static Intervals busy;
+static Intervals busy, computing;
 static int64_t first_ns, last_ns;
 static int64_t taken_until_ns, taken_busy_ns;
 
@@ -12,6 +12,14 @@ void gpu_time_add(int64_t start_ns, int64_t end_ns) {
     }
     intervals_add(&busy, start_ns, end_ns, 0);
     last_ns = later(last_ns, end_ns);
+}
+
+void gpu_time_add_computing(int64_t start_ns, int64_t end_ns) {
+    intervals_add(&computing, start_ns, end_ns, 0);
+}
+
+int64_t gpu_time_computing_within(int64_t start_ns, int64_t end_ns) {
+    return intervals_within(&computing, start_ns, end_ns);
 }
 
 int64_t gpu_time_last_ns(void) {
@@ -48,5 +56,6 @@ void gpu_time_restart(void) {
 
 void gpu_time_reset(void) {
     intervals_free(&busy);
+    intervals_free(&computing);
     first_ns = last_ns = 0;
 }

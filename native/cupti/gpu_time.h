@@ -7,6 +7,10 @@
 
 void gpu_time_add(int64_t start_ns, int64_t end_ns);
 
+/* The part of that work that is not copies. */
+void gpu_time_add_computing(int64_t start_ns, int64_t end_ns);
+int64_t gpu_time_computing_within(int64_t start_ns, int64_t end_ns);
+
 /* When the work added so far ends; 0 if there is none. */
 int64_t gpu_time_last_ns(void);
 

@@ -16,6 +16,7 @@ typedef struct {
     /* What the events showed, or 0: when the stream reached the work, and when the work ended. */
     int64_t reached_ns, finished_ns;
     int64_t work_ns; /* how long the work took; 0 if that was not measured */
+    Notes notes;
     float added_ns;
     uint32_t thread;
     uint8_t role, form, work, route;

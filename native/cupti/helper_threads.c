@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "cupti/line_accounts.h"
 #include "cupti/recent_work.h"
 
 /* A call has waited for another thread if it was off the CPU for this share of its time outside
@@ -50,6 +51,7 @@ static void adopt(CallActivity *activity, CallActivity *helpers, int64_t host_ns
     helpers->sums[ACTIVITY_LAUNCHING_NS] = least(helpers->sums[ACTIVITY_LAUNCHING_NS], host_ns);
     helpers->sums[ACTIVITY_HELPER_NS] = helpers->busy.total_ns;
     helpers->opened.owner = activity->opened.owner;
+    lines_hand_over(helpers, activity);
     for (; activity; activity = open_parent(activity))
         activity_merge(activity, helpers);
 }
@@ -57,6 +59,7 @@ static void adopt(CallActivity *activity, CallActivity *helpers, int64_t host_ns
 static void pass_on(CallActivity *activity, CallActivity *helpers, CallActivity *outside) {
     CallActivity *parent = open_parent(activity), *next = parent ? helpers_of(parent) : NULL;
     activity_merge(next ?: outside, helpers);
+    lines_hand_over(helpers, next);
     activity_assign(&helpers->parent, next);
 }
 

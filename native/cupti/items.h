@@ -15,11 +15,31 @@ enum {
     WORK_GRAPH, /* a whole replay, whose kernels were not seen */
 };
 
+/* What hashing showed of an upload's bytes. */
+typedef enum {
+    CONTENTS_UNREAD,
+    CONTENTS_FIRST, /* they matched nothing, but what came before them was not hashed */
+    CONTENTS_NEW,
+    CONTENTS_REPEATED, /* the same line has uploaded them before */
+    CONTENTS_RETURNED, /* they came from a download */
+} Contents;
+
+/* What can be learnt of a host call only while its thread is in it. See call_notes.h. */
+typedef struct {
+    uint32_t source : 13; /* its line, as in sources.h */
+    uint32_t origin : 13; /* for CONTENTS_RETURNED, the download's line */
+    uint32_t contents : 3;
+    float hashing_ns; /* spent after the call's `end_ns` */
+} Notes;
+
 typedef struct {
     int64_t start_ns, end_ns; /* both 0 for work that was given up on before it finished */
     int64_t at_ns;            /* when the host call returned; for work, when its launch did */
     uint64_t stream;          /* for work: a key that is never 0 */
-    uint64_t detail;          /* a kernel's name by number, or a copy's bytes */
+    union {
+        uint64_t detail; /* a kernel's name by number, or a copy's bytes */
+        Notes notes;     /* for a host call */
+    };
     union {
         uint64_t order;      /* in mode exact: its position among CUPTI's records */
         int64_t earliest_ns; /* in mode auto: when the work would start on an idle stream */

@@ -32,10 +32,5 @@ void kernel_name_store(uint32_t number, Store *store, uint64_t generation) {
     if (!number || names[number - 1].published == generation)
         return;
     names[number - 1].published = generation;
-    const char *text = names[number - 1].text;
-    for (size_t done = 0, size = strlen(text); done < size; done += NAME_BYTES) {
-        NamePiece *piece = &store_new_cell(store, KIND_NAME, 0, 0, done / NAME_BYTES)->name;
-        memcpy(piece->text, text + done, size - done < NAME_BYTES ? size - done : NAME_BYTES);
-        piece->number = number;
-    }
+    store_add_name(store, KIND_NAME, number, names[number - 1].text);
 }

@@ -98,12 +98,15 @@ static void add_work(CallActivity *activity, const Launch *launch, const Item *w
     intervals_add(&activity->busy, work->start_ns, work->end_ns, launch->floor_ns);
 }
 
-/* The time before a pinned upload counts as a part of it, if it fits the upload's size. */
-static void add_staging(CallActivity *activity, const Launch *launch, int64_t start_ns) {
+bool launch_fits_staging(const Launch *launch, double ns) {
     const Item *work = launch->work;
+    return work < launch->past && work->kind == WORK_COPY && work->route == ROUTE_PINNED_UP &&
+           work->detail >= SLOWEST_FILL * ns && work->detail <= FASTEST_FILL * ns;
+}
+
+static void add_staging(CallActivity *activity, const Launch *launch, int64_t start_ns) {
     double ns = activity->staged_ns;
-    if (work < launch->past && work->kind == WORK_COPY && work->route == ROUTE_PINNED_UP &&
-        work->detail >= SLOWEST_FILL * ns && work->detail <= FASTEST_FILL * ns) {
+    if (launch_fits_staging(launch, ns)) {
         activity->sums[ACTIVITY_STAGING_NS] += ns;
         activity->sums[ACTIVITY_TRANSFER_NS] += ns;
     }
@@ -120,6 +123,10 @@ static void add_host_call(CallActivity *activity, const Launch *launch) {
     bool is_same_wait = activity->has_just_waited && call->kind == ROLE_WAIT;
     activity->has_just_waited = launch->blocks;
     add_staging(activity, launch, start_ns);
+    if (launch->work < launch->past)
+        activity->work_delay_ns = activity->hashing_ns;
+    activity->hashing_ns += (int64_t)call->notes.hashing_ns;
+    sums[ACTIVITY_OVERHEAD_NS] += call->notes.hashing_ns;
     if (launch->blocks || allocates || call->kind == ROLE_LOAD) {
         activity->incomplete |= call->untimed;
         sums[ACTIVITY_DROPPED] += call->untimed;

@@ -20,3 +20,6 @@ Launch launch_at(const Item *item, const Item *end);
 
 /* `ranks_kernels`: whether to keep each kernel's share. */
 void launch_add_to(CallActivity *activity, const Launch *launch, bool ranks_kernels);
+
+/* Whether this is a pinned upload whose buffer could have been filled in the `ns` before it. */
+bool launch_fits_staging(const Launch *launch, double ns);

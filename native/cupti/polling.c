@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cuda/driver.h"
+#include "cupti/copy_contents.h"
 
 /* Programs also ask in passing, as caching allocators do. A wait asks about one thing, several
  * times, and sleeps for at most a millisecond or two in between. */
@@ -18,6 +19,7 @@ static _Thread_local struct {
 int64_t polling_note(const CallbackData *data) {
     if (driver_query_is_ours)
         return 0;
+    contents_forget_download();
     const void *subject = *(const void *const *)data->parameters;
     int64_t now = now_ns();
     if (subject != run.subject || now - run.latest_ns > LONGEST_PAUSE_NS)

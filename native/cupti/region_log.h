@@ -19,6 +19,7 @@ typedef enum {
     LOG_HOST_CALL,      /* a host-only call has ended, which took `other` ns */
     LOG_BACKWARD_BEGIN, /* the thread enters backward(), and waits for autograd's threads */
     LOG_BACKWARD_END,   /* it leaves; `other` is set if it entered before the latest LOG_RESTART */
+    LOG_LIBRARY_WAIT,   /* a wait outside CUDA has ended: on the line `call`, since `other` */
 } LogKind;
 
 typedef struct {
@@ -32,15 +33,17 @@ typedef struct {
             uint32_t owner;
             /* There is no store yet. The next region opens one, which gets the work so far. */
             bool awaits_store;
+            bool is_warming_up; /* a first call, or a warm-up call */
         };
         struct {             /* LOG_CLOSE */
             int64_t host_ns; /* negative if the call is not to be stored */
             double flops, bytes;
             Widening *widening; /* whoever reads or drops the entry must give it the work */
             float off_cpu_ns;   /* how long its thread did not run; negative if that is not known */
-            bool first, unclassified;
+            bool first, unclassified, is_stall;
             bool follows_work; /* no stream was named for its device span */
         };
+        bool has_downloaded; /* LOG_LIBRARY_WAIT */
     };
 } LogEntry;
 

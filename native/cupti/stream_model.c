@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "base/pages.h"
+#include "cupti/call_notes.h"
 #include "store/layout.h"
 
 /* benchmarks/estimates.py shows how well these fit. */
@@ -14,8 +15,6 @@
 #define LEAST_WORK_NS 1000   /* no kernel is shorter */
 #define DISPATCH_NS 8000     /* an idle GPU reaches an event or a kernel within this long */
 #define UNEXPLAINED_NS 20000 /* a wait that outlasts the estimates by less is only waking up */
-/* A launch that takes longer was loading its kernel, or waiting for room in the queue. */
-#define BLOCKED_LAUNCH_NS (200 * MICROSECOND)
 /* Estimated work waits this long for the inspection behind it, which will show when it ended. */
 #define CORRECTION_NS (150 * MILLISECOND)
 
@@ -169,6 +168,7 @@ static Item *add_host_call(const HeardCall *call, Role role) {
                           .start_ns = call->start_ns,
                           .end_ns = call->end_ns,
                           .at_ns = call->at_ns,
+                          .notes = call->notes,
                           .thread = call->thread};
     return &items[count++];
 }

@@ -30,6 +30,8 @@ enum { LATEST_CALLS = 2048, SLOWEST_CALLS = 8, CALLS_A_CELL = 4 };
 
 enum { RANKING_LENGTH = 120, RANKED_A_CELL = 10, NAME_BYTES = 244 };
 
+enum { SLOW_CALLS_A_CELL = 2, PAUSE_KINDS = 8, LINE_COLUMNS = 16 };
+
 /* Cells --------------------------------------------------------------------------------------- */
 
 enum Kind {
@@ -43,6 +45,9 @@ enum Kind {
     KIND_ACTIVITY = 8, /* an activity table's columns from part * WORDS on */
     KIND_RANKING = 9,  /* RankingEntries */
     KIND_NAME = 10,    /* a NamePiece */
+    KIND_SOURCE = 11,  /* a NamePiece of the JSON that describes a source line */
+    KIND_LINE = 12,    /* a LineEntry; the series is a LineSeries */
+    KIND_SLOW = 13,    /* SlowRecords */
 };
 
 typedef struct {
@@ -84,6 +89,27 @@ typedef struct {
     char text[NAME_BYTES];
 } NamePiece;
 
+/* What one kind of CUDA call on one source line has added up to. */
+typedef struct {
+    uint32_t source; /* the line's number as a KIND_SOURCE, or a SpecialSource */
+    uint32_t origin; /* likewise: the latest line to download what this one uploads, or 0 */
+    uint64_t kind;   /* a LineKind */
+    double sums[LINE_COLUMNS];
+} LineEntry;
+
+/* One of a region's slowest calls on the host clock. */
+typedef struct {
+    uint32_t owner;   /* 0 if the record is unused */
+    uint32_t child;   /* the owner inside it that took most more than usual, or 0 */
+    int64_t number;   /* among the region's calls, from 0 */
+    int64_t ended_ns; /* these three are as in its CallRecord */
+    int64_t extent_ns;
+    int64_t host_ns;
+    int64_t child_ns;               /* how much more that child took */
+    int64_t known;                  /* a Known */
+    int64_t paused_ns[PAUSE_KINDS]; /* by Pause */
+} SlowRecord;
+
 typedef struct {
     CellHeader header;
     union {
@@ -95,6 +121,8 @@ typedef struct {
         CallRecord calls[CALLS_A_CELL];
         RankingEntry ranked[RANKED_A_CELL];
         NamePiece name;
+        LineEntry line;
+        SlowRecord slow[SLOW_CALLS_A_CELL];
     };
 } Cell;
 
@@ -174,6 +202,7 @@ enum Calls {
     CALLS_BYTES_NS = 18,
     CALLS_APART = 19,        /* calls that were not on their parent's stream */
     CALLS_STARTED_CUDA = 20, /* calls with no device, in which their thread began to use CUDA */
+    CALLS_PAUSED_NS = 21,    /* and on to 28: a column for each Pause */
 };
 
 /* The columns of TABLE_READBACK, which is filled when a call's events are read. */
@@ -317,3 +346,57 @@ enum Route {
 
 /* The first of each Route's three activity columns: its copies, their bytes and their time. */
 static const uint8_t ROUTE_COLUMNS[ROUTE_COUNT] = {31, 34, 37, 40, 43, 46, 49};
+
+/* Source lines -------------------------------------------------------------------------------- */
+
+enum LineKind {
+    LINE_WAIT = 0,
+    LINE_TO_DEVICE = 1,
+    LINE_TO_HOST = 2,
+    LINE_ALLOCATE = 3, /* or free */
+    LINE_OTHER = 4,    /* the row of SOURCE_REST, which has every kind */
+};
+
+enum SpecialSource {
+    SOURCE_UNKNOWN = 0, /* the thread ran no code of the program's */
+    SOURCE_REST = 8191, /* the lines for which there was no room */
+};
+
+/* A region has the first two. The process has LATER for the lines outside all regions, and ALL. */
+enum LineSeries { LINES_LATER = 0, LINES_FIRST = 1, LINES_ALL = 2, LINES_COUNT = 3 };
+
+/* The columns of a LineEntry. analysis/lines.py says what they mean. */
+enum LineColumn {
+    COLUMN_CALLS = 0,
+    COLUMN_HOST_NS = 1,
+    COLUMN_WAIT_NS = 2,
+    COLUMN_BYTES = 3,
+    COLUMN_PAGEABLE_BYTES = 4,
+    COLUMN_COPY_NS = 5,
+    COLUMN_STAGING_NS = 6,
+    COLUMN_HASHED_BYTES = 7,
+    COLUMN_JUDGED_BYTES = 8,
+    COLUMN_REPEATED_BYTES = 9,
+    COLUMN_RETURNED_BYTES = 10,
+    COLUMN_MATCHES = 11,
+    COLUMN_OVERLAPS = 12,
+    COLUMN_OVERLAP_NS = 13,
+    COLUMN_ESTIMATED = 14,
+};
+
+/* Slow calls ---------------------------------------------------------------------------------- */
+
+/* What holds a thread up. They can overlap: a compiler may collect garbage, or leave the CPU. */
+enum Pause {
+    PAUSE_GC = 0,
+    PAUSE_COMPILE = 1,
+    PAUSE_ALLOCATION = 2,
+    PAUSE_GPU_WAIT = 3,
+    PAUSE_LAUNCH = 4,  /* a launch that took long, as it does when the queue is full */
+    PAUSE_UNKNOWN = 5, /* a long launch that may have loaded its kernel */
+    PAUSE_OFF_CPU = 6,
+    PAUSE_HASHING = 7, /* ours, of its copies */
+};
+
+/* How much is known of a slow call's pauses. */
+enum Known { KNOWN_NOTHING = 0, KNOWN_WITHOUT_CUDA = 1, KNOWN_ALL = 2 };

@@ -13,6 +13,7 @@
 
 typedef struct Histogram Histogram;
 typedef struct ActivityCells ActivityCells;
+typedef struct LineCells LineCells;
 
 /* One clock's time windows and slowest calls. */
 typedef struct {
@@ -29,6 +30,7 @@ typedef struct {
     Latest *latest; /* borrowed too: the process's latest calls, for each clock */
     ActivityCells
         *activity_cells;       /* for modes auto and exact; one allocation, on the device side */
+    LineCells *line_cells;     /* likewise */
     ClockHistory histories[2]; /* indexed, like `latest`, by SERIES_HOST and SERIES_DEVICE */
 } Stats;
 

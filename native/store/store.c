@@ -91,6 +91,14 @@ void store_add_text(Store *store, uint32_t owner, const char *text, size_t size)
     }
 }
 
+void store_add_name(Store *store, int kind, uint32_t number, const char *text) {
+    for (size_t done = 0, size = strlen(text); done < size; done += NAME_BYTES) {
+        NamePiece *piece = &store_new_cell(store, kind, PROCESS, 0, done / NAME_BYTES)->name;
+        memcpy(piece->text, text + done, size - done < NAME_BYTES ? size - done : NAME_BYTES);
+        piece->number = number;
+    }
+}
+
 static int move_to_memory(Store *store) {
     char *saved = malloc(CHUNK_BYTES);
     int error = saved ? 0 : ENOMEM;

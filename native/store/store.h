@@ -24,6 +24,9 @@ void store_add_header(Store *store);
 /* Add a newer version of the JSON that describes `owner`. */
 void store_add_text(Store *store, uint32_t owner, const char *text, size_t size);
 
+/* Add the text that has this number, in cells of KIND_NAME or KIND_SOURCE. */
+void store_add_name(Store *store, int kind, uint32_t number, const char *text);
+
 /* Move the cells into the existing, empty file at `path`, or out of any file if it is NULL.
  * Returns 0 or an errno. */
 int store_attach(Store *store, const char *path);

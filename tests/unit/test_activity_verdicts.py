@@ -171,7 +171,7 @@ def test_the_bound_is_the_time_of_the_copies_and_the_parent_is_not_blamed_again(
     (finding,) = snapshot.findings
     assert (finding.path, finding.at_stake_ms) == (("step", "scene"), pytest.approx(3 * 43, 0.01))
     assert "43.0 ms in 2 copies of 64 MB in all, and 300 µs in 1 kernel" in finding.reason
-    assert finding.advice.endswith("the copies could save at most 43.0 ms a call.")
+    assert finding.advice.count("the copies could save at most 43.0 ms a call.") == 1
 
 
 def test_a_cpu_routine_around_an_offload_is_not_flagged(exact):
@@ -181,12 +181,13 @@ def test_a_cpu_routine_around_an_offload_is_not_flagged(exact):
             with ft.timed_region("gemm"):
                 steps(("launch", 5), WAIT)(exact)
     snapshot = ft.snapshot(wait=True)
-    assert not snapshot.findings and "its children's" in snapshot.region("step").reason
+    assert [(each.kind, each.path[-1]) for each in snapshot.findings] == [("lost-overlap", "gemm")]
+    assert "its children's" in snapshot.region("step").reason
 
 
 def test_a_saturated_step_is_one_finding(exact):
     snapshot = play(exact, steps(WAIT), 5)
-    assert [finding.kind for finding in snapshot.findings] == ["gpu-limited"]
+    assert [finding.kind for finding in snapshot.findings] == ["gpu-limited", "lost-overlap"]
 
 
 def test_the_first_call_is_in_the_means_but_not_in_the_verdict(exact):

@@ -241,8 +241,9 @@ def test_a_loader_that_starves_the_gpu_is_the_first_finding(seeing, options):
             with ft.timed_region("step"):
                 offload(seeing, 3)
     snapshot = finished(seeing)
-    (finding,) = snapshot.findings
+    finding, second = snapshot.findings
     assert (finding.kind, finding.path) == ("gpu-idle", ("train", "data"))
+    assert (second.kind, second.saving_ms) == ("lost-overlap", approx(19 * 3, 0.01))
     assert finding.at_stake_ms == approx(19 * 27, 0.01)
     assert not snapshot.region("train", "data").diverges
     assert snapshot.busy_share == snapshot.to_dict()["busy_share"] == approx(60 / 573, 0.01)
@@ -261,7 +262,7 @@ def test_every_key_of_a_starving_loader_is_flagged(seeing):
         with ft.timed_region("step"):
             offload(seeing, 3)
     shown = json.loads(finished(seeing).render("json", flagged=True))["regions"]
-    assert sorted((*each["path"], each["key"]) for each in shown) == [("data", "0"), ("data", "1")]
+    assert sorted(each["key"] for each in shown if each["path"] == ["data"]) == ["0", "1"]
 
 
 def test_a_loader_that_the_gpus_work_hides_is_no_finding(seeing):

@@ -48,6 +48,8 @@ class Spec(NamedTuple):
     root: bool = False
     interval_ns: int = 0
     declared: bool = False  # a GPU or a stream was named
+    file: str = ""
+    line: int = 0  # where a function was defined; 0 for a block, which is where it is entered
 
     def for_suspending_code(self) -> "Spec":
         """Host-only by default: other code uses the stream while this code is suspended."""

@@ -192,6 +192,16 @@ def retire(stand_in: Any) -> None:
         retire(stand_in._timed_call)
 
 
+def _with_definition(spec: Spec, body: Any) -> Spec:
+    """Under other decorators, that of the function inside."""
+    if not isinstance(body, types.FunctionType):
+        return spec
+    inner = inspect.unwrap(
+        body, stop=lambda each: not inspect.isfunction(vars(each)["__wrapped__"])
+    )
+    return spec._replace(file=inner.__code__.co_filename, line=inner.__code__.co_firstlineno)
+
+
 def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
     """A function of the same kind, name and signature that times `function`."""
     body = function if inspect.isroutine(function) else type(function).__call__
@@ -205,6 +215,7 @@ def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
         make = _generator
     else:
         make = _function
+    spec = _with_definition(spec, body)
     regions = Regions(spec if make is _function else spec.for_suspending_code(), *per_call)
     if make is _function and regions.plain:
         make = _plain_function

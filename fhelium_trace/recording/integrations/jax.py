@@ -10,6 +10,12 @@ def is_idle() -> bool:
     return all(array.is_deleted() or array.is_ready() for array in arrays)
 
 
+def uses_gpu() -> bool:
+    """This starts no backend."""
+    backends = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {})
+    return any(each.platform in ("gpu", "cuda") for each in list(backends.values()))
+
+
 def is_tracing() -> bool:
     """Whether jax.jit or the like is staging the caller out, so that its work does not run now.
 

@@ -83,10 +83,12 @@ function timeChart(region) {
   const caption = "Over time: the mean call, and shaded from p50 to p99.";
   return chart({
     title: "Latency over time",
-    caption: [caption, ...names.map((name) => key(name, CLOCK_NAMES[name]))],
+    caption: [caption, ...names.map((name) => key(name, CLOCK_NAMES[name])),
+      region.slow.length && key("flagged", "slow call")],
     x: linearAxis(0, data.runMs, (ms) => (ms ? duration(ms * 1e6, false) : "0"), true),
-    y: timeAxis(names.flatMap((name) => region.clocks[name].windows.slice(3).flat())),
-  }, (px, py) => names.map((name) => {
+    y: timeAxis(names.flatMap((name) => region.clocks[name].windows.slice(3).flat())
+      .concat(region.slow.map(([, , ns]) => ns))),
+  }, (px, py) => [names.map((name) => {
     const [starts, ends, calls, means, medians, tails] = region.clocks[name].windows;
     return starts.map((start, i) => {
       const x = px(start), width = Math.max(2, px(ends[i]) - x), y = py(tails[i]);
@@ -99,7 +101,20 @@ function timeChart(region) {
           class: name === "device" ? "curve dashed" : "curve", d: `M${x} ${py(means[i])}h${width}`,
         }));
     });
-  }));
+  }), slowMarks(region, px, py)].flat());
+}
+
+// The slowest is labelled with its time, on the side that has room.
+function slowMarks(region, px, py) {
+  return region.slow.map(([number, atMs, ns, cause], index) => {
+    const [cx, cy] = [px(Math.min(atMs, data.runMs)), py(ns)], isLate = atMs > data.runMs / 2;
+    const label = { class: "point", x: cx + (isLate ? -7 : 7), y: cy + 4, "text-anchor": isLate ? "end" : "start" };
+    return [
+      svg("circle", { class: "dot flagged slow", cx, cy, r: 3.5 },
+        svg("title", {}, `call ${WHOLE.format(number)}: ${duration(ns)}, ${cause}`)),
+      index === 0 && svg("text", label, duration(ns)),
+    ];
+  });
 }
 
 function rankChart(region) {

@@ -2,21 +2,33 @@
 
 import functools
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ...analysis.lines import line_stats
 from ...analysis.notes import MEANINGS
 from ...analysis.ranks import mean_calls_ns
-from ...analysis.stats import CLOCKS, Activity, RegionStats
+from ...analysis.slow_calls import cause_in_words
+from ...analysis.stats import CLOCKS, Activity, LineStats, RegionStats
 from ...analysis.units import duration, significant, size
 from ...analysis.words import full_name, kernel_name, printable
 from ...data.buckets import bucket_range
 from ...data.histogram import Histogram
 from ...data.layout import Series
+from ...data.run_times import span_of_run_ns
 from ...data.timeline import Timeline
-from ..remarks import delivered_rates, leading_findings, opening, remarks_on
-from ..text import provenance, span_of_run_ns
+from ..remarks import (
+    delivered_rates,
+    finding_places,
+    finding_subject,
+    finding_worth,
+    leading_findings,
+    opening,
+    remarks_on,
+)
+from ..text import provenance
 from ..view import Report
 
 # The percentile curve's points: even steps up to the median, then halvings of what is left.
@@ -116,9 +128,35 @@ def _breakdown(activity: Activity) -> dict[str, Any]:
     }
 
 
+def _lines(report: Report, lines: Sequence[LineStats]) -> list[list[str]]:
+    def amount(count: int | None) -> str:
+        return "-" if count is None else size(count) if count else "0"
+
+    return [
+        [
+            *report.place_and_text(line),
+            line.kind.replace("_", " "),
+            f"{line.count:,}",
+            *(duration(ms * 1e6) if ms else "0" for ms in (line.host_ms, line.wait_ms)),
+            amount(line.copied_bytes),
+            amount(line.unchanged_bytes),
+        ]
+        for line in lines
+    ]
+
+
+def _slow_calls(report: Report, region: RegionStats) -> list[list[Any]]:
+    """Those that stand out: each with its number, its start in ms, its host time and its cause."""
+    return [
+        [call.number, round(call.at_ms, 3), round(call.host_ms * 1e6), cause_in_words(call)]
+        for call, *_, is_stall in report.analysis.slowest(report.data(region))
+        if is_stall or call.cause or call.child
+    ]
+
+
 def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> dict[str, Any]:
     data, clocks = report.data(region), {}
-    seen = report.analysis.later_activity(data)
+    seen, defined = report.analysis.later_activity(data), report.definition(region.path, region.key)
     for series, name in enumerate(CLOCKS):
         if (figures := getattr(region, name)) is None:
             continue
@@ -143,7 +181,9 @@ def _region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> di
         "flagged": report.is_flagged(region),
         "reason": region.reason,
         "advice": region.advice,
-        "facts": _facts(region),
+        "facts": _facts(region) + ([f"defined at {defined}"] if defined else []),
+        "lines": _lines(report, region.lines),
+        "slow": _slow_calls(report, region),
         "clocks": clocks,
         "ranks": sorted((rank, round(ns)) for rank, ns in mean_calls_ns(data).items()),
         "median": region.ranks and region.ranks.median_ms * 1e6,
@@ -177,10 +217,10 @@ def page_data(report: Report) -> dict[str, Any]:
     findings = [
         {
             "region": numbers.get((each.path, each.key), numbers.get((each.path,))),
-            "path": printable(full_name(each.path, each.key)),
+            "path": printable(finding_subject(each)),
             "kind": each.kind,
-            "stake": each.at_stake_ms * 1e6,
-            "estimated": each.estimated,
+            "worth": finding_worth(each),
+            "places": finding_places(report, each),
             "reason": printable(each.reason),
             "advice": printable(each.advice),
         }
@@ -190,6 +230,7 @@ def page_data(report: Report) -> dict[str, Any]:
         "regions": regions,
         "opening": printable(opening(report) or ""),
         "findings": findings,
+        "lines": [] if report.view.selects else _lines(report, line_stats(report.analysis.lines)),
         "noFindings": leading_findings(report)[1] or "None: no GPU work was timed here.",
         "shares": _SHARES.tolist(),
         "runMs": (span_ns[1] - span_ns[0]) // 10**6,

@@ -24,12 +24,26 @@ function breakdown(region) {
     bars.map(bar(title === "On the host" ? "host" : "device")))));
 }
 
+function lineTable(lines) {
+  const headings = ["line", "", "kind", "calls", "host", "for kernels", "copied", "unchanged"];
+  const rows = lines.map(([place, text, ...rest]) => [place, html("code", {}, text), ...rest]);
+  return rows.length && textTable(headings, rows, ["long", "long", "words", "", "", "", "", ""]);
+}
+
+function slowTable(region) {
+  const rows = region.slow.map(([number, atMs, ns, cause]) =>
+    [WHOLE.format(number), duration(atMs * 1e6), duration(ns), cause]);
+  return rows.length && textTable(["slow call", "at", "host", "cause"], rows, ["", "", "", "words"]);
+}
+
 function details(region) {
   return [
     html("p", {}, html("b", {}, `${region.path}: ${region.verdict}. `), `${region.reason} ${region.advice}`),
     html("p", { class: "quiet" }, region.facts.join(" · ")),
     clockTable(region),
     breakdown(region),
+    lineTable(region.lines),
+    slowTable(region),
     html("div", { class: "charts" },
       percentileChart(region), region.clocks.host && timeChart(region), rankChart(region)),
   ];

@@ -24,9 +24,11 @@ function findings(tree) {
     html("div", { class: "title" },
       link(tree, data.regions[finding.region], finding.path),
       html("span", { class: "flag" }, finding.kind),
-      html("span", {}, `${finding.estimated ? "about " : ""}${duration(finding.stake)} at stake`)),
+      html("span", {}, finding.worth)),
     html("p", {}, finding.reason),
-    html("p", { class: "quiet" }, finding.advice))));
+    html("p", { class: "quiet" }, finding.advice),
+    finding.places.map(([place, text]) => html("p", { class: "place" },
+      html("b", {}, place), html("code", {}, text))))));
   if (!data.findings.length) return [html("p", {}, data.noFindings)];
   const rest = data.findings.slice(LEADING_FINDINGS);
   const more = html("details", {}, html("summary", {}, `${WHOLE.format(rest.length)} more`));
@@ -67,6 +69,7 @@ function start() {
   fill("findings", data.opening && html("p", {}, data.opening),
     ...(data.regions.length ? findings(tree) : []));
   fill("clocks", onBoth.length && clocksChart(onBoth, (region) => tree.open(region)));
+  fill("lines", lineTable(data.lines));
   fill("ranks", ranks(tree));
   fill("remarks", bullets(data.remarks));
   fill("provenance", bullets(data.provenance),

@@ -53,22 +53,25 @@ static int finish(PyObject *result) {
     return result ? 0 : absorb_error();
 }
 
-/* It looks again only when the number of modules has changed. */
-static bool has_jax(void) {
+static atomic_bool has_jax;
+
+/* Python is asked only when the number of modules has changed. */
+static int follow_imports(void) {
     static PyObject *_Atomic modules;
     static _Atomic Py_ssize_t modules_seen;
-    static atomic_bool is_imported;
     if (!modules)
         modules = Py_NewRef(PyImport_GetModuleDict());
-    if (PyDict_Size(modules) != modules_seen) {
-        modules_seen = PyDict_Size(modules);
-        is_imported = PyMapping_HasKeyString(modules, "jax");
-    }
-    return is_imported;
+    if (PyDict_Size(modules) == modules_seen)
+        return 0;
+    modules_seen = PyDict_Size(modules);
+    has_jax = PyMapping_HasKeyString(modules, "jax");
+    return finish(PyObject_CallMethod(callbacks, "modules_changed", NULL));
 }
 
 int callbacks_admit(PyObject *spec) {
-    if (callbacks && has_jax()) {
+    if (callbacks && follow_imports() < 0)
+        return -1;
+    if (has_jax) {
         PyObject *is_tracing = PyObject_CallMethod(callbacks, "jax_is_tracing", NULL);
         int status = finish(is_tracing);
         if (status || is_tracing == Py_True)

@@ -1,5 +1,16 @@
 #include "bindings/python/compat.h"
 
+#define Py_BUILD_CORE
+#undef _PyGC_FINALIZED /* the internal headers of 3.12 have their own */
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe_structs.h>
+#elif PY_VERSION_HEX >= 0x030B0000
+#include <internal/pycore_frame.h>
+#else
+#include <frameobject.h>
+#endif
+#undef Py_BUILD_CORE
+
 int compat_declare_thread_safe(PyObject *module) {
 #ifdef Py_GIL_DISABLED
     return PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
@@ -138,4 +149,73 @@ vectorcallfunc compat_replace_entry(PyObject *function, vectorcallfunc entry) {
 bool compat_frames_are_hooked(void) {
     return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) !=
            _PyEval_EvalFrameDefault;
+}
+
+#if PY_VERSION_HEX < 0x030B0000
+
+static FrameCursor cursor_at(const PyFrameObject *frame) {
+    return (FrameCursor){frame, frame ? frame->f_code : NULL};
+}
+
+FrameCursor compat_outer_frame(FrameCursor cursor) {
+    return cursor_at(((const PyFrameObject *)cursor.frame)->f_back);
+}
+
+int compat_frame_line(FrameCursor cursor) {
+    return PyFrame_GetLineNumber((PyFrameObject *)cursor.frame);
+}
+
+#else
+
+/* The interpreter puts frames of its own between the program's. */
+static PyCodeObject *code_of(const _PyInterpreterFrame *frame) {
+#if PY_VERSION_HEX >= 0x030E0000
+    const uintptr_t tag_bits = 3;
+    bool is_programs = frame->owner < FRAME_OWNED_BY_INTERPRETER;
+    PyObject *code = is_programs ? (PyObject *)(frame->f_executable.bits & ~tag_bits) : NULL;
+#elif PY_VERSION_HEX >= 0x030D0000
+    PyObject *code = frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : frame->f_executable;
+#elif PY_VERSION_HEX >= 0x030C0000
+    PyObject *code = frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : (PyObject *)frame->f_code;
+#else
+    PyObject *code = (PyObject *)frame->f_code;
+#endif
+    return code && PyCode_Check(code) ? (PyCodeObject *)code : NULL;
+}
+
+static FrameCursor cursor_at(const _PyInterpreterFrame *frame) {
+    while (frame && !code_of(frame))
+        frame = frame->previous;
+    return (FrameCursor){frame, frame ? code_of(frame) : NULL};
+}
+
+FrameCursor compat_outer_frame(FrameCursor cursor) {
+    return cursor_at(((const _PyInterpreterFrame *)cursor.frame)->previous);
+}
+
+/* PyCode_Addr2Line reads the state of sys.monitoring, which another thread may be changing. */
+int compat_frame_line(FrameCursor cursor) {
+    _PyInterpreterFrame *frame = (_PyInterpreterFrame *)cursor.frame;
+#if PY_VERSION_HEX >= 0x030C0000
+    int offset = PyUnstable_InterpreterFrame_GetLasti(frame);
+#else
+    int offset = _PyInterpreterFrame_LASTI(frame) * (int)sizeof(_Py_CODEUNIT);
+#endif
+    int line, unused;
+    PyCode_Addr2Location(cursor.code, offset, &line, &unused, &unused, &unused);
+    return line;
+}
+
+#endif
+
+/* As the interpreter ends, it frees the frames of threads that are still running. */
+FrameCursor compat_innermost_frame(void) {
+    PyThreadState *thread = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+#if PY_VERSION_HEX >= 0x030D0000
+    return cursor_at(thread ? thread->current_frame : NULL);
+#elif PY_VERSION_HEX >= 0x030B0000
+    return cursor_at(thread && thread->cframe ? thread->cframe->current_frame : NULL);
+#else
+    return cursor_at(thread ? thread->frame : NULL);
+#endif
 }

@@ -65,3 +65,16 @@ vectorcallfunc compat_replace_entry(PyObject *function, vectorcallfunc entry);
 
 /* Whether torch.compile or a debugger has hooked the running of frames. */
 bool compat_frames_are_hooked(void);
+
+/* Frames, without the GIL --------------------------------------------------------------------- */
+
+/* Only a thread itself changes its frames, and they keep their code alive. So it can read them at
+ * any time, as long as it touches no reference count. No public function does that. */
+typedef struct {
+    const void *frame;  /* NULL beyond the outermost */
+    PyCodeObject *code; /* borrowed */
+} FrameCursor;
+
+FrameCursor compat_innermost_frame(void);
+FrameCursor compat_outer_frame(FrameCursor cursor);
+int compat_frame_line(FrameCursor cursor);

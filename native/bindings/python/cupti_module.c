@@ -5,6 +5,8 @@
 #include "core/cuda_start.h"
 #include "core/cupti_switch.h"
 #include "core/notices.h"
+#include "cupti/call_notes.h"
+#include "cupti/copy_contents.h"
 
 static Mode mode_named(const char *name) {
     return strcmp(name, "exact") ? MODE_AUTO : MODE_EXACT;
@@ -99,6 +101,29 @@ static PyObject *status(PyObject *module, PyObject *unused) {
                          PyBool_FromLong(now.awaits_work), now.problem);
 }
 
+static PyObject *load_hash(PyObject *module, PyObject *args) {
+    const char *library;
+    return PyArg_ParseTuple(args, "y", &library) ? PyBool_FromLong(fht_contents_load(library))
+                                                 : NULL;
+}
+
+static PyObject *get_epoch(PyObject *module, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(fht_notes_epoch());
+}
+
+static PyObject *get_waits(PyObject *module, PyObject *unused) {
+    PyObject *list = PyList_New(0);
+    for (uint32_t source = 0; list && source <= SOURCE_REST; source++) {
+        const char *json;
+        unsigned long long count = fht_source_waits(source, &json);
+        PyObject *entry = count ? Py_BuildValue("zK", json, count) : NULL;
+        if (count && (!entry || PyList_Append(list, entry) < 0))
+            Py_CLEAR(list);
+        Py_XDECREF(entry);
+    }
+    return list;
+}
+
 /* In C, so that neither a traceback nor torch.compile meets a frame of ours. */
 static PyObject *call_in_backward(PyObject *function, PyObject *args, PyObject *keywords) {
     uint64_t began = fht_cupti_begin_backward();
@@ -130,6 +155,9 @@ static PyModuleDef definition = {
             {"stop", stop, METH_O},
             {"poll", poll_now, METH_NOARGS},
             {"status", status, METH_NOARGS},
+            {"load_hash", load_hash, METH_VARARGS},
+            {"epoch", get_epoch, METH_NOARGS},
+            {"waits", get_waits, METH_NOARGS},
             {"in_backward", in_backward, METH_O},
             {0},
         },

@@ -6,8 +6,10 @@
 #include "bindings/python/decorator_fastpath.h"
 #include "bindings/python/cupti_module.h"
 #include "bindings/python/library_streams.h"
+#include "bindings/python/pause_hooks.h"
 #include "bindings/python/region_cache.h"
 #include "bindings/python/region_types.h"
+#include "bindings/python/source_lines.h"
 #include "bindings/python/store_object.h"
 #include "core/notices.h"
 #include "core/process.h"
@@ -129,6 +131,9 @@ static PyModuleDef definition = {
             {"has_recording", has_recording, METH_NOARGS},
             {"forget_devices", forget_devices, METH_NOARGS},
             {"use_fastpath", use_fastpath, METH_O},
+            {"set_code_rules", set_code_rules, METH_VARARGS},
+            {"follow_collector", (PyCFunction)(void (*)(void))follow_collector, METH_FASTCALL},
+            {"add_compile_time", add_compile_time, METH_O},
             {"read_back", read_back, METH_NOARGS},
             {"stop", stop, METH_NOARGS},
             {"simulate", simulate, METH_VARARGS},
@@ -142,6 +147,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (!module || compat_declare_thread_safe(module) < 0 ||
         PyModule_AddStringConstant(module, "NAME", "native") < 0 ||
         PyModule_AddType(module, &StoreType) < 0 || region_types_add(module) < 0 ||
+        PyModule_AddType(module, &PausingType) < 0 ||
         PyModule_AddType(module, &RegionCacheType) < 0 || current_call_init() < 0 ||
         PyModule_AddObject(module, "cupti", cupti_module()) < 0) {
         Py_XDECREF(module);

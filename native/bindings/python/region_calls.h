@@ -6,8 +6,8 @@
 typedef struct {
     PyObject_HEAD CallOptions options; /* with no key and no amounts of work */
     Site site;
-    PyObject *spec;          /* owned; it keeps the user's stream object alive */
-    PyObject *name, *module; /* owned: the bytes of the site's texts */
+    PyObject *spec;                 /* owned; it keeps the user's stream object alive */
+    PyObject *name, *module, *file; /* owned: the bytes of the site's texts */
 } SiteObject;
 
 /* What `timed_region` returns. */

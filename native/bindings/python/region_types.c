@@ -47,16 +47,18 @@ static PyObject *site_region_with(SiteObject *site, PyObject *args) {
 }
 
 static PyObject *site_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    PyObject *spec, *name, *module, *ident, *stream, *stream_owner;
-    int device, sync, root, declared;
+    PyObject *spec, *name, *module, *ident, *stream, *stream_owner, *file;
+    int device, sync, root, declared, line;
     long long every, warmup, interval_ns;
     if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &spec) ||
-        !PyArg_ParseTuple(spec, "UUUiOOpLLpLp", &name, &module, &ident, &device, &stream,
-                          &stream_owner, &sync, &every, &warmup, &root, &interval_ns, &declared))
+        !PyArg_ParseTuple(spec, "UUUiOOpLLpLpUi", &name, &module, &ident, &device, &stream,
+                          &stream_owner, &sync, &every, &warmup, &root, &interval_ns, &declared,
+                          &file, &line))
         return NULL;
     CUstream handle = stream == Py_None ? NULL : PyLong_AsVoidPtr(stream);
     SiteObject *object = PyErr_Occurred() ? NULL : (SiteObject *)PyType_GenericAlloc(type, 0);
-    if (!object || !(object->name = encode(name)) || !(object->module = encode(module))) {
+    if (!object || !(object->name = encode(name)) || !(object->module = encode(module)) ||
+        !(object->file = encode(file))) {
         Py_XDECREF(object);
         return NULL;
     }
@@ -65,6 +67,8 @@ static PyObject *site_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     object->site = (Site){
         .name = text_in(object->name),
         .module = text_in(object->module),
+        .file = line ? text_in(object->file) : (Text){0},
+        .line = line,
         .device = device,
         .stream = handle,
         .has_stream = stream != Py_None,
@@ -82,6 +86,7 @@ static void site_dealloc(SiteObject *object) {
     Py_XDECREF(object->spec);
     Py_XDECREF(object->name);
     Py_XDECREF(object->module);
+    Py_XDECREF(object->file);
     PyObject_Free(object);
 }
 

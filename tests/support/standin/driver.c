@@ -41,6 +41,7 @@ static struct {
     int initialised, real_time, captures, blocking_captures, one_queue, failure;
     pid_t pid;
     int64_t clock, events, waits, broken_captures, calls_after_fork, records, reads;
+    uint64_t pinned, pinned_bytes;
     char failing[64];
     Context contexts[DEVICES], own;
     struct {
@@ -292,7 +293,11 @@ int cuStreamIsCapturing(Stream *handle, int *capturing) {
  */
 int cuPointerGetAttributes(unsigned count, int *attributes, unsigned **values, uint64_t address) {
     BEGIN();
-    *values[0] = address >> 40;
+    /* Made-up addresses have their type in bits 40 and 41. Real ones are pageable, or pinned. */
+    int is_pinned = address - gpu.pinned < gpu.pinned_bytes;
+    *values[0] = is_pinned                                           ? 1
+                 : address >> 40 <= 2 && address % 0x10000 == 0x1000 ? address >> 40
+                                                                     : 0;
     return end(0);
 }
 
@@ -376,6 +381,11 @@ void standin_use(int device) {
 
 void standin_reset_device(int device) {
     gpu.contexts[device].id++;
+}
+
+void standin_pin(uint64_t address, uint64_t bytes) {
+    gpu.pinned = address;
+    gpu.pinned_bytes = bytes;
 }
 
 void standin_set_clock(int64_t time) {

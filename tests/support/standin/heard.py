@@ -51,8 +51,9 @@ class Heard:
         with self.calling("cuGraphLaunch", _handle(tuple(kernels)), kernels[0][1]):
             self._queue([(ms, stream) for ms, stream, _ in kernels])
 
-    def copy(self, ms, size, direction, *, pinned=False, stream=None):
-        host = PINNED if pinned else PAGEABLE
+    def copy(self, ms, size, direction, *, pinned=False, stream=None, host=None):
+        """`host` is a real address. Without it, the copy must not be hashed."""
+        host = host or (PINNED if pinned else PAGEABLE)
         ends = {"to_device": (DEVICE, host), "to_host": (host, DEVICE)}.get(
             direction, (DEVICE,) * 2
         )

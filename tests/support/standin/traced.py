@@ -4,7 +4,7 @@ import functools
 from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_int64, c_uint32, c_uint64, c_void_p
 
-from .heard import Heard
+from .heard import DEVICE, Heard
 
 DIRECTIONS = {"memset": 0, "to_device": 1, "to_host": 2, "on_device": 8}
 _lasting = functools.cache(str.encode)
@@ -57,7 +57,7 @@ class Traced:
             for site in (0, 1) if function == "cudaLaunchKernel" else ():
                 self.driver.standin_call_back(b"cuLaunchKernel", site, correlation)
 
-    def copy(self, ms, size, direction, *, pinned=False, stream=None):
+    def copy(self, ms, size, direction, *, pinned=False, stream=None, host=None):
         function = "cudaMemsetAsync" if direction == "memset" else "cudaMemcpyAsync"
         with self.calling(function) as correlation:
             work = self._queue(ms, stream)
@@ -65,9 +65,14 @@ class Traced:
             self.jump(0.01)
             if direction.startswith("to_") and not pinned:
                 self._machine.synchronize(stream)
+            if host:
+                ends = (DEVICE, host) if direction == "to_device" else (host, DEVICE)
+                with Heard(self._machine).calling("cuMemcpyAsync", *ends, size, stream):
+                    pass
 
     def synchronize(self, stream=None):
-        with self.calling("cudaStreamSynchronize"):
+        inner = Heard(self._machine).calling("cuStreamSynchronize", stream)
+        with self.calling("cudaStreamSynchronize"), inner:
             self._machine.synchronize(stream)
 
     def poll(self, stream=None):

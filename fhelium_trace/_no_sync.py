@@ -1,0 +1,85 @@
+"""`assert_no_sync`, for users' tests."""
+
+import contextlib
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator
+
+from .recording import backend, session
+from .recording.cupti_modes import Unavailable, cuda_has_started
+from .recording.integrations import jax, pauses, profilers
+from .runtime.sources import UNKNOWN, Source, shown_place, text_of_line
+
+
+def _waits() -> Counter[Source]:
+    counts = Counter[Source]()
+    for text, count in backend.core.cupti.waits():
+        counts[Source(*json.loads(text)) if text else UNKNOWN] += count
+    return counts
+
+
+def _listing(lines: Counter[Source]) -> str:
+    rows = (
+        f"\n  {shown_place(each)}, in {each.function}: {text_of_line(each) or ''}".rstrip(": ")
+        if each.line
+        else "\n  a thread that runs none of the program's Python code"
+        for each in sorted(lines)
+    )
+    return "the host waited for the GPU at:" + "".join(rows)
+
+
+def _cannot_see(reason: object) -> RuntimeError:
+    return RuntimeError(f"assert_no_sync cannot see the waits for the GPU, because {reason}.")
+
+
+def _blind_spot() -> str | None:
+    if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1":
+        return "CUDA_LAUNCH_BLOCKING=1 makes every launch wait"
+    return "JAX is using the GPU, and waits outside CUDA" if jax.uses_gpu() else None
+
+
+@contextlib.contextmanager
+def _hearing() -> Iterator[None]:
+    """Have CUDA's calls heard in this block, or raise Unavailable, at the latest afterwards."""
+    modes, epoch = session.current.cupti, backend.core.cupti.epoch
+    with contextlib.ExitStack() as stack:
+        if epoch() % 2 == 0 and cuda_has_started():
+            if tool := profilers.around_process():
+                raise Unavailable(f"the program is running under {tool}")
+            stack.enter_context(modes.borrowed("auto"))
+        expected = epoch() | modes.starts_with_cuda
+        yield
+        modes.poll()  # finds out if another profiler has taken CUPTI
+        if cuda_has_started() and (epoch() != expected or expected % 2 == 0):
+            raise Unavailable("CUPTI was not listening for the whole block")
+
+
+@contextlib.contextmanager
+def assert_no_sync() -> Iterator[None]:
+    """Raise AssertionError, with the lines, if any thread waits for the GPU in this block.
+
+    If CUDA is in use and its waits cannot be seen, it raises RuntimeError.
+    """
+    if backend.core.NAME != "native":
+        yield
+        if cuda_has_started():
+            raise _cannot_see("it needs the native recorder")
+        return
+    pauses.install()
+    before, reason = _waits(), None
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(_hearing())
+        except Unavailable as error:
+            raise _cannot_see(error) from None
+        yield
+        lines = _waits() - before
+        try:
+            stack.close()
+        except Unavailable as error:
+            reason = str(error)
+    if lines:
+        raise AssertionError(_listing(lines))
+    if reason := reason or (_blind_spot() if cuda_has_started() else None):
+        raise _cannot_see(reason)

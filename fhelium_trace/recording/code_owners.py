@@ -1,0 +1,44 @@
+"""Whose code a file is, from its name. The recorder blames a line of the user's own if it can."""
+
+import os
+import sys
+from enum import IntEnum
+
+
+class Code(IntEnum):
+    """As in native/bindings/python/source_lines.c. A file that matches no rule is the user's."""
+
+    INSTALLED = 1
+    ARRAY_LIBRARY = 2
+    PLUMBING = 3
+
+
+_ARRAY_LIBRARIES = [
+    "torch",
+    "cupy",
+    "cupyx",
+    "cupy_backends",
+    "jax",
+    "jaxlib",
+    "numba",
+    "triton",
+    "numpy",
+    "cuda",
+    "pycuda",
+]
+_GENERATED = ("/torchinductor_", "<eval_with_key>")
+
+
+def rules() -> list[tuple[bytes, Code]]:
+    """Parts of file names. The first that a name contains decides."""
+    parts = [
+        (os.path.dirname(os.path.dirname(__file__)) + os.sep, Code.PLUMBING),
+        *((f"-packages/{name}/", Code.ARRAY_LIBRARY) for name in _ARRAY_LIBRARIES),
+        *((part, Code.ARRAY_LIBRARY) for part in _GENERATED),
+        ("/site-packages/", Code.INSTALLED),
+        ("/dist-packages/", Code.INSTALLED),
+        (os.path.join(sys.prefix, "bin", ""), Code.INSTALLED),
+        (os.path.dirname(os.__file__) + os.sep, Code.PLUMBING),
+        ("<frozen ", Code.PLUMBING),
+    ]
+    return [(part.encode(errors="surrogatepass"), code) for part, code in parts]

@@ -1,0 +1,23 @@
+/* Places in the program's source. Only a binding knows how to find them. */
+#pragma once
+#include "base/export.h"
+#include "base/text.h"
+
+typedef struct {
+    Text file, function; /* they last while the thread stays where it is */
+    int line;
+    char file_space[2048], function_space[256]; /* for texts that had to be converted */
+} Place;
+
+typedef enum {
+    PLACE_OF_USER, /* the innermost line of the user's own code, or else of an installed program */
+    PLACE_OF_CALLER, /* the innermost line outside our package and the standard library */
+} PlaceWanted;
+
+/* Finds where the calling thread is. It may be called with any lock held, and must take none. */
+typedef bool (*Locator)(Place *place, PlaceWanted wanted);
+
+EXPORTED void fht_places_connect(Locator locator);
+
+/* False if the thread is in no such place. */
+bool place_find(Place *place, PlaceWanted wanted);

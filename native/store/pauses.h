@@ -1,0 +1,20 @@
+/* Running totals of what has held each thread up. A call copies them at entry, and only a long call
+ * looks at them again. Any thread may call these functions, and they take no lock. */
+#pragma once
+#include <stdbool.h>
+
+#include "base/export.h"
+#include "store/layout.h"
+
+typedef struct {
+    int64_t ns[PAUSE_KINDS];
+} Pauses;
+
+/* A collection counts for all threads, because it stops them all. */
+EXPORTED void fht_pauses_add(enum Pause pause, int64_t ns);
+
+/* Whether the thread's time off the CPU is too old to start a call from. */
+bool pauses_are_stale(int64_t now);
+void pauses_note_cpu_time(int64_t now, int64_t cpu_ns);
+
+Pauses pauses_so_far(void);

@@ -1,0 +1,125 @@
+"""`assert_no_sync`, against the stand-in driver."""
+
+import sys
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from standin.heard import Heard
+
+import fhelium_trace as ft
+
+native_only = pytest.mark.parametrize("recorder", ["native"])
+
+
+@native_only
+def test_it_lists_each_line_that_waited_and_no_other(arrays):
+    large, small = np.ones(100_000), np.ones(8)
+    arrays.synchronize()
+    with pytest.raises(AssertionError) as caught, ft.assert_no_sync():
+        arrays.launch(1)
+        arrays.item()
+        arrays.upload(small)
+        arrays.upload(large)
+        arrays.download(small)
+        arrays.download(arrays.pinned(1000))
+        arrays.spend("cudaMalloc", 1)
+        arrays.spend("cudaFree", 1)
+        arrays.launch(1)
+        arrays.poll()
+        arrays.synchronize()
+    heading, *rows = str(caught.value).splitlines()
+    assert heading == "the host waited for the GPU at:" and "test_no_sync.py:" in rows[0]
+    assert [row.partition(": arrays.")[2] for row in rows] == [
+        "item()",
+        "upload(large)",
+        "download(small)",
+        'spend("cudaFree", 1)',
+        "poll()",
+        "synchronize()",
+    ]
+
+
+@native_only
+def test_it_passes_without_a_wait_and_nests_and_decorates(arrays):
+    @ft.assert_no_sync()
+    def launch():
+        with ft.timed_region("x"):
+            arrays.launch(1)
+
+    with pytest.raises(AssertionError, match="synchronize"), ft.assert_no_sync():
+        arrays.synchronize()
+        launch()
+        launch()
+    assert ft.snapshot(wait=True).region("x").activity.calls == 2
+
+
+@native_only
+def test_another_threads_wait_counts(arrays):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(arrays.use, 0).result()
+        with pytest.raises(AssertionError, match="none of the program's"), ft.assert_no_sync():
+            pool.submit(arrays.synchronize).result()
+
+
+@native_only
+def test_the_blocks_own_error_comes_through(arrays):
+    with pytest.raises(KeyError), ft.assert_no_sync():
+        arrays.synchronize()
+        raise KeyError
+
+
+@native_only
+@pytest.mark.parametrize("mode", ["off", "events", "sampled"])
+def test_in_other_modes_it_listens_for_the_block(with_cupti, gpu, mode):
+    ft.configure(mode=mode)
+    with ft.assert_no_sync():
+        Heard(gpu).launch(1)
+    with pytest.raises(AssertionError), ft.assert_no_sync():
+        Heard(gpu).synchronize()
+    assert gpu.driver.cuptiSubscribe(None, None, None) == 0
+
+
+@native_only
+def test_it_hears_a_block_in_which_cuda_starts(with_cupti):
+    ft.configure(mode="auto")
+    with pytest.raises(AssertionError), ft.assert_no_sync():
+        with_cupti.use(0)
+        Heard(with_cupti).synchronize()
+
+
+def test_it_passes_where_cuda_is_not_in_use(machine):
+    with ft.assert_no_sync():
+        ran = True
+    assert ran
+
+
+def test_it_never_passes_without_cupti(gpu):
+    with pytest.raises(RuntimeError, match=r"cannot see .* (no CUPTI|native recorder)"):
+        with ft.assert_no_sync():
+            pass
+
+
+@native_only
+def test_it_never_passes_if_cuda_starts_unheard(with_cupti):
+    with pytest.raises(RuntimeError, match="not listening"), ft.assert_no_sync():
+        with_cupti.use(0)
+
+
+@native_only
+@pytest.mark.parametrize("how", ["switched", "shut down", "blocking", "jax"])
+def test_it_never_passes_if_waits_may_have_gone_unseen(auto, how, monkeypatch):
+    with pytest.raises(RuntimeError, match="cannot see"), ft.assert_no_sync():
+        if how == "switched":
+            ft.configure(mode="sampled")
+            ft.configure(mode="auto")
+        elif how == "shut down":
+            auto.driver.standin_shut_down()
+        elif how == "blocking":
+            monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
+        else:
+            bridge = types.SimpleNamespace(
+                _backends={"cuda": types.SimpleNamespace(platform="gpu")}
+            )
+            monkeypatch.setitem(sys.modules, "jax._src.xla_bridge", bridge)

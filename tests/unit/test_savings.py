@@ -1,0 +1,242 @@
+"""Needless uploads, lost overlap, and predicted savings against those that the advice really gives."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+import fhelium_trace as ft
+
+approx = pytest.approx
+pytestmark = pytest.mark.parametrize("recorder", ["native"])
+CALLS, COUNT = 40, 250_000  # an array of that many numbers takes 2 ms to copy
+
+
+def play(gpu, step, calls=CALLS):
+    ft.reset()
+    for number in range(calls):
+        with ft.timed_region("step"):
+            step(number)
+    gpu.cpu(200)
+    return ft.snapshot(wait=True)
+
+
+def kinds(snapshot):
+    return {finding.kind: finding for finding in snapshot.findings}
+
+
+def follow(gpu, kind, before, after):
+    """The finding, once the advice has been seen to save what it predicts, and to end it."""
+    first, second = play(gpu, before), play(gpu, after)
+    saved_ms = first.region("step").host.total_ms - second.region("step").host.total_ms
+    assert kinds(first)[kind].saving_ms == approx(saved_ms, 0.1)
+    assert kind not in kinds(second)
+    return kinds(first)[kind]
+
+
+def compute(gpu, ms=5):
+    gpu.launch(ms)
+    gpu.synchronize()
+
+
+def test_a_repeated_upload_is_told_from_a_changing_one_beside_it(arrays):
+    matrix, vector = np.arange(COUNT, dtype=float), np.zeros(COUNT)
+
+    def step(number, uploads_matrix=True):
+        vector[0] += 1
+        if uploads_matrix:
+            arrays.upload(matrix.copy())
+        arrays.upload(vector)
+        compute(arrays)
+
+    finding = follow(arrays, "repeated-upload", step, lambda number: step(number, False))
+    (line,) = finding.lines
+    assert line.line == step.__code__.co_firstlineno + 3
+    assert line.unchanged_bytes == approx((CALLS - 1) * matrix.nbytes, 0.03)
+    assert "to save" in play(arrays, step).render()
+
+
+def test_two_operands_on_one_line_share_it(arrays):
+    matrix, vector = np.arange(COUNT, dtype=float), np.zeros(COUNT)
+
+    def step(number):
+        vector[0] += 1
+        for each in (matrix, vector):
+            arrays.upload(each)
+        compute(arrays)
+
+    assert kinds(play(arrays, step))["repeated-upload"].saving_ms == approx(2 * CALLS, 0.1)
+
+
+@pytest.mark.parametrize("position", [0, 12_345, COUNT // 2 + 1, COUNT - 1])
+def test_a_buffer_with_one_changed_element_is_never_called_unchanged(arrays, position):
+    data = np.ones(COUNT)
+
+    def step(number):
+        arrays.download(data)
+        data[position] = np.nextafter(data[position], 2)
+        arrays.upload(data)
+        compute(arrays)
+
+    snapshot = play(arrays, step)
+    assert [x.unchanged_bytes for x in snapshot.lines if x.kind == "to_device"] == [0]
+    assert kinds(snapshot).keys().isdisjoint({"repeated-upload", "round-trip"})
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_round_trip_names_both_of_its_lines(arrays, pinned):
+    data = arrays.pinned(10 * COUNT) if pinned else np.zeros(COUNT)
+
+    def step(number, uploads=True):
+        compute(arrays)
+        data[0] += 1
+        arrays.download(data)
+        arrays.synchronize()
+        if uploads:
+            arrays.upload(data), arrays.synchronize()
+        compute(arrays)
+
+    finding = follow(arrays, "round-trip", step, lambda number: step(number, False))
+    first = step.__code__.co_firstlineno
+    assert finding.lines[0].line == first + 6 and f"test_savings.py:{first + 3}," in finding.reason
+
+
+def test_a_download_that_has_not_finished_is_not_read(arrays):
+    """Reading the buffer would end the process."""
+    size, libc = 1 << 20, ctypes.CDLL(None)
+    pages = mmap.mmap(-1, size)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+    arrays.driver.standin_pin(ctypes.c_uint64(address), ctypes.c_uint64(size))
+    assert libc.mprotect(ctypes.c_void_p(address), size, 0) == 0
+    side = arrays.stream()
+
+    def step(number):
+        arrays.copy(1, size, "to_host", pinned=True, host=address)
+        arrays.synchronize(side)
+        arrays.copy(1, size, "to_device", pinned=True, host=address)
+        arrays.synchronize()
+        arrays.copy(1, size, "to_host", pinned=True, host=address)
+        arrays.spend("cudaFree", 0.1)  # as another thread might
+        arrays.synchronize()
+        with arrays.capturing(side):
+            arrays.copy(0, size, "to_device", pinned=True, host=address, stream=side)
+
+    assert {x.unchanged_bytes for x in play(arrays, step, 5).lines} == {None}
+
+
+def test_no_byte_beside_a_copy_is_read(arrays):
+    pages = mmap.mmap(-1, 3 * mmap.PAGESIZE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+    for guard in (address, address + 2 * mmap.PAGESIZE):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard), mmap.PAGESIZE, 0) == 0
+
+    def step(number):
+        for size in (1, 7, 129, mmap.PAGESIZE):
+            for start in (mmap.PAGESIZE, 2 * mmap.PAGESIZE - size):
+                arrays.copy(0.1, size, "to_device", host=address + start)
+
+    assert play(arrays, step, 3).lines[0].unchanged_bytes > 0
+
+
+def test_an_upload_that_the_host_does_not_wait_for_gets_no_prediction(arrays):
+    data, side = arrays.pinned(10 * COUNT), arrays.stream()
+
+    def step(number):
+        arrays.upload(data, side)
+        compute(arrays)
+
+    finding = kinds(play(arrays, step))["repeated-upload"]
+    assert finding.saving_ms is None and "may be no shorter" in finding.advice
+
+
+@pytest.mark.parametrize(("gpu_ms", "cpu_ms"), [(17, 15), (3, 10), (10, 2)])
+def test_a_wait_before_cpu_work_is_lost_overlap(arrays, gpu_ms, cpu_ms):
+    def before(number):
+        arrays.launch(gpu_ms)
+        arrays.item()
+        arrays.cpu(cpu_ms)
+
+    def after(number):
+        arrays.launch(gpu_ms)
+        arrays.cpu(cpu_ms)
+        arrays.item()
+
+    finding = follow(arrays, "lost-overlap", before, after)
+    assert [x.line for x in finding.lines] == [before.__code__.co_firstlineno + 2]
+    assert finding.advice.startswith("If that work does not need the result")
+
+
+def test_no_overlap_is_lost_while_another_stream_keeps_the_gpu_busy(arrays):
+    side = arrays.stream()
+
+    def step(number):
+        arrays.launch(10, side)
+        compute(arrays)
+        arrays.cpu(5)
+
+    assert "lost-overlap" not in kinds(play(arrays, step))
+
+
+def test_lost_overlap_outside_all_regions_is_shown_in_every_format(arrays):
+    for _ in range(10):
+        with ft.timed_region("launch"):
+            arrays.launch(5)
+        arrays.item()
+        arrays.cpu(5)
+    snapshot = ft.snapshot(wait=True)
+    assert kinds(snapshot)["lost-overlap"].path == ()
+    for format in ("text", "markdown", "html"):
+        assert "(outside all regions)" in (text := snapshot.render(format, flagged=True))
+        assert "arrays.item()" in text
+
+
+def test_pinning_saves_what_is_predicted(arrays):
+    pageable, pinned = np.zeros(COUNT), arrays.pinned(COUNT)
+
+    def step(data):
+        data[0] += 1
+        arrays.upload(data)
+        compute(arrays, 0.5)
+
+    finding = follow(arrays, "transfer-bound", lambda _: step(pageable), lambda _: step(pinned))
+    assert "pinned buffers, at 50 GB/s" in finding.advice and "Upper bound" in finding.advice
+
+
+def test_reusing_buffers_saves_only_the_time_in_which_no_kernel_runs(arrays):
+    def before(number):
+        arrays.spend("cudaMalloc", 3)
+        arrays.launch(1)
+        arrays.spend("cudaFree", 3)
+        arrays.synchronize()
+
+    finding = follow(arrays, "host-bound", before, lambda _: compute(arrays, 1))
+    assert "reusing its buffers" in finding.advice and len(finding.lines) == 2
+
+
+def test_each_second_is_claimed_once_and_reports_rank_by_saving(arrays):
+    constant, changing = np.arange(COUNT, dtype=float), np.zeros(2 * COUNT)
+
+    def step(number):
+        with ft.timed_region("inner"):
+            changing[0] += 1
+            arrays.upload(constant)
+            arrays.upload(changing)
+        for _ in range(2):
+            changing[0] += 1
+            arrays.upload(changing)
+        arrays.cpu(4)
+        arrays.launch(5)
+        with ft.timed_region("read"):
+            arrays.item()
+
+    snapshot = play(arrays, step)
+    savings = {(x.kind, x.path[-1]): x.saving_ms / CALLS for x in snapshot.findings if x.saving_ms}
+    assert savings == {
+        ("transfer-bound", "step"): approx(8, 0.1),
+        ("transfer-bound", "inner"): approx(4, 0.1),
+        ("repeated-upload", "inner"): approx(2, 0.1),
+    }
+    stakes, text = [x.at_stake_ms for x in snapshot.findings], snapshot.render()
+    assert stakes == sorted(stakes, reverse=True) and snapshot.findings[2].kind == "backlog"
+    assert text.index("read: backlog") < text.index("inner: transfer-bound")
