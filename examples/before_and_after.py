@@ -1,117 +1,175 @@
-"""For each verdict, code that earns it and the same after following the advice. Needs a GPU."""
+"""Follows the advice of eight findings, and sets each predicted saving against the measured one.
+
+It needs a GPU. The exit status is 1 if a finding is missing or stays, or if more than one
+prediction is over 25% off.
+"""
+
+import sys
 
 import numpy as np
 import torch
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 import fhelium_trace as ft
 
-if not torch.cuda.is_available():
-    raise SystemExit("This example needs an NVIDIA GPU.")
-matrix = torch.rand(4096, 4096, device="cuda")
-halves, vector = matrix.bfloat16(), torch.ones(256, device="cuda")
-array = np.random.default_rng(0).random((2048, 2048))
-resident = torch.from_numpy(array).cuda()
+CALLS, N = 200, 2048
+CASES = []
+generator = np.random.default_rng(0)
 
 
-def prepare():
-    """CPU work, of about the length of one product."""
-    return np.sin(array[:128])
+def case(kind, change, calls=CALLS):
+    """The decorated function sets its data up, and returns the step before and after the change."""
+    return lambda build: CASES.append((kind, change, calls, build))
 
 
-def launch_only():
-    with ft.timed_region("x"):
-        matrix @ matrix
+def smooth(values):
+    """CPU work that needs nothing from the GPU."""
+    return np.fft.irfft(np.fft.rfft(values) * 0.5)
 
 
-def launch_and_wait():
-    with ft.timed_region("x", sync=True):
-        matrix @ matrix
+def solver(matvec, n):
+    """ARPACK runs on the CPU, and hands control back whenever it needs a product."""
+    operator = LinearOperator((n, n), matvec=ft.timed(matvec, name="matvec"), dtype=np.float64)
+    return lambda: eigsh(operator, k=4, v0=np.ones(n), tol=1e-3, return_eigenvectors=False)
 
 
-def read_then_prepare():
-    product = matrix @ matrix
-    with ft.timed_region("x"):
-        product[0, 0].item()
-    prepare()
+@case("repeated-upload", "RCI solver: keep the matrix on the GPU", calls=5)
+def solver_that_uploads_its_matrix():
+    matrix = generator.standard_normal((N, N))
+    matrix += matrix.T
+    resident = torch.from_numpy(matrix).cuda()
+
+    def before(x):
+        on_gpu = torch.from_numpy(matrix).cuda()
+        return (on_gpu @ torch.from_numpy(x).cuda()).cpu().numpy()
+
+    def after(x):
+        return (resident @ torch.from_numpy(x).cuda()).cpu().numpy()
+
+    return solver(before, N), solver(after, N)
 
 
-def prepare_then_read():
-    product = matrix @ matrix
-    with ft.timed_region("x"):
-        prepare()
-        product[0, 0].item()
+@case("lost-overlap", "RCI solver: apply the CPU's term before reading the GPU's", calls=5)
+def solver_with_a_term_on_each_side():
+    n = 8 * N
+    dense = torch.randn(n, n, dtype=torch.float64, device="cuda")
+    dense = dense + dense.T
+    low_rank = generator.standard_normal((64, n)) / n
+
+    def on_cpu(x):
+        return np.einsum("kn,k->n", low_rank, np.einsum("kn,n->k", low_rank, x))
+
+    def before(x):
+        product = (dense @ torch.from_numpy(x).cuda()).cpu().numpy()
+        return product + on_cpu(x)
+
+    def after(x):
+        product = dense @ torch.from_numpy(x).cuda()
+        return on_cpu(x) + product.cpu().numpy()
+
+    return solver(before, n), solver(after, n)
 
 
-@ft.timed("x")
-def there_and_back():
-    on_gpu = torch.from_numpy(array).cuda()
-    (on_gpu @ on_gpu).cpu()
+@case("repeated-upload", "upload the weights once")
+def weights_with_each_batch():
+    weights = torch.rand(2 * N, 2 * N)
+    resident, batch = weights.cuda(), torch.rand(2 * N, 2 * N, device="cuda")
+    return lambda: (batch @ weights.cuda()).sum().item(), lambda: (batch @ resident).sum().item()
 
 
-@ft.timed("x", sync=True)
-def stay_on_the_gpu():
-    resident @ resident
+@case("round-trip", "use the device's array, and not its download")
+def two_routines_with_numpy_between():
+    state, on_host = torch.rand(N, N, device="cuda"), torch.empty(N, N)
+
+    def before():
+        on_host.copy_(state.add_(1))
+        return (on_host.cuda() @ state).sum().item()
+
+    def after():
+        on_host.copy_(state.add_(1))
+        return (state @ state).sum().item()
+
+    return before, after
 
 
-def small_steps():
-    for _ in range(300):
-        vector.mul_(0.5)
+@case("lost-overlap", "prepare the next batch before .item()")
+def loss_read_too_early():
+    matrix, signal = torch.rand(2 * N, 2 * N, device="cuda"), generator.random(1 << 18)
+
+    def before():
+        loss = (matrix @ matrix).sum().item()
+        return loss, smooth(signal)
+
+    def after():
+        loss, batch = (matrix @ matrix).sum(), smooth(signal)
+        return loss.item(), batch
+
+    return before, after
 
 
-small_steps()
-graph = torch.cuda.CUDAGraph()
-with torch.cuda.graph(graph):
-    small_steps()
+@case("transfer-bound", "upload from a pinned buffer")
+def pageable_upload():
+    matrix = torch.rand(2 * N, 2 * N, device="cuda")
+
+    def step(batch):
+        batch[0, 0] += 1
+        return (batch.cuda() @ matrix).sum().item()
+
+    pageable = torch.rand(N, 2 * N)
+    pinned = pageable.pin_memory()
+    return lambda: step(pageable), lambda: step(pinned)
 
 
-@ft.timed("x", sync=True)
-def sine_on_the_cpu():
-    rows = torch.from_numpy(np.sin(array[:512])).cuda()
-    rows @ resident
+@case("transfer-bound", "download into a pinned buffer")
+def pageable_download():
+    left, right = torch.rand(N, N, device="cuda"), torch.rand(N, 2 * N, device="cuda")
+    pageable, pinned = torch.zeros(N, 2 * N), torch.zeros(N, 2 * N).pin_memory()
+    return lambda: pageable.copy_(left @ right), lambda: pinned.copy_(left @ right)
 
 
-@ft.timed("x", sync=True)
-def sine_on_the_gpu():
-    torch.sin(resident[:512]) @ resident
+@case("host-bound", "drop empty_cache(), and so reuse the buffers")
+def cache_emptied_in_each_call():
+    def after():
+        return sum(
+            each[0] for each in [torch.ones(1 << 23, device="cuda") for _ in range(8)]
+        ).item()
+
+    def before():
+        total = after()
+        torch.cuda.empty_cache()
+        return total
+
+    return before, after
 
 
-@ft.timed("x", sync=True)
-def in_bfloat16():
-    halves @ halves
-
-
-def each_step():
-    for _ in range(300):
-        with ft.timed_region("x"):
-            vector.mul_(0.5)
-
-
-CASES = {
-    "wait for the product inside the region": (launch_only, launch_and_wait),
-    "do the CPU work before .item()": (read_then_prepare, prepare_then_read),
-    "keep the matrix on the GPU": (there_and_back, stay_on_the_gpu),
-    "replay 300 launches as a graph": (
-        ft.timed(small_steps, name="x"),
-        ft.timed(graph.replay, name="x", sync=True),
-    ),
-    "take the sine on the GPU": (sine_on_the_cpu, sine_on_the_gpu),
-    "multiply in bfloat16": (launch_and_wait, in_bfloat16),
-    "time the loop, not one launch": (each_step, ft.timed(small_steps, name="x")),
-}
-
-
-def outcome(function):
-    """The verdict and host time of region x, and the time of the whole step with its GPU work."""
+def run(step, calls):
+    step()
     ft.reset()
-    for _ in range(30):
-        with ft.timed_region("step", sync=True):
-            function()
-    snapshot = ft.snapshot(wait=True)
-    x, step = snapshot.named("x"), snapshot.named("step")
-    return f"{x.verdict + ' !' * x.diverges:17}{x.host.p50_ms:7.2f}{step.host.p50_ms:7.2f}"
+    for _ in range(calls):
+        with ft.timed_region("step"):
+            step()
+    return ft.snapshot(wait=True)
 
 
-ft.configure(mode="exact", report=False, output=False)
-print(f"{'before':17}{'x, ms':>7}{'step':>7}   {'after':17}{'x, ms':>7}{'step':>7}   change")
-for change, (before, after) in CASES.items():
-    print(f"{outcome(before)}   {outcome(after)}   {change}")
+def main():
+    if not torch.cuda.is_available():
+        raise SystemExit("This example needs an NVIDIA GPU.")
+    ft.configure(report=False, output=False)
+    print(f"{'finding':17}{'predicted':>11}{'measured':>11}{'error':>7}  afterwards  change")
+    far_off = wrong = 0
+    for kind, change, calls, build in CASES:
+        before, after = (run(step, calls) for step in build())
+        predicted = sum(each.saving_ms or 0 for each in before.findings if each.kind == kind)
+        measured = before.region("step").host.total_ms - after.region("step").host.total_ms
+        stays = any(each.kind == kind for each in after.findings)
+        error = predicted / measured - 1
+        far_off, wrong = far_off + (abs(error) > 0.25), wrong + (stays or not predicted)
+        print(
+            f"{kind:17}{predicted:8.0f} ms{measured:8.0f} ms{error:+7.0%}"
+            f"  {'stays' if stays else 'gone':10}  {change}"
+        )
+    return int(far_off > 1 or wrong > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

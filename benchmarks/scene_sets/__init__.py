@@ -31,6 +31,7 @@ def scene(*, findings=None, holds=None, **truth):
 
     Verdicts joined by "|" are all right. NO_FLAG allows any verdict without a flag.
     `findings` is the kinds of the run's first findings, in order; an empty list allows none.
+    Findings on lines and stalls count only if it names them: most scenes repeat the same data.
     `holds` is a further test of the snapshot. Those two apply in modes `auto` and `exact`.
     """
 

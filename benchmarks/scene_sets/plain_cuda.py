@@ -231,6 +231,20 @@ def cublas_through_ctypes():
     return step
 
 
+@scene(step="device-bound", findings=["lost-overlap"])
+def a_norm_that_is_read_before_cpu_work():
+    """The norm waits 8 ms for the DGEMM, and 5 ms of CPU work that could hide in it comes after."""
+    gemm, residual = _device_gemm(6144)
+
+    @ft.timed("step")
+    def step():
+        gemm(6144)
+        residual()
+        cpu_work(5)
+
+    return step
+
+
 @scene(
     tiny="launch-bound !",
     holds=lambda snapshot: "torch" not in snapshot.named("tiny").advice,

@@ -157,3 +157,29 @@ def test_an_exact_region_opens_with_its_breakdown(show):
         each.splitlines()[:2] for each in parts
     ]
     assert "~" not in page.locator("#tree").inner_text()
+
+
+def test_a_stall_is_marked_on_the_time_chart_with_its_time_and_cause(show, machine):
+    for number in range(2000):
+        with ft.timed_region("request"), machine.asleep():
+            machine.cpu(30 if number == 600 else 0.2)
+    page = show(ft.snapshot())
+    button(page, "request").click()
+    chart = page.locator('svg[aria-label="Latency over time"]')
+    assert chart.locator(".slow").text_content() == "call 600: 30.0 ms, time off the CPU"
+    assert chart.locator(".point").text_content() == "30.0 ms"
+    box, mark = chart.bounding_box(), chart.locator(".slow").bounding_box()
+    assert 0.25 < (mark["x"] - box["x"]) / box["width"] < 0.45 and mark["y"] > box["y"]
+
+
+def test_findings_show_their_lines_as_text_and_their_savings(show, arrays):
+    for _ in range(10):
+        with ft.timed_region("step"):
+            arrays.launch(5)
+            arrays.item()  # <script>alert(1)</script>
+            arrays.cpu(5)
+    page = show(ft.snapshot(wait=True))
+    finding = page.locator("#findings li", has_text="lost-overlap")
+    assert "ms to save" in finding.text_content() and "test_page.py:" in finding.text_content()
+    for place in (finding, page.locator("#lines")):
+        assert place.locator("code").text_content() == "arrays.item()  # <script>alert(1)</script>"

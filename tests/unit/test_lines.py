@@ -107,7 +107,7 @@ def test_installed_code_is_blamed_only_if_the_user_has_none(arrays):
     }
 
 
-@pytest.mark.parametrize("name", ["größe", "数据", "𝒳", 'a "b"\\c', "\udcff", "\x1b[2J"])
+@pytest.mark.parametrize("name", ["größe", "数据", "🚀", 'a "b"\\c', "\udcff", "\x1b[2J"])
 def test_a_file_of_any_name_keeps_it(arrays, name, tmp_path):
     with ft.timed_region("x"):
         arrays.launch(1)

@@ -1,4 +1,4 @@
-"""Needless uploads, lost overlap, and predicted savings against those that the advice really gives."""
+"""Needless uploads, lost overlap, and predicted savings against the real ones."""
 
 import ctypes
 import mmap

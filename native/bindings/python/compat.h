@@ -1,7 +1,8 @@
 /* All that depends on CPython's version, its build or its internals. No other file may.
  *
  * Checked on CPython 3.10 to 3.14, and on free-threaded 3.14. Each use of an internal is here only
- * because it pays: CONTRIBUTING.md has the rule and the measurements. */
+ * because it pays, or because nothing public can do its job: CONTRIBUTING.md has the rule and the
+ * measurements. */
 #pragma once
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
