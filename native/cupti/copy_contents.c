@@ -43,7 +43,10 @@ static _Thread_local struct {
 
 bool fht_contents_load(const char *library) {
     void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
-    return handle && (hash = (Digest (*)(const void *, size_t))dlsym(handle, "XXH3_128bits"));
+    void *function = handle ? dlsym(handle, "XXH3_128bits") : NULL;
+    if (function)
+        hash = (Digest (*)(const void *, size_t))function;
+    return function;
 }
 
 static bool is_same(const Sighting *sighting, Digest digest) {

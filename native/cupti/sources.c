@@ -64,8 +64,9 @@ static uint32_t slot_for(uint64_t hash) {
 static uint32_t add(const Place *place, uint64_t hash) {
     pthread_mutex_lock(&lock);
     uint32_t slot = slot_for(hash);
-    if (!sources[slot].hash && count < SOURCE_NUMBERS / 2 &&
-        (sources[slot].json = describe(place))) {
+    char *json = !sources[slot].hash && count < SOURCE_NUMBERS / 2 ? describe(place) : NULL;
+    if (json) {
+        sources[slot].json = json;
         sources[slot].hash = hash;
         count++;
     }
