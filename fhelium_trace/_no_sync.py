@@ -1,15 +1,20 @@
 """`assert_no_sync`, for users' tests."""
 
 import contextlib
+import functools
+import inspect
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 from .recording import backend, session
 from .recording.cupti_modes import Unavailable, cuda_has_started
 from .recording.integrations import jax, pauses, profilers
 from .runtime.sources import UNKNOWN, Source, shown_place, text_of_line
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _waits() -> Counter[Source]:
@@ -56,11 +61,7 @@ def _hearing() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def assert_no_sync() -> Iterator[None]:
-    """Raise AssertionError, with the lines, if any thread waits for the GPU in this block.
-
-    If CUDA is in use and its waits cannot be seen, it raises RuntimeError.
-    """
+def _checking() -> Iterator[None]:
     if backend.core.NAME != "native":
         yield
         if cuda_has_started():
@@ -83,3 +84,33 @@ def assert_no_sync() -> Iterator[None]:
         raise AssertionError(_listing(lines))
     if reason := reason or (_blind_spot() if cuda_has_started() else None):
         raise _cannot_see(reason)
+
+
+class _NoSync:
+    def __enter__(self) -> None:
+        self._block = _checking()
+        self._block.__enter__()
+
+    def __exit__(self, *error: Any) -> bool | None:
+        return self._block.__exit__(*error)
+
+    def __call__(self, function: F) -> F:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("assert_no_sync cannot decorate a generator: use `with` inside it")
+        if not inspect.iscoroutinefunction(function):
+            return _checking()(function)
+
+        @functools.wraps(function)
+        async def checked(*args: Any, **kwargs: Any) -> Any:
+            with _checking():
+                return await function(*args, **kwargs)
+
+        return cast(F, checked)
+
+
+def assert_no_sync() -> _NoSync:
+    """Raise AssertionError, with the lines, if any thread waits for the GPU in this block.
+
+    If CUDA is in use and its waits cannot be seen, it raises RuntimeError. It can also decorate.
+    """
+    return _NoSync()

@@ -36,7 +36,7 @@ class Line(NamedTuple):
     copy: float  # the copies' time on the GPU
     staging: float  # the part of `host` in which the CPU filled pinned buffers
     hashed_bytes: float
-    judged_bytes: float  # those that were hashed, and had something to be compared with
+    judged_bytes: float  # those that were compared with earlier ones, or are like some that were
     repeated_bytes: float  # of those, the ones that this line had uploaded before,
     returned_bytes: float  # and the ones that came from a download
     matches: float  # the uploads of either sort
@@ -50,11 +50,7 @@ class Line(NamedTuple):
         return max(0.0, self.host - self.wait)
 
     def share_of(self, matched_bytes: float) -> float:
-        """Of all its bytes. Those that were not hashed are taken to be like the judged ones."""
-        if not self.judged_bytes or not self.bytes:
-            return 0.0
-        unread = max(0.0, self.bytes - self.hashed_bytes)
-        return min(1.0, matched_bytes * (1 + unread / self.judged_bytes) / self.bytes)
+        return min(1.0, matched_bytes / self.bytes) if self.bytes else 0.0
 
     @property
     def stats(self) -> LineStats:

@@ -18,7 +18,7 @@ from .lines import Line, file_stamps, line_stats, summed_lines
 from .notes import first_call_ns, notes_on
 from .ranks import spread, straggler_finding
 from .savings import Owner, line_findings, pinned_rate, with_blame, with_lines
-from .slow_calls import Explained, chief_cause, explain, stalls_finding
+from .slow_calls import Explained, chief_cause, explain, stalled_children, stalls_finding
 from .stats import Activity, Counts, Finding, Rate, RegionStats, RunActivity, summarise
 from .verdicts import Context, judge
 
@@ -285,17 +285,22 @@ class Analysis:
         return *with_lines(found, self._owners, rate), *line_findings(self._owners, run_ns)
 
     def _stalls(self) -> tuple[Finding, ...]:
-        """A parent's finding names the children that stalled."""
-        found = [
-            with_blame(finding, self._owners, chief_cause(self.slowest(region)))
-            for path, keyed in self.in_order.items()
-            for key, region in keyed.items()
-            if (finding := stalls_finding(path, key, region, self.slowest(region)))
-        ]
-        paths = {finding.path for finding in found}
-        return tuple(
-            each for each in found if paths.isdisjoint(each.path[:n] for n in range(len(each.path)))
-        )
+        """A parent's finding speaks for the children that it names. Where a region's verdict is
+        about queued work, an occasional wait for that work is no news."""
+        found, told = [], set[Path]()
+        for region in self.regions:
+            data = self.tree[region.path][region.key]
+            slowest = self.slowest(data)
+            cause, finding = (
+                chief_cause(slowest),
+                stalls_finding(region.path, region.key, data, slowest),
+            )
+            if finding is None or (cause == "gpu-wait" and region.verdict in ("async", "backlog")):
+                continue
+            if region.path not in told:
+                found.append(with_blame(finding, self._owners, cause))
+            told |= {(*region.path, child) for child in stalled_children(slowest)}
+        return tuple(found)
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:

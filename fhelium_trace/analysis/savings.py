@@ -112,9 +112,9 @@ def _lost_overlap(owner: Owner, lines: Sequence[Line]) -> Finding:
         "lost-overlap",
         *owner[:2],
         ns / 1e6,
-        f"{counted(count, 'time')}, the host waits for the GPU and then works while the GPU idles."
-        f" The two could run together for {duration(ns / max(1, count))} each time.",
-        "If that work does not need the result, do it before the wait.",
+        f"{counted(count, 'time')}, the host waits for the GPU and then works or sleeps while"
+        f" the GPU idles. The two could run together for {duration(ns / max(1, count))} each time.",
+        "If what follows does not need the result, do it before the wait.",
         any(line.estimated for line in found),
         line_stats(found),
         ns / 1e6,

@@ -28,6 +28,8 @@ CAUSES = {  # in words, and what to do
     "cpu": ("CPU work", "Find what those calls do that the others do not."),
     None: ("an unknown cause", "Put regions around its parts, and run in mode 'auto'."),
 }
+# Time on or off the CPU may be a wait for the GPU, and the thread's work may be another task's.
+_DOUBTFUL = {Known.WITHOUT_CUDA: ("cpu", "off-cpu"), Known.FOR_THREAD: ("cpu",)}
 
 
 class Explained(NamedTuple):
@@ -90,8 +92,7 @@ def explain(
         if excess_ns >= least_ns and known != Known.NOTHING:
             beyond = [max(0, ns - base) for ns, base in zip(paused, usual, strict=True)]
             cause, cause_ns = _cause(excess_ns, beyond)
-        may_have_waited = known != Known.ALL and cause in ("cpu", "off-cpu")
-        is_named = cause in CAUSES and not may_have_waited
+        is_named = cause in CAUSES and cause not in _DOUBTFUL.get(known, ())
         is_in_child = excess_ns >= least_ns and child_ns >= thresholds.EXPLAINED_SHARE * excess_ns
         call = SlowCall(
             number=number,
@@ -111,37 +112,39 @@ def cause_in_words(call: SlowCall) -> str:
     return CAUSES[call.cause][0] + (f" in {printable(call.child)}" if call.child else "")
 
 
+def stalled_children(slowest: Sequence[Explained]) -> set[str]:
+    return {each.call.child for each in slowest if each.is_stall and each.call.child}
+
+
 def chief_cause(slowest: Sequence[Explained]) -> str | None:
     """That of the slowest stall."""
     return next((each.call.cause for each in slowest if each.is_stall), None)
 
 
-def _stalls_in_histogram(region: RegionData) -> tuple[float, float]:
-    """How many calls but the first are stalls, and their time beyond the typical call's."""
+def _above(
+    least_ns: float, region: RegionData, slowest: Sequence[Explained]
+) -> tuple[list[SlowCall], float, float]:
+    """The kept stalls that took longer, how many there are in all, and their excess time."""
     host = region.histograms[Series.HOST]
-    (lows, highs), least_ns = host.ranges_ns(), _least_stall_ns(host.median_ns)
+    stalls = [x.call for x in slowest if x.is_stall and x.call.host_ms * 1e6 > least_ns]
+    if len(stalls) < sum(each.call.number > 0 for each in slowest):  # so all were kept
+        return stalls, len(stalls), sum(call.host_ms * 1e6 - host.median_ns for call in stalls)
+    lows, highs = host.ranges_ns()
     counts = host.counts * (highs > least_ns)
     count, ns = float(counts.sum()), float(counts @ (lows / 2 + highs / 2 - host.median_ns))
     firsts, firsts_ns = region.first_calls(Series.HOST)
     if firsts_ns > firsts * least_ns:
         count, ns = count - firsts, ns - firsts_ns + firsts * host.median_ns
-    return count, ns
+    return stalls, count, ns - region.tally(Calls.PAUSED_NS + Pause.HASHING)
 
 
-def stalls_finding(
-    path: Path, key: str | None, region: RegionData, slowest: Sequence[Explained]
-) -> Finding | None:
-    stalls = [each.call for each in slowest if each.is_stall]
-    if not stalls or (host := region.histograms[Series.HOST]).count < thresholds.FEW_CALLS:
-        return None
-    count, excess_ns = _stalls_in_histogram(region)
-    if not all(each.is_stall or not each.call.number for each in slowest):  # so all were kept
-        count = len(stalls)
-        excess_ns = sum(call.host_ms * 1e6 - host.median_ns for call in stalls)
-    share = excess_ns / max(1, host.total_ns - region.first_calls(Series.HOST)[1])
-    is_large = share >= thresholds.STALLED_SHARE and excess_ns >= thresholds.LEAST_STALLED_NS
-    if not is_large or count > max(2, thresholds.STALL_SHARE * host.count):
-        return None
+def _causes(stalls: Sequence[SlowCall], count: float) -> tuple[str, str]:
+    """A sentence on them, and advice."""
+    if not stalls:
+        return (
+            "Their causes were not kept, as earlier calls were slower.",
+            "Call reset() after those.",
+        )
     groups = defaultdict(list)
     for call in stalls:
         groups[cause_in_words(call)].append(call)
@@ -150,14 +153,39 @@ def stalls_finding(
         f"{words} ({counted(len(calls), 'call')}, up to {duration(calls[0].host_ms * 1e6)})"
         for words, calls in ranked
     )
-    whose = "Their causes" if count <= len(stalls) else f"The causes of the {len(stalls)} slowest"
+    if count > len(stalls):
+        whose = (
+            f"The causes of the {len(stalls)} slowest" if stalls[1:] else "The cause of the slowest"
+        )
+    else:
+        whose = "Their causes" if stalls[1:] else "The cause"
+    advice = dict.fromkeys(CAUSES[calls[0].cause][1] for _, calls in ranked[:2])
+    return f"{whose}: {causes}.", " ".join(advice)
+
+
+def stalls_finding(
+    path: Path, key: str | None, region: RegionData, slowest: Sequence[Explained]
+) -> Finding | None:
+    """If many calls are slow, the stalls are those that stand out even from them."""
+    host = region.histograms.get(Series.HOST)
+    if host is None or host.count < thresholds.FEW_CALLS or region.tally(Calls.EXPLAINED) < 1:
+        return None
+    later_ns = max(1, host.total_ns - region.first_calls(Series.HOST)[1])
+    for usual_ns in (host.median_ns, host.percentiles_ns.p90):
+        stalls, count, excess_ns = _above(_least_stall_ns(usual_ns), region, slowest)
+        if count <= max(2, thresholds.STALL_SHARE * host.count):
+            break
+    least_ns = max(thresholds.STALLED_SHARE * later_ns, thresholds.LEAST_STALLED_NS)
+    if count < 1 or excess_ns < least_ns:
+        return None
+    causes, advice = _causes(stalls, count)
     return Finding(
         "stalls",
         path,
         key,
         excess_ns / 1e6,
         f"Its typical call takes {duration(host.median_ns)}, but {count:,.0f} of {host.count:,}"
-        f" {'stalls' if count == 1 else 'stall'}, for {percent(min(1, share))} of its time."
-        f" {whose if count > 1 else 'The cause'}: {causes}.",
-        " ".join(dict.fromkeys(CAUSES[calls[0].cause][1] for _, calls in ranked[:2])),
+        f" {'stalls' if count == 1 else 'stall'}, for {percent(min(1, excess_ns / later_ns))} of"
+        f" its time. {causes}",
+        advice,
     )

@@ -162,6 +162,7 @@ class Calls:
     APART = 19
     STARTED_CUDA = 20
     PAUSED_NS = 21
+    EXPLAINED = 29
 
 
 class Readback:
@@ -350,3 +351,4 @@ class Known:
     NOTHING = 0
     WITHOUT_CUDA = 1
     ALL = 2
+    FOR_THREAD = 3

@@ -61,9 +61,12 @@ class RegionCache:
     def __call__(self, name: str, **options: Any) -> Region: ...
 
 class Pausing:
-    """Calls `function`. The time counts as compiling, or else as a wait for the GPU."""
+    """Calls `function`. Without `is_on_gpu` the time counts as compiling. With it, the time
+    counts as a wait for the GPU, if that is true of the arguments."""
 
-    def __init__(self, function: Callable[..., Any], compiles: bool, /) -> None: ...
+    def __init__(
+        self, function: Callable[..., Any], is_on_gpu: Callable[..., bool] | None, /
+    ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 class cupti:

@@ -26,6 +26,8 @@ _ARRAY_LIBRARIES = [
     "cuda",
     "pycuda",
 ]
+# What starts an installed program: its script, or the `python -c` of a spawned worker.
+_STARTERS = ("/.local/bin/", "/usr/local/bin/", "/usr/bin/", "<string>")
 _GENERATED = ("/torchinductor_", "<eval_with_key>")
 
 
@@ -37,7 +39,7 @@ def rules() -> list[tuple[bytes, Code]]:
         *((part, Code.ARRAY_LIBRARY) for part in _GENERATED),
         ("/site-packages/", Code.INSTALLED),
         ("/dist-packages/", Code.INSTALLED),
-        (os.path.join(sys.prefix, "bin", ""), Code.INSTALLED),
+        *((part, Code.INSTALLED) for part in (os.path.join(sys.prefix, "bin", ""), *_STARTERS)),
         (os.path.dirname(os.__file__) + os.sep, Code.PLUMBING),
         ("<frozen ", Code.PLUMBING),
     ]

@@ -55,8 +55,6 @@ STRAGGLER_SHARE = 0.01
 
 # Lines and slow calls ---------------------------------------------------------------------------
 
-# One match, or one lost overlap, may be set-up. From this many on it is a habit.
-LEAST_MATCHES = 2
 # Needless uploads are a finding from this share of the run. Lost overlap needs more, because it may
 # not be possible. Neither is worth a change of code below LEAST_SAVING_NS.
 NEEDLESS_SHARE, OVERLAP_SHARE = 0.02, 0.05

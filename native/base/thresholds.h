@@ -43,6 +43,11 @@
 /* With fewer launches than this in a call, there is little to batch. */
 #define MANY_LAUNCHES 8
 
+/* Lines --------------------------------------------------------------------------------------- */
+
+/* One needless upload, or one lost overlap, may be set-up. From this many on it is a habit. */
+#define LEAST_MATCHES 2
+
 /* Slow calls ---------------------------------------------------------------------------------- */
 
 /* A call is a stall if it takes this many times as long as the typical one, which jitter does not,

@@ -51,12 +51,13 @@ typedef struct Call {
     bool chosen;         /* `every` wants device time for it */
     bool reused_stream;  /* see reuse_previous_stream() */
     bool has_ended_span; /* the end event has been dealt with */
-    bool synced;         /* it waited for the GPU at exit */
+    bool has_awaited; /* set by the binding: other tasks have run on its thread since its entry */
+    bool synced;      /* it waited for the GPU at exit */
     Span span;
 } Call;
 
 /* A call's memory has this many bytes after it, which are its binding's to use. */
-enum { BINDING_BYTES = 32 };
+enum { BINDING_BYTES = 40 };
 
 /* Where a thread or a task stands. A binding keeps one for each, and passes it with every step. */
 typedef struct {

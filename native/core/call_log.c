@@ -6,6 +6,7 @@
 #include "cupti/activity_buffers.h"
 #include "cupti/call_notes.h"
 #include "cupti/control.h"
+#include "cupti/copy_contents.h"
 #include "cupti/region_log.h"
 
 /* Reading the CPU time takes two system calls, so it is left out of calls that are likely to be
@@ -80,6 +81,7 @@ static void log_restart(bool is_unseen) {
     Recording *recording = call_log_on ? current_recording : NULL;
     first_number = latest_number + 1;
     restarts++;
+    contents_begin_run();
     region_log_add((LogEntry){.kind = LOG_RESTART,
                               .call = is_unseen ? IN_UNSEEN_CALL : OUTSIDE,
                               .other = backward_calls,

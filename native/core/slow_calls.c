@@ -48,12 +48,16 @@ static bool has_pauses(const Call *call, int64_t now) {
 
 static void add_pauses(SlowRecord *record, const Call *call) {
     Pauses now = pauses_so_far();
-    double *sums = stats_table(&call->node->stats, TABLE_CALLS) + CALLS_PAUSED_NS;
+    now.ns[PAUSE_GC] += pauses_late_collection(call->entered_ns, call->entered_ns + call->host_ns);
+    double *calls = stats_table(&call->node->stats, TABLE_CALLS), *sums = calls + CALLS_PAUSED_NS;
+    calls[CALLS_EXPLAINED] += 1;
     for (int pause = 0; pause < PAUSE_KINDS; pause++) {
         record->paused_ns[pause] = later(0, now.ns[pause] - call->pauses.ns[pause]);
         sums[pause] += record->paused_ns[pause];
     }
-    record->known = device_latest() && !notes_are_taken() ? KNOWN_WITHOUT_CUDA : KNOWN_ALL;
+    record->known = device_latest() && !notes_are_taken() ? KNOWN_WITHOUT_CUDA
+                    : call->has_awaited                   ? KNOWN_FOR_THREAD
+                                                          : KNOWN_ALL;
 }
 
 /* Brief calls say nothing for a verdict, so beside those only the collector and compilers make a

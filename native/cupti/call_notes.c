@@ -99,14 +99,18 @@ void notes_add_driver_call(Notes *notes, const DriverFunction *function, const C
         return;
     CUstream stream = driver_call_stream(function, data->parameters);
     uint64_t key = heard_stream_key(data->context, stream);
-    if (function->form == FORM_STREAM_WAIT || function->form == FORM_CONTEXT_WAIT)
-        contents_note_wait(notes, function->form == FORM_STREAM_WAIT ? key : 0, start_ns);
+    if (function->form == FORM_STREAM_WAIT)
+        contents_note_wait(notes, data->context, key, start_ns);
+    else if (function->form == FORM_CONTEXT_WAIT)
+        contents_note_wait(notes, driver_call_context(function, data->parameters) ?: data->context,
+                           0, start_ns);
     contents_forget_download();
     if (!is_copy)
         return;
     notes->source = notes->source ?: sources_find();
     HostCopy copy = {driver_call_host_bytes(function, data->parameters, is_upload(work)),
                      work->size,
+                     data->context,
                      stream,
                      key,
                      is_upload(work),

@@ -28,7 +28,8 @@ static Sighting uploads[SIGHTINGS], downloads[SIGHTINGS];
 /* Around all the downloads that may still be writing to host memory. */
 static struct {
     uintptr_t start, end;
-    uint64_t stream_key; /* 0 if they are on several */
+    CUcontext context; /* these two are 0 if they are on several */
+    uint64_t stream_key;
     int64_t latest_ns;
 } unfinished;
 
@@ -91,6 +92,7 @@ static void add_unfinished(const HostCopy *copy) {
     unfinished.end = end > unfinished.end ? end : unfinished.end;
     unfinished.stream_key =
         is_first || unfinished.stream_key == copy->stream_key ? copy->stream_key : 0;
+    unfinished.context = is_first || unfinished.context == copy->context ? copy->context : NULL;
     unfinished.latest_ns = now_ns();
 }
 
@@ -113,7 +115,8 @@ void contents_note_copy(Notes *notes, const HostCopy *copy) {
     pthread_mutex_lock(&lock);
     bool is_readable = copy->bytes && copy->size && notes->source &&
                        !(copy->is_upload && copy->is_pinned && may_be_unfinished(copy));
-    bool is_chosen = is_readable && hash_budget_choose(copy->size, copy->is_upload, now_ns());
+    bool is_chosen =
+        is_readable && hash_budget_choose(copy->size, notes->source, copy->is_upload, now_ns());
     if (is_awaited)
         add_unfinished(copy);
     pthread_mutex_unlock(&lock);
@@ -125,13 +128,16 @@ void contents_note_copy(Notes *notes, const HostCopy *copy) {
         inspect(notes, copy, notes->source);
 }
 
-void contents_note_wait(Notes *notes, uint64_t stream_key, int64_t start_ns) {
+void contents_note_wait(Notes *notes, CUcontext context, uint64_t stream_key, int64_t start_ns) {
     pthread_mutex_lock(&lock);
-    if ((!stream_key || stream_key == unfinished.stream_key) && unfinished.latest_ns <= start_ns)
+    bool ends_all =
+        stream_key ? stream_key == unfinished.stream_key : context && context == unfinished.context;
+    if (ends_all && unfinished.latest_ns <= start_ns)
         unfinished.end = 0;
     pthread_mutex_unlock(&lock);
-    if (!awaited.source || (stream_key && stream_key != awaited.copy.stream_key) || !hash ||
-        pthread_mutex_trylock(&freeing_lock))
+    bool ends_own =
+        stream_key ? stream_key == awaited.copy.stream_key : context == awaited.copy.context;
+    if (!awaited.source || !ends_own || !hash || pthread_mutex_trylock(&freeing_lock))
         return;
     if (awaited.frees == frees)
         inspect(notes, &awaited.copy, awaited.source);
@@ -146,6 +152,12 @@ void contents_note_free(void) {
     pthread_mutex_lock(&freeing_lock);
     frees++;
     pthread_mutex_unlock(&freeing_lock);
+}
+
+void contents_begin_run(void) {
+    pthread_mutex_lock(&lock);
+    hash_budget_reset();
+    pthread_mutex_unlock(&lock);
 }
 
 void contents_reset(void) {

@@ -10,6 +10,7 @@
 typedef struct {
     const char *bytes; /* NULL unless they are in one piece */
     uint64_t size;
+    CUcontext context;
     CUstream stream;
     uint64_t stream_key;
     bool is_upload, is_pinned;
@@ -22,15 +23,18 @@ EXPORTED bool fht_contents_load(const char *library);
 /* Sets the notes' `contents`, `origin` and `hashing_ns`. They must have their `source`. */
 void contents_note_copy(Notes *notes, const HostCopy *copy);
 
-/* The thread has waited since `start_ns` for a stream, or for all if that is 0. If that finished
- * the thread's latest download, the download is hashed now. */
-void contents_note_wait(Notes *notes, uint64_t stream_key, int64_t start_ns);
+/* The thread has waited since `start_ns` for a stream, or for all of the context's if that is 0. If
+ * that finished the thread's latest download, the download is hashed now. */
+void contents_note_wait(Notes *notes, CUcontext context, uint64_t stream_key, int64_t start_ns);
 
 /* The thread may have learnt that its download has finished, and may go on to change the bytes. */
 void contents_forget_download(void);
 
 /* Host memory may be about to go away. This waits for the hashing of another thread's download. */
 void contents_note_free(void);
+
+/* A new run gets a new budget. */
+void contents_begin_run(void);
 
 void contents_reset(void);
 void contents_after_fork(void);

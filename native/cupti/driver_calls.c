@@ -66,7 +66,8 @@ static const struct {
 DriverFunction driver_function_named(const char *name) {
     const char *suffix = strstr(name, "_ptsz") ?: strstr(name, "_ptds");
     size_t size = suffix ? (size_t)(suffix - name) : strlen(name);
-    DriverFunction function = {role_of(name), FORM_OTHER, NO_STREAM, suffix != NULL};
+    DriverFunction function = {role_of(name), FORM_OTHER, NO_STREAM, suffix != NULL,
+                               !strcmp(name, "cuCtxSynchronize_v2")};
     for (size_t index = 0; index < sizeof known / sizeof *known; index++)
         if (strlen(known[index].name) == size && !strncmp(known[index].name, name, size)) {
             function.form = known[index].form;
@@ -187,4 +188,8 @@ Queued driver_call_work(const DriverFunction *function, const void *parameters) 
 const char *driver_call_host_bytes(const DriverFunction *function, const void *parameters,
                                    bool is_upload) {
     return function->form == FORM_COPY ? pointer(parameters, is_upload) : NULL;
+}
+
+CUcontext driver_call_context(const DriverFunction *function, const void *parameters) {
+    return function->names_context ? (CUcontext)word(parameters, 0) : NULL;
 }

@@ -30,6 +30,7 @@ typedef struct {
     uint8_t role, form;
     int8_t stream_word; /* which parameter is the stream; -1 if the function has none */
     bool is_per_thread; /* stream 0 is the thread's own, and not the legacy stream */
+    bool names_context; /* in its first parameter */
 } DriverFunction;
 
 /* The work that one call queues. */
@@ -52,3 +53,6 @@ Queued driver_call_work(const DriverFunction *function, const void *parameters);
 /* The host's side of a copy that is in one piece, and else NULL. */
 const char *driver_call_host_bytes(const DriverFunction *function, const void *parameters,
                                    bool is_upload);
+
+/* The context that a wait is for. NULL if it is the thread's current one. */
+CUcontext driver_call_context(const DriverFunction *function, const void *parameters);

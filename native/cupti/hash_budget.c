@@ -23,6 +23,7 @@ typedef struct {
     int left;             /* in its burst */
     bool missed_download; /* its latest download was not hashed, and no upload has been since */
     int64_t next_burst_ns;
+    uint64_t lines; /* a bit for each line that has had a burst, by its number */
 } Size;
 
 enum { SIZE_BITS = 10 };
@@ -42,17 +43,21 @@ static Size *entry_for(uint64_t size) {
     return entry;
 }
 
-bool hash_budget_choose(uint64_t size, bool is_upload, int64_t now) {
+bool hash_budget_choose(uint64_t size, uint32_t source, bool is_upload, int64_t now) {
     Size *entry = entry_for(size);
     credit_ns =
         least(MOST_CREDIT_NS, credit_ns + later(0, now - credited_until_ns) * share_of_time());
     credited_until_ns = later(now, credited_until_ns);
-    if (!entry->left && credit_ns > 0 && now >= entry->next_burst_ns) {
+    uint64_t line = (uint64_t)1 << source % 64;
+    bool is_new = is_upload && !(entry->lines & line);
+    if (!entry->left && credit_ns > 0 && (is_new || now >= entry->next_burst_ns)) {
+        entry->hashed = is_new ? 0 : entry->hashed;
         entry->left = BURST;
         entry->next_burst_ns = now + LEAST_PAUSE_NS;
     }
     if (credit_ns - size / HASHED_BYTES_A_NS < -MOST_DEBT_NS)
         entry->left = 0;
+    entry->lines |= entry->left ? line : 0;
     entry->missed_download |= !is_upload;
     return entry->left && entry->left--;
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-bool hash_budget_choose(uint64_t size, bool is_upload, int64_t now);
+bool hash_budget_choose(uint64_t size, uint32_t source, bool is_upload, int64_t now);
 
 /* A chosen copy has been hashed. Returns whether the copies before it were, so that finding no
  * match means that there is none. */

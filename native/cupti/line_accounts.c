@@ -5,6 +5,7 @@
 #include "base/thresholds.h"
 #include "cupti/gpu_time.h"
 #include "cupti/line_stats.h"
+#include "cupti/upload_shares.h"
 
 static LogEntry process;
 static bool is_estimate;
@@ -69,6 +70,7 @@ void lines_begin(const LogEntry *beginning, bool source_estimates) {
         line_stats_add(&process, LINES_ALL, &unstored.lines[index]);
     lines_hand_over(&unstored, NULL);
     last_wait.wait_ns = 0;
+    upload_shares_reset();
     for (int slot = 0; slot < THREAD_SLOTS; slot++)
         latest_calls[slot] = (LatestCall){0};
 }
@@ -134,13 +136,16 @@ static void describe_copy(LineEntry *line, const Launch *launch, int64_t staged_
         sums[COLUMN_WAIT_NS] +=
             gpu_time_computing_within(launch->call->start_ns - staged_ns, launch->call->start_ns);
     }
-    Contents contents = launch->call->notes.contents;
-    line->origin = launch->call->notes.origin;
-    sums[COLUMN_HASHED_BYTES] = (contents != CONTENTS_UNREAD) * sums[COLUMN_BYTES];
-    sums[COLUMN_JUDGED_BYTES] = (contents >= CONTENTS_NEW) * sums[COLUMN_BYTES];
-    sums[COLUMN_REPEATED_BYTES] = (contents == CONTENTS_REPEATED) * sums[COLUMN_BYTES];
-    sums[COLUMN_RETURNED_BYTES] = (contents == CONTENTS_RETURNED) * sums[COLUMN_BYTES];
-    sums[COLUMN_MATCHES] = contents >= CONTENTS_REPEATED;
+    if (line->kind != LINE_TO_DEVICE)
+        return;
+    Notes notes = launch->call->notes;
+    UploadShares shares = upload_shares(notes, sums[COLUMN_BYTES]);
+    line->origin = notes.origin;
+    sums[COLUMN_HASHED_BYTES] = (notes.contents != CONTENTS_UNREAD) * sums[COLUMN_BYTES];
+    sums[COLUMN_JUDGED_BYTES] = shares.is_known * sums[COLUMN_BYTES];
+    sums[COLUMN_REPEATED_BYTES] = shares.repeated * sums[COLUMN_BYTES];
+    sums[COLUMN_RETURNED_BYTES] = shares.returned * sums[COLUMN_BYTES];
+    sums[COLUMN_MATCHES] = shares.repeated + shares.returned;
 }
 
 /* A copy and the synchronize that libraries put after it are one line's one copy. */

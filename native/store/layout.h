@@ -203,6 +203,7 @@ enum Calls {
     CALLS_APART = 19,        /* calls that were not on their parent's stream */
     CALLS_STARTED_CUDA = 20, /* calls with no device, in which their thread began to use CUDA */
     CALLS_PAUSED_NS = 21,    /* and on to 28: a column for each Pause */
+    CALLS_EXPLAINED = 29,    /* the calls that those columns are of */
 };
 
 /* The columns of TABLE_READBACK, which is filled when a call's events are read. */
@@ -399,4 +400,9 @@ enum Pause {
 };
 
 /* How much is known of a slow call's pauses. */
-enum Known { KNOWN_NOTHING = 0, KNOWN_WITHOUT_CUDA = 1, KNOWN_ALL = 2 };
+enum Known {
+    KNOWN_NOTHING = 0,
+    KNOWN_WITHOUT_CUDA = 1, /* CUDA was in use, and its calls were not heard */
+    KNOWN_ALL = 2,
+    KNOWN_FOR_THREAD = 3, /* all, but other tasks ran on its thread meanwhile */
+};

@@ -2,19 +2,31 @@
 
 #include <stdatomic.h>
 
+#include "base/clock.h"
 #include "base/thresholds.h"
 
-static _Atomic int64_t collecting_ns;
+/* A thread may wait this long for the GIL after a collection, and then has its call to finish. */
+#define RESUMING_NS (10 * MILLISECOND)
+/* The young generation is collected all the time, and would hide the collection that mattered. */
+#define LONG_COLLECTION_NS MILLISECOND
+
+static struct {
+    _Atomic int64_t start_ns, end_ns;
+    const void *_Atomic thread;
+} collection;
 static _Thread_local struct {
     Pauses totals;
     int64_t cpu_read_ns;
 } own;
 
 void fht_pauses_add(enum Pause pause, int64_t ns) {
-    if (pause == PAUSE_GC)
-        collecting_ns += ns;
-    else
-        own.totals.ns[pause] += ns;
+    own.totals.ns[pause] += ns;
+    if (pause == PAUSE_GC && ns >= LONG_COLLECTION_NS) {
+        int64_t now = now_ns();
+        collection.thread = &own;
+        collection.start_ns = now - ns;
+        collection.end_ns = now;
+    }
 }
 
 bool pauses_are_stale(int64_t now) {
@@ -27,7 +39,12 @@ void pauses_note_cpu_time(int64_t now, int64_t cpu_ns) {
 }
 
 Pauses pauses_so_far(void) {
-    Pauses totals = own.totals;
-    totals.ns[PAUSE_GC] = collecting_ns;
-    return totals;
+    return own.totals;
+}
+
+int64_t pauses_late_collection(int64_t entered_ns, int64_t exited_ns) {
+    int64_t end_ns = collection.end_ns;
+    if (collection.thread == &own || end_ns > exited_ns || exited_ns - end_ns > RESUMING_NS)
+        return 0;
+    return later(0, end_ns - later(entered_ns, collection.start_ns));
 }

@@ -10,7 +10,6 @@ typedef struct {
     int64_t ns[PAUSE_KINDS];
 } Pauses;
 
-/* A collection counts for all threads, because it stops them all. */
 EXPORTED void fht_pauses_add(enum Pause pause, int64_t ns);
 
 /* Whether the thread's time off the CPU is too old to start a call from. */
@@ -18,3 +17,7 @@ bool pauses_are_stale(int64_t now);
 void pauses_note_cpu_time(int64_t now, int64_t cpu_ns);
 
 Pauses pauses_so_far(void);
+
+/* Another thread's collection stops this one only if it wants to run Python. That is known of a
+ * call that ended just after the collection. Returns their overlap, or 0. */
+int64_t pauses_late_collection(int64_t entered_ns, int64_t exited_ns);

@@ -65,6 +65,7 @@ def test_jax_recompiling_and_its_arrays_stay_as_they_are(python):
     after = """
         x = jax.numpy.arange(3.0)
         assert type(type(x)._value.fget).__name__ == "Pausing"
+        assert ft.recording.integrations.jax.is_on_gpu(x) is False
         assert x.block_until_ready() is x and float(x[2]) == 2
         assert pickle.loads(pickle.dumps(x)).tolist() == copy.deepcopy(x).tolist() == [0, 1, 2]
     """

@@ -221,7 +221,7 @@ def value():
     library = run_as(
         "/env/site-packages/jax/array.py", source, gpu=arrays, data=np.ones(8), threading=threading
     )
-    value = _native.Pausing(library["value"], False)
+    value = _native.Pausing(library["value"], lambda: True)
     with ft.timed_region("x"):
         arrays.launch(5)
         line = next_line()
@@ -254,3 +254,12 @@ def test_a_region_knows_where_it_was_defined(machine):
         "block": f"{__file__}:{entered}",
         "items": f"{__file__}:{entered + 1}",
     }
+
+
+@pytest.mark.parametrize("starter", ["<string>", "/home/user/.local/bin/app", "/usr/local/bin/app"])
+def test_what_starts_an_installed_program_is_not_blamed(arrays, starter):
+    file = "/env/lib/site-packages/trainer/loop.py"
+    arrays.fit = run_as(file, "def fit():\n gpu.synchronize()", gpu=arrays)["fit"]
+    ft.record("opens the store", host_ms=1)
+    in_new_thread(arrays, "gpu.fit()", starter)
+    assert [(x.file, x.line) for x in finished(arrays).lines] == [(file, 2)]

@@ -1,12 +1,13 @@
 """`assert_no_sync`, against the stand-in driver."""
 
+import asyncio
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from standin.heard import Heard
+from standin.heard import NOT_READY, Heard
 
 import fhelium_trace as ft
 
@@ -123,3 +124,31 @@ def test_it_never_passes_if_waits_may_have_gone_unseen(auto, how, monkeypatch):
                 _backends={"cuda": types.SimpleNamespace(platform="gpu")}
             )
             monkeypatch.setitem(sys.modules, "jax._src.xla_bridge", bridge)
+
+
+@native_only
+def test_it_checks_the_body_of_a_coroutine_and_refuses_a_generator(arrays):
+    @ft.assert_no_sync()
+    async def step():
+        await asyncio.sleep(0)
+        arrays.synchronize()
+
+    with pytest.raises(AssertionError, match="synchronize"):
+        asyncio.run(step())
+    with pytest.raises(TypeError, match="generator"):
+        ft.assert_no_sync()(lambda: (yield))
+
+
+@native_only
+def test_a_slow_loop_over_several_events_is_a_wait(auto):
+    def ask(event):
+        with auto.calling("cuEventQuery", event, result=NOT_READY):
+            auto.cpu(5)
+
+    with ft.assert_no_sync():
+        for _ in range(5):  # as a pool of pinned buffers asks
+            ask(1)
+            auto.launch(1)
+    with pytest.raises(AssertionError), ft.assert_no_sync():
+        for event in (1, 2) * 3:
+            ask(event)

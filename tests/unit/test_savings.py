@@ -5,6 +5,7 @@ import mmap
 
 import numpy as np
 import pytest
+from standin.heard import Heard
 
 import fhelium_trace as ft
 
@@ -102,13 +103,17 @@ def test_a_round_trip_names_both_of_its_lines(arrays, pinned):
     assert finding.lines[0].line == first + 6 and f"test_savings.py:{first + 3}," in finding.reason
 
 
+def unreadable(gpu, size):
+    """The address of pinned memory, reading which would end the process."""
+    gpu.pages = mmap.mmap(-1, size)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(gpu.pages))
+    gpu.driver.standin_pin(ctypes.c_uint64(address), ctypes.c_uint64(size))
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), size, 0) == 0
+    return address
+
+
 def test_a_download_that_has_not_finished_is_not_read(arrays):
-    """Reading the buffer would end the process."""
-    size, libc = 1 << 20, ctypes.CDLL(None)
-    pages = mmap.mmap(-1, size)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
-    arrays.driver.standin_pin(ctypes.c_uint64(address), ctypes.c_uint64(size))
-    assert libc.mprotect(ctypes.c_void_p(address), size, 0) == 0
+    address = unreadable(arrays, size := 1 << 20)
     side = arrays.stream()
 
     def step(number):
@@ -164,7 +169,7 @@ def test_a_wait_before_cpu_work_is_lost_overlap(arrays, gpu_ms, cpu_ms):
 
     finding = follow(arrays, "lost-overlap", before, after)
     assert [x.line for x in finding.lines] == [before.__code__.co_firstlineno + 2]
-    assert finding.advice.startswith("If that work does not need the result")
+    assert finding.advice.startswith("If what follows does not need the result")
 
 
 def test_no_overlap_is_lost_while_another_stream_keeps_the_gpu_busy(arrays):
@@ -240,3 +245,29 @@ def test_each_second_is_claimed_once_and_reports_rank_by_saving(arrays):
     stakes, text = [x.at_stake_ms for x in snapshot.findings], snapshot.render()
     assert stakes == sorted(stakes, reverse=True) and snapshot.findings[2].kind == "backlog"
     assert text.index("read: backlog") < text.index("inner: transfer-bound")
+
+
+def test_a_small_constant_upload_does_not_speak_for_a_large_one_on_its_line(arrays):
+    small, large = np.ones(1000), np.zeros(COUNT)
+
+    def step(number):
+        large[0] += 1
+        for each in [small] * 20 + [large]:
+            arrays.upload(each)
+
+    (line,) = play(arrays, step).lines
+    assert line.unchanged_bytes == approx(CALLS * 20 * small.nbytes, 0.01)
+
+
+def test_a_wait_for_another_gpu_does_not_finish_a_download(arrays):
+    address = unreadable(arrays, size := 1 << 20)
+
+    def step(number):
+        arrays.copy(1, size, "to_host", pinned=True, host=address)
+        arrays.use(1)
+        with Heard(arrays._machine).calling("cuCtxSynchronize"):
+            arrays.cpu(0.1)
+        arrays.use(0)
+        arrays.copy(1, size, "to_device", pinned=True, host=address)
+
+    assert {x.unchanged_bytes for x in play(arrays, step, 3).lines} == {None}

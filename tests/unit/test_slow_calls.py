@@ -1,6 +1,8 @@
 """A region's slowest calls, their causes, and the finding `stalls`, on the virtual clock."""
 
+import asyncio
 import json
+import threading
 
 import pytest
 
@@ -49,7 +51,7 @@ def test_each_slow_call_gets_the_cause_of_its_excess(seeing):
 
     planted = {
         11: lambda: collect(seeing, 30),
-        20: _native.Pausing(lambda: (collect(seeing, 10), sleep(seeing, 50)), True),
+        20: _native.Pausing(lambda: (collect(seeing, 10), sleep(seeing, 50)), None),
         31: lambda: seeing.spend("cudaMalloc", 25),
         42: wait,
         53: lambda: sleep(seeing, 20),
@@ -210,3 +212,86 @@ def test_slow_calls_survive_saving_merging_and_subtracting(machine, tmp_path):
     merged = ft.merge(snapshot, ft.snapshot())
     assert [x.cause for x in merged.region("step").slowest[:4]] == ["gc", "cpu", "off-cpu", None]
     assert merged.to_dict()["regions"][0]["slowest"][0]["cause_ms"] == approx(30, 0.01)
+
+
+def test_cold_starts_do_not_crowd_the_stalls_out_of_a_merged_run(machine):
+    runs = []
+    for _ in range(8):
+        planted = {0: lambda: machine.cpu(500), 50: lambda: collect(machine, 100)}
+        loop(100, lambda: machine.cpu(1), planted)
+        runs.append(ft.snapshot())
+        ft.reset()
+    (finding,) = stalls(ft.merge(*runs))
+    assert "8 of 800 stall" in finding.reason and "garbage collection (7 calls" in finding.reason
+
+
+def test_stalls_after_a_slower_warm_up_are_found_without_their_cause(machine):
+    loop(8, lambda: machine.cpu(500), {})
+    before = ft.snapshot()
+    loop(400, lambda: machine.cpu(1), dict.fromkeys((100, 200), lambda: collect(machine, 100)))
+    (finding,) = stalls(ft.snapshot().since(before))
+    assert "2 of 400 stall" in finding.reason and "not kept" in finding.reason
+
+
+def test_mildly_slow_calls_do_not_hide_great_stalls(machine):
+    planted = dict.fromkeys(range(5, 95, 6), lambda: machine.cpu(4))
+    loop(
+        100,
+        lambda: machine.cpu(1),
+        planted | dict.fromkeys((30, 60), lambda: collect(machine, 100)),
+    )
+    assert "2 of 100 stall" in stalls(ft.snapshot())[0].reason
+
+
+def test_a_parents_own_stall_does_not_hide_its_childs(machine):
+    for epoch in range(12):
+        with ft.timed_region("epoch"):
+            loop(100, lambda: machine.cpu(1), {50: lambda: collect(machine, 100)})
+            sleep(machine, 1000 * (epoch == 7))
+    assert [finding.path[-1] for finding in stalls(ft.snapshot())] == ["step", "epoch"]
+
+
+def test_reading_the_loss_now_and_then_is_no_stall(arrays):
+    def typical():
+        arrays.launch(5)
+        arrays.cpu(0.2)
+
+    loop(100, typical, dict.fromkeys(range(19, 100, 20), arrays.item))
+    assert [finding.kind for finding in ft.snapshot(wait=True).findings] == ["async"]
+
+
+@pytest.mark.parametrize(("after_ms", "cause"), [(1, "gc"), (80, "off-cpu")])
+def test_another_threads_collection_counts_only_if_the_call_ends_with_it(machine, after_ms, cause):
+    def wait():
+        with machine.asleep():
+            thread = threading.Thread(target=collect, args=(machine, 150))
+            thread.start()
+            thread.join()
+            machine.cpu(after_ms)
+
+    loop(20, lambda: machine.cpu(1), {10: wait})
+    assert causes(ft.snapshot()) == {10: (cause, None)}
+
+
+def test_a_coroutine_is_not_blamed_for_another_tasks_work(machine):
+    async def other():
+        machine.cpu(50)
+
+    @ft.timed("step")
+    async def step(number):
+        machine.cpu(30 if number == 5 else 1)
+        if number == 10:
+            await asyncio.create_task(other())
+
+    async def main():
+        for number in range(20):
+            await step(number)
+
+    asyncio.run(main())
+    assert causes(ft.snapshot()) == {5: ("cpu", None)}
+
+
+def test_a_wait_for_an_array_on_the_cpu_is_no_wait_for_the_gpu(auto):
+    wait = _native.Pausing(lambda on_gpu: sleep(auto, 50), bool)
+    loop(20, lambda: auto.cpu(1), {5: lambda: wait(True), 10: lambda: wait(False)})
+    assert causes(ft.snapshot()) == {5: ("gpu-wait", None), 10: ("off-cpu", None)}

@@ -1,6 +1,7 @@
 """JAX. It shows no streams, so only modes `auto` and `exact` see its work."""
 
 import sys
+from typing import Any
 
 
 def is_idle() -> bool:
@@ -14,6 +15,10 @@ def uses_gpu() -> bool:
     """This starts no backend."""
     backends = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {})
     return any(each.platform in ("gpu", "cuda") for each in list(backends.values()))
+
+
+def is_on_gpu(array: Any) -> bool:
+    return any(device.platform == "gpu" for device in array.sharding.device_set)
 
 
 def is_tracing() -> bool:

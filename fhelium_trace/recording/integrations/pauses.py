@@ -11,23 +11,24 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import backend
+from . import jax
 
 
-def _wrap(path: str, module: Any, *, compiles: bool) -> None:
+def _wrap(path: str, module: Any, *, is_on_gpu: Callable[..., bool] | None) -> None:
     *owners, name = path.split(".")
     owner = functools.reduce(getattr, owners, module)
     member = vars(owner)[name]
     function: Any = member.fget if isinstance(member, property) else member
-    wrapper = functools.update_wrapper(backend.core.Pausing(function, compiles), function)
+    wrapper = functools.update_wrapper(backend.core.Pausing(function, is_on_gpu), function)
     setattr(owner, name, member.getter(wrapper) if isinstance(member, property) else wrapper)
 
 
 def _compiler(path: str) -> Callable[[Any], None]:
-    return functools.partial(_wrap, path, compiles=True)
+    return functools.partial(_wrap, path, is_on_gpu=None)
 
 
-def _wait(path: str) -> Callable[[Any], None]:
-    return functools.partial(_wrap, path, compiles=False)
+def _jax_wait(path: str) -> Callable[[Any], None]:
+    return functools.partial(_wrap, path, is_on_gpu=jax.is_on_gpu)
 
 
 def _hear_jax(event: str, duration_secs: float, **details: object) -> None:
@@ -47,8 +48,8 @@ _waiting: list[tuple[str, Callable[[Any], None]]] = [
     ("triton.runtime.autotuner", _compiler("Autotuner._bench")),
     ("cupy.cuda.compiler", _compiler("_compile_module_with_cache")),
     ("jax.monitoring", _listen_to_jax),
-    ("jax._src.array", _wait("ArrayImpl._value")),
-    ("jax._src.array", _wait("ArrayImpl.block_until_ready")),
+    ("jax._src.array", _jax_wait("ArrayImpl._value")),
+    ("jax._src.array", _jax_wait("ArrayImpl.block_until_ready")),
 ]
 
 

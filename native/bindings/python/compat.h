@@ -32,6 +32,11 @@ static inline PyObject *compat_running_context(const PyThreadState *thread) {
     return thread->context;
 }
 
+/* Changes whenever the thread enters or leaves a context, as it does for each step of a task. */
+static inline uint64_t compat_context_changes(void) {
+    return PyThreadState_Get()->context_ver;
+}
+
 /* True for a thread's own context, and false for one that was entered, as a task's is. */
 bool compat_is_threads_own(PyObject *context);
 

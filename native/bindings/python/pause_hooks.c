@@ -1,7 +1,9 @@
 #include "bindings/python/pause_hooks.h"
 
+#include "bindings/python/callbacks.h"
 #include "core/call_log.h"
 #include "core/recorder.h"
+#include "cupti/call_notes.h"
 
 /* One collection runs at a time. */
 PyObject *follow_collector(PyObject *module, PyObject *const *args, Py_ssize_t count) {
@@ -25,7 +27,7 @@ PyObject *add_compile_time(PyObject *module, PyObject *ns) {
 
 typedef struct {
     PyObject_HEAD PyObject *function, *attributes;
-    int compiles;
+    PyObject *is_on_gpu; /* None for a compiler */
 } Pausing;
 
 static PyObject *call_compiler(PyObject *function, PyObject *args, PyObject *keywords) {
@@ -39,8 +41,16 @@ static PyObject *call_compiler(PyObject *function, PyObject *args, PyObject *key
 }
 
 static PyObject *pausing_call(Pausing *self, PyObject *args, PyObject *keywords) {
-    if (self->compiles)
+    if (self->is_on_gpu == Py_None)
         return call_compiler(self->function, args, keywords);
+    PyObject *answer =
+        fht_notes_epoch() % 2 ? PyObject_Call(self->is_on_gpu, args, NULL) : Py_NewRef(Py_False);
+    if (!answer && absorb_error() < 0)
+        return NULL;
+    bool may_wait = answer == Py_True;
+    Py_XDECREF(answer);
+    if (!may_wait)
+        return PyObject_Call(self->function, args, keywords);
     LibraryWait wait = fht_library_wait_begin();
     PyObject *result = PyObject_Call(self->function, args, keywords);
     fht_library_wait_end(wait);
@@ -52,14 +62,13 @@ static PyObject *pausing_bind(PyObject *self, PyObject *instance, PyObject *type
 }
 
 static PyObject *pausing_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    PyObject *function;
-    int compiles;
-    if (!PyArg_ParseTuple(args, "Op", &function, &compiles))
+    PyObject *function, *is_on_gpu;
+    if (!PyArg_ParseTuple(args, "OO", &function, &is_on_gpu))
         return NULL;
     Pausing *self = (Pausing *)PyType_GenericAlloc(type, 0);
     if (self) {
         self->function = Py_NewRef(function);
-        self->compiles = compiles;
+        self->is_on_gpu = Py_NewRef(is_on_gpu);
     }
     return (PyObject *)self;
 }
@@ -72,6 +81,7 @@ static PyObject *pausing_reduce(PyObject *self, PyObject *unused) {
 static void pausing_dealloc(Pausing *self) {
     Py_XDECREF(self->function);
     Py_XDECREF(self->attributes);
+    Py_XDECREF(self->is_on_gpu);
     PyObject_Free(self);
 }
 

@@ -51,6 +51,7 @@ static int enter_at(Position *position, const CallOptions *options, PyObject *sp
         position_publish(position);
         fht_call_start(&own->call, options, position->cursor);
     }
+    own->context_changes = compat_context_changes();
     *entered = own;
     return 0;
 }
@@ -79,10 +80,19 @@ static void wait_for_device(PythonCall *own, const Site *site) {
     }
 }
 
+/* A call that is left by a coroutine's code may have had an `await` in it. */
+static bool has_awaited(const PythonCall *own) {
+    if (own->context_changes == compat_context_changes())
+        return false;
+    PyCodeObject *code = compat_innermost_frame().code;
+    return code && code->co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR);
+}
+
 void python_call_close(PythonCall *own, Ending ending) {
     Call *call = &own->call;
     if (call->options->site->sync && (ending == RETURNED || ending == RAISED))
         wait_for_device(own, call->options->site);
+    call->has_awaited = has_awaited(own);
     Held held = own->held;
     Position position;
     position_acquire(&position);

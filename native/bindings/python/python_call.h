@@ -17,6 +17,7 @@ typedef struct PythonCall {
     /* For the region object that it was entered through, if any. */
     struct PythonCall *older;
     int64_t skipped_before;
+    uint64_t context_changes; /* at entry */
 } PythonCall;
 
 _Static_assert(sizeof(PythonCall) <= sizeof(Call) + BINDING_BYTES, "raise BINDING_BYTES");
