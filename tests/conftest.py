@@ -219,10 +219,15 @@ def seeing(request, with_cupti):
 
 
 @pytest.fixture
-def arrays(seeing, monkeypatch):
+def hashing():
+    """Copies are hashed until the next `fresh` session. Name it after the fixture for the GPU."""
+    assert _native.cupti.load_hash(os.fsencode(HASH_LIBRARY))
+
+
+@pytest.fixture
+def arrays(seeing, hashing, monkeypatch):
     """`seeing`, as an installed array library whose copies can be hashed."""
     install_as_library(monkeypatch)
-    assert _native.cupti.load_hash(os.fsencode(HASH_LIBRARY))
     return Arrays(seeing)
 
 

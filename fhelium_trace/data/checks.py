@@ -151,6 +151,11 @@ def _region_id(path: tuple[tuple[str, ...], ...], key: str | None) -> RegionId:
 
 
 def checked_source(fields: Any) -> Source:
+    return _source(*fields)
+
+
+@functools.lru_cache(4096, typed=True)  # each rank's file names the same lines
+def _source(*fields: Any) -> Source:
     source = Source(*fields)
     if list(map(type, source)) != [str, int, str, str] or not 0 <= source.line < 2**31:
         raise ValueError("a source line is damaged")

@@ -23,8 +23,9 @@ def is_whole(calls: SlowCalls) -> NDArray[np.bool_]:
 def merge_slow_calls(parts: Iterable[SlowCalls]) -> SlowCalls:
     """Only the slowest first call is kept, or the processes' cold starts would crowd out all."""
     calls = np.frombuffer(b"".join(part.tobytes() for part in parts), SLOW_CALL)
-    calls = calls[np.lexsort([calls["process"], calls["ended_ns"], calls["host_ns"]])]
-    return np.delete(calls, np.flatnonzero(calls["number"] == 0)[:-1])[-SLOWEST_CALLS:]
+    order = np.lexsort([calls["process"], calls["ended_ns"], calls["host_ns"]])
+    order = np.delete(order, np.flatnonzero(calls["number"][order] == 0)[:-1])
+    return calls.take(order[-SLOWEST_CALLS:])
 
 
 def slow_calls_since(later: SlowCalls, earlier: SlowCalls) -> SlowCalls:

@@ -124,24 +124,24 @@ def _on_regions(report: Report) -> Iterator[str]:
     return (f"{topic}: {listed(regions)}." for topic, regions in names.items())
 
 
-def _on_cost(run: RunActivity) -> Iterator[str]:
+def _on_cost(run: RunActivity, has_hashed: bool) -> Iterator[str]:
     added = duration(run.overhead_ms * 1e6)
+    hashing = " That includes hashing some copies, to find needless ones." * has_hashed
     if run.estimated:
         yield (
             f"Mode auto timed some launches and estimated the others, which added about {added}."
-            " It makes way for the profilers of Nsight, torch, JAX and Triton; any other that needs"
-            " CUPTI works with FHELIUM_TRACE_MODE=sampled."
+            f"{hashing} It makes way for the profilers of Nsight, torch, JAX and Triton; any other"
+            " that needs CUPTI works with FHELIUM_TRACE_MODE=sampled."
         )
     elif run.launches:
         yield (
             f"Mode exact added an estimated {added} of host time to the"
             f" launching of {counted(run.launches, 'kernel')}, and widens the gaps between queued"
-            " ones. The times above include that."
+            f" ones.{hashing} The times above include that."
         )
 
 
 def _on_activity(run: RunActivity) -> Iterator[str]:
-    yield from _on_cost(run)
     places = {
         "outside all regions": run.outside,
         "in host-only calls, or in calls that began before CUPTI was on": run.unclaimed,
@@ -169,6 +169,8 @@ def remarks_on(report: Report) -> Iterator[str]:
         )
     yield from _on_regions(report)
     if report.analysis.activity is not None:
+        has_hashed = any(line.hashed_bytes for line in report.analysis.lines)
+        yield from _on_cost(report.analysis.activity, has_hashed)
         yield from _on_activity(report.analysis.activity)
     processes = report.run.processes
     if len({(process["ratio"], process["gap_ms"]) for process in processes}) > 1:

@@ -11,9 +11,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import standin
 from recorder_model import MODES, assert_counts_add_up
+from standin.arrays import Arrays
 from standin.heard import Heard
 from standin.traced import Traced
 
@@ -132,6 +134,31 @@ def test_mode_auto_follows_threads_to_their_streams_while_another_captures(real_
     region = snapshot.region("work")
     assert (region.device.count, snapshot.activity.launches) == (calls, calls)
     assert region.device.p50_ms > 0.9 and gpu.count("broken_captures") == 0
+
+
+def test_threads_find_their_lines_and_hash_their_copies_at_once(real_time_gpu, hashing):
+    gpu = Arrays(Heard(real_time_gpu))
+
+    def work():
+        gpu.use(0)
+        stream, data = gpu.stream(), np.zeros(64)
+        for _ in range(LEAST_STEPS):
+            with ft.timed_region("work"):
+                gpu.download(data, stream)
+                gpu.upload(data, stream)
+                gpu.spend("cudaFree", 0)
+
+    ft.configure(mode="auto")
+    with ft.timed_region("starts the mode"):
+        pass
+    with ThreadPoolExecutor(THREADS) as pool:
+        workers = [pool.submit(work) for _ in range(THREADS)]
+        while not all(worker.done() for worker in workers):
+            take_snapshot()
+    assert [worker.result() for worker in workers] == [None] * THREADS
+    lines = {line.kind: line for line in ft.snapshot(wait=True).region("work").lines}
+    assert [line.count for line in lines.values()] == [THREADS * LEAST_STEPS] * 3
+    assert lines["to_device"].unchanged_bytes > 0
 
 
 def test_resets_and_switching_off_leave_nothing_behind(real_time_gpu):

@@ -5,12 +5,15 @@ import mmap
 
 import numpy as np
 import pytest
+from standin.arrays import Arrays
 from standin.heard import Heard
 
 import fhelium_trace as ft
+from fhelium_trace.recording import cupti_library
 
 approx = pytest.approx
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
+HASH_LIBRARY = cupti_library.hash_library  # the fixtures replace it
 CALLS, COUNT = 40, 250_000  # an array of that many numbers takes 2 ms to copy
 
 
@@ -271,3 +274,12 @@ def test_a_wait_for_another_gpu_does_not_finish_a_download(arrays):
         arrays.copy(1, size, "to_device", pinned=True, host=address)
 
     assert {x.unchanged_bytes for x in play(arrays, step, 3).lines} == {None}
+
+
+def test_the_package_xxhash_is_loaded_along_with_cupti(with_cupti, monkeypatch):
+    monkeypatch.setattr(cupti_library, "hash_library", HASH_LIBRARY)
+    ft.configure(mode="auto")
+    with_cupti.use(0)
+    gpu, data = Arrays(Heard(with_cupti)), np.ones(COUNT)
+    snapshot = play(gpu, lambda _: gpu.upload(data))
+    assert "repeated-upload" in kinds(snapshot) and "hashing" in snapshot.render()

@@ -108,7 +108,7 @@ function timeChart(region) {
 function slowMarks(region, px, py) {
   return region.slow.map(([number, atMs, ns, cause], index) => {
     const [cx, cy] = [px(Math.min(atMs, data.runMs)), py(ns)], isLate = atMs > data.runMs / 2;
-    const label = { class: "point", x: cx + (isLate ? -7 : 7), y: cy + 4, "text-anchor": isLate ? "end" : "start" };
+    const label = { class: "point", x: cx + (isLate ? -7 : 7), y: cy + 14, "text-anchor": isLate ? "end" : "start" };
     return [
       svg("circle", { class: "dot flagged slow", cx, cy, r: 3.5 },
         svg("title", {}, `call ${WHOLE.format(number)}: ${duration(ns)}, ${cause}`)),
