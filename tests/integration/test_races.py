@@ -146,7 +146,8 @@ def test_threads_find_their_lines_and_hash_their_copies_at_once(real_time_gpu, h
             with ft.timed_region("work"):
                 gpu.download(data, stream)
                 gpu.upload(data, stream)
-                gpu.spend("cudaFree", 0)
+                with gpu.calling("cuMemFree"):
+                    pass
 
     ft.configure(mode="auto")
     with ft.timed_region("starts the mode"):
