@@ -33,3 +33,12 @@ def counted(count: float, noun: str) -> str:
 
 def listed(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def time_cell(ms: float | None) -> str:
+    """For a table, in which "-" was not measured."""
+    return "-" if ms is None else duration(ms * 1e6) if ms else "0"
+
+
+def size_cell(count: float | None) -> str:
+    return "-" if count is None else size(count) if count else "0"

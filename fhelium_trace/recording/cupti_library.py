@@ -1,6 +1,7 @@
 """Finds the CUPTI that the program has loaded, or the one that it would load, and xxHash."""
 
 import contextlib
+import functools
 import glob
 import importlib.machinery
 import importlib.util
@@ -49,6 +50,7 @@ def candidates() -> list[str]:
     ]
 
 
+@functools.cache
 def hash_library() -> str | None:
     """The compiled part of the package xxhash, whose C function the core calls without the GIL."""
     package = importlib.util.find_spec("xxhash")

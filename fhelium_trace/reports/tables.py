@@ -6,8 +6,9 @@ from typing import NamedTuple
 from ..analysis.ranks import mean_calls_ns
 from ..analysis.slow_calls import cause_in_words
 from ..analysis.stats import Activity, Distribution, RegionStats
-from ..analysis.units import duration, percent, significant, size
+from ..analysis.units import duration, percent, significant, size_cell, time_cell
 from ..analysis.words import full_name, kernel_name, printable
+from ..runtime.sources import Source, shown_place
 from .view import Report
 
 _MOST_SPREADS, _MOST_LINES, _MOST_SLOW_CALLS = 10, 8, 8
@@ -73,11 +74,8 @@ def region_table(report: Report) -> Table:
 
 
 def _activity_row(row: Row, activity: Activity) -> Row:
-    kernels, copies, blocked = (
-        "-" if ms is None else duration(ms * 1e6) if ms else "0"
-        for ms in (activity.kernel_ms, activity.copy_ms, activity.blocked_ms)
-    )
-    copied = size(activity.copied_bytes) if activity.copied_bytes else "0"
+    times = activity.kernel_ms, activity.copy_ms, activity.blocked_ms
+    (kernels, copies, blocked), copied = map(time_cell, times), size_cell(activity.copied_bytes)
     top = kernel_name(activity.top_kernels[0].name, _KERNEL_WIDTH) if activity.top_kernels else ""
     launches = "-" if activity.launches is None else significant(activity.launches)
     if activity.unseen_graphs:
@@ -109,9 +107,8 @@ def _line_table(report: Report) -> Table:
     lines = [] if report.view.selects else report.analysis.lines
     least_ns, rows = _LEAST_LINE_SHARE * sum(line.host for line in lines), []
     for line in (each.stats for each in lines[:_MOST_LINES] if each.host >= least_ns):
-        times = (duration(ms * 1e6) if ms else "0" for ms in (line.host_ms, line.wait_ms))
-        copied = size(line.copied_bytes) if line.copied_bytes else "0"
-        place = report.place_and_text(line)[0].rpartition("/")[2]
+        times, copied = map(time_cell, (line.host_ms, line.wait_ms)), size_cell(line.copied_bytes)
+        place = printable(shown_place(Source(line.file, line.line))).rpartition("/")[2]
         rows.append(Row(place, [f"{line.count:,}", *times, copied], line.kind.replace("_", " ")))
     return Table(Row("line, in all", ["calls", "host", "for kernels", "copied"], "kind"), rows)
 

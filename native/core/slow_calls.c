@@ -72,14 +72,10 @@ static bool is_stall(const SlowRecord *record, int64_t typical_ns) {
 }
 
 static void keep(Node *node, const SlowRecord *record) {
-    CallTimes *times = &node->times;
-    Cell **cell = &times->cells[times->weakest / SLOW_CALLS_A_CELL];
+    int place = top_times_add(&node->times.top, record->host_ns);
+    Cell **cell = &node->times.cells[place / SLOW_CALLS_A_CELL];
     *cell = *cell ?: store_new_cell(node->stats.store, KIND_SLOW, node->stats.owner, 0, 0);
-    (*cell)->slow[times->weakest % SLOW_CALLS_A_CELL] = *record;
-    times->scores[times->weakest] = record->host_ns + (record->host_ns < INT64_MAX);
-    for (int index = 0; index < SLOWEST_CALLS; index++)
-        if (times->scores[index] < times->scores[times->weakest])
-            times->weakest = index;
+    (*cell)->slow[place % SLOW_CALLS_A_CELL] = *record;
 }
 
 void slow_calls_add(Call *call, int64_t now) {
@@ -89,7 +85,7 @@ void slow_calls_add(Call *call, int64_t now) {
     if (call->warmup)
         return;
     bool is_outlier = is_rare_outlier(&node->times, call->host_ns, node->exits);
-    bool is_kept = call->host_ns >= node->times.scores[node->times.weakest];
+    bool is_kept = top_times_admit(&node->times.top, call->host_ns);
     if (!is_kept && call->host_ns < EXPLAINED_CALL_NS)
         return;
     SlowRecord record = {.owner = node->stats.owner,

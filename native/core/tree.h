@@ -17,8 +17,7 @@ typedef struct {
     int64_t parent_entered_ns;   /* names the latest call around one of the region's, */
     int64_t in_parent_ns;        /* and this is the region's time in that call */
     int64_t in_later_parents_ns; /* and in all such calls but the first */
-    int weakest;
-    int64_t scores[SLOWEST_CALLS]; /* as in a Slowest */
+    TopTimes top;
     Cell *cells[SLOWEST_CALLS / SLOW_CALLS_A_CELL];
 } CallTimes;
 

@@ -4,17 +4,19 @@ import sys
 from typing import Any
 
 
+def _backends() -> list[Any]:
+    """Those that are running. This starts none."""
+    return list(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {}).values())
+
+
 def is_idle() -> bool:
-    """Whether all the arrays that JAX has been asked for are computed. This starts no backend."""
-    backends = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {})
-    arrays = (array for each in list(backends.values()) for array in each.live_arrays())
+    """Whether all the arrays that JAX has been asked for are computed."""
+    arrays = (array for each in _backends() for array in each.live_arrays())
     return all(array.is_deleted() or array.is_ready() for array in arrays)
 
 
 def uses_gpu() -> bool:
-    """This starts no backend."""
-    backends = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {})
-    return any(each.platform in ("gpu", "cuda") for each in list(backends.values()))
+    return any(each.platform in ("gpu", "cuda") for each in _backends())
 
 
 def is_on_gpu(array: Any) -> bool:

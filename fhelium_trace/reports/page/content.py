@@ -12,7 +12,7 @@ from ...analysis.notes import MEANINGS
 from ...analysis.ranks import mean_calls_ns
 from ...analysis.slow_calls import cause_in_words
 from ...analysis.stats import CLOCKS, Activity, LineStats, RegionStats
-from ...analysis.units import duration, significant, size
+from ...analysis.units import duration, significant, size, size_cell, time_cell
 from ...analysis.words import full_name, kernel_name, printable
 from ...data.buckets import bucket_range
 from ...data.histogram import Histogram
@@ -129,17 +129,13 @@ def _breakdown(activity: Activity) -> dict[str, Any]:
 
 
 def _lines(report: Report, lines: Sequence[LineStats]) -> list[list[str]]:
-    def amount(count: int | None) -> str:
-        return "-" if count is None else size(count) if count else "0"
-
     return [
         [
             *report.place_and_text(line),
             line.kind.replace("_", " "),
             f"{line.count:,}",
-            *(duration(ms * 1e6) if ms else "0" for ms in (line.host_ms, line.wait_ms)),
-            amount(line.copied_bytes),
-            amount(line.unchanged_bytes),
+            *map(time_cell, (line.host_ms, line.wait_ms)),
+            *map(size_cell, (line.copied_bytes, line.unchanged_bytes)),
         ]
         for line in lines
     ]
