@@ -16,6 +16,7 @@ enum { RECORD_BYTES = 256, MOST_BUFFERS = 1024, INVALID = 1, NO_MORE = 12 };
 int64_t standin_now(void);
 void *standin_context(void);
 void standin_await_all_work(void);
+void standin_launch(void *stream, int64_t ns);
 int64_t standin_count(const char *what);
 
 static const char *const functions[] = {
@@ -252,9 +253,25 @@ void standin_call_back(const char *name, uint32_t site, uint32_t correlation) {
                                     .correlation = correlation});
 }
 
+/* A real GPU gets a kernel as its launch returns. On the real clock, Python may lose the GIL
+ * between two calls of ours, so the kernel is queued in the same call as that return. */
+static _Thread_local struct {
+    void *stream;
+    int64_t ns;
+} at_exit;
+
+void standin_launch_at_exit(void *stream, int64_t ns) {
+    at_exit.stream = stream;
+    at_exit.ns = ns;
+}
+
 /* The entry or the exit of a driver function, with its parameters. */
 void standin_hear(const char *name, int site, const void *parameters, int result,
                   const char *kernel) {
+    if (site == SITE_EXIT && at_exit.ns) {
+        standin_launch(at_exit.stream, at_exit.ns);
+        at_exit.ns = 0;
+    }
     call_back(name, &(CallbackData){site, name, parameters, &result, kernel, standin_context()});
 }
 

@@ -3,7 +3,7 @@
 import functools
 import time
 from contextlib import contextmanager
-from ctypes import c_char_p, c_int, c_uint64, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_uint64, c_void_p
 
 PAGEABLE, PINNED, DEVICE = (kind << 40 | 0x1000 for kind in range(3))
 NOT_READY = 600
@@ -21,6 +21,7 @@ class Heard:
     def __init__(self, machine):
         self._machine = machine
         machine.driver.standin_hear.argtypes = [c_char_p, c_int, c_void_p, c_int, c_char_p]
+        machine.driver.standin_launch_at_exit.argtypes = [c_void_p, c_int64]
 
     def __getattr__(self, name):
         return getattr(self._machine, name)
@@ -45,7 +46,10 @@ class Heard:
         with self.calling(
             "cuLaunchKernel", _handle(name), *shape, 0, stream, kernel=_lasting(name)
         ):
-            self._queue([(ms, stream)])
+            if self._core:
+                self._queue([(ms, stream)])
+            else:
+                self.driver.standin_launch_at_exit(stream, round(ms * 1e6))
 
     def graph(self, kernels):
         with self.calling("cuGraphLaunch", _handle(tuple(kernels)), kernels[0][1]):
