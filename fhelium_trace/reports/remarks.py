@@ -33,7 +33,7 @@ def opening(report: Report) -> str | None:
     text += ", summed over the processes." if several else "."
     places = [
         f"{duration(idle.own_ns)} in {full_name(path, None)}"
-        + " (mostly in its first call)" * idle.is_at_start
+        + " (mostly in its first call)" * (idle.start_ns > 0)
         for path, idle in sorted(use.idle.items(), key=lambda each: -each[1].own_ns)
         if idle.own_ns >= thresholds.IDLE_NAMED_SHARE * use.span_ns
     ]

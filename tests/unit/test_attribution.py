@@ -360,3 +360,16 @@ def test_idle_time_of_a_first_call_is_called_that(seeing):
             seeing.cpu(5)
     text = text_of(finished(seeing))
     assert "ms in warms (mostly in its first call), 50.0 ms in loads." in text
+    assert [x.path for x in finished(seeing).findings if x.kind == "gpu-idle"] == [("loads",)]
+
+
+def test_a_parents_even_idle_time_is_not_put_down_to_its_first_call(seeing):
+    offload(seeing, 1)
+    for _ in range(5):
+        with ft.timed_region("solve"):
+            for _ in range(20):
+                seeing.cpu(1)
+                with ft.timed_region("matvec"):
+                    seeing.cpu(3)
+                    offload(seeing, 1)
+    assert " ms in solve." in text_of(finished(seeing))
