@@ -30,7 +30,8 @@ def smooth(values):
 def solver(matvec, n):
     """ARPACK runs on the CPU, and hands control back whenever it needs a product."""
     operator = LinearOperator((n, n), matvec=ft.timed(matvec, name="matvec"), dtype=np.float64)
-    return lambda: eigsh(operator, k=4, v0=np.ones(n), tol=1e-3, return_eigenvectors=False)
+    starts = np.random.default_rng(0)  # the same problems before and after, and none twice
+    return lambda: eigsh(operator, k=4, v0=starts.random(n), tol=1e-3, return_eigenvectors=False)
 
 
 @case("repeated-upload", "RCI solver: keep the matrix on the GPU", calls=5)
@@ -94,7 +95,7 @@ def two_routines_with_numpy_between():
 
 @case("lost-overlap", "prepare the next batch before .item()")
 def loss_read_too_early():
-    matrix, signal = torch.rand(2 * N, 2 * N, device="cuda"), generator.random(1 << 18)
+    matrix, signal = torch.rand(2 * N, 2 * N, device="cuda"), generator.random(1 << 17)
 
     def before():
         loss = (matrix @ matrix).sum().item()

@@ -106,7 +106,9 @@ def test_assert_no_sync_names_each_wait_and_passes_launches(python, library, mod
     ("statement", "error"), [("float(f(a))", "AssertionError"), ("f(a)", "RuntimeError")]
 )
 def test_assert_no_sync_never_passes_under_jax(python, statement, error):
-    source = f"{PLANTED['jax'][0]}\nwith ft.assert_no_sync():\n    {statement}"
+    source = (
+        f"{PLANTED['jax'][0]}\nf(a).block_until_ready()\nwith ft.assert_no_sync():\n    {statement}"
+    )
     assert f"\n{error}: " in python(source, status=1, **JAX_SHARES).stderr
 
 
