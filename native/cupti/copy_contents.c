@@ -17,14 +17,15 @@ typedef struct {
     uint32_t source; /* 0 while the slot is free */
 } Sighting;
 
-enum { SIGHTINGS = 4096 };
+enum { SIGHTINGS = 4096, SPOTS = 8, SPOT_BYTES = 64 };
 
 static Digest (*_Atomic hash)(const void *, size_t);
 
 /* Guards the sightings, `unfinished` and hash_budget.c. It is the innermost lock, and is never held
  * while hashing. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Sighting uploads[SIGHTINGS], downloads[SIGHTINGS];
+static Sighting uploads[SIGHTINGS], downloads[SIGHTINGS], spot_checks[SIGHTINGS];
+static bool has_matched[SIGHTINGS]; /* by line: some upload of its was needless */
 /* Around all the downloads that may still be writing to host memory. */
 static struct {
     uintptr_t start, end;
@@ -68,6 +69,22 @@ static void judge_upload(Notes *notes, Digest digest, bool is_comparable) {
         notes->contents = is_comparable ? CONTENTS_NEW : CONTENTS_FIRST;
     }
     *upload = (Sighting){digest, notes->source};
+    has_matched[notes->source % SIGHTINGS] |= notes->contents >= CONTENTS_REPEATED;
+}
+
+/* A few pieces cannot show that the bytes are unchanged, but they can show that they are not. So
+ * real batches are not taken to be like the dummy ones that were hashed before them. */
+static void spot_check(Notes *notes, const HostCopy *copy) {
+    char pieces[SPOTS][SPOT_BYTES] = {0};
+    uint64_t length = copy->size < SPOT_BYTES ? copy->size : SPOT_BYTES;
+    for (int spot = 0; spot < SPOTS; spot++)
+        memcpy(pieces[spot], copy->bytes + (copy->size - length) * spot / (SPOTS - 1), length);
+    Digest digest = hash(pieces, sizeof pieces);
+    pthread_mutex_lock(&lock);
+    Sighting *former = &spot_checks[(digest.low + notes->source) % SIGHTINGS];
+    notes->looks_repeated = is_same(former, digest) && former->source == notes->source;
+    *former = (Sighting){digest, notes->source};
+    pthread_mutex_unlock(&lock);
 }
 
 static void inspect(Notes *notes, const HostCopy *copy, uint32_t source) {
@@ -117,14 +134,18 @@ void contents_note_copy(Notes *notes, const HostCopy *copy) {
                        !(copy->is_upload && copy->is_pinned && may_be_unfinished(copy));
     bool is_chosen =
         is_readable && hash_budget_choose(copy->size, notes->source, copy->is_upload, now_ns());
+    bool is_checked =
+        is_readable && copy->is_upload && (is_chosen || has_matched[notes->source % SIGHTINGS]);
     if (is_awaited)
         add_unfinished(copy);
     pthread_mutex_unlock(&lock);
-    if (!is_chosen || !has_run(copy))
+    if (!(is_chosen || is_checked) || !has_run(copy))
         return;
+    if (is_checked)
+        spot_check(notes, copy);
     if (is_awaited)
         awaited = (typeof(awaited)){*copy, notes->source, frees};
-    else
+    else if (is_chosen)
         inspect(notes, copy, notes->source);
 }
 
@@ -165,6 +186,8 @@ void contents_reset(void) {
     hash = NULL;
     memset(uploads, 0, sizeof uploads);
     memset(downloads, 0, sizeof downloads);
+    memset(spot_checks, 0, sizeof spot_checks);
+    memset(has_matched, 0, sizeof has_matched);
     unfinished.end = 0;
     hash_budget_reset();
     pthread_mutex_unlock(&lock);

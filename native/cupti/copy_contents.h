@@ -20,7 +20,8 @@ typedef struct {
 /* Use the xxHash in this library. False if it has none. Nothing is hashed until one is loaded. */
 EXPORTED bool fht_contents_load(const char *library);
 
-/* Sets the notes' `contents`, `origin` and `hashing_ns`. They must have their `source`. */
+/* Sets the notes' `contents`, `looks_repeated`, `origin` and `hashing_ns`. They must have their
+ * `source`. */
 void contents_note_copy(Notes *notes, const HostCopy *copy);
 
 /* The thread has waited since `start_ns` for a stream, or for all of the context's if that is 0. If

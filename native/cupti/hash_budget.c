@@ -23,7 +23,7 @@ typedef struct {
     int left;             /* in its burst */
     bool missed_download; /* its latest download was not hashed, and no upload has been since */
     int64_t next_burst_ns;
-    uint64_t lines; /* a bit for each line that has had a burst, by its number */
+    uint64_t lines; /* a bit for each line and region that have had a burst */
 } Size;
 
 enum { SIZE_BITS = 10 };
@@ -48,7 +48,7 @@ bool hash_budget_choose(uint64_t size, uint32_t source, bool is_upload, int64_t 
     credit_ns =
         least(MOST_CREDIT_NS, credit_ns + later(0, now - credited_until_ns) * share_of_time());
     credited_until_ns = later(now, credited_until_ns);
-    uint64_t line = (uint64_t)1 << source % 64;
+    uint64_t line = (uint64_t)1 << (source + launching_region) % 64;
     bool is_new = is_upload && !(entry->lines & line);
     if (!entry->left && credit_ns > 0 && (is_new || now >= entry->next_burst_ns)) {
         entry->hashed = is_new ? 0 : entry->hashed;

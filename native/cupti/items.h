@@ -29,7 +29,8 @@ typedef struct {
     uint32_t source : 13; /* its line, as in sources.h */
     uint32_t origin : 13; /* for CONTENTS_RETURNED, the download's line */
     uint32_t contents : 3;
-    float hashing_ns; /* spent after the call's `end_ns` */
+    uint32_t looks_repeated : 1; /* its spot check matched an earlier upload of the line */
+    float hashing_ns;            /* spent after the call's `end_ns` */
 } Notes;
 
 typedef struct {

@@ -122,7 +122,8 @@ static int kind_of_copy(const Item *work) {
     return work->kind == WORK_COPY && work->route <= ROUTE_PINNED_DOWN ? LINE_TO_HOST : LINE_OTHER;
 }
 
-static void describe_copy(LineEntry *line, const Launch *launch, int64_t staged_ns) {
+static void describe_copy(LineEntry *line, const Launch *launch, uint32_t region,
+                          int64_t staged_ns) {
     double *sums = line->sums;
     for (const Item *work = launch->work; work < launch->past; work++) {
         bool is_pageable = work->route == ROUTE_PAGEABLE_UP || work->route == ROUTE_PAGEABLE_DOWN;
@@ -139,7 +140,7 @@ static void describe_copy(LineEntry *line, const Launch *launch, int64_t staged_
     if (line->kind != LINE_TO_DEVICE)
         return;
     Notes notes = launch->call->notes;
-    UploadShares shares = upload_shares(notes, sums[COLUMN_BYTES]);
+    UploadShares shares = upload_shares(notes, region, sums[COLUMN_BYTES]);
     line->origin = notes.origin;
     sums[COLUMN_HASHED_BYTES] = (notes.contents != CONTENTS_UNREAD) * sums[COLUMN_BYTES];
     sums[COLUMN_JUDGED_BYTES] = shares.is_known * sums[COLUMN_BYTES];
@@ -149,7 +150,7 @@ static void describe_copy(LineEntry *line, const Launch *launch, int64_t staged_
 }
 
 /* A copy and the synchronize that libraries put after it are one line's one copy. */
-static LineEntry describe(const Launch *launch) {
+static LineEntry describe(const Launch *launch, const CallActivity *owner) {
     const Item *call = launch->call;
     LatestCall *slot = &latest_calls[call->thread % THREAD_SLOTS];
     LatestCall before = slot->thread == call->thread ? *slot : (LatestCall){0};
@@ -164,7 +165,7 @@ static LineEntry describe(const Launch *launch) {
         line.kind = LINE_ALLOCATE;
     } else if (call->kind != ROLE_GRAPH_LAUNCH && launch->work < launch->past &&
                (line.kind = kind_of_copy(launch->work)) != LINE_OTHER) {
-        describe_copy(&line, launch, before.staged_ns);
+        describe_copy(&line, launch, owner ? owner->opened.owner : 0, before.staged_ns);
         slot->copy_source = line.source;
         slot->copy_kind = line.kind;
     }
@@ -175,7 +176,7 @@ void lines_add_launch(const Launch *launch, Owners owners, double gap_ns) {
     const Item *call = launch->call;
     if (!call)
         return;
-    LineEntry line = describe(launch);
+    LineEntry line = describe(launch, owners.own ?: owners.backward_caller);
     if (launch->work < launch->past && line.kind != LINE_TO_HOST)
         settle_wait(call->start_ns, gap_ns);
     else if (call->thread == last_wait.thread)

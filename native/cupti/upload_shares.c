@@ -6,10 +6,11 @@
 
 /* At this many judged uploads, the counts are halved, so that they follow the program's phases. */
 enum { REMEMBERED = 12, SLOT_BITS = 10 };
+#define SPREAD 0x9e3779b97f4a7c15
 
 typedef struct {
     uint64_t size;
-    uint32_t source;
+    uint64_t kind; /* its line, region and spot check */
     float judged, repeated, returned;
 } Counts;
 
@@ -22,13 +23,14 @@ static void count(Counts *counts, Contents contents) {
     counts->returned = kept * counts->returned + (contents == CONTENTS_RETURNED);
 }
 
-UploadShares upload_shares(Notes notes, uint64_t size) {
-    uint64_t hash = (size ^ (uint64_t)notes.source << 48) * 0x9e3779b97f4a7c15;
+UploadShares upload_shares(Notes notes, uint32_t region, uint64_t size) {
+    uint64_t kind = (uint64_t)region << 32 | notes.source << 1 | notes.looks_repeated;
+    uint64_t hash = (size ^ kind * SPREAD) * SPREAD;
     Counts *counts = &slots[hash >> (64 - SLOT_BITS)];
-    bool is_own = counts->size == size && counts->source == notes.source;
+    bool is_own = counts->size == size && counts->kind == kind;
     if (notes.contents >= CONTENTS_NEW) {
         if (!is_own)
-            *counts = (Counts){size, notes.source};
+            *counts = (Counts){size, kind};
         count(counts, notes.contents);
         return (UploadShares){true, notes.contents == CONTENTS_REPEATED,
                               notes.contents == CONTENTS_RETURNED};

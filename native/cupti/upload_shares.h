@@ -1,5 +1,6 @@
-/* How much of an upload is needless. One that was not hashed is taken to be like the recent ones of
- * its line and size that were. It needs the lock in control.c. */
+/* How much of an upload is needless. One that was not hashed is taken to be like the recent hashed
+ * ones of its line, region and size whose spot check had the same result. It needs the lock in
+ * control.c. */
 #pragma once
 #include "cupti/items.h"
 
@@ -8,5 +9,5 @@ typedef struct {
     double repeated, returned; /* shares of its bytes */
 } UploadShares;
 
-UploadShares upload_shares(Notes notes, uint64_t size);
+UploadShares upload_shares(Notes notes, uint32_t region, uint64_t size);
 void upload_shares_reset(void);

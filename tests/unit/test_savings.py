@@ -88,6 +88,36 @@ def test_a_buffer_with_one_changed_element_is_never_called_unchanged(arrays, pos
     assert kinds(snapshot).keys().isdisjoint({"repeated-upload", "round-trip"})
 
 
+def test_a_line_that_repeats_itself_in_one_region_is_judged_anew_in_another(arrays):
+    data = np.zeros(COUNT)
+    for changes in (0, 1):
+        for number in range(CALLS):
+            data[1000 + number] += changes
+            with ft.timed_region("step", key=changes):
+                arrays.copy(0.01, data.nbytes, "to_device", host=data.ctypes.data)
+    snapshot = ft.snapshot(wait=True)
+    found = [snapshot.region("step", key=key).lines[0].unchanged_bytes for key in "01"]
+    assert found == [approx(CALLS * data.nbytes, 0.03), 0]
+
+
+def test_real_batches_are_not_taken_for_the_dummy_ones_before_them(arrays):
+    batch = np.zeros(COUNT)
+
+    def step(number):
+        batch[:] = max(0, number - 9)
+        arrays.copy(0.01, batch.nbytes, "to_device", host=batch.ctypes.data)
+
+    assert play(arrays, step).lines[0].unchanged_bytes == 9 * batch.nbytes
+
+
+def test_a_finding_says_how_many_uploads_were_hashed(arrays):
+    data = np.zeros(COUNT)
+    snapshot = play(
+        arrays, lambda _: arrays.copy(0.2, data.nbytes, "to_device", host=data.ctypes.data)
+    )
+    assert "rests on all the bytes of 6, and" in kinds(snapshot)["repeated-upload"].reason
+
+
 @pytest.mark.parametrize("pinned", [False, True])
 def test_a_round_trip_names_both_of_its_lines(arrays, pinned):
     data = arrays.pinned(10 * COUNT) if pinned else np.zeros(COUNT)
