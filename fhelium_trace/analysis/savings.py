@@ -77,7 +77,7 @@ def _finding(kind: str, owner: Owner, found: _Uploads, what: str, advice: str) -
     reason = f"{found.amount} in {uploads} {what}."
     if any(line.hashed_bytes < line.bytes for line in found.lines):
         hashed = sum(line.calls * line.share_of(line.hashed_bytes) for line in found.lines)
-        reason += f" That rests on all the bytes of {round(hashed):,}, and spot checks of the rest."
+        reason += f" That rests on hashing {round(hashed):,} of them."
     is_estimate = any(line.estimated for line in lines)
     stake_ms = found.stake_ns / 1e6
     return Finding(kind, *owner[:2], stake_ms, reason, advice, is_estimate, lines, found.saving_ms)

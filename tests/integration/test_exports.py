@@ -266,7 +266,7 @@ def test_force_replaces_a_file(tmp_path):
     with pytest.raises(FileExistsError, match="force=True"):
         ft.load(REAL_RUN).export(path)
     assert main(["report", REAL_RUN, "-o", str(path), "--force", "--flagged"]) == 0
-    assert len(path.read_text().splitlines()) == 1 + 4
+    assert len(path.read_text().splitlines()) == 1 + 5
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -115,28 +115,31 @@ def table_names(report):
     return [re.split(r"(?<=\S)  ", line)[0] for line in lines]
 
 
-FLAGGED = ["assemble", "corner", "gram", "invert"]  # the first has a finding, and no flag
+FLAGGED = ["step", "assemble", "corner", "gram", "invert"]  # two have a finding, and no flag
 
 
 @pytest.mark.parametrize(
     ("flags", "names", "order", "findings"),
     [
-        (["--flagged"], FLAGGED, lambda region: 0, 4),
+        (["--flagged"], FLAGGED, lambda region: 0, 5),
         (["--filter", "INV"], ["invert"], lambda region: 0, 1),
         (["--filter", "step/*e?t"], ["invert"], lambda region: 0, 1),
-        (["--flagged", "--sort", "device"], FLAGGED, lambda region: -region.device.p50_ms, 4),
-        (["--flagged", "--sort", "host"], FLAGGED, lambda region: -region.host.p50_ms, 4),
-        (["--flagged", "--sort", "busy"], FLAGGED, lambda region: -(region.busy_share or -1), 4),
-        (["--flagged", "--sort", "name"], FLAGGED, lambda region: region.path, 4),
+        (["--flagged", "--sort", "device"], FLAGGED, lambda region: -region.device.p50_ms, 5),
+        (["--flagged", "--sort", "host"], FLAGGED, lambda region: -region.host.p50_ms, 5),
+        (["--flagged", "--sort", "busy"], FLAGGED, lambda region: -(region.busy_share or -1), 5),
+        (["--flagged", "--sort", "name"], FLAGGED, lambda region: region.path, 5),
     ],
 )
 def test_choosing_and_ordering_regions(capsys, flags, names, order, findings):
     assert main(["report", str(REAL_RUN), *flags]) == 0
     report = capsys.readouterr().out
     chosen = sorted((r for r in ft.load(REAL_RUN).regions if r.path[-1] in names), key=order)
-    assert table_names(report) == [" > ".join(region.path) for region in chosen]
+    is_tree = flags == ["--flagged"]  # no parent is left out, and nothing is moved
+    assert table_names(report) == [
+        "  " * (len(x.path) - 1) + x.path[-1] if is_tree else " > ".join(x.path) for x in chosen
+    ]
     assert len(chosen) == len(names)
-    assert report.partition("\nregion ")[0].count(" at stake.") == findings
+    assert len(re.findall(r"^\d\. step", report, re.MULTILINE)) == findings
 
 
 def test_a_view_that_leaves_nothing_or_is_wrong_says_so():

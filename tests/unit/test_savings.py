@@ -115,7 +115,7 @@ def test_a_finding_says_how_many_uploads_were_hashed(arrays):
     snapshot = play(
         arrays, lambda _: arrays.copy(0.2, data.nbytes, "to_device", host=data.ctypes.data)
     )
-    assert "rests on all the bytes of 6, and" in kinds(snapshot)["repeated-upload"].reason
+    assert "rests on hashing 6 of them" in kinds(snapshot)["repeated-upload"].reason
 
 
 @pytest.mark.parametrize("pinned", [False, True])
