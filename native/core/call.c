@@ -99,3 +99,10 @@ const Call *fht_cursor_find(const Cursor *cursor, const CallOptions *options) {
     host_unlock();
     return call;
 }
+
+void fht_call_mark_partial(const Call *call) {
+    host_lock();
+    if (call_is_live(call))
+        stats_table(&call->node->stats, TABLE_CALLS)[CALLS_PARTIAL] += 1;
+    host_unlock();
+}

@@ -118,3 +118,6 @@ EXPORTED void fht_cursor_assign(Cursor *cursor, const Cursor *source);
 
 /* The innermost open call around the cursor that has these options, or NULL. Only compare it. */
 EXPORTED const Call *fht_cursor_find(const Cursor *cursor, const CallOptions *options);
+
+/* Note that the call's region misses some of its calls. */
+EXPORTED void fht_call_mark_partial(const Call *call);
