@@ -18,9 +18,9 @@ from targets import Targets
 import fhelium_trace as ft
 
 STANDARD_LIBRARY = """
-    argparse ast base64 bisect calendar collections configparser contextlib copy csv dataclasses
-    difflib enum fnmatch fractions functools heapq ipaddress math operator pprint random shlex
-    statistics string textwrap
+    argparse ast base64 calendar collections configparser contextlib copy csv dataclasses difflib
+    enum fnmatch fractions functools gzip heapq inspect ipaddress itertools math pathlib pprint
+    random re shlex statistics string struct tempfile textwrap typing
 """
 PACKAGES = ["toolz", "scipy.linalg", "scipy.optimize", "scipy.special"]
 # Tests of the machinery that tracing uses, each with what it looks at.

@@ -296,6 +296,13 @@ def test_a_proxy_keeps_type_checks_attributes_pickles_and_warnings(machine):
         assert caught[0].filename == __file__
 
 
+def test_a_ufunc_with_no_module_pickles_by_its_name(machine):
+    special = pytest.importorskip("scipy.special")
+    held = special.erf
+    with ft.instrument("scipy.special:erf"):
+        assert all(each is special.erf for each in pickle.loads(pickle.dumps([held, special.erf])))
+
+
 def test_a_ctypes_function_is_a_target_and_still_a_pointer(module):
     legacy = module("import ctypes\nlibc = ctypes.CDLL(None)\nlabs = libc['labs']\ndef f(): pass")
     address = ctypes.cast(legacy.libc.abs, ctypes.c_void_p).value

@@ -85,7 +85,7 @@ class Decorator:
     def _callable(self, target: Any, name: Name, takes_its_place: bool, suffix: str = "") -> Any:
         timing = self.timing(target, name, suffix)
         if type(target) is types.FunctionType and (takes_its_place or not is_published(target)):
-            in_place.give_way(target)
+            in_place.give_way(target.__code__)
             return wrappers.wrap(target, timing, self._make_regions)
         return _make_proxy(target, timing)
 

@@ -51,15 +51,18 @@ class _Patcher(Patcher):
 
     def _methods(self, owner: type) -> list[str]:
         names = kinds.methods(owner, only_public=False)
-        return [name for name in names if self._is_wanted(vars(owner)[name])]
+        return [name for name in names if self._is_wanted(name, vars(owner)[name])]
 
     def _is_member(self, owner: Any, name: str, value: Any) -> bool:
         is_own = kinds.is_own_member(owner, name, value, only_public=False)
-        return is_own and (kinds.is_a(value, type) or self._is_wanted(value))
+        return is_own and (kinds.is_a(value, type) or self._is_wanted(name, value))
 
-    def _is_wanted(self, value: Any) -> bool:
+    def _is_wanted(self, name: str, value: Any) -> bool:
         if in_place.is_available():
-            return kinds.is_compiled(kinds.unbound(value))
+            is_compiled = kinds.is_compiled(kinds.unbound(value))
+            if is_compiled and (inner := kinds.definition(value)) and inner.co_name == name:
+                in_place.give_way(inner)  # a compiler may fall back on running it
+            return is_compiled
         function = kinds.unbound(value.fget if kinds.is_a(value, property) else value)
         code = kinds.definition(function)
         return code is not None and not code.co_filename.startswith("<")  # not a generated one

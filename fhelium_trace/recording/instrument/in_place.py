@@ -207,10 +207,10 @@ def is_timed(code: types.CodeType) -> bool:
     return bool(_timers(code, None))
 
 
-def give_way(function: types.FunctionType) -> None:
-    """A decorator is about to time the function, which must not be counted twice."""
+def give_way(code: types.CodeType) -> None:
+    """Its function is about to be timed from outside, and must not be counted twice."""
     if tool.id is not None and backend.core.NAME == "native":
-        for timer in _timers(function.__code__, None):
+        for timer in _timers(code, None):
             timer.users = 1
             timer.release()
 

@@ -32,9 +32,20 @@ def _definition_lines(script: types.CodeType) -> set[int]:
     }
 
 
+def _runs_a_module(frame: types.FrameType) -> bool:
+    """And not what `exec` or `eval` runs in a module's globals."""
+    namespace, file = frame.f_globals, frame.f_code.co_filename
+    if frame.f_code.co_name != "<module>" or frame.f_locals is not namespace:
+        return False
+    if not file.startswith("<"):
+        return True
+    is_from_itself = frame.f_back is not None and frame.f_back.f_globals is namespace
+    return not is_from_itself and namespace.get("__file__", file) == file
+
+
 def is_the_script(frame: types.FrameType) -> bool:
     code = frame.f_code
-    if code.co_name != "<module>" or frame.f_globals.get("__name__") not in _NAMES:
+    if not _runs_a_module(frame) or frame.f_globals.get("__name__") not in _NAMES:
         return False
     return "__file__" in frame.f_globals or _WORKER_STARTERS.isdisjoint(code.co_names)
 
@@ -89,8 +100,7 @@ def watch(look: Look, on_module: Callable[[types.FrameType], Look | None] | None
 
     def on_start(code: types.CodeType, offset: int) -> Any:
         is_needed = not is_worker_without_script(code)
-        if code.co_name == "<module>":
-            frame = sys._getframe(1)
+        if _runs_a_module(frame := sys._getframe(1)):
             name, after = frame.f_globals.get("__name__", ""), on_module and on_module(frame)
             if is_the_script(frame):
                 is_needed = follow(frame)

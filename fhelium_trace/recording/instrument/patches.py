@@ -73,8 +73,11 @@ class Patch:
         self._owner, self._attribute, self._original = owner, attribute, original
         self.stand_in, self._users = timed, 1
         self._own = own_attributes(owner).get(attribute, _ABSENT)
-        is_in_module = kinds.is_a(owner, types.ModuleType)
-        self._undo_pickling = pickling.keep_picklable(original, timed) if is_in_module else int
+        self._undo_pickling: Callable[[], object] = int
+        if kinds.is_a(owner, types.ModuleType):
+            self._undo_pickling = pickling.keep_picklable(
+                original, timed, owner.__name__, attribute
+            )
         self._codes = _codes_in(timed)
         _put(owner, attribute, original, timed)
         _active[id(timed)] = self

@@ -1,7 +1,6 @@
 """pickle finds a function by its name. Once that name means a stand-in, a table or a partial may
 still hold the original, which must pickle all the same."""
 
-import contextlib
 import copyreg
 import pkgutil
 import sys
@@ -11,7 +10,7 @@ from typing import Any
 
 from .wrappers import Attributes
 
-_names: dict[int, str] = {}  # of the replaced objects, by their id
+_names: dict[int, str] = {}  # of the replaced objects and their proxies, by their id
 _former_reducers: dict[type, Any] = {}
 
 
@@ -30,10 +29,8 @@ def is_published(candidate: Any) -> bool:
 
 
 def _reduce(value: Any) -> Any:
-    if id(value) in _names:
-        return pkgutil.resolve_name, (_names[id(value)],)
     former = _former_reducers[type(value)]
-    return former(value) if former else value.__reduce_ex__(4)
+    return by_name(value) or (former(value) if former else value.__reduce_ex__(4))
 
 
 def _rename(original: types.FunctionType, stand_in: Any) -> Callable[[], None]:
@@ -45,16 +42,23 @@ def _rename(original: types.FunctionType, stand_in: Any) -> Callable[[], None]:
     return lambda: setattr(original, "__qualname__", name)
 
 
-def keep_picklable(original: Any, stand_in: Any) -> Callable[[], object]:
-    """Call this before replacing `original`. Returns the function that undoes it."""
-    with contextlib.suppress(AttributeError, TypeError):
-        if not is_published(original):
-            return int
-        if type(original) is types.FunctionType:
-            return _rename(original, stand_in)
-        if type(original) not in _former_reducers:
-            _former_reducers[type(original)] = copyreg.dispatch_table.get(type(original))
-            copyreg.pickle(type(original), _reduce)
-        _names[id(original)] = ":".join(_name(original))
-        return lambda: _names.pop(id(original), None)
-    return int
+def by_name(value: Any) -> tuple[Any, ...] | None:
+    """How to pickle a proxy that has replaced something."""
+    return (pkgutil.resolve_name, (_names[id(value)],)) if id(value) in _names else None
+
+
+def keep_picklable(original: Any, stand_in: Any, home: str, attribute: str) -> Callable[[], object]:
+    """Call this before replacing `original` in that module. Returns the function that undoes it."""
+    module, name = _name(original)
+    if not module and name == attribute:  # pickle would search all modules, as for a ufunc
+        module = home
+    elif not is_published(original):
+        return int
+    if type(original) is types.FunctionType:
+        return _rename(original, stand_in)
+    if type(original) not in _former_reducers:
+        _former_reducers[type(original)] = copyreg.dispatch_table.get(type(original))
+        copyreg.pickle(type(original), _reduce)
+    keys = id(original), id(stand_in)
+    _names.update(dict.fromkeys(keys, f"{module}:{name}"))
+    return lambda: [_names.pop(key, None) for key in keys]

@@ -17,7 +17,7 @@ import wrapt
 
 from . import kinds, wrappers
 from .call_regions import Regions, Timing
-from .pickling import is_published
+from .pickling import by_name, is_published
 
 if TYPE_CHECKING:
     _Base = Any
@@ -41,7 +41,7 @@ class _Proxy(_Base):  # type: ignore[misc]
     def __reduce_ex__(self, protocol: Any = None) -> str | tuple[Any, ...]:
         if is_published(self):
             return str(getattr(self, "__qualname__", None) or self.__name__)
-        return _proxy_with, (self.__wrapped__, self._self_regions)
+        return by_name(self) or (_proxy_with, (self.__wrapped__, self._self_regions))
 
     __reduce__ = __reduce_ex__
 
