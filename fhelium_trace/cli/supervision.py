@@ -24,8 +24,8 @@ while True:
     os.write(1, b"%3d%17.3f" % (signal.sigwait(signal.valid_signals()), time.monotonic()))
 """
 _REPORT_BYTES = 20
-# How long to wait for the witness's word, and how old that may be. A busy witness gets longer.
-_WAIT_S, _LONGEST_WAIT_S, _OLDEST_S = 0.02, 2.0, 0.5
+# How long to wait for the witness's report, and how old that may be. A busy witness gets longer.
+_WAIT_S, _LONGEST_WAIT_S, _OLDEST_S = 0.002, 2.0, 0.5
 
 
 def _die_with_us() -> None:
@@ -58,13 +58,14 @@ class _Witness:
         assert pipe is not None
         self._seen = [each for each in self._seen if each[1] > began - _OLDEST_S]
         while not (found := [each for each in self._seen if each[0] == number]):
-            is_behind = self._is_behind() and time.monotonic() < began + _LONGEST_WAIT_S
             if select.select([pipe], [], [], _WAIT_S)[0]:
                 if not (report := pipe.read(_REPORT_BYTES)):
                     return False
                 if float(report[3:]) > began - _OLDEST_S:
                     self._seen.append((int(report[:3]), float(report[3:])))
-            elif not is_behind:
+            elif time.monotonic() > began + _LONGEST_WAIT_S or not (
+                self._is_behind() or select.select([pipe], [], [], 0)[0]
+            ):
                 return False
         self._seen.remove(found[0])
         return True
@@ -120,7 +121,7 @@ def run_program(command: list[str], environment: dict[str, str]) -> int:
 
 
 def allow_ctrl_c() -> None:
-    """A new one, that is."""
+    """Let Ctrl-C end our own work, but not one that was meant for the program."""
     if signal.SIGINT in signal.sigpending():
         signal.sigwait([signal.SIGINT])
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])

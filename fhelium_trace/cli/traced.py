@@ -1,5 +1,6 @@
 """The start of each Python process under `fhelium-trace run`."""
 
+import atexit
 import importlib
 import importlib.machinery
 import json
@@ -96,6 +97,10 @@ def begin(loaded_before: Collection[str]) -> None:
             warn_once(target.text, f"{target.text} is not timed: {error}")
     is_launcher = script.package in _LAUNCHERS
     project = Project(script.folder, "" if is_launcher else script.package) if is_deep else None
+    # Else the program's globals would be freed later than usual, when its imports are gone.
+    atexit.register(patcher.let_go)
+    if project:
+        atexit.register(project.let_go)
 
     def look(module: types.ModuleType) -> None:
         is_users = not (

@@ -77,7 +77,7 @@ class Timer:
 
 class Watch:
     """The timers of one code object, which owns this. Once it has neither timers nor open frames,
-    `self.settle()` is called."""
+    `self.update_events()` is called."""
 
     timers: dict[int | None, tuple[Timer, ...]]  # by a function's id; None is for all the others
     open_frames: int

@@ -73,8 +73,11 @@ void call_halt(Call *call, int64_t now) {
     call->host_ns += now - call->since_ns;
     call->overlapped |= call->running_children > 0;
     if (call->nested) {
-        call->parent->running_children--;
-        call->parent->children_ns += now - call->since_ns;
+        Call *parent = call->parent;
+        parent->running_children--;
+        while (parent->passes_on && parent->parent)
+            parent = parent->parent;
+        parent->children_ns += now - call->since_ns;
     }
     recording_remove_running(call->recording, now);
 }

@@ -41,6 +41,7 @@ typedef struct Call {
     bool nested;         /* its time counts as a child's in `parent` */
     bool running;        /* open and not suspended */
     bool abandoned;      /* closed while not innermost, so cursors may still point at it */
+    bool passes_on;      /* it was cancelled, so its running children count as its parent's */
     bool overlapped;     /* its children overlapped, so it has no self time */
     bool recursive;      /* it is inside a call of its own region */
     bool shared;         /* a call of another thread or task was open on its stream */

@@ -142,3 +142,41 @@ def test_the_phases_of_training(workers):
 def test_a_plain_run_suggests_it(source, is_suggested):
     write(source)
     assert ("--deep" in command("run", "program.py").stderr) == is_suggested
+
+
+def test_unusual_modules_signals_and_evals():
+    write("import sys\nclass Const: pass\nsys.modules[__name__] = Const()", "const.py")
+    write("import sys\ndel sys.modules[__name__]\nsys.modules[__name__] = sys", "alias.py")
+    kernels = "@dataclasses.dataclass\nclass A: x: int\n@numba.njit\ndef kernel(): return 1"
+    write(f"import dataclasses, numba\n{kernels}", "kernels.py")
+    source = """
+        import os, signal, tracemalloc, const, alias
+        from unittest import mock
+        def tiny(): pass
+        for _ in range(20_000): tiny()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [15]), os.kill(os.getpid(), 15)
+        print(signal.sigwait([15]))
+        with mock.patch("os.path.exists", return_value=True): os.fork() or os._exit(0)
+        tracemalloc.start()
+        for number in range(3000): eval(f"{number} + 1")
+        print(tracemalloc.get_traced_memory()[0] < 300_000), tracemalloc.stop()
+        from kernels import kernel
+        kernel()
+    """
+    report_of_same_run(source, "--deep")
+    assert calls()["kernel"] == 1
+
+
+def test_a_long_call_of_a_tiny_function_counts_no_time_twice():
+    source = """
+        import time
+        def call(function): function()
+        def slow():
+            for _ in range(3000): call(int)
+            time.sleep(0.3)
+        def main(): call(slow)
+        print(main())
+    """
+    report_of_same_run(source, "--deep")
+    snapshot = ft.load()
+    assert snapshot.named("slow").self_ms > 290 and snapshot.region("main").self_ms < 100

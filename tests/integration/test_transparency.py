@@ -258,3 +258,29 @@ def test_a_limit_on_memory_changes_no_status_and_loses_no_call(monkeypatch, mib,
     )
     assert result.returncode == 7 and "fhelium-trace report" in result.stderr
     assert calls() == {"a": 1}
+
+
+@pytest.mark.parametrize("flags", [[], ["--deep"]])
+def test_finalizers_run_as_usual_at_exit(flags):
+    source = """
+        import contextlib, json
+        class Log:
+            def add(self): pass
+            def __del__(self): print(json.dumps("flushed"))
+        @contextlib.contextmanager
+        def scope(): yield
+        square, log = lambda x: x * x, Log()
+        with scope(): square(2), log.add()
+    """
+    assert "Exception ignored" not in report_of_same_run(source, *flags)
+
+
+@pytest.mark.parametrize("flags", [[], ["--deep"]])
+def test_functions_that_joblib_sends_by_value(flags):
+    source = """
+        from joblib import Parallel, delayed
+        def work(item): return item
+        print(work(1), Parallel(n_jobs=2)(delayed(work)(each) for each in range(10)))
+    """
+    report_of_same_run(source, *flags)
+    assert calls() == {"work": 11}

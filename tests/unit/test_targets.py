@@ -128,6 +128,7 @@ def test_a_raising_call(module):
     [
         (lambda n, *_, **__: n, ["1", "2", "3"]),
         (lambda n, mode="N", **_: mode, ["N", "T", "C"]),
+        (lambda *args, **_: args[:2] == (2, "T") or args[0], ["1", "True", "3"]),
         (lambda x, y="N", *rest, **extra: y if y != "N" else extra.get("mode", y), ["N", "T", "C"]),
         (
             lambda *args, **kwargs: (args[0], kwargs.get("flag")),

@@ -59,7 +59,7 @@ class Decorator:
             return self._class(target)
         if kinds.is_module(
             target
-        ):  # in place: a stand-in would be no Module, and lose its parameters
+        ):  # not replaced: a stand-in would be no Module, and lose its parameters
             kind = type(getattr(target, "_orig_mod", target))
             if "forward" not in vars(target):
                 models.bind(target, models.COPY_METHODS)
@@ -85,7 +85,7 @@ class Decorator:
     def _callable(self, target: Any, name: Name, takes_its_place: bool, suffix: str = "") -> Any:
         timing = self.timing(target, name, suffix)
         if type(target) is types.FunctionType and (takes_its_place or not is_published(target)):
-            in_place.give_way(target.__code__)
+            in_place.stop_timing(target.__code__)
             return wrappers.wrap(target, timing, self._make_regions)
         return _make_proxy(target, timing)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .. import own_work
 from ..api.decorators import Decorator
-from . import in_place, kinds, models, patches, stand_ins
+from . import by_value, in_place, kinds, models, patches, stand_ins
 from .call_regions import Timing
 from .in_place import Timer
 from .patches import Patch
@@ -39,11 +39,11 @@ def _is_recursive_cache(member: Any, attribute: str) -> bool:
 def _parts(owner: Any, attribute: str, member: Any) -> list[_Part]:
     """Empty if the member has to be replaced."""
     if kinds.is_a(owner, type):
-        heir = None if attribute in vars(owner) else owner
-        if heir and kinds.is_a(member, staticmethod):  # its calls do not show the class
+        subclass = None if attribute in vars(owner) else owner
+        if subclass and kinds.is_a(member, staticmethod):  # its calls do not show the class
             return []
         found = patches.functions_in(member).items()
-        parts = [_Part(each, suffix, owner=heir) for suffix, each in found]
+        parts = [_Part(each, suffix, owner=subclass) for suffix, each in found]
     elif type(member) is types.MethodType:
         parts = [_Part(member.__func__, instance=member.__self__)]
     elif _is_function(member) or kinds.is_kernel(member) or kinds.has_method(member, "__getitem__"):
@@ -77,6 +77,9 @@ class Attributes:
 
     def __init__(self, decorator: Decorator) -> None:
         self._decorator = decorator
+        self._needs_keywords = decorator.timing(None, "any").needs_keywords
+        if in_place.is_available():
+            by_value.install()
         self._held: dict[tuple[int, str], list[Patch | Timer]] = {}
         self.caveats: dict[str, str] = {}  # see Session.note_caveats
         self.ignored: type[BaseException] | None = None  # as in a native Timer
@@ -86,6 +89,13 @@ class Attributes:
             for each in self._held.pop(place):
                 each.release()
 
+    def let_go(self) -> None:
+        """Leave all as it is, but keep none of the program's objects alive."""
+        for place in list(self._held):
+            for each in self._held.pop(place):
+                if isinstance(each, Patch):
+                    each.forget()
+
     def release(self, owner: Any, attribute: str) -> None:
         for each in self._held.pop((id(owner), attribute), ()):
             each.release()
@@ -93,7 +103,7 @@ class Attributes:
     def time(self, owner: Any, attribute: str, label: Label, *, is_named: bool) -> None:
         """What a wildcard has found, and the user has not named, is replaced only if that is safe."""
         own_work.patched.add(label)
-        is_in_place = in_place.is_available()
+        is_in_place = in_place.is_available() and not self._needs_keywords
         is_held = not is_in_place and stand_ins.is_held_elsewhere(owner, attribute)
         member = patches.member_of(owner, attribute)
         parts = _parts(owner, attribute, member) if is_in_place else []
@@ -157,13 +167,13 @@ class Attributes:
     def _hold(self, owner: Any, attribute: str, held: list[Patch | Timer], member: Any) -> None:
         """The attribute may have been timed before, with the same value or another. After
         `f = decorator(f)`, the inner function gives way to the outer."""
-        formers = self._held.get((id(owner), attribute), ())
+        earlier = self._held.get((id(owner), attribute), ())
         if not held and kinds.is_timed(member) and not kinds.is_ours(member):
-            return  # what times it inside the program's decorator may be one of `formers`
+            return  # what times it inside the program's decorator may be one of `earlier`
         self._held[id(owner), attribute] = held
-        inside = list(kinds.layers(member))[1:] if formers else []
-        for former in formers:
-            if former in held or any(map(former.is_for, inside)):
-                former.release()
-            elif isinstance(former, Patch):
-                former.forget()
+        inside = list(kinds.layers(member))[1:] if earlier else []
+        for one in earlier:
+            if one in held or any(map(one.is_for, inside)):
+                one.release()
+            elif isinstance(one, Patch):
+                one.forget()

@@ -1,6 +1,7 @@
 """Makes the region for each call of a timed function, from options that may depend on the call."""
 
 import contextlib
+import dis
 import inspect
 import types
 from collections.abc import Callable, Iterator, Mapping
@@ -30,6 +31,16 @@ class Timing(NamedTuple):
     def needs_arguments(self) -> bool:
         return any(map(callable, self[1:]))
 
+    @property
+    def needs_keywords(self) -> bool:
+        """Whether an option reads its **kwargs, and so depends on how the arguments were passed."""
+        codes = (each.__code__ for each in self[1:] if type(each) is types.FunctionType)
+        return any(
+            _reads(code, parameter_names(code)[-1])
+            for code in codes
+            if code.co_flags & inspect.CO_VARKEYWORDS
+        )
+
     def of_code(self, definition: types.CodeType | None, flags: int) -> "Timing":
         """For a function that was defined there, and has those flags."""
         spec = self.spec.for_suspending_code() if flags & SUSPENDS else self.spec
@@ -58,11 +69,18 @@ def parameter_names(code: types.CodeType) -> tuple[str, ...]:
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + variadic]
 
 
+def _reads(code: types.CodeType, variable: str) -> bool:
+    steps = (x for x in dis.get_instructions(code) if x.opname.startswith("LOAD_FAST"))
+    names = (x.argval if isinstance(x.argval, tuple) else [x.argval] for x in steps)
+    return variable in code.co_cellvars or any(variable in each for each in names)
+
+
 def _likely_arguments(
     function: types.FunctionType, values: Mapping[str, Any], option: Callable[..., Any]
 ) -> Iterator[Arguments]:
     """Once a call's arguments are bound, it is not known which were passed, nor how. The first try
-    is the usual style: the required ones by position, and the others by keyword."""
+    is the usual style: the required ones by position, and the others by keyword, unless the option
+    takes any number by position."""
     code, names = function.__code__, parameter_names(function.__code__)
     count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
     rest = values[names[named]] if code.co_flags & inspect.CO_VARARGS else ()
@@ -72,7 +90,11 @@ def _likely_arguments(
     defaults.update(function.__kwdefaults__ or {})
     wanted = parameter_names(option.__code__) if isinstance(option, types.FunctionType) else ()
     given = [x for x in names[:named] if x in wanted or values[x] is not defaults.get(x, defaults)]
-    usual = max(required, sum(name in given for name in names[: code.co_posonlyargcount]))
+    is_variadic = isinstance(option, types.FunctionType) and (
+        option.__code__.co_flags & inspect.CO_VARARGS
+    )
+    positional = names[: count if is_variadic else code.co_posonlyargcount]
+    usual = max([required, *(n + 1 for n, name in enumerate(positional) if name in given)])
     for split in [count] if rest else [usual, *range(usual + 1, count + 1), *range(usual)[::-1]]:
         by_keyword = {name: values[name] for name in given if name not in names[:split]}
         yield (*(values[name] for name in names[:split]), *rest), by_keyword | extra

@@ -15,7 +15,7 @@ from . import frameworks, in_place, kinds, main_script, stand_ins
 from .attributes import Attributes
 from .patcher import Patcher
 from .targets import MAIN
-from .tiny import OnProbation
+from .tiny import TinyCheck
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
 _NOT_THE_PROJECTS = tuple(
@@ -24,7 +24,7 @@ _NOT_THE_PROJECTS = tuple(
 _NO_FUNCTIONS = ("<genexpr>", "<generic parameters", "__annotate__")
 
 
-class _Timer(OnProbation, in_place.Timer):
+class _Timer(TinyCheck, in_place.Timer):
     def switch_off(self) -> None:
         self.switch(False)
         backend.core.cancel_calls(self)
@@ -61,7 +61,7 @@ class _Patcher(Patcher):
         if in_place.is_available():
             is_compiled = kinds.is_compiled(kinds.unbound(value))
             if is_compiled and (inner := kinds.definition(value)) and inner.co_name == name:
-                in_place.give_way(inner)  # a compiler may fall back on running it
+                in_place.stop_timing(inner)  # a compiler may fall back on running it
             return is_compiled
         function = kinds.unbound(value.fget if kinds.is_a(value, property) else value)
         code = kinds.definition(function)
@@ -73,7 +73,7 @@ class Project:
 
     def __init__(self, folder: str, package: str) -> None:
         self._folder, self._package = os.path.join(folder, ""), package
-        self._decorator = Decorator(None, {}, stand_ins.CountedRegions.on_probation)
+        self._decorator = Decorator(None, {}, stand_ins.CountedRegions.with_tiny_check)
         self._patcher = _Patcher(Attributes(self._decorator))
         phases = Attributes(Decorator(None, {}, stand_ins.CountedRegions))
         phases.ignored = StopIteration
@@ -89,11 +89,15 @@ class Project:
 
     @own_work.own_work
     def look(self, module: types.ModuleType) -> None:
+        name = kinds.peek(module, "__name__") or ""
         try:
-            self._patcher.time_all(module, (), _home(module.__name__))
+            self._patcher.time_all(module, (), _home(name))
         except Exception as error:
             pass_on_if_the_programs(error)
-            warn_once("deep", f"some of {module.__name__} is not timed: {error!r}")
+            warn_once("deep", f"some of {name} is not timed: {error!r}")
+
+    def let_go(self) -> None:
+        self._patcher.let_go()
 
     def on_module(self, frame: types.FrameType) -> main_script.Look | None:
         """A module's code is about to run."""

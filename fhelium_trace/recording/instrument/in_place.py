@@ -22,6 +22,7 @@ from .call_regions import Regions, Timing, parameter_names
 monitoring: Any = getattr(sys, "monitoring", None)
 # The others are set aside for debuggers, coverage, profilers and optimisers.
 _FREE_IDS = (4, 3)
+TOOL_NAME = "fhelium_trace"
 _lock = threading.RLock()
 
 if TYPE_CHECKING or backend.core.NAME == "native":
@@ -43,7 +44,7 @@ if monitoring:
 def take_tool_id() -> int | None:
     for number in _FREE_IDS:
         with contextlib.suppress(ValueError):  # it is in use
-            monitoring.use_tool_id(number, "fhelium_trace")
+            monitoring.use_tool_id(number, TOOL_NAME)
             return number
     return None
 
@@ -98,7 +99,7 @@ class Watch(_Watch):
         super().__init__(code)
         self._code, self._is_on = weakref.ref(code), False
 
-    def settle(self) -> None:
+    def update_events(self) -> None:
         """Events are on as long as there are timers, or calls that have yet to end."""
         with _lock:
             is_needed, code = bool(self.timers or self.open_frames), self._code()
@@ -115,7 +116,7 @@ class Watch(_Watch):
                 tool.release()
 
     def change(self, key: int | None, *, add: Any, remove: Any) -> None:
-        """Those for instances come first, and those for any call last."""
+        """Timers for single instances come first, then those for a class, then the general one."""
         with _lock:
             timers = [each for each in self.timers.get(key, ()) if each is not remove]
             timers += [] if add is None else [add]
@@ -124,7 +125,7 @@ class Watch(_Watch):
                 self.timers[key] = tuple(timers)
             else:
                 self.timers.pop(key, None)
-            self.settle()
+            self.update_events()
 
 
 def _watch(code: types.CodeType) -> Watch:
@@ -134,9 +135,11 @@ def _watch(code: types.CodeType) -> Watch:
 
 
 def _on_death(value: object, react: Callable[[], object]) -> Any:
-    """Whoever keeps the result learns when the id of `value` stops meaning it."""
+    """While the result is kept, `react` is called when `value` is freed, so that its id is never
+    taken for another object's. A value that has no weak references is kept alive instead."""
+    is_finalizing = sys.is_finalizing  # by then, this module's globals may be gone
     try:
-        return weakref.ref(value, lambda reference: react())
+        return weakref.ref(value, lambda reference: is_finalizing() or react())
     except TypeError:
         return value
 
@@ -145,9 +148,10 @@ class Timer(_Timer):
     """Its users share it, so that a function is timed only once."""
 
     def __init__(self, code: types.CodeType, key: int | None, timing: Timing | None) -> None:
-        self._watch, self._key, self.users = _watch(code), key, 1
-        self._lives: dict[int, Any] = {}  # of the objects whose ids stand for them
-        self._among: dict[int, Any] | None = None
+        self._watch, self._key = weakref.ref(_watch(code)), key  # the watch owns its timers
+        self.timing, self.users = timing, 1
+        self._references: dict[int, Any] = {}  # of the objects whose ids stand for them
+        self._by_instance: dict[int, Any] | None = None
         if timing is None:
             self.instances = {}
             return
@@ -163,40 +167,46 @@ class Timer(_Timer):
 
     def switch(self, is_on: bool) -> None:
         with _lock:
-            self._watch.change(
-                self._key, add=self if is_on and self.users > 0 else None, remove=self
-            )
+            if watch := self._watch():
+                watch.change(self._key, add=self if is_on and self.users > 0 else None, remove=self)
+
+    def _end(self) -> None:
+        self.switch(False)
+        self._references.clear()
 
     def follow(self, function: types.FunctionType) -> None:
-        self._lives[id(function)] = _on_death(function, lambda: self.switch(False))
+        self._references[id(function)] = _on_death(function, self._end)
         self.switch(True)
 
-    def take(self, instance: object, among: "Timer") -> None:
+    def add_instance(self, instance: object, chooser: "Timer") -> None:
         """Time the calls on `instance` too."""
-        key, lives, timers = id(instance), self._lives, among.instances
+        key, references, timers = id(instance), self._references, chooser.instances
 
         def forget() -> None:
-            del lives[key], timers[key]
+            del references[key], timers[key]
 
-        lives[key], timers[key], self._among = _on_death(instance, forget), self, timers
+        references[key], timers[key], self._by_instance = _on_death(instance, forget), self, timers
 
     def is_for(self, function: object) -> bool:
-        return type(function) is types.FunctionType and _Watch.of(function.__code__) is self._watch
+        return (
+            type(function) is types.FunctionType and _Watch.of(function.__code__) is self._watch()
+        )
 
     def release(self) -> None:
         with _lock:
             self.users -= 1
             if self.users:
                 return
-            if self._among is None:
+            if self._by_instance is None:
                 self.switch(False)
             else:
-                for key in list(self._lives):
-                    del self._among[key]
-                for each in self._watch.timers.get(self._key, ()):
+                for key in list(self._references):
+                    del self._by_instance[key]
+                watch = self._watch()
+                for each in watch.timers.get(self._key, ()) if watch else ():
                     if isinstance(each, Timer) and each.instances == {}:
                         each.release()
-            self._lives.clear()
+            self._references.clear()
 
 
 def _timers(code: types.CodeType, key: int | None) -> tuple[Any, ...]:
@@ -207,7 +217,13 @@ def is_timed(code: types.CodeType) -> bool:
     return bool(_timers(code, None))
 
 
-def give_way(code: types.CodeType) -> None:
+def timing_of(function: types.FunctionType) -> Timing | None:
+    """How all the calls of this function are timed, if they are."""
+    timers = _timers(function.__code__, id(function)) + _timers(function.__code__, None)
+    return next((x.timing for x in timers if x.instances is None and x.owner is None), None)
+
+
+def stop_timing(code: types.CodeType) -> None:
     """Its function is about to be timed from outside, and must not be counted twice."""
     if tool.id is not None and backend.core.NAME == "native":
         for timer in _timers(code, None):
@@ -220,7 +236,7 @@ def _instance_timers(function: types.FunctionType) -> Timer | None:
     return next((each for each in timers if each.instances is not None), None)
 
 
-def _for(function: types.FunctionType, timing: Timing) -> Timing:
+def _timing_for(function: types.FunctionType, timing: Timing) -> Timing:
     return timing.of_code(kinds.definition(function), function.__code__.co_flags)
 
 
@@ -244,24 +260,30 @@ def time_function(function: types.FunctionType, timing: Timing, owner: type | No
             if timer.instances is None and timer.owner is owner:
                 return _share(timer)
         if is_own_code and timing.spec.name == name:
-            (timer := Timer(code, None, _for(function, timing))).switch(True)
+            (timer := Timer(code, None, _timing_for(function, timing))).switch(True)
             return timer
-        timer = Timer(code, id(function), _for(function, timing))
+        timer = Timer(code, id(function), _timing_for(function, timing))
         if owner is not None:
             timer.owner = owner
         timer.follow(function)
         return timer
 
 
+def time_copy_of_function(function: types.FunctionType, timing: Timing) -> None:
+    """For as long as it lives."""
+    with _lock:
+        Timer(function.__code__, id(function), timing).follow(function)
+
+
 def time_method(function: types.FunctionType, instance: object, timing: Timing) -> Timer:
     """Only the calls on `instance`."""
     with _lock:
-        if (among := _instance_timers(function)) is None:
-            (among := Timer(function.__code__, id(function), None)).follow(function)
-        if id(instance) in among.instances:
-            return _share(among.instances[id(instance)])  # type: ignore[arg-type]
-        timer = Timer(function.__code__, id(function), _for(function, timing))
-        timer.take(instance, among)
+        if (chooser := _instance_timers(function)) is None:
+            (chooser := Timer(function.__code__, id(function), None)).follow(function)
+        if id(instance) in chooser.instances:
+            return _share(chooser.instances[id(instance)])  # type: ignore[arg-type]
+        timer = Timer(function.__code__, id(function), _timing_for(function, timing))
+        timer.add_instance(instance, chooser)
         return timer
 
 
@@ -269,6 +291,6 @@ def time_copy(function: Any, original: object, duplicate: object) -> None:
     """If this method is timed on `original`, time it on `duplicate` too."""
     with _lock:
         is_possible = is_available() and type(function) is types.FunctionType
-        among = _instance_timers(function) if is_possible else None
-        if among and (timer := among.instances.get(id(original))):
-            timer.take(duplicate, among)  # type: ignore[attr-defined]
+        chooser = _instance_timers(function) if is_possible else None
+        if chooser and (timer := chooser.instances.get(id(original))):
+            timer.add_instance(duplicate, chooser)  # type: ignore[attr-defined]

@@ -60,11 +60,14 @@ class Patcher:
         self._attributes.undo()
         session.current.forget_targets(target.text for target in self._waiting)
 
+    def let_go(self) -> None:
+        self._attributes.let_go()
+
     def _is_new(self, owner: Any, name: str, value: Any) -> bool:
         """The script's globals are looked at again and again. A class may have grown."""
         size = len(vars(value)) if kinds.is_a(value, type) else 0
-        reference, former_size = self._seen.get((id(owner), name), (int, -1))
-        if size == former_size and reference() is value:
+        reference, former_size = self._seen.get((id(owner), name), (None, -1))
+        if reference and size == former_size and reference() is value:
             return False
         with contextlib.suppress(TypeError):
             self._seen[id(owner), name] = weakref.ref(value), size
@@ -110,7 +113,7 @@ class Patcher:
             ]
         for name in names:
             self._time_member(owner, (*path, name), module, is_named=False)
-            self._is_new(owner, name, _step(owner, name))  # its stand-in is no news
+            self._is_new(owner, name, _step(owner, name))  # notes its stand-in as seen
         session.current.note_caveats(self._attributes.caveats)
         return bool(names)
 

@@ -73,7 +73,7 @@ class Patch:
         self._owner, self._attribute, self._original = owner, attribute, original
         self.stand_in, self._users = timed, 1
         self._own = own_attributes(owner).get(attribute, _ABSENT)
-        self._undo_pickling: Callable[[], object] = int
+        self._undo_pickling: Callable[[], object] = lambda: None
         if kinds.is_a(owner, types.ModuleType):
             self._undo_pickling = pickling.keep_picklable(
                 original, timed, owner.__name__, attribute

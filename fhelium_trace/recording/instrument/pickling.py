@@ -53,7 +53,7 @@ def keep_picklable(original: Any, stand_in: Any, home: str, attribute: str) -> C
     if not module and name == attribute:  # pickle would search all modules, as for a ufunc
         module = home
     elif not is_published(original):
-        return int
+        return lambda: None
     if type(original) is types.FunctionType:
         return _rename(original, stand_in)
     if type(original) not in _former_reducers:

@@ -15,7 +15,7 @@ from .. import backend
 from ..integrations.torch_compile import is_tracing
 from . import main_script, patches
 from .call_regions import Regions, Retired, Timing
-from .tiny import OnProbation
+from .tiny import TinyCheck
 
 _READS_FRAMES = frozenset({"_getframe", "currentframe"})
 _COMPILES = frozenset({"compile", "jit", "njit"})
@@ -139,31 +139,33 @@ class ImportWatcher:
                 wrapt.register_post_import_hook(self._look, name)
 
 
-class CountedRegions(OnProbation, Regions):
+class CountedRegions(TinyCheck, Regions):
     """For `run --deep`, what a native Timer does: it counts steps, and an iterator's end is no call."""
 
     def __init__(self, timing: Timing) -> None:
         super().__init__(timing)
         self.is_plain, self.is_partial, self.left = False, False, 0
         self.is_fetch = timing.spec.name.endswith(("__next__", " fetch"))
-        is_resting = self.is_resting = [False]
-        self.is_off = lambda: is_tracing() or is_resting[0]  # torch.compile must not read the list
+        is_switched_off = self.is_switched_off = [False]
+        self.is_off = lambda: (
+            is_tracing() or is_switched_off[0]
+        )  # torch.compile must not read the list
 
     @classmethod
-    def on_probation(cls, timing: Timing) -> Regions:
+    def with_tiny_check(cls, timing: Timing) -> Regions:
         regions = cls(timing)
         if backend.core.NAME == "native":
             regions.count(TINY_CALLS)
         return regions
 
     def switch_off(self) -> None:
-        self.is_resting[0] = True
+        self.is_switched_off[0] = True
 
     def switch_on(self) -> None:
-        self.is_resting[0] = False
+        self.is_switched_off[0] = False
 
     def for_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return Retired() if self.is_resting[0] else _CountedCall(self)
+        return Retired() if self.is_switched_off[0] else _CountedCall(self)
 
 
 class _CountedCall:

@@ -3,19 +3,21 @@
 import _thread
 import contextlib
 import os
+import signal
 import time
 
 from ...runtime import thresholds
 from .. import backend
 
-# Taken before gevent or the like can replace them.
+# Taken before gevent or a mock can replace them.
+_set_mask, _access, _SIGNALS = signal.pthread_sigmask, os.access, signal.valid_signals()
 _start_thread, _new_lock, _sleep = _thread.start_new_thread, _thread.allocate_lock, time.sleep
 
 
-class OnProbation:
+class TinyCheck:
     """A mix-in for a timer, which counts steps: a function's returns, and a generator's yields."""
 
-    left: int  # these three are as in a native Timer
+    left: int  # steps until the next review. These three are as in a native Timer
     spent_ns: int
     is_partial: bool
 
@@ -30,8 +32,8 @@ class OnProbation:
         self.left, self.spent_ns = steps, 0
 
     def review(self) -> None:
-        """The steps have been counted. A first verdict takes effect a step later, because it is
-        a step that marks its region as partial."""
+        """Called when `left` is 0. A tiny function is timed for one more step, which marks its
+        region as partial, and is then switched off."""
         is_tiny = self.spent_ns < self._steps * thresholds.TINY_CALL_NS
         elapsed_ns = backend.core.now_ns() - self._began_ns
         if self._steps > 1 and not (is_tiny and elapsed_ns < self._steps * thresholds.TINY_GAP_NS):
@@ -41,29 +43,32 @@ class OnProbation:
             self.count(1)
         else:
             self.switch_off()
-            _resting.add(self)
+            _switched_off.add(self)
 
 
-class _Resting:
+class _SwitchedOff:
     """The timers that are off. A thread switches them on again, and ends when there are none. The
     `threading` module does not know of it, so the program does not see it there."""
 
     def __init__(self) -> None:
-        self._timers: list[OnProbation] = []
+        self._timers: list[TinyCheck] = []
         self._running, self._wake = _new_lock(), _new_lock()
         self._wake.acquire()
         self._thread_id, self._must_end = 0, False
 
-    def add(self, timer: OnProbation) -> None:
+    def add(self, timer: TinyCheck) -> None:
         self._timers.append(timer)
         self._start()
 
     def _start(self) -> None:
         if self._timers and not self._must_end and self._running.acquire(blocking=False):
+            mask = _set_mask(signal.SIG_BLOCK, _SIGNALS)  # they are the program's
             try:
                 _start_thread(self._run, ())
             except RuntimeError:  # Python is ending, or may have no more threads
                 self._running.release()
+            finally:
+                _set_mask(signal.SIG_SETMASK, mask)
 
     def _switch_all_on(self) -> None:
         for _ in range(len(self._timers)):
@@ -87,7 +92,7 @@ class _Resting:
     def end_thread(self) -> None:
         """Before a fork: Python warns of one in a process that has threads."""
         self._must_end = True
-        while self._running.locked() or os.path.exists(f"/proc/self/task/{self._thread_id}"):
+        while self._running.locked() or _access(f"/proc/self/task/{self._thread_id}", os.F_OK):
             with contextlib.suppress(RuntimeError):
                 self._wake.release()
             _sleep(1e-4)
@@ -98,5 +103,5 @@ class _Resting:
         self._thread_id, self._running = 0, _new_lock()
 
 
-_resting = _Resting()
-os.register_at_fork(before=_resting.end_thread, after_in_child=_resting.forget_thread)
+_switched_off = _SwitchedOff()
+os.register_at_fork(before=_switched_off.end_thread, after_in_child=_switched_off.forget_thread)

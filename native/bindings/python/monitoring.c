@@ -65,7 +65,8 @@ static int enter(TimedFrame *frame, Timer *timer, FrameCursor at) {
     return 0;
 }
 
-/* A generator that began while it was thought tiny is taken up where it goes on. */
+/* `only_if_partial` is for a generator that started while it was untimed as tiny: its call begins
+ * at a later step. */
 static PyObject *begin(PyObject *code, bool only_if_partial) {
     if (PyList_GET_SIZE(freed))
         end_if_closed(freed);
@@ -167,7 +168,8 @@ static bool resume(PyObject *code) {
 }
 
 static PyObject *on_resume(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    return resume(args[0]) ? Py_NewRef(Py_None) : begin(args[0], true);
+    bool is_async = ((PyCodeObject *)args[0])->co_flags & CO_ASYNC_GENERATOR;
+    return resume(args[0]) || is_async ? Py_NewRef(Py_None) : begin(args[0], true);
 }
 
 static PyObject *on_throw(PyObject *module, PyObject *const *args, Py_ssize_t count) {

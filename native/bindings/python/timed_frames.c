@@ -34,12 +34,12 @@ void timed_frame_put(TimedFrame *frame) {
     Py_END_CRITICAL_SECTION();
 }
 
-TimedFrame *timed_frame_take(const void *address, const void *proof) {
+TimedFrame *timed_frame_take(const void *address, const void *object) {
     TimedFrame *frame;
     Py_BEGIN_CRITICAL_SECTION(&WatchType);
     TimedFrame **link = bucket_for(address);
     while ((frame = *link) &&
-           (frame->address != address || (frame->code != proof && frame->generator != proof)))
+           (frame->address != address || (frame->code != object && frame->generator != object)))
         link = &frame->next;
     if (frame)
         *link = frame->next;
@@ -75,6 +75,6 @@ void timed_frame_close(TimedFrame *frame, Ending ending) {
     Py_XDECREF(frame->generator);
     PyMem_Free(frame);
     if (!count_open(watch, -1) && !PyDict_Size(watch->timers))
-        timers_notify(watch, "settle");
+        timers_notify(watch, "update_events");
     Py_DECREF(watch);
 }

@@ -1,4 +1,4 @@
-/* The frames that are being timed in place, by their address. An address is never followed.
+/* The frames that are being timed in place, by their address. An address is never dereferenced.
  *
  * A thread takes a frame out of the table while it works on it, so that no other can close it. */
 #pragma once
@@ -22,8 +22,8 @@ TimedFrame *timed_frame_new(Watch *watch, FrameCursor at);
 
 void timed_frame_put(TimedFrame *frame);
 
-/* `proof` is the frame's `code` or its `generator`. NULL if there is no such frame. */
-TimedFrame *timed_frame_take(const void *address, const void *proof);
+/* `object` must be the frame's `code` or its `generator`. NULL if there is no such frame. */
+TimedFrame *timed_frame_take(const void *address, const void *object);
 
 /* A list, linked through `next`. `matches` must not run Python code. */
 TimedFrame *timed_frames_take_all(bool (*matches)(const TimedFrame *, const void *),
