@@ -1,13 +1,12 @@
 """What `run --deep` adds to a program, beside cProfile and pyinstrument; and what a timed call
 costs, beside the release. It needs no GPU.
 
-A program times its own work, so the start of Python and the report are left out. The tools take
-turns, and each run is set against the bare one of its round.
+A program measures the CPU time of its own work, so the start of Python and the report are left out.
+A host's speed drifts, so each run shares one core with a bare run, and is set against that.
 """
 
 import argparse
 import os
-import random
 import statistics
 import subprocess
 import sys
@@ -25,7 +24,6 @@ from fhelium_trace.analysis.intervals import median_interval
 DEEP = "run --deep"
 TOOLS = {
     "bare": [],
-    "bare again": [],
     DEEP: ["-m", "fhelium_trace", "run", "--deep", "-o", "runs"],
     "cProfile": ["-m", "cProfile", "-o", "profile"],
     "pyinstrument": ["-m", "pyinstrument", "-o", "profile.txt"],
@@ -34,12 +32,31 @@ LIMITS = {"call_heavy": 0.05, "with_numpy": 0.02}  # from Python 3.12 on
 CALL_LIMIT, CALLS, CALL_ROUNDS = 1.5, 10_000, 61
 
 
-def seconds_of(program, tool, folder):
+def start(program, tool, folder):
     script = Path(__file__).resolve().parent / "deep_programs" / f"{program}.py"
-    variables = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, *TOOLS[tool], script]
-    result = subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True)
-    return float(result.stdout)
+    return subprocess.Popen(
+        [sys.executable, *TOOLS[tool], script],
+        cwd=folder,
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: os.sched_setaffinity(0, {max(os.sched_getaffinity(0))}),
+    )
+
+
+def added_by(tool, program):
+    """Both begin their work when both have started, and end when both have done it."""
+    with tempfile.TemporaryDirectory() as folder:
+        pair = [start(program, each, folder) for each in (tool, "bare")]
+        for each in pair:
+            each.stdout.readline()
+        for each in pair:
+            os.write(each.stdin.fileno(), b"\n")
+        ours, bare = (float(each.stdout.readline()) for each in pair)
+        for each in pair:
+            each.communicate()
+    return ours / bare - 1
 
 
 def describe(ratios, form):
@@ -48,15 +65,9 @@ def describe(ratios, form):
 
 
 def compare_tools(program, rounds, targets):
-    times, shuffled = {tool: [] for tool in TOOLS}, random.Random(0).sample
-    with tempfile.TemporaryDirectory() as folder:
-        for _ in range(rounds):
-            for tool in shuffled(list(TOOLS), len(TOOLS)):
-                times[tool].append(seconds_of(program, tool, folder))
-    bare = times.pop("bare")
-    print(f"{program}: {statistics.median(bare):.2f} s, {rounds} rounds")
-    for tool, each in times.items():
-        added = [ours / theirs - 1 for ours, theirs in zip(each, bare, strict=True)]
+    print(f"{program}, {rounds} rounds")
+    for tool in TOOLS:
+        added = [added_by(tool, program) for _ in range(rounds)]
         text = f"{tool:14}{describe(added, '+.1%')}"
         if tool == DEEP and sys.version_info >= (3, 12):
             limit = LIMITS[program]
@@ -97,7 +108,7 @@ def compare_calls(release, targets):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n\n")[0])
-    parser.add_argument("--rounds", type=int, default=11, help="(default: 11)")
+    parser.add_argument("--rounds", type=int, default=7, help="(default: 7)")
     parser.add_argument("--release", metavar="DIR", help=f"a checkout of {released.COMMIT}")
     arguments, targets = parser.parse_args(), Targets()
     release = released.load(arguments.release)

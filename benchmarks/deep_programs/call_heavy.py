@@ -1,5 +1,6 @@
 """Pure Python that is nearly all calls: small methods, a generator, a callback and recursion."""
 
+import sys
 import time
 
 
@@ -40,6 +41,9 @@ def main():
         points = step(points)
 
 
-start = time.perf_counter()
+print(flush=True)
+sys.stdin.readline()
+start = time.process_time()
 main()
-print(time.perf_counter() - start)
+print(time.process_time() - start, flush=True)
+sys.stdin.read()

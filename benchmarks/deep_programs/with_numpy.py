@@ -1,5 +1,6 @@
 """Conjugate gradients for Poisson's equation, in small NumPy functions."""
 
+import sys
 import time
 
 import numpy as np
@@ -35,7 +36,10 @@ def solve(source):
     return solution
 
 
-start = time.perf_counter()
+print(flush=True)
+sys.stdin.readline()
+start = time.process_time()
 for seed in range(30):
     solve(np.random.default_rng(seed).random((120, 120)))
-print(time.perf_counter() - start)
+print(time.process_time() - start, flush=True)
+sys.stdin.read()

@@ -20,7 +20,10 @@ static Py_ssize_t count_open(Watch *watch, int change) {
 TimedFrame *timed_frame_new(Watch *watch, FrameCursor at) {
     TimedFrame *frame = PyMem_Malloc(sizeof *frame);
     if (frame) {
-        *frame = (TimedFrame){at.frame, at.code, (Watch *)Py_NewRef(watch)};
+        memset(frame, 0, sizeof *frame);
+        frame->address = at.frame;
+        frame->code = at.code;
+        frame->watch = (Watch *)Py_NewRef(watch);
         count_open(watch, 1);
     }
     return frame;
