@@ -26,7 +26,7 @@ def add_scaled(base, factor, other):
 def solve(source):
     solution, residual, direction = np.zeros_like(source), source, source
     square = dot(residual, residual)
-    for _ in range(200):
+    for _ in range(80):
         image = laplacian(direction)
         length = square / dot(direction, image)
         solution = add_scaled(solution, length, direction)
@@ -39,7 +39,7 @@ def solve(source):
 print(flush=True)
 sys.stdin.readline()
 start = time.process_time()
-for seed in range(30):
-    solve(np.random.default_rng(seed).random((120, 120)))
+for size in range(61, 161):  # at one size, the arrays' chance alignment moves the time by 10%
+    solve(np.random.default_rng(size).random((size, size + 2)))
 print(time.process_time() - start, flush=True)
 sys.stdin.read()

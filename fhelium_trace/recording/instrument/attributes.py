@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .. import own_work
+from .. import own_work, session
 from ..api.decorators import Decorator
 from . import by_value, in_place, kinds, models, patches, stand_ins
 from .call_regions import Timing
@@ -88,6 +88,10 @@ class Attributes:
         for place in reversed(list(self._held)):
             for each in self._held.pop(place):
                 each.release()
+
+    def tell_caveats(self) -> None:
+        if self.caveats:
+            session.current.note_caveats(self.caveats)
 
     def let_go(self) -> None:
         """Leave all as it is, but keep none of the program's objects alive."""

@@ -39,6 +39,8 @@ def has_method(value: object, name: str) -> bool:
 
 
 def _is_of(value: object, names: frozenset[str]) -> bool:
+    if type(value) is types.FunctionType:  # the usual case
+        return False
     return any(each.__name__ in names for each in type(value).__mro__)
 
 
@@ -116,6 +118,8 @@ def definition(value: Any) -> types.CodeType | None:
 
 
 def _is_routine(value: object) -> bool:
+    if type(value) is types.FunctionType:
+        return True
     binds = has_method(value, "__get__") and not has_method(value, "__set__")
     is_method = type(value) is types.MethodType
     return is_kernel(value) or (callable(value) and (binds or is_method or is_c_function(value)))

@@ -7,7 +7,6 @@ from typing import Any
 
 import wrapt
 
-from .. import session
 from . import kinds, patches
 from .attributes import Attributes
 
@@ -77,4 +76,4 @@ class Layers:
             for module in _original(unit).modules() if name else ():
                 self._attributes.release(module, "forward")
             self._time_unit(unit, name)
-            session.current.note_caveats(self._attributes.caveats)
+            self._attributes.tell_caveats()

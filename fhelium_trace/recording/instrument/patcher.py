@@ -114,7 +114,7 @@ class Patcher:
         for name in names:
             self._time_member(owner, (*path, name), module, is_named=False)
             self._is_new(owner, name, _step(owner, name))  # notes its stand-in as seen
-        session.current.note_caveats(self._attributes.caveats)
+        self._attributes.tell_caveats()
         return bool(names)
 
     def _apply(
@@ -135,14 +135,15 @@ class Patcher:
         home = ".".join(target.parts[:skipped])
         if path[-1] != "*":
             self._time_member(owner, path, home, is_named=True)
-            session.current.note_caveats(self._attributes.caveats)
+            self._attributes.tell_caveats()
         elif not self.time_all(owner, path[:-1], home) and target in self._waiting:
             raise AttributeError(f"{target.text} matches no function or class")
         return True
 
     def _matched(self, target: Target) -> None:
         self._waiting.discard(target)
-        session.current.note_target(target.text, matched=True)
+        if not session.current.targets.get(target.text):
+            session.current.note_target(target.text, matched=True)
 
     @own_work
     def try_later(self, target: Target, module: types.ModuleType, *, quietly: bool = False) -> None:
@@ -179,7 +180,7 @@ class Patcher:
     @own_work
     def add_model(self, model: Any, depth: int | None) -> None:
         self._layers.add(model, depth)
-        session.current.note_caveats(self._attributes.caveats)
+        self._attributes.tell_caveats()
 
 
 class Instrumentation:

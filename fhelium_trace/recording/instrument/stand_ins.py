@@ -147,9 +147,9 @@ class CountedRegions(TinyCheck, Regions):
         self.is_plain, self.is_partial, self.left = False, False, 0
         self.is_fetch = timing.spec.name.endswith(("__next__", " fetch"))
         is_switched_off = self.is_switched_off = [False]
-        self.is_off = lambda: (
-            is_tracing() or is_switched_off[0]
-        )  # torch.compile must not read the list
+        modules = sys.modules
+        # torch.compile must not get as far as the list, or it would compile again at each switch.
+        self.is_off = lambda: ("torch._dynamo" in modules and is_tracing()) or is_switched_off[0]
 
     @classmethod
     def with_tiny_check(cls, timing: Timing) -> Regions:
