@@ -246,7 +246,7 @@ def test_a_frozen_clock(python):
 
 
 @pytest.mark.parametrize("mib", [80, 110, 140, 200, 260])
-@pytest.mark.parametrize("prefix", [[], COMMAND[1:] + ["run"]])
+@pytest.mark.parametrize("prefix", [[], [*COMMAND[1:], "run"]])
 def test_a_limit_on_memory_changes_no_status_and_loses_no_call(monkeypatch, mib, prefix):
     monkeypatch.setenv("PYTHONPATH", os.fspath(ROOT))
     write("import fhelium_trace as ft\nwith ft.timed_region('a'): pass\nraise SystemExit(7)")

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import threading
-import time
 
 from ...runtime import clocks
 from . import budget, calls, device_span, recording, state

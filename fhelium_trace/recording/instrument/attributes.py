@@ -105,7 +105,7 @@ class Attributes:
             each.release()
 
     def time(self, owner: Any, attribute: str, label: Label, *, is_named: bool) -> None:
-        """What a wildcard has found, and the user has not named, is replaced only if that is safe."""
+        """What only a wildcard has named is replaced only if that is safe."""
         own_work.patched.add(label)
         is_in_place = in_place.is_available() and not self._needs_keywords
         is_held = not is_in_place and stand_ins.is_held_elsewhere(owner, attribute)

@@ -1,5 +1,5 @@
-"""cloudpickle sends a script's functions to workers by value, as joblib and Dask have it do. The copy
-of one that is timed in place is timed too, as the copy of a stand-in is."""
+"""cloudpickle sends a script's functions by value, as to joblib's and Dask's workers. The copy of
+one that is timed in place is timed too, as the copy of a stand-in is."""
 
 import functools
 import types

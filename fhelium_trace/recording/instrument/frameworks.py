@@ -1,4 +1,4 @@
-"""The phases of known frameworks, which `run --deep` times. A version that lacks one goes without."""
+"""The phases of known frameworks, which `run --deep` times. One that is missing is skipped."""
 
 import contextlib
 import functools

@@ -92,7 +92,7 @@ class Statements:
 def watch(look: Look, on_module: Callable[[types.FrameType], Look | None] | None = None) -> bool:
     """Through sys.monitoring; False if that has no room for us.
 
-    `on_module` hears of each module whose code starts, and may return a function to call at its end.
+    `on_module` hears of each module whose code starts, and may give a function for its end.
     Hearing of all code takes an id of its own, which is given back as soon as possible.
     """
     events, timers = monitoring.events, in_place.tool.acquire()

@@ -39,7 +39,7 @@ def setrecursionlimit(limit: int, /) -> None:
 
 
 def make_room() -> None:
-    """A call through a stand-in or a proxy takes more frames than one. So from the first of them on,
+    """A call through a stand-in or a proxy takes more frames than one. From the first of them on,
     `run` keeps the recursion limit above what is asked for."""
     if is_under_run and sys.setrecursionlimit is _set_real_limit:
         setrecursionlimit(sys.getrecursionlimit())
@@ -140,7 +140,7 @@ class ImportWatcher:
 
 
 class CountedRegions(TinyCheck, Regions):
-    """For `run --deep`, what a native Timer does: it counts steps, and an iterator's end is no call."""
+    """For `run --deep`, as a native Timer: it counts steps, and an iterator's end is no call."""
 
     def __init__(self, timing: Timing) -> None:
         super().__init__(timing)
