@@ -339,3 +339,18 @@ def test_a_stand_in_has_its_functions_code_attributes(module):
         assert legacy.f(1, 2, 3, c=5, a=6) == (1, 2, (3,), 5, 4, {"a": 6})
         with pytest.raises(TypeError, match=r"^f(.__call__)?\(\) missing"):
             legacy.f()
+
+
+@pytest.mark.parametrize("recorder", ["native"])
+def test_targets_get_the_gpus_work_and_a_slow_loader_comes_first(module, seeing):
+    legacy = module("""
+        def load(): cpu(20)
+        def step(gpu): gpu.launch(3), gpu.synchronize()
+    """)
+    with ft.instrument("legacy:*"):
+        for _ in range(12):
+            legacy.step(seeing), legacy.load()
+    snapshot = ft.snapshot(wait=True)
+    step, first = snapshot.region("step"), snapshot.findings[0]
+    assert (step.verdict, step.device.count, step.activity.launches) == ("device-bound", 12, 1)
+    assert (first.kind, first.path) == ("gpu-idle", ("load",))
