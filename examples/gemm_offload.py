@@ -23,7 +23,7 @@ def assemble(width):
 
 @ft.timed(flops=2 * N**3)
 def gram(basis):
-    """NumPy in, NumPy out: the GPU is quick, and the copies are not. Host-bound."""
+    """NumPy in, NumPy out: the GPU is quick, and the copies are not. Transfer-bound."""
     a = torch.from_numpy(basis).to(DEVICE)
     return (a.T @ a).cpu().numpy()
 

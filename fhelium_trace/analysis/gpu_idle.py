@@ -22,7 +22,7 @@ class Idle(NamedTuple):
     ns: float
     watched_ns: float  # the time of those calls
     own_ns: float  # the part of `ns` outside its children
-    start_ns: float  # if most of `own_ns` is what the first call has above the later ones: that
+    start_ns: float  # what first calls have above later ones, if that is most of `own_ns`; else 0
 
 
 class GpuUse(NamedTuple):
