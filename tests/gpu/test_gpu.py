@@ -250,3 +250,29 @@ def test_topology_agrees_with_torch(run):
         assert ours.multiprocessor_count == theirs.multi_processor_count
         assert ours.l2_cache_bytes == theirs.L2_cache_size
     """)
+
+
+@pytest.mark.parametrize(
+    ("recorder", "mode"),
+    [*(("native", mode) for mode in ("auto", "sampled", "events", "exact")), ("python", "events")],
+)
+def test_four_blocking_streams_overlap_as_they_do_untimed(run, mode):
+    run(
+        """
+        import statistics
+        streams = [gpu.stream(blocking=True) for _ in range(4)]
+        def step_s(launch):
+            start = time.perf_counter()
+            for stream in streams:
+                launch(5, stream)
+            gpu.synchronize()
+            return time.perf_counter() - start
+        untimed, timed = (
+            statistics.median(step_s(launch) for _ in range(21))
+            for launch in (gpu.launch, ft.timed("launch")(gpu.launch))
+        )
+        print(untimed, timed)
+        assert region("launch").calls == 84 and timed < 1.1 * untimed < 0.01, (untimed, timed)
+        """,
+        FHELIUM_TRACE_MODE=mode,
+    )
