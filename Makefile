@@ -13,9 +13,12 @@ ADDRESS_TESTS := $(RECORDER_TESTS) unit/test_histograms.py unit/test_options.py
 ADDRESS_TESTS += unit/test_activity_verdicts.py unit/test_auto_control.py integration/test_core.py
 ADDRESS_TESTS += integration/test_properties.py::test_any_program_is_counted_as_the_model_counts_it
 THREAD_TESTS := integration/test_races.py integration/test_core.py
-FREE_THREADED_TESTS := $(RECORDER_TESTS) integration/test_threads.py
+FREE_THREADED_TESTS := $(RECORDER_TESTS) integration/test_threads.py unit/test_targets.py
+IN_PLACE_TESTS := unit/test_targets.py unit/test_decorators.py integration/test_compile.py
+IN_PLACE_TESTS += integration/test_instrument.py integration/test_run.py integration/test_deep.py
+IN_PLACE_TESTS += integration/test_transparency.py
 
-.PHONY: demo test quick generate lint sanitize free-threaded
+.PHONY: demo test quick generate lint sanitize free-threaded newer-python
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/gemm_offload.py
@@ -41,6 +44,9 @@ sanitize: $(VENV)/installed
 
 free-threaded:
 	.ci/free-threaded $(FREE_THREADED_TESTS:%=tests/%)
+
+newer-python:
+	.ci/newer-python $(IN_PLACE_TESTS:%=tests/%)
 
 $(VENV)/installed: pyproject.toml setup.py constraints.txt $(NATIVE)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

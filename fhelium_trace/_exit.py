@@ -1,8 +1,10 @@
 """What happens when the program ends."""
 
 import contextlib
+import mmap
 import os
 import sys
+from collections.abc import Iterator
 
 from .recording import backend, session
 from .recording.own_work import own_work
@@ -12,6 +14,8 @@ from .runtime.thresholds import EXIT_WAIT_S
 # Saving releases the GIL thousands of times, mostly in imports. Beside a busy daemon thread,
 # waiting Python's usual switch interval each time would delay the exit by minutes.
 _SWITCH_INTERVAL_S = 2e-5
+_NUMPY_BYTES = 160 << 20  # to import NumPy with one BLAS thread, and to use it
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 def _died_of_ctrl_c() -> bool:
@@ -32,18 +36,46 @@ def _keep_ctrl_c_status() -> None:
             exec("raise KeyboardInterrupt")
 
 
-def _import_numpy_safely() -> None:
-    """A NumPy built on MKL ends the process if it is imported in a deleted working directory."""
+@contextlib.contextmanager
+def _in_a_directory() -> Iterator[None]:
     try:
         os.getcwd()
     except FileNotFoundError:
         deleted = os.open(os.curdir, os.O_RDONLY)
-        try:
-            os.chdir(os.path.dirname(__file__))
+    else:
+        yield
+        return
+    try:
+        os.chdir(os.path.dirname(__file__))
+        yield
+    finally:
+        os.fchdir(deleted)
+        os.close(deleted)
+
+
+def import_numpy_safely() -> None:
+    """Its BLAS ends the process if it gets no memory or no threads, and MKL also if the working
+    directory has been deleted. Raises MemoryError if there may be too little."""
+    if "numpy" in sys.modules:
+        return
+    try:
+        mmap.mmap(-1, _NUMPY_BYTES, access=mmap.ACCESS_COPY).close()
+    except OSError:
+        raise MemoryError(f"reporting needs {_NUMPY_BYTES >> 20} MiB of address space") from None
+    former = os.environ.get(_BLAS_THREADS)
+    os.environ[_BLAS_THREADS] = "1"
+    try:
+        with _in_a_directory():
             import numpy  # noqa: F401
-        finally:
-            os.fchdir(deleted)
-            os.close(deleted)
+    finally:
+        del os.environ[_BLAS_THREADS]
+        os.environ.update({} if former is None else {_BLAS_THREADS: former})
+
+
+def warn_unsaved(error: BaseException) -> None:
+    folder = session.current.folder.path
+    hint = f" Try: fhelium-trace report {folder}" if os.path.isdir(folder) else ""
+    warn_once("exit", f"the run could not be saved or reported: {error!r}.{hint}")
 
 
 def finish() -> None:
@@ -69,7 +101,7 @@ def _end() -> None:
         if current.role.is_guest and (current.has_recorded or current.child_stores()):
             current.describe_in_store()
             if current.role.has_own_output(current.settings):
-                _import_numpy_safely()
+                import_numpy_safely()
                 from ._saving import save_as_guest
 
                 save_as_guest()
@@ -78,7 +110,7 @@ def _end() -> None:
             and not current.role.is_supervisor
             and (current.has_recorded or current.child_stores())
         ):
-            _import_numpy_safely()
+            import_numpy_safely()
             from ._saving import save_and_report
 
             save_and_report()
@@ -86,7 +118,9 @@ def _end() -> None:
             for target in (text for text, matched in current.targets.items() if not matched):
                 warn_once(target, f"the target {target} never matched.")
     except Exception as error:
-        warn_once("exit", f"the run could not be saved or reported: {error!r}")
+        with contextlib.suppress(Exception):
+            current.describe_in_store()
+        warn_unsaved(error)
     finally:
         sys.setswitchinterval(interval)
         backend.core.stop()

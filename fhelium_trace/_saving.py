@@ -16,7 +16,7 @@ from .recording.live_recording import warn_unwritable
 from .runtime import launchers
 from .runtime.alerts import stderr_was_reused, writing_to_stderr
 from .runtime.settings import default_directory
-from .runtime.thresholds import EXIT_WAIT_S
+from .runtime.thresholds import EXIT_WAIT_S, UNEXPLAINED_NS
 
 
 def collect(loader: Loader, without: Collection[str] = ()) -> RunData:
@@ -82,7 +82,17 @@ def save_as_guest() -> None:
             warn_unwritable(output, error)
 
 
-def save_and_report(run_targets: Sequence[str] | None = None) -> None:
+def _is_mostly_unexplained(run: RunData) -> bool:
+    """The time that is outside all regions, or in the own code of one that is called just once."""
+    processes = [each for each in run.processes if not each.get("worker")]
+    once = (each.self_ms or 0 for each in Snapshot(run).regions if each.calls == 1)
+    unexplained_ms = sum(each["outside_ms"] for each in processes) + sum(once)
+    return bool(
+        unexplained_ms > max(sum(x["wall_ms"] for x in processes) / 2, UNEXPLAINED_NS / 1e6)
+    )
+
+
+def save_and_report(run_targets: Sequence[str] | None = None, *, is_deep: bool = False) -> None:
     """What the root does at exit. `run` passes its targets, and prints for the ranks below it."""
     current, loader, launch = session.current, Loader(), launchers.launch()
     output, sources = current.settings.directory(), []
@@ -110,9 +120,13 @@ def save_and_report(run_targets: Sequence[str] | None = None) -> None:
         loader.remarks.append(f"This is rank 0 of {launch.size:,}; the command below merges all.")
     if is_member or (launch is not None and launch.rank) or not current.settings.report:
         return
+    deep = "`run --deep` times every function of the project, and the phases of known frameworks."
     if has_calls(run):
+        if run_targets == [] and not is_deep and _is_mostly_unexplained(run):
+            loader.remarks.append(f"Most of the time is in code that was not timed. {deep}")
         _print(Snapshot(run, sources, loader.remarks))
     elif run_targets is not None and current.settings.mode != "off":
-        wanted = ", ".join(run_targets) or "the script's own functions"
+        whose = "the project's" if is_deep else "the script's"
+        wanted = ", ".join(run_targets) or f"{whose} own functions"
         hint = f"No call was seen of {wanted}. Name functions with -t pkg.mod:function."
-        _print(Snapshot(run, (), [*loader.remarks, hint]))
+        _print(Snapshot(run, (), [*loader.remarks, hint if is_deep else f"{hint} {deep}"]))

@@ -71,6 +71,11 @@ def environment(monkeypatch, tmp_path):
     monkeypatch.setattr(alerts, "_given", set())
 
 
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def standin_library(tmp_path_factory):
     return standin.build(tmp_path_factory.mktemp("standin"))

@@ -14,6 +14,7 @@ from .evidence import by_class
 
 _MIDDLE_LOGS = np.log2(MIDDLES_NS + 1)
 MEANINGS = {
+    "partial": "tiny, so most calls went untimed and uncounted, and are in the parent's self time",
     "cold-start": "the first call is far above the rest",
     "few-samples": f"under {thresholds.FEW_CALLS} calls",
     "heavy-tail": f"p99 is over {thresholds.OUTLIER_RATIO:g} times the median",
@@ -97,12 +98,19 @@ def _is_near_overhead(region: RegionData, host: Histogram, costs: Histograms) ->
 
 
 def notes_on(
-    region: RegionData, *, forced_sync: bool, estimated: bool, costs: Histograms, gap_ns: float
+    region: RegionData,
+    *,
+    partial: bool,
+    forced_sync: bool,
+    estimated: bool,
+    costs: Histograms,
+    gap_ns: float,
 ) -> tuple[str, ...]:
     host = region.histograms.get(Series.HOST)
     clocks = (host, region.histograms.get(Series.DEVICE))
     seen = None if region.activity is None else summed(region.activity.tables)
     applies = {
+        "partial": partial,
         "cold-start": host and _starts_cold(region, host),
         "few-samples": host and host.count < thresholds.FEW_CALLS,
         "heavy-tail": any(_has_heavy_tail(clock, gap_ns) for clock in clocks),

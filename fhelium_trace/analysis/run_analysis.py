@@ -110,6 +110,11 @@ class Analysis:
         self._origin_ns = span_of_run_ns(run.processes)[0]
         self.slowest = cache(self._explain)
         self._synced: set[Path] = set()
+        self._partial = {  # a function goes untimed under all its parents
+            path[-1]
+            for path, keyed in self.tree.items()
+            if any(region.tally(Calls.PARTIAL) for region in keyed.values())
+        }
         for path, keyed in self.tree.items():
             self._children[path[:-1]].extend(keyed.values())
             if any(region.tally(Calls.SYNCED) for region in keyed.values()):
@@ -210,6 +215,7 @@ class Analysis:
             advice=judgement.advice,
             notes=notes_on(
                 region,
+                partial=path[-1] in self._partial,
                 forced_sync=forced_sync,
                 estimated=judgement.estimated,
                 costs=self._run.costs,

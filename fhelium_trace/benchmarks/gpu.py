@@ -3,14 +3,13 @@
 import contextlib
 import os
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 import torch
 
-from ..runtime import driver
+from ..runtime import clocks, driver
 from ..runtime.topology import CudaDeviceInfo
 from .timing import DeviceLike, _cuda_device
 
@@ -65,7 +64,7 @@ class Gpu:
         self.device = chosen
         self.info = CudaDeviceInfo.probe(chosen.index)
         self.stream = torch.cuda.current_stream(chosen)
-        self.now_s = time.perf_counter
+        self.now_s = clocks.seconds
 
     def current(self) -> Any:
         """A context in which this is the current device."""

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import torch
 
 from ..analysis.intervals import median_interval, ratio_verdict
+from ..runtime import clocks
 from ..runtime.settings import function_argument, number, whole
 
 __all__ = [
@@ -58,15 +59,15 @@ def synchronize(device: DeviceLike = None) -> None:
 
 def _stopwatch(device: DeviceLike) -> Callable[[Callable[[], object]], float]:
     """The device is looked up once, outside the timed span."""
-    chosen = _cuda_device(device)
+    chosen, now = _cuda_device(device), clocks.perf_counter()
     wait = (lambda _: None) if chosen is None else torch.cuda.synchronize
 
     def time_ms(function: Callable[[], object]) -> float:
         wait(chosen)
-        start = time.perf_counter()
+        start = now()
         function()
         wait(chosen)
-        return (time.perf_counter() - start) * 1e3
+        return (now() - start) * 1e3
 
     return time_ms
 

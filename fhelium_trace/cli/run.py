@@ -1,21 +1,17 @@
 """`fhelium-trace run`: trace a program that is not edited, and report however it ends."""
 
 import argparse
-import ctypes
 import json
 import os
-import signal
-import subprocess
 import sys
 from typing import Any
 
+from .._exit import import_numpy_safely, warn_unsaved
 from ..recording import session
 from ..recording.instrument.targets import parse_target, read_targets_file
 from ..runtime.settings import MODES
-from . import traced
+from . import supervision, traced
 
-_FORWARDED = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGINT", "SIGQUIT")
-_PR_SET_PDEATHSIG = 1
 _WITH_VALUE = ("-t", "--target", "--targets-file", "--mode", "-o", "--output")
 
 
@@ -37,6 +33,11 @@ def add_to(commands: Any) -> None:
     )
     parser.add_argument(
         "--targets-file", action="append", default=[], metavar="F", help="one target a line"
+    )
+    parser.add_argument(
+        "--deep",
+        action="store_true",
+        help="time every function of the project's own modules, and the phases of known frameworks",
     )
     parser.add_argument("--mode", type=str.lower, choices=MODES)
     parser.add_argument("-o", "--output", metavar="DIR", help="where the run is saved")
@@ -65,27 +66,16 @@ def _command(program: list[str]) -> tuple[list[str], bool]:
     return [sys.executable, *words], False
 
 
-def _is_in_foreground() -> bool:
+def _report(targets: list[str], is_deep: bool) -> None:
+    """Nothing that goes wrong here may change how the run ends."""
     try:
-        with open("/dev/tty", "rb") as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
+        supervision.allow_ctrl_c()
+        import_numpy_safely()
+        from .._saving import save_and_report
 
-
-def _supervise(command: list[str], environment: dict[str, str]) -> int:
-    """The program's return code. Signals sent to us go on to it, and it does not outlive us."""
-    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
-    die_with_us = (lambda: libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)) if libc else None
-    program = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=die_with_us)
-
-    def forward(number: int, frame: object) -> None:
-        if number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
-            program.send_signal(number)  # a terminal sends those two to the program directly
-
-    for name in _FORWARDED:
-        signal.signal(getattr(signal, name), forward)
-    return program.wait()
+        save_and_report(targets, is_deep=is_deep)
+    except (Exception, KeyboardInterrupt) as error:
+        warn_unsaved(error)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -100,19 +90,15 @@ def run(arguments: argparse.Namespace) -> int:
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")])),
-        traced.VARIABLE: json.dumps([names, has_launcher]),
+        traced.VARIABLE: json.dumps([names, has_launcher, arguments.deep]),
     }
     try:
-        code = _supervise(command, environment)
+        code = supervision.run_program(command, environment)
     except OSError as error:
         print(f"fhelium-trace: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126
 
-    from .._saving import save_and_report
-
-    save_and_report(names)
-    if code < 0:  # end the same way, for whoever is waiting for us
-        if -code != signal.SIGKILL:
-            signal.signal(-code, signal.SIG_DFL)
-        os.kill(os.getpid(), -code)
+    _report(names, arguments.deep)
+    if code < 0:
+        supervision.end_by(-code)
     return code

@@ -1,30 +1,35 @@
 """The start of each Python process under `fhelium-trace run`."""
 
+import atexit
 import importlib
 import importlib.machinery
 import json
 import os
 import sys
-import sysconfig
 import types
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ..recording import process_tree
-from ..recording.instrument.main_script import watch_main
+from ..recording import code_owners, process_tree
+from ..recording.api.decorators import Decorator
+from ..recording.instrument import in_place, main_script, stand_ins
+from ..recording.instrument.attributes import Attributes
+from ..recording.instrument.deep import Project
 from ..recording.instrument.patcher import Patcher
 from ..recording.instrument.targets import MAIN, Target, parse_target
 from ..runtime.alerts import warn_once
-from . import recursion
 
 VARIABLE = "_FHELIUM_TRACE_TARGETS"
 _SCRIPT_VARIABLE = "_FHELIUM_TRACE_SCRIPT"
+# `-m` with one of these names what runs the project, and not the project.
+_LAUNCHERS = ("torch", "accelerate", "deepspeed", "mpi4py", "pytest", "unittest", "coverage", "pdb")
 _PACKAGE = __name__.partition(".")[0]
 
 
 class _Script(NamedTuple):
     folder: str  # the one that Python is about to put first on sys.path
     module: str  # the name by which it could be imported
+    package: str = ""  # the top-level one, if it was named by -m
 
 
 def _find_script() -> _Script:
@@ -33,7 +38,8 @@ def _find_script() -> _Script:
         return _Script(*json.loads(os.environ[_SCRIPT_VARIABLE]))
     first = sys.argv[0]
     if first == "-m":
-        script = _Script(".", sys.orig_argv[-len(sys.argv)].removeprefix("-m"))
+        module = sys.orig_argv[-len(sys.argv)].removeprefix("-m")
+        script = _Script(".", module, module.partition(".")[0])
     elif first in ("", "-", "-c"):
         script = _Script(".", "")
     else:
@@ -68,32 +74,45 @@ def _make_way(script: _Script, loaded_before: Collection[str]) -> None:
                     del sys.modules[name]
 
 
-def _is_installed(script: types.ModuleType) -> bool:
-    file = getattr(script, "__file__", None) or ""
-    return "site-packages" in file or file.startswith(sysconfig.get_path("stdlib"))
+def _watch(look: main_script.Look, project: Project | None) -> None:
+    if in_place.is_available() and main_script.watch(look, project.on_module if project else None):
+        return
+    stand_ins.watch_main(look)
+    if project:
+        stand_ins.ImportWatcher(project.has, project.look)
 
 
 def begin(loaded_before: Collection[str]) -> None:
     """With no targets, it is the script's own functions; but a launcher's are not the user's."""
-    names, has_launcher = json.loads(os.environ.get(VARIABLE, "[[], true]"))
-    script, patcher = _find_script(), Patcher({})
+    names, has_launcher, is_deep = json.loads(os.environ.get(VARIABLE, "[[], true, false]"))
+    script, patcher = _find_script(), Patcher(Attributes(Decorator(None, {})))
     _make_way(script, loaded_before)
-    recursion.make_room()
-    targets = [parse_target(name) for name in names or [f"{MAIN}:*"]]
+    stand_ins.is_under_run = True
+    targets = [parse_target(name) for name in names or [f"{MAIN}:*"] * (not is_deep)]
     in_script = [found for target in targets if (found := _as_the_scripts(target, script))]
     for target in (each for each in targets if each.parts[0] != MAIN):
         try:
             patcher.add(target)
         except (AttributeError, TypeError) as error:
             warn_once(target.text, f"{target.text} is not timed: {error}")
+    is_launcher = script.package in _LAUNCHERS
+    project = Project(script.folder, "" if is_launcher else script.package) if is_deep else None
+    # Else the program's globals would be freed later than usual, when its imports are gone.
+    atexit.register(patcher.let_go)
+    if project:
+        atexit.register(project.let_go)
 
     def look(module: types.ModuleType) -> None:
-        if names or not (has_launcher and _is_installed(module)):
-            for target in in_script:
-                patcher.try_later(target, module, quietly=True)
+        is_users = not (
+            has_launcher and code_owners.is_installed(vars(module).get("__file__") or "")
+        )
+        for target in in_script if names or is_users else ():
+            patcher.try_later(target, module, quietly=True)
+        if project and is_users:
+            project.look(module)
 
     if names:
         for target in in_script:
             patcher.expect(target)
-    if in_script and "multiprocessing.resource_tracker" not in " ".join(sys.orig_argv):
-        watch_main(look)
+    if (in_script or project) and "multiprocessing.resource_tracker" not in " ".join(sys.orig_argv):
+        _watch(look, project)

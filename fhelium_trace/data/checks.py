@@ -65,6 +65,7 @@ _PROCESS_FIELDS: dict[str, Any] = {
     "ratio": _NUMBER,
     "gap_ms": _NUMBER,
     "targets": (dict, _ABSENT),
+    "caveats": (dict, _ABSENT),
     "cpu": {"model": (str, _UNKNOWN), "architecture": (str, _UNKNOWN)},
     "cuda": {
         "driver": (str, _UNKNOWN),

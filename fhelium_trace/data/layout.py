@@ -163,6 +163,7 @@ class Calls:
     STARTED_CUDA = 20
     PAUSED_NS = 21
     EXPLAINED = 29
+    PARTIAL = 30
 
 
 class Readback:

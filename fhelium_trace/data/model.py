@@ -83,7 +83,7 @@ class RegionData:
 
     @property
     def was_entered(self) -> bool:
-        return bool(self.calls or self.tally(Calls.OPEN) or self.histograms)
+        return any((self.calls, self.tally(Calls.OPEN), self.histograms, self.tally(Calls.PARTIAL)))
 
     def first_calls(self, series: int) -> tuple[float, float]:
         """How many first calls (one a process) a clock's histogram holds, and their time."""

@@ -5,6 +5,7 @@ The package `fallback` offers the part of this that mode `events` needs.
 
 from collections.abc import Awaitable, Callable
 from mmap import mmap
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from typing_extensions import Self
@@ -49,6 +50,8 @@ class Region:
         """Restart the clock. Without `as_current`, no context variable is set here or at exit."""
     def _cancel(self) -> None:
         """Leave as if the open call had never been entered."""
+    def _mark_partial(self) -> None:
+        """Note that the open call's region misses some of its calls."""
     def _record(self, host_ns: int, device_ns: int, /) -> None: ...
     def _recipe(self) -> tuple[Site, str | None, float, float]: ...
 
@@ -59,6 +62,40 @@ class RegionCache:
         self, function: object, method: object, bare: dict[str, Any], latest: dict[str, Any], /
     ) -> None: ...
     def __call__(self, name: str, **options: Any) -> Region: ...
+
+class Timer:
+    """How to time a function in place. Fields that are not needed must be left unset."""
+
+    region: Region  # the model for each call's
+    make_region: Callable[[FunctionType, FrameType], Region]  # if there is no model
+    instances: dict[int, Timer]  # the call goes to the timer under the id of its first argument
+    owner: type  # only calls on this class and its instances are timed
+    ignored: type[BaseException]  # a call that raises it is not counted
+    left: int  # the returns and yields until `self.review()` is called; 0 for never
+    spent_ns: int  # their time is added here
+    is_partial: bool  # and they mark their regions as partial
+
+class Watch:
+    """The timers of one code object, which owns this. Once it has neither timers nor open frames,
+    `self.update_events()` is called."""
+
+    timers: dict[int | None, tuple[Timer, ...]]  # by a function's id; None is for all the others
+    open_frames: int
+    def __init__(self, code: CodeType, /) -> None: ...
+    @staticmethod
+    def of(code: CodeType, /) -> Any: ...
+
+# For sys.monitoring's events.
+on_start: Callable[..., None]
+on_return: Callable[..., None]
+on_unwind: Callable[..., None]
+on_yield: Callable[..., None]
+on_resume: Callable[..., None]
+on_throw: Callable[..., None]
+
+def read_variables(frame: FrameType, names: tuple[str, ...], /) -> dict[str, Any]: ...
+def cancel_calls(timer: Timer, /) -> None:
+    """Leave the timer's open calls as if they had never been entered."""
 
 class Pausing:
     """Calls `function`. Without `is_on_gpu` the time counts as compiling. With it, the time

@@ -44,3 +44,8 @@ def rules() -> list[tuple[bytes, Code]]:
         ("<frozen ", Code.PLUMBING),
     ]
     return [(part.encode(errors="surrogatepass"), code) for part, code in parts]
+
+
+def is_installed(file: str) -> bool:
+    name = file.encode(errors="surrogatepass")
+    return any(part in name for part, _ in rules())

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..runtime import clocks
 from ..runtime.alerts import is_the_programs, warn_once
 from . import backend
 from .integrations import array_libraries, child_processes
@@ -285,11 +286,11 @@ class CuptiModes:
         """
         if not _is_native():
             return Totals()
-        since_ns, deadline = backend.core.now_ns(), time.monotonic() + limit_s
+        since_ns, deadline = backend.core.now_ns(), clocks.seconds() + limit_s
         while True:
             attributed_ns, totals = backend.core.cupti.poll()
             is_needed = for_device_times and _status().awaits_work
-            if attributed_ns >= since_ns or (time.monotonic() >= deadline and not is_needed):
+            if attributed_ns >= since_ns or (clocks.seconds() >= deadline and not is_needed):
                 return Totals(*totals)
             time.sleep(_POLL_S)
 

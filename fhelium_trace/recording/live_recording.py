@@ -3,11 +3,10 @@
 import contextlib
 import json
 import os
-import time
 from typing import TYPE_CHECKING, Any
 
 from ..data import cells, directory, layout
-from ..runtime import thresholds
+from ..runtime import clocks, thresholds
 from ..runtime.alerts import pass_on_if_the_programs, warn_once
 from ..runtime.settings import Settings
 from . import backend
@@ -34,7 +33,7 @@ class Start:
 
     def __init__(self) -> None:
         self.id = os.urandom(8).hex()
-        self.epoch_ns = time.time_ns()
+        self.epoch_ns = clocks.epoch_ns()
         self.clock_ns = backend.core.now_ns()
 
 
@@ -46,7 +45,7 @@ class Recording:
     def __init__(
         self,
         start: Start,
-        targets: dict[str, bool],
+        targets: dict[str, dict[str, Any]],
         tree_id: str,
         cupti: CuptiModes,
         *,
@@ -82,7 +81,7 @@ class Recording:
             "recorder": backend.core.NAME,
             "ratio": self._in_force.ratio,
             "gap_ms": self._in_force.gap_ms,
-            "targets": dict(self._targets),
+            **{name: dict(entries) for name, entries in self._targets.items()},
             "worker": self._is_worker,
             **describe_process(may_ask_driver=backend.core.may_use_cuda()),
         }

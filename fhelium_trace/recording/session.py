@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..data import directory
-from ..runtime import settings, thresholds
+from ..runtime import clocks, settings, thresholds
 from ..runtime.alerts import absorb_fault, warn_once
 from . import backend, code_owners
 from .api.options import Spec
@@ -22,6 +22,8 @@ from .run_folder import RunFolder
 if TYPE_CHECKING:
     from ..data.model import RunData
 
+_MOST_CAVEATS = 500
+_MOST_TOLD = 20  # a store takes few descriptions. The one at exit has all the caveats
 _FIRST_POLL_S, _POLL_S = 0.00005, 0.0005
 
 
@@ -31,6 +33,8 @@ class Session:
         self.settings = self.role.inherited_settings() or settings.from_environment()
         self.folder = RunFolder(self.role)
         self.targets: dict[str, bool] = {}  # those given to instrument(), and whether they matched
+        self.caveats: dict[str, str] = {}
+        self._caveats_told = 0
         self._closed = False
         self._begin()
         self._apply()
@@ -87,6 +91,17 @@ class Session:
         with self._lock:
             if text not in self.targets or matched > self.targets[text]:
                 self.targets[text] = matched
+                self._describe_again()
+
+    @own_work
+    def note_caveats(self, caveats: dict[str, str]) -> None:
+        """Take what the report must say of some targets: see _CAVEATS in reports/remarks.py."""
+        with self._lock:
+            before = len(self.caveats)
+            self.caveats.update(list(caveats.items())[: _MOST_CAVEATS - before])
+            caveats.clear()
+            if len(self.caveats) > before and self.has_recorded and self._caveats_told < _MOST_TOLD:
+                self._caveats_told += 1
                 self._describe_again()
 
     @own_work
@@ -151,14 +166,14 @@ class Session:
 
     def wait(self, limit_s: float | None) -> None:
         """Let the GPU finish the calls that have exited so far."""
-        deadline = time.monotonic() + (float("inf") if limit_s is None else limit_s)
+        deadline = clocks.seconds() + (float("inf") if limit_s is None else limit_s)
         queued, stored = backend.core.read_back()
         pause_s = _FIRST_POLL_S
-        while stored < queued and time.monotonic() < deadline:
+        while stored < queued and clocks.seconds() < deadline:
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, _POLL_S)
             stored = backend.core.read_back()[1]
-        left_s = min(deadline - time.monotonic(), thresholds.EXIT_WAIT_S)
+        left_s = min(deadline - clocks.seconds(), thresholds.EXIT_WAIT_S)
         self.cupti.poll(left_s, for_device_times=limit_s is None)
 
     def read(self) -> "RunData":
@@ -172,7 +187,7 @@ class Session:
     def _new_recording(self) -> Recording:
         return Recording(
             self._start,
-            self.targets,
+            {"targets": self.targets, "caveats": self.caveats},
             self.role.tree_id,
             self.cupti,
             is_worker=not self.role.is_root,

@@ -15,6 +15,13 @@ from .text import unmatched_targets
 from .view import Report
 
 _MOST_FINDINGS, _MOST_IDLE_PLACES = 10, 3
+_CAVEATS = {
+    "left-alone": "Not timed, as they cannot be wrapped safely",
+    "held": "Also held elsewhere, as in a table. Only the native recorder on Python 3.12 or later"
+    " counts the calls from there",
+    "cached": "Recursive and cached, so only the calls that miss the cache are counted",
+    "compiled": "Compiled, so each is timed as a whole and its submodules are hidden",
+}
 
 
 def opening(report: Report) -> str | None:
@@ -177,6 +184,10 @@ def remarks_on(report: Report) -> Iterator[str]:
         yield "The processes differ in ratio or gap_ms; the greatest are used."
     if missed := unmatched_targets(processes):
         yield f"Targets that never matched: {listed(missed, 20)}."
+    for caveat, topic in _CAVEATS.items():
+        entries = (each for process in processes for each in process.get("caveats", {}).items())
+        if names := [*dict.fromkeys(name for name, kind in entries if kind == caveat)]:
+            yield f"{topic}: {listed(names, 20)}."
     if report.view.selects and report.regions:
         shown, recorded = len(report.regions), len(report.analysis.regions)
         yield f"Shown: {shown:,} of {counted(recorded, 'region')}."

@@ -54,7 +54,7 @@ def region_table(report: Report) -> Table:
     rows, figures = [], dict[str, str]()
     for region, (name, _, depth) in zip(report.regions, report.places, strict=True):
         figures = {
-            "calls": f"{region.calls:,}",
+            "calls": f"{region.calls:,}" + "+" * ("partial" in region.notes),
             "share": "-" if region.run_share is None else percent(region.run_share),
             "self": _share(region.self_ms, wall_ms),
             "host p50": _median(region.host),

@@ -116,3 +116,16 @@ LEAST_BATCHES = 3
 TOP_KERNELS = 10
 # How many runs the default output directory keeps.
 KEPT_RUNS = 20
+
+# `run --deep` -----------------------------------------------------------------------------------
+
+# A function is tiny if this many calls in a row take less than TINY_CALL_NS on average, and come
+# less than TINY_GAP_NS apart. One that launches a long kernel is short too, but is called rarely.
+TINY_CALLS = 500
+TINY_CALL_NS = 50_000
+TINY_GAP_NS = 1_000_000
+# It then goes untimed for this long, and longer for each tiny function, before it gets a few calls.
+TINY_REST_S, TINY_REST_EACH_S = 0.02, 0.004
+TINY_AGAIN_CALLS = 4
+# A plain `run` suggests --deep if over half of its time, and this much, is in no repeated region.
+UNEXPLAINED_NS = 200_000_000

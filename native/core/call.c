@@ -73,8 +73,11 @@ void call_halt(Call *call, int64_t now) {
     call->host_ns += now - call->since_ns;
     call->overlapped |= call->running_children > 0;
     if (call->nested) {
-        call->parent->running_children--;
-        call->parent->children_ns += now - call->since_ns;
+        Call *parent = call->parent;
+        parent->running_children--;
+        while (parent->passes_on && parent->parent)
+            parent = parent->parent;
+        parent->children_ns += now - call->since_ns;
     }
     recording_remove_running(call->recording, now);
 }
@@ -98,4 +101,11 @@ const Call *fht_cursor_find(const Cursor *cursor, const CallOptions *options) {
         call = call->parent;
     host_unlock();
     return call;
+}
+
+void fht_call_mark_partial(const Call *call) {
+    host_lock();
+    if (call_is_live(call))
+        stats_table(&call->node->stats, TABLE_CALLS)[CALLS_PARTIAL] += 1;
+    host_unlock();
 }

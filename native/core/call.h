@@ -41,6 +41,7 @@ typedef struct Call {
     bool nested;         /* its time counts as a child's in `parent` */
     bool running;        /* open and not suspended */
     bool abandoned;      /* closed while not innermost, so cursors may still point at it */
+    bool passes_on;      /* it was cancelled, so its running children count as its parent's */
     bool overlapped;     /* its children overlapped, so it has no self time */
     bool recursive;      /* it is inside a call of its own region */
     bool shared;         /* a call of another thread or task was open on its stream */
@@ -118,3 +119,6 @@ EXPORTED void fht_cursor_assign(Cursor *cursor, const Cursor *source);
 
 /* The innermost open call around the cursor that has these options, or NULL. Only compare it. */
 EXPORTED const Call *fht_cursor_find(const Cursor *cursor, const CallOptions *options);
+
+/* Note that the call's region misses some of its calls. */
+EXPORTED void fht_call_mark_partial(const Call *call);

@@ -159,6 +159,7 @@ bool fht_call_cancel(Call *call, Cursor *cursor) {
     IsOnStream is_on_stream = lock_call(call);
     stats_table(&call->node->stats, TABLE_CALLS)[CALLS_OPEN] -= 1;
     call->node->entries--;
+    call->passes_on = call->nested;
     discard(call, cursor, is_on_stream);
     bool moved = close_call(call, cursor);
     unlock_call(is_on_stream, has_events);

@@ -204,6 +204,7 @@ enum Calls {
     CALLS_STARTED_CUDA = 20, /* calls with no device, in which their thread began to use CUDA */
     CALLS_PAUSED_NS = 21,    /* and on to 28: a column for each Pause */
     CALLS_EXPLAINED = 29,    /* the calls that those columns are of */
+    CALLS_PARTIAL = 30,      /* not 0 if some calls were neither timed nor counted */
 };
 
 /* The columns of TABLE_READBACK, which is filled when a call's events are read. */

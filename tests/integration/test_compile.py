@@ -130,3 +130,46 @@ def test_torchscript_still_compiles(machine):
 
     for target in (Layer(), function, ft.timed(published)):
         assert torch.jit.script(target)(torch.ones(1)) == target(torch.ones(1))
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = torch.nn.Linear(2, 2)
+
+    def forward(self, x):
+        return x + self.inner(x).relu()
+
+
+@pytest.mark.parametrize("order", ["compiled first", "instrumented first"])
+@pytest.mark.parametrize("form", ["method", "function"])
+def test_instrument_adds_no_graph_to_compiled_blocks(machine, order, form):
+    torch.compiler.reset()
+    model, graphs = torch.nn.Sequential(*(Block() for _ in range(12))), []
+
+    def backend(graph, inputs):
+        return graphs.append(graph) or graph.forward
+
+    handle = ft.instrument(model) if order == "instrumented first" else None
+    for number, block in enumerate(model):
+        if form == "method":
+            block.compile(backend=backend)
+        else:
+            model[number] = torch.compile(block, backend=backend)
+    with torch.no_grad():
+        expected = model(torch.ones(2))
+        ft.reset()
+        with handle or ft.instrument(model):
+            assert torch.equal(model(torch.ones(2)), expected)
+        model(torch.ones(2))
+    snapshot = ft.snapshot()
+    assert {x.path: x.calls for x in snapshot.regions} == {(str(n),): 1 for n in range(12)}
+    assert len(graphs) == 1 and "timed as a whole" in snapshot.render()
+
+
+def test_a_compiled_model_is_timed_as_a_whole(compiler):
+    model = compiler(Block())
+    model(torch.ones(2))
+    with ft.instrument(model):
+        model(torch.ones(2))
+    assert compiler.graphs == 1 and ft.snapshot().region("Block").calls == 1

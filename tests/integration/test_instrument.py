@@ -171,7 +171,7 @@ def test_a_model_still_copies_saves_compiles_and_trains(machine, depth, names):
         assert torch.equal(
             torch.compile(model, backend="eager", fullgraph=True)(torch.ones(2)), expected
         )
-    assert calls() == dict.fromkeys(names, 8)
+    assert calls() == {**dict.fromkeys(names, 8), "Sequential": 1}  # the last is compiled
     assert not any("forward" in vars(module) for module in model.modules())
 
 

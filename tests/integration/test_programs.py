@@ -5,10 +5,12 @@ import subprocess
 import sys
 
 import pytest
+from commands import command
 from paths import SUPPORT
 
 import fhelium_trace as ft
 
+DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 GPT2 = "transformers.models.gpt2.modeling_gpt2"
 # Each with the library that it needs, its targets, and the calls that it makes.
 PROGRAMS = {
@@ -22,7 +24,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@DEVICES
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_an_unedited_program(name, device):
     library, targets, calls = PROGRAMS[name]
@@ -43,3 +45,29 @@ def test_an_unedited_program(name, device):
     )
     if (name, device) == ("cupy_solver", "cuda"):
         assert snapshot.region("matvec", "matmul").device.count == 20
+
+
+@DEVICES
+@pytest.mark.parametrize("library", ["lightning", "transformers"])
+def test_deep_finds_a_frameworks_slow_loader(in_tmp_path, library, device):
+    if importlib.util.find_spec(library) is None:
+        pytest.skip(f"needs {library}")
+    command("run", "--deep", SUPPORT / "programs" / f"train_{library}.py", device)
+    snapshot = ft.load()
+    expected = {"DataLoader fetch": 30, "SlowData.__getitem__": 480, "backward": 30}
+    assert {name: snapshot.named(name).calls for name in expected} == expected
+    assert snapshot.named("optimizer step").calls == 30
+    assert device == "cpu" or "DataLoader fetch" in snapshot.findings[0].path, snapshot.render()
+
+
+@DEVICES
+@pytest.mark.parametrize("flags", [[], ["--deep"], ["-t", "__main__:double"]])
+def test_triton_kernels_run_and_are_timed(monkeypatch, flags, device):
+    if importlib.util.find_spec("triton") is None:
+        pytest.skip("needs triton")
+    monkeypatch.setenv("TRITON_INTERPRET", str(int(device == "cpu")))
+    result = command("run", *flags, SUPPORT / "programs" / "triton_kernels.py", device)
+    assert result.stdout == f"{[63.0] * 8}\n"
+    for name in ["double"] if "-t" in flags else ["double", "increment"]:
+        region = ft.load().region(name)
+        assert region.calls == 5 and (device == "cpu" or region.activity.launches == 1)

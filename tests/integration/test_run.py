@@ -1,38 +1,18 @@
 """`fhelium-trace run` and `doctor`, as commands."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
+from commands import COMMAND, HAS_MONITORING, calls, command, write
 
 import fhelium_trace as ft
 
-COMMAND = [sys.executable, "-m", "fhelium_trace"]
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def write(source, name="program.py"):
-    Path(name).write_text(textwrap.dedent(source))
-
-
-def command(*arguments, status=0, base=COMMAND):
-    result = subprocess.run(
-        [*base, *arguments], capture_output=True, text=True, input="typed", timeout=200
-    )
-    assert result.returncode == status, result.stderr
-    return result
-
-
-def calls(*paths):
-    return {"/".join(region.path): region.calls for region in ft.load(*paths).regions}
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 @pytest.mark.parametrize("program", [["program.py"], ["-m", "program"]])
@@ -216,7 +196,9 @@ def test_a_function_held_in_a_table_still_reaches_workers(method):
             with multiprocessing.get_context({method!r}).Pool(1) as pool:
                 print(pool.map(JOBS[0], [2, 3]), pool.map(square, [4]))
     """)
-    assert command("run", "program.py").stdout == "[4, 9] [16]\n" and calls()["square"] == 1
+    result = command("run", "program.py")
+    assert result.stdout == "[4, 9] [16]\n" and calls()["square"] == (3 if HAS_MONITORING else 1)
+    assert bool(re.search(r"held elsewhere[^:]*: square", result.stderr)) != HAS_MONITORING
 
 
 def test_a_program_that_uses_the_package_is_still_the_root_of_its_workers():

@@ -375,3 +375,79 @@ def test_deep_recursion_does_not_use_up_the_c_stack(python):
         steps = [ft.timed(lambda n: n and 1 + steps[n % 40](n - 1)) for _ in range(40)]
         assert steps[0](20_000) == 20_000
     """)
+
+
+class Doubling:
+    """A descriptor of the program's own, like a property."""
+
+    def __set_name__(self, owner, name):
+        self.name = f"_{name}"
+
+    def __get__(self, instance, owner=None):
+        return self if instance is None else 2 * getattr(instance, self.name)
+
+    def __set__(self, instance, value):
+        setattr(instance, self.name, value)
+
+
+def test_descriptors_of_every_kind(machine):
+    class Shape:
+        def scale(self, by):
+            return by
+
+        double = ft.timed(functools.partialmethod(scale, 2), name="partial")
+        size = ft.timed("own")(Doubling())
+
+        @ft.timed("dispatch")
+        @functools.singledispatchmethod
+        def describe(self, value):
+            return "thing"
+
+        @describe.register
+        def _(self, value: int):
+            return "number"
+
+    (shape := Shape()).size = 4
+    assert (shape.double(), Shape.double(shape), shape.size, Shape.size.name) == (2, 2, 8, "_size")
+    assert (shape.describe(1), shape.describe("")) == ("number", "thing")
+    assert calls() == {"partial": 2, "own": 1, "dispatch": 2}
+
+
+def test_a_cached_method_in_a_pydantic_model(machine):
+    pydantic = pytest.importorskip("pydantic")
+
+    class Model(pydantic.BaseModel, frozen=True):
+        size: int
+
+        @ft.timed("area")
+        @functools.lru_cache  # noqa: B019
+        def area(self):
+            return self.size**2
+
+    assert Model(size=3).area() == 9 and calls() == {"area": 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"key": "k"}, {"key": lambda a, *rest, **extra: a}])
+def test_the_argument_spec_is_kept(machine, options):
+    def plain(a, b=1, *rest, c: int = 2, **extra):
+        return a
+
+    async def annotated(a: "int", /, *, b=1):
+        yield a
+
+    for function in (plain, annotated):
+        wrapper = ft.timed(function, **options)
+        assert inspect.getfullargspec(wrapper) == inspect.getfullargspec(function)
+    assert inspect.signature(wrapper, eval_str=True).parameters["a"].annotation is int
+    with pytest.raises(StopIteration, match="3"):
+        anext(wrapper(3)).send(None)
+
+
+def test_a_key_sees_the_arguments_as_they_were_passed(machine):
+    @ft.timed("f", key=lambda *args, **kwargs: (args, kwargs))
+    def function(a, b=2):
+        a = a + b
+        return a
+
+    assert (function(1, 2), function(a=1)) == (3, 3)
+    assert {each.key for each in ft.snapshot().regions} == {"((1, 2), {})", "((), {'a': 1})"}

@@ -1,46 +1,26 @@
 """`timed`: works out what kind of object it decorates, and what to name the region."""
 
 import functools
-import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from ..instrument import models
-from ..instrument.proxies import TimedCallable, is_published, make_proxy
-from ..instrument.wrappers import Arguments, wrap
+from ..instrument import in_place, kinds, models, wrappers
+from ..instrument.call_regions import Regions, Timing
+from ..instrument.pickling import is_published
 from ..integrations.torch_compile import is_tracing
-from .options import Options, Spec, amount, checked_name, key_text, make_spec, named
+from .options import Options, amount, checked_name, key_text, make_spec, named
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
 Name = str | tuple[str, str] | None  # given, given with a module, or the target's own
-_MARK = "_timed_spec"
-
-
-def is_module(value: object) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch.nn"), "Module", ()))
-
-
-def is_timed(member: object) -> bool:
-    return hasattr(getattr(member, "__func__", member), _MARK) or isinstance(member, TimedCallable)
-
-
-def public_methods(owner: type) -> list[str]:
-    """The names of the public methods that the class itself defines."""
-    return [
-        name
-        for name, member in vars(owner).items()
-        if not name.startswith("_")
-        and callable(getattr(member, "__func__", member))
-        and hasattr(type(member), "__get__")
-    ]
+_DISPATCHING = functools.singledispatchmethod
 
 
 def _own_label(target: Any) -> tuple[str, str]:
-    while isinstance(target, functools.partial):
+    while isinstance(target, functools.partial | functools.partialmethod | _DISPATCHING):
         target = target.func
     name = getattr(target, "__qualname__", None) or getattr(target, "__name__", None)
     module = getattr(target, "__module__", None)
@@ -53,12 +33,20 @@ def _own_label(target: Any) -> tuple[str, str]:
     return name, "__main__" if module == "__mp_main__" else module  # a spawned child's main
 
 
+def _make_proxy(target: Any, timing: Timing) -> Any:
+    from ..instrument.proxies import make_proxy  # wrapt is slow to import
+
+    return make_proxy(target, timing)
+
+
 class Decorator:
-    def __init__(self, name: str | None, options: Any) -> None:
-        self._name = None if name is None else checked_name(name)
-        self._spec = make_spec("unnamed", options)
+    def __init__(
+        self, name: str | None, options: Any, make_regions: wrappers.MakeRegions = Regions
+    ) -> None:
+        self._name, self._make_regions = None if name is None else checked_name(name), make_regions
         key = options.get("key")
-        self._per_call: Arguments = (
+        self._timing = Timing(
+            make_spec("unnamed", options),
             key if callable(key) else key_text(key),
             *(
                 value if callable(value := options.get(option)) else amount(option, value)
@@ -69,63 +57,65 @@ class Decorator:
     def __call__(self, target: Any) -> Any:
         if isinstance(target, type):
             return self._class(target)
-        if is_module(target):  # in place: a stand-in would be no Module, and lose its parameters
+        if kinds.is_module(
+            target
+        ):  # not replaced: a stand-in would be no Module, and lose its parameters
             kind = type(getattr(target, "_orig_mod", target))
             if "forward" not in vars(target):
                 models.bind(target, models.COPY_METHODS)
             target.forward = self.forward_of(target, self._name or _own_label(kind))
             return target
-        return self._member(target, self._name, in_place=False)
+        return self._member(target, self._name, takes_its_place=False)
 
     def labelled(self, member: Any, label: Name) -> Any:
         """A stand-in for `member`, to be put in its place."""
-        return self._member(member, label, in_place=True)
+        return self._member(member, label, takes_its_place=True)
 
     def forward_of(self, module: Any, label: Name) -> Any:
         """A timed `forward` for one torch.nn.Module."""
         if "forward" in vars(module):  # as in what torch.compile returns
-            return make_proxy(module.forward, self._named(None, label, ""), self._per_call)
+            return _make_proxy(module.forward, self.timing(None, label))
         return types.MethodType(self.labelled(models.class_forward(module), label), module)
 
-    def _named(self, target: Any, name: Name, suffix: str) -> Spec:
+    def timing(self, target: Any, name: Name, suffix: str = "") -> Timing:
         label = _own_label(target) if name is None else name
         name, module = (label, "") if isinstance(label, str) else label
-        return named(self._spec, name + suffix, module)
+        return self._timing._replace(spec=named(self._timing.spec, name + suffix, module))
 
-    def _callable(self, target: Any, name: Name, in_place: bool, suffix: str = "") -> Any:
-        spec = self._named(target, name, suffix)
-        if not isinstance(target, types.FunctionType) or (not in_place and is_published(target)):
-            return make_proxy(target, spec, self._per_call)
-        wrapper = wrap(target, spec, self._per_call)
-        setattr(wrapper, _MARK, True)
-        return wrapper
+    def _callable(self, target: Any, name: Name, takes_its_place: bool, suffix: str = "") -> Any:
+        timing = self.timing(target, name, suffix)
+        if type(target) is types.FunctionType and (takes_its_place or not is_published(target)):
+            in_place.stop_timing(target.__code__)
+            return wrappers.wrap(target, timing, self._make_regions)
+        return _make_proxy(target, timing)
 
-    def _member(self, target: Any, name: Name, *, in_place: bool) -> Any:
+    def _member(self, target: Any, name: Name, *, takes_its_place: bool) -> Any:
         if isinstance(target, (classmethod, staticmethod)):
-            return type(target)(self._member(target.__func__, name, in_place=True))
+            return type(target)(self._member(target.__func__, name, takes_its_place=True))
         if isinstance(target, property):
             for method, accessor, suffix in (
                 ("getter", target.fget, ""),
                 ("setter", target.fset, ".setter"),
                 ("deleter", target.fdel, ".deleter"),
             ):
-                if accessor is not None and not hasattr(accessor, _MARK):
+                if accessor is not None and not kinds.is_timed(accessor):
                     target = getattr(target, method)(self._callable(accessor, name, True, suffix))
             return target
         if isinstance(target, functools.cached_property):
             timed_property = type(target)(self._callable(target.func, name, True))
             timed_property.attrname = target.attrname
             return timed_property
-        if not callable(target):
+        if not (callable(target) or kinds.has_method(target, "__get__") or kinds.is_kernel(target)):
             raise TypeError(
                 "timed needs a function, a method, a property or a class, not"
                 f" {type(target).__name__}. To time a block, use `with timed_region(name)`."
             )
-        return self._callable(target, name, in_place)
+        return self._callable(target, name, takes_its_place)
 
     def _class(self, target: type) -> type:
-        for attribute in public_methods(target):
-            if not is_timed(member := vars(target)[attribute]):
+        for attribute in kinds.methods(target):
+            member = vars(target)[attribute]
+            if not (kinds.is_timed(member) or kinds.is_fixture(kinds.unbound(member))):
                 name = self._name and f"{self._name}.{attribute}"
                 setattr(target, attribute, self.labelled(member, name))
         return target

@@ -3,8 +3,8 @@
 import ctypes
 import os
 import threading
-import time
 
+from ...runtime import clocks
 from . import budget, calls, device_span, recording, state
 from .recording import Store
 from .region import Region, Site, deliver_notices
@@ -85,7 +85,7 @@ def stop() -> None:
 
 def simulate(clock_address: int, cpu_clock_address: int = 0, /) -> None:
     virtual = ctypes.PYFUNCTYPE(ctypes.c_int64)(clock_address)
-    state.now_ns = virtual if clock_address else time.perf_counter_ns
+    state.now_ns = virtual if clock_address else clocks.now_ns
     device_span.gpus, budget.spending = device_span.Gpus(), budget.Spending()
 
 

@@ -1,9 +1,10 @@
 """The lock, the settings and the clock that the fallback recorder's parts share."""
 
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
+
+from ...runtime import clocks
 
 
 class _PerThread(threading.local):
@@ -19,4 +20,4 @@ callbacks: Any  # the Callbacks of recording/callbacks.py, which imports the rec
 ratio: float
 gap_ns: float
 budget: float
-now_ns: Callable[[], int] = time.perf_counter_ns
+now_ns: Callable[[], int] = clocks.now_ns

@@ -1,1 +1,1 @@
-"""Timing code without editing it: targets, patches, and the stand-ins that they put in place."""
+"""Timing code without editing it: in place where Python can, and else by replacing it."""

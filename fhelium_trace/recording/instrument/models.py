@@ -1,8 +1,9 @@
-"""Times one torch.nn.Module by giving it a `forward` of its own.
+"""Keeps the copies of a timed torch.nn.Module timed, and its pickles free of us.
 
-A bound method on the instance is the one form of replaced `forward` that every version of Dynamo
-follows. But a shallow copy or a DataParallel replica would keep that method, and run the original's
-weights. So the two COPY_METHODS are put on the module too, and bind `forward` anew in each copy.
+A module is timed in place, or else by a bound method on the instance, which is the one form of
+replaced `forward` that every version of Dynamo follows. A shallow copy or a DataParallel replica
+would keep that method, and run the original's weights. So the two COPY_METHODS are put on the
+module, and time each copy anew.
 """
 
 import copy
@@ -12,13 +13,19 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from . import in_place
+
 Methods = dict[str, Callable[..., Any]]
 
 
+def is_graph_module(module: Any) -> bool:
+    """Its class gets a new `forward` whenever its graph is recompiled."""
+    return isinstance(module, getattr(sys.modules.get("torch.fx"), "GraphModule", ()))
+
+
 def class_forward(module: Any) -> Callable[..., Any]:
-    """A GraphModule's class gets a new `forward` whenever its graph is recompiled."""
     fixed: Callable[..., Any] = type(module).forward
-    if not isinstance(module, getattr(sys.modules.get("torch.fx"), "GraphModule", ())):
+    if not is_graph_module(module):
         return fixed
 
     @functools.wraps(fixed)
@@ -42,8 +49,14 @@ def bind(module: Any, methods: Methods) -> Any:
     return module
 
 
+def _time_copy(module: Any, duplicate: Any, methods: Methods) -> Any:
+    in_place.time_copy(type(module).forward, module, duplicate)
+    return bind(duplicate, methods)
+
+
 def _replicate_for_data_parallel(module: Any) -> Any:
-    return bind(type(module)._replicate_for_data_parallel(module), _own_methods(module))
+    replica = type(module)._replicate_for_data_parallel(module)
+    return _time_copy(module, replica, _own_methods(module))
 
 
 def __reduce_ex__(module: Any, protocol: int) -> Any:
@@ -59,7 +72,7 @@ def __reduce_ex__(module: Any, protocol: int) -> Any:
         vars(module).update(set_aside)
     make, *rest = parts
     if sys._getframe(1).f_globals is vars(copy):
-        return (lambda *given: bind(make(*given), methods), *rest)
+        return (lambda *given: _time_copy(module, make(*given), methods), *rest)
     return (make, *rest)
 
 

@@ -1,112 +1,125 @@
-"""`instrument`: times code that is not edited, by patching it."""
+"""`instrument`: finds what targets mean, now or at an import, and has it timed."""
 
 import contextlib
-import functools
 import importlib.util
 import inspect
 import sys
 import types
-from collections.abc import Callable
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import wrapt
 
 from ...runtime.alerts import pass_on_if_the_programs, suggestion, warn_once
 from ...runtime.settings import whole
-from .. import own_work, session
-from ..api.decorators import Decorator, is_module, is_timed, public_methods
+from .. import session
+from ..api.decorators import Decorator
 from ..api.options import Options
-from . import models
-from .patches import Patch, patch
+from ..own_work import own_work
+from . import kinds, patches
+from .attributes import Attributes
+from .layers import Layers
 from .targets import MAIN, Target, parse_target
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-
-def _members(module: types.ModuleType) -> list[str]:
-    """What `*` means: the functions and classes that are the module's own, or in its `__all__`."""
-    exported, is_script = vars(module).get("__all__", ()), module.__name__.endswith("main__")
-    names = []
-    for name, value in list(vars(module).items()):
-        is_class = issubclass(type(value), type)
-        is_function = inspect.isroutine(value) or type(value).__name__ in ("fortran", "ufunc")
-        if (is_class or is_function) and (is_script or not name.startswith("_")):
-            home = getattr(value, "__module__", None) or module.__name__
-            if name in exported or f"{home}.".startswith(f"{module.__name__}."):
-                names.append(name)
-    return names
+_ABSENT = object()
 
 
 def _is_submodule(owner: Any, name: str) -> bool:
     with contextlib.suppress(ImportError, ValueError):
-        if isinstance(owner, types.ModuleType) and hasattr(owner, "__path__"):
+        if kinds.is_a(owner, types.ModuleType) and "__path__" in patches.own_attributes(owner):
             return importlib.util.find_spec(f"{owner.__name__}.{name}") is not None
     return False
 
 
-def _bound(function: Callable[..., Any], owner: Any, replaced: Any) -> Any:
-    return types.MethodType(function, owner)
+def _step(owner: Any, name: str) -> Any:
+    """The attribute, or _ABSENT. Only a module or a C library may make it on demand."""
+    found = patches.own_attributes(owner).get(name, _ABSENT)
+    if found is _ABSENT:
+        found = inspect.getattr_static(owner, name, _ABSENT)
+    if found is _ABSENT and kinds.makes_attributes(owner):
+        return getattr(owner, name, _ABSENT)
+    return found
 
 
 class Patcher:
-    """Patches targets, now or later, and restores them."""
+    """Times targets, now or later, and restores them."""
 
-    def __init__(self, options: Any) -> None:
+    def __init__(self, attributes: Attributes) -> None:
         self._active = True
-        self._decorator = Decorator(None, options)
-        self._patches: dict[tuple[int, str], list[Patch]] = {}
+        self._attributes, self._layers = attributes, Layers(attributes)
         self._waiting: set[Target] = set()
+        self._seen: dict[tuple[int, str], tuple[Any, int]] = {}
 
+    @own_work
     def undo(self) -> None:
         self._active = False
-        for patches in reversed(self._patches.values()):
-            for each in patches:
-                each.release()
-        self._patches.clear()
+        self._layers.undo()
+        self._attributes.undo()
         session.current.forget_targets(target.text for target in self._waiting)
 
-    def _patch(self, owner: Any, attribute: str, name: str, module: str) -> None:
-        own_work.patched.add((name, module))
-        is_forward = is_module(owner) and attribute == "forward"
+    def let_go(self) -> None:
+        self._attributes.let_go()
 
-        def make_timed(original: Any) -> Any:
-            if is_forward and not is_timed(vars(owner).get("forward")):
-                return self._decorator.forward_of(owner, (name, module))
-            return (
-                None if is_timed(original) else self._decorator.labelled(original, (name, module))
-            )
+    def _is_new(self, owner: Any, name: str, value: Any) -> bool:
+        """The script's globals are looked at again and again. A class may have grown."""
+        size = len(vars(value)) if kinds.is_a(value, type) else 0
+        reference, former_size = self._seen.get((id(owner), name), (None, -1))
+        if reference and size == former_size and reference() is value:
+            return False
+        with contextlib.suppress(TypeError):
+            self._seen[id(owner), name] = weakref.ref(value), size
+        return True
 
-        self._hold(owner, attribute, make_timed)
-        if is_forward and isinstance(vars(owner).get("forward"), types.MethodType):
-            for helper, function in models.COPY_METHODS.items():
-                self._hold(owner, helper, functools.partial(_bound, function, owner))
-
-    def _hold(self, owner: Any, attribute: str, make_timed: Callable[[Any], Any]) -> None:
-        held = self._patches.setdefault((id(owner), attribute), [])
-        current = inspect.getattr_static(owner, attribute, None)
-        if not any(each.stand_in is current for each in held) and (
-            made := patch(owner, attribute, make_timed)
-        ):
-            held.append(made)
-
-    def _patch_member(
-        self, owner: Any, path: tuple[str, ...], module: str, *, strict: bool
+    def _time_member(
+        self, owner: Any, path: tuple[str, ...], module: str, *, is_named: bool
     ) -> None:
-        value, name = getattr(owner, path[-1]), ".".join(path)
+        """No reference to a function is held here, since `Attributes` counts those."""
+        name, kind = ".".join(path), type(_step(owner, path[-1]))
         try:
-            if isinstance(value, type):
-                for method in public_methods(value):
-                    self._patch(value, method, f"{name}.{method}", module)
-            elif is_module(value):
-                self._patch(value, "forward", name, module)
+            if issubclass(kind, type):
+                value = _step(owner, path[-1])
+                for method in self._methods(value):
+                    label = f"{name}.{method}", module
+                    self._attributes.time(value, method, label, is_named=False)
+            elif kinds.is_module(_step(owner, path[-1])):
+                self._layers.add_whole(_step(owner, path[-1]), (name, module))
             else:
-                self._patch(owner, path[-1], name, module)
+                self._attributes.time(owner, path[-1], (name, module), is_named=is_named)
         except (TypeError, AttributeError) as error:  # not callable, or a C type's
-            if strict:
+            if is_named:
                 raise TypeError(f"{module}:{name} cannot be timed: {error}") from None
+            self._attributes.caveats[name] = "left-alone"
 
-    def _apply(self, target: Target, module: types.ModuleType, skipped: int) -> bool:
+    def _methods(self, owner: type) -> list[str]:
+        return kinds.methods(owner)
+
+    def _is_member(self, owner: Any, name: str, value: Any) -> bool:
+        return kinds.is_own_member(owner, name, value)
+
+    def time_all(self, owner: Any, path: tuple[str, ...], module: str) -> bool:
+        """What `*` means. False if that is nothing."""
+        if kinds.is_a(owner, type):
+            names = kinds.methods(owner)
+        else:
+            names = [
+                name
+                for name, value in list(patches.own_attributes(owner).items())
+                if (callable(value) or kinds.is_kernel(value))
+                and self._is_new(owner, name, value)
+                and self._is_member(owner, name, value)
+            ]
+        for name in names:
+            self._time_member(owner, (*path, name), module, is_named=False)
+            self._is_new(owner, name, _step(owner, name))  # notes its stand-in as seen
+        self._attributes.tell_caveats()
+        return bool(names)
+
+    def _apply(
+        self, target: Target, module: types.ModuleType, skipped: int, quietly: bool = False
+    ) -> bool:
         """False if the target lies in a submodule that has yet to be imported."""
         owner: Any = module
         path = target.parts[skipped:]
@@ -114,30 +127,30 @@ class Patcher:
             is_last = depth == len(path) - 1
             if not is_last and target.module_parts is None and _is_submodule(owner, step):
                 return False
-            if step != "*" and not hasattr(owner, step):
+            if step != "*" and _step(owner, step) is _ABSENT:
                 place = ".".join(target.parts[: skipped + depth])
-                raise AttributeError(f"{place} has no {step!r}.{suggestion(step, dir(owner), 3)}")
-            owner = owner if is_last else getattr(owner, step)
+                hint = "" if quietly else suggestion(step, kinds.attribute_names(owner), 3)
+                raise AttributeError(f"{place} has no {step!r}.{hint}")
+            owner = owner if is_last else _step(owner, step)
         home = ".".join(target.parts[:skipped])
         if path[-1] != "*":
-            self._patch_member(owner, path, home, strict=True)
-            return True
-        names = public_methods(owner) if isinstance(owner, type) else _members(owner)
-        for name in names:
-            self._patch_member(owner, (*path[:-1], name), home, strict=False)
-        if not names:
+            self._time_member(owner, path, home, is_named=True)
+            self._attributes.tell_caveats()
+        elif not self.time_all(owner, path[:-1], home) and target in self._waiting:
             raise AttributeError(f"{target.text} matches no function or class")
         return True
 
     def _matched(self, target: Target) -> None:
         self._waiting.discard(target)
-        session.current.note_target(target.text, matched=True)
+        if not session.current.targets.get(target.text):
+            session.current.note_target(target.text, matched=True)
 
+    @own_work
     def try_later(self, target: Target, module: types.ModuleType, *, quietly: bool = False) -> None:
         """From an import hook or the script's watcher, where nothing may be raised."""
         name = MAIN if target.parts[0] == MAIN else module.__name__
         try:
-            if self._active and self._apply(target, module, name.count(".") + 1):
+            if self._active and self._apply(target, module, name.count(".") + 1, quietly):
                 self._matched(target)
         except Exception as error:
             pass_on_if_the_programs(error)
@@ -148,6 +161,7 @@ class Patcher:
         self._waiting.add(target)
         session.current.note_target(target.text, matched=False)
 
+    @own_work
     def add(self, target: Target) -> None:
         self.expect(target)
         names = target.module_names()
@@ -163,19 +177,14 @@ class Patcher:
         for name in names[: names.index(loaded)] if loaded else names:
             wrapt.register_post_import_hook(on_import, name)
 
+    @own_work
     def add_model(self, model: Any, depth: int | None) -> None:
-        scripted = sys.modules["torch"].jit.ScriptModule
-        for name, module in getattr(model, "_orig_mod", model).named_modules():
-            if (
-                name
-                and (depth is None or name.count(".") < depth)
-                and not isinstance(module, scripted)
-            ):
-                self._patch(module, "forward", name, "")
+        self._layers.add(model, depth)
+        self._attributes.tell_caveats()
 
 
 class Instrumentation:
-    """What `instrument` has patched, or will patch. `undo()`, or leaving a `with`, restores it."""
+    """What `instrument` times, or will time. `undo()`, or leaving a `with`, ends that."""
 
     def __init__(self, _patcher: Patcher) -> None:
         self._patcher = _patcher
@@ -198,14 +207,14 @@ def instrument(
     A target is "pkg.mod:function", "pkg.mod:Class.method", "pkg.mod:*", or a torch.nn.Module, whose
     submodules down to `depth` (default: all) are timed under their names.
     """
-    if not targets or not all(isinstance(each, str) or is_module(each) for each in targets):
+    if not targets or not all(isinstance(each, str) or kinds.is_module(each) for each in targets):
         raise TypeError(
             "instrument takes names such as 'pkg.mod:function', or a torch.nn.Module."
             " For a function that you hold, use timed(function)."
         )
     depth = None if depth is None else whole("depth", depth, 1)
     parsed = [parse_target(each) if isinstance(each, str) else each for each in targets]
-    patcher = Patcher(options)
+    patcher = Patcher(Attributes(Decorator(None, options)))
     try:
         for target in parsed:
             if isinstance(target, Target):

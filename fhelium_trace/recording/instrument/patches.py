@@ -1,59 +1,69 @@
 """Replaces one attribute, and its aliases, with a timed stand-in; and puts them back."""
 
-import contextlib
 import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from .proxies import TimedCallable, is_published
-from .wrappers import retire
+from . import kinds, pickling, proxies, wrappers
 
 _ABSENT = object()
 _PACKAGE = __name__.partition(".")[0]
 _active: dict[int, "Patch"] = {}  # by the id of the stand-in
 
 
-def _rebind_aliases(home: types.ModuleType, old: Any, new: Any) -> None:
-    """Replace `old` in every loaded module outside this package, which must not time itself."""
+def own_attributes(owner: Any) -> Any:
+    """Its `__dict__`. A lazy module stays lazy."""
+    if kinds.is_a(owner, type):
+        return vars(owner)
+    if type(owner).__name__ == "fortran":
+        return owner.__dict__
+    try:
+        return object.__getattribute__(owner, "__dict__")
+    except AttributeError:
+        return {}
+
+
+def aliases(home: Any, value: Any) -> list[tuple[dict[str, Any], str]]:
+    """Where modules hold `value`, but for this package's, which must not time itself."""
+    if not kinds.is_a(home, types.ModuleType):
+        return []
     is_script = home.__name__.endswith("main__")  # which nobody imports from
-    for name, module in [(home.__name__, home)] if is_script else list(sys.modules.items()):
-        if issubclass(type(module), types.ModuleType) and name.partition(".")[0] != _PACKAGE:
-            namespace = object.__getattribute__(module, "__dict__")  # a lazy module stays lazy
-            for alias in [alias for alias, value in list(namespace.items()) if value is old]:
-                namespace[alias] = new
+    modules = {id(home): home} | {
+        id(module): module
+        for name, module in ([] if is_script else list(sys.modules.items()))
+        if kinds.is_a(module, types.ModuleType) and name.partition(".")[0] != _PACKAGE
+    }
+    return [
+        (namespace, alias)
+        for namespace in map(own_attributes, modules.values())
+        for alias, each in list(namespace.items())
+        if each is value
+    ]
 
 
-def _functions(member: Any) -> list[Any]:
-    if isinstance(member, property):
-        return [member.fget, member.fset, member.fdel]
-    if isinstance(member, functools.cached_property):
-        return [member.func]
-    is_bound = isinstance(member, (classmethod, staticmethod, types.MethodType))
-    return [member.__func__ if is_bound else member]
+def _put(owner: Any, attribute: str, old: Any, new: Any) -> None:
+    if type(owner).__name__ == "fortran":  # an f2py module refuses to have a procedure set
+        owner.__dict__[attribute] = new
+    else:
+        setattr(owner, attribute, new)
+    for namespace, alias in aliases(owner, old):
+        namespace[alias] = new
 
 
-class _Attributes(dict[str, Any]):
-    """A stand-in's `__dict__`. It hides two entries from `functools.wraps`, which would copy them
-    to the program's own decorators."""
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name in super().__iter__() if name not in ("__call__", "__signature__"))
-
-    def keys(self) -> Any:
-        return list(self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
+def functions_in(member: Any) -> dict[str, Any]:
+    """Those that a member of a class consists of, by the suffixes of their regions' names."""
+    if kinds.is_a(member, property):
+        parts = {"": member.fget, ".setter": member.fset, ".deleter": member.fdel}
+        return {suffix: part for suffix, part in parts.items() if part is not None}
+    is_cached = kinds.is_a(member, functools.cached_property)
+    return {"": member.func if is_cached else kinds.unbound(member)}
 
 
-def _show_signature(stand_in: types.FunctionType, original: Any) -> None:
-    """For `getfullargspec`, unless it would keep `eval_str=True` from evaluating annotations."""
-    with contextlib.suppress(AttributeError, NameError, TypeError, ValueError):
-        if not any(isinstance(each, str) for each in original.__annotations__.values()):
-            vars(stand_in)["__signature__"] = inspect.signature(original)
+def _codes_in(member: Any) -> list[Any]:
+    return [kinds.peek(each, "__code__") for each in functions_in(member).values()]
 
 
 class Patch:
@@ -61,62 +71,77 @@ class Patch:
 
     def __init__(self, owner: Any, attribute: str, original: Any, timed: Any) -> None:
         self._owner, self._attribute, self._original = owner, attribute, original
-        self.stand_in = timed
-        self._own = getattr(owner, "__dict__", {}).get(attribute, _ABSENT)
-        self._users = 1
-        self._former_name: str | None = None
-        was_published = isinstance(owner, types.ModuleType) and is_published(original)
-        if isinstance(timed, types.FunctionType | TimedCallable):
-            object.__setattr__(timed, "__dict__", _Attributes(vars(timed)))
-        if isinstance(timed, types.FunctionType):
-            _show_signature(timed, original)
-        setattr(owner, attribute, timed)
-        if isinstance(owner, types.ModuleType):
-            _rebind_aliases(owner, original, timed)
-        if was_published:
-            self._keep_picklable()
+        self.stand_in, self._users = timed, 1
+        self._own = own_attributes(owner).get(attribute, _ABSENT)
+        self._undo_pickling: Callable[[], object] = lambda: None
+        if kinds.is_a(owner, types.ModuleType):
+            self._undo_pickling = pickling.keep_picklable(
+                original, timed, owner.__name__, attribute
+            )
+        self._codes = _codes_in(timed)
+        _put(owner, attribute, original, timed)
         _active[id(timed)] = self
 
-    def _keep_picklable(self) -> None:
-        """A table or a partial may still hold the original, and pickle must find it by its name.
-        `f.__call__` is a name that also works when it is loaded where nothing is patched."""
-        with contextlib.suppress(AttributeError, TypeError):  # a builtin cannot be renamed
-            name = self._original.__qualname__
-            self._original.__qualname__ = f"{name}.__call__"
-            self._former_name = name
-            vars(self.stand_in)["__call__"] = self._original
-            if not isinstance(self.stand_in, types.FunctionType):
-                vars(self.stand_in)["__qualname__"] = name
+    def is_for(self, function: object) -> bool:
+        return function is self.stand_in
+
+    def forget(self) -> None:
+        """The program has put something else in its place. Keep nothing alive."""
+        _active.pop(id(self.stand_in), None)
+        if type(self._original) is not types.FunctionType:
+            self._undo_pickling()
 
     def release(self) -> None:
         self._users -= 1
         if self._users:
             return
-        del _active[id(self.stand_in)]
-        for new, old in zip(_functions(self.stand_in), _functions(self._original), strict=False):
-            if new is not old:  # an accessor that a decorator times is left as it was
-                retire(new)
-        if self._former_name is not None:
-            self._original.__qualname__ = self._former_name
-        if inspect.getattr_static(self._owner, self._attribute, None) is self.stand_in:
-            with contextlib.suppress(AttributeError):
-                if self._own is _ABSENT:
-                    delattr(self._owner, self._attribute)
-                else:
-                    setattr(self._owner, self._attribute, self._own)
-        if isinstance(self._owner, types.ModuleType):
-            _rebind_aliases(self._owner, self.stand_in, self._original)
+        _active.pop(id(self.stand_in), None)
+        self._undo_pickling()
+        if _codes_in(self.stand_in) != self._codes:
+            return  # IPython's autoreload has given it newer code than the original has
+        before = list(functions_in(self._original).values())
+        for new in functions_in(self.stand_in).values():
+            # An accessor that a decorator times has been left as it was.
+            if kinds.is_ours(new) and not any(new is old for old in before):
+                (wrappers if type(new) is types.FunctionType else proxies).retire(new)
+        if own_attributes(self._owner).get(self._attribute) is not self.stand_in:
+            for namespace, alias in aliases(self._owner, self.stand_in):
+                namespace[alias] = self._original
+        elif self._own is not _ABSENT:
+            _put(self._owner, self._attribute, self.stand_in, self._own)
+        else:
+            delattr(self._owner, self._attribute)
+
+
+def member_of(owner: Any, attribute: str) -> Any:
+    """A class's members are not bound, and an instance's are."""
+    own = own_attributes(owner)
+    if attribute in own:
+        return own[attribute]
+    found = inspect.getattr_static(owner, attribute, _ABSENT)
+    if kinds.is_a(owner, type) or kinds.is_a(found, property | functools.cached_property):
+        return found
+    return getattr(owner, attribute)
 
 
 def patch(owner: Any, attribute: str, make_timed: Callable[[Any], Any]) -> Patch | None:
     """None if `make_timed` gives None, as it does for what a decorator already times."""
-    is_own = attribute in getattr(owner, "__dict__", ())
-    if isinstance(owner, type) or is_own:
-        original = inspect.getattr_static(owner, attribute)
-    else:
-        original = getattr(owner, attribute)
+    original = member_of(owner, attribute)
     if (shared := _active.get(id(original))) is not None:
         shared._users += 1
         return shared
     timed = make_timed(original)
     return None if timed is None else Patch(owner, attribute, original, timed)
+
+
+def after_each_call(owner: type, name: str, react: Callable[[Any], None]) -> Patch:
+    """Have a method call `react` with its instance, once it has returned."""
+    original = vars(owner)[name]
+
+    @functools.wraps(original)
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = original(self, *args, **kwargs)
+        react(self)
+        return result
+
+    return Patch(owner, name, original, method)

@@ -1,8 +1,4 @@
-"""Timed stand-ins for functions, one of each kind, so that a coroutine stays a coroutine.
-
-A wrapper gets the globals of its function, where TorchScript and other readers of source look names
-up. So it may use nothing but its closure and builtins, and cloudpickle must be able to copy those.
-"""
+"""A function that times another, and is of the same kind, so that a coroutine stays a coroutine."""
 
 import builtins
 import contextlib
@@ -10,132 +6,32 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import AsyncGenerator, Callable, Generator
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncGenerator, Callable, Iterator
+from typing import Any
 
-from ...runtime.alerts import pass_on_if_the_programs, warn_once
 from .. import backend
-from ..api.options import NOT_GIVEN, Spec, amount, key_text
-from ..integrations import torch_compile
-
-if TYPE_CHECKING:
-    from .._native import Region
+from . import kinds, wrapper_code
+from .call_regions import SUSPENDS, Regions, Retired, Timing
 
 Function = Callable[..., Any]
-Arguments = tuple[Any, ...]
+MakeRegions = Callable[[Timing], Regions]
+# Before Python 3.12, the collector may close a generator in the middle of a ContextVar.set, and
+# crashes if that sets a variable too.
+_MAY_SET_ON_CLOSE = sys.version_info >= (3, 12)
 
 
-class _Retired(contextlib.AbstractContextManager["_Retired"]):
-    """A site, and its regions, that do nothing."""
+class Attributes(dict[str, Any]):
+    """A wrapper's `__dict__`. It hides two entries from `functools.wraps`, which would copy them
+    to the program's own decorators."""
 
-    def region(self, *ignored: object) -> "_Retired":
-        return self
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in super().__iter__() if name not in ("__call__", "__signature__"))
 
-    _suspend = _resume = region
+    def keys(self) -> Any:
+        return list(self)
 
-    def __exit__(self, *error: object) -> None:
-        return None
-
-
-class Regions:
-    """Makes the region for each call of one decorated function."""
-
-    def __init__(self, spec: Spec, key: Any, flops: Any, bytes_moved: Any) -> None:
-        self.site = backend.core.Site(spec)
-        self.key, self.flops, self.bytes_moved = key, flops, bytes_moved
-        self.plain = key is None and flops == bytes_moved == NOT_GIVEN
-
-    def retire(self) -> None:
-        """From now on, record nothing."""
-        self.site, self.plain = _Retired(), True  # type: ignore[assignment]
-
-    def for_call(self, args: Arguments, kwargs: dict[str, Any]) -> "Region":
-        if self.plain or not backend.core.is_on():
-            return self.site.region()
-        return self.site.region_with(
-            self._evaluate("key", args, kwargs),
-            self._evaluate("flops", args, kwargs),
-            self._evaluate("bytes_moved", args, kwargs),
-        )
-
-    def _evaluate(self, option: str, args: Arguments, kwargs: dict[str, Any]) -> Any:
-        given = getattr(self, option)
-        if not callable(given):
-            return given
-        try:
-            value = given(*args, **kwargs)
-            return key_text(value) if option == "key" else amount(option, value)
-        except Exception as error:
-            pass_on_if_the_programs(error)
-            spec = self.site.spec
-            warn_once(
-                f"{option} of {spec.ident}",
-                f"the {option} function of {spec.name!r} failed with {error!r}."
-                f" Such calls are timed without {option}.",
-            )
-            return None if option == "key" else NOT_GIVEN
-
-
-def _function(function: Function, regions: Regions) -> Function:
-    is_tracing = torch_compile.is_tracing
-
-    def timed_call(*args: Any, **kwargs: Any) -> Any:
-        if is_tracing():
-            return function(*args, **kwargs)
-        with regions.for_call(args, kwargs):
-            return function(*args, **kwargs)
-
-    return timed_call
-
-
-def _plain_function(function: Function, regions: Regions) -> Function:
-    """native/bindings/python/decorator_fastpath.c does the same in C, and reads this closure."""
-    is_tracing, site = torch_compile.is_tracing, regions.site
-
-    def timed_call(*args: Any, **kwargs: Any) -> Any:
-        if is_tracing():
-            return function(*args, **kwargs)
-        with site.region():
-            return function(*args, **kwargs)
-
-    return timed_call
-
-
-def _coroutine(function: Function, regions: Regions) -> Function:
-    async def timed_call(*args: Any, **kwargs: Any) -> Any:
-        with regions.for_call(args, kwargs):
-            return await function(*args, **kwargs)
-
-    return timed_call
-
-
-def _generator(function: Function, regions: Regions) -> Function:
-    is_tracing = torch_compile.is_tracing
-    # Before Python 3.12, the collector may close a generator in the middle of a ContextVar.set,
-    # and crashes if that sets a variable too.
-    may_set_on_close = sys.version_info >= (3, 12)
-
-    def timed_call(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        if is_tracing():
-            return (yield from function(*args, **kwargs))
-        with regions.for_call(args, kwargs) as region:
-            inner = function(*args, **kwargs)
-            step, given = inner.send, None
-            while True:
-                try:
-                    item = [step(given)]  # popped below: a yielded tensor must not be kept alive
-                except StopIteration as end:
-                    return end.value
-                finally:
-                    given = None
-                region._suspend()
-                try:
-                    step, given = inner.send, (yield item.pop())
-                except BaseException as error:  # GeneratorExit too: that is how close() works
-                    step, given = inner.throw, error
-                region._resume(may_set_on_close or not isinstance(given, GeneratorExit))
-
-    return timed_call
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:
@@ -148,89 +44,102 @@ def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:
         sys.set_asyncgen_hooks(*hooks)
 
 
-def _async_generator(function: Function, regions: Regions) -> Function:
-    first_step = _first_step
-
-    async def timed_call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        with regions.for_call(args, kwargs) as region:
-            inner = function(*args, **kwargs)
-            step = first_step(inner)
-            while True:
-                try:
-                    item = [await step]
-                except StopAsyncIteration:
-                    return
-                finally:
-                    step = None
-                region._suspend()
-                try:
-                    step = inner.asend((yield item.pop()))
-                except BaseException as error:
-                    step = inner.athrow(error)
-                region._resume(True)
-
-    return timed_call
+def _cells(wrapper: types.FunctionType) -> dict[str, types.CellType]:
+    pairs = zip(wrapper.__code__.co_freevars, wrapper.__closure__ or (), strict=False)
+    prefix = wrapper_code.PREFIX
+    return {name.removeprefix(prefix): cell for name, cell in pairs if name.startswith(prefix)}
 
 
-def _disguise(wrapper: types.FunctionType, function: types.FunctionType) -> None:
-    """For tools that do not follow `__wrapped__`. None of this changes how it is called."""
-    wrapper.__defaults__, wrapper.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-    vars(wrapper)["__numba__"] = "__wrapped__"  # names what Numba is to compile instead
+def retire(wrapper: types.FunctionType) -> None:
+    """Make a wrapper pass its calls straight on, for whoever still holds it."""
+    cells = _cells(wrapper)
+    if "regions" in cells:
+        cells["regions"].cell_contents.retire()
+    if "site" in cells:
+        cells["site"].cell_contents = Retired()
 
 
-def retire(stand_in: Any) -> None:
-    """Make a stand-in of any kind pass its calls straight on, for whoever still holds it."""
-    if isinstance(stand_in, types.FunctionType):
-        for name, cell in zip(
-            stand_in.__code__.co_freevars, stand_in.__closure__ or (), strict=True
-        ):
-            if name == "regions" and isinstance(cell.cell_contents, Regions):
-                cell.cell_contents.retire()
-            elif name == "site" and isinstance(cell.cell_contents, backend.core.Site):
-                cell.cell_contents = _Retired()
-    elif "_timed_call" in getattr(stand_in, "__dict__", ()):
-        retire(stand_in._timed_call)
-
-
-def _with_definition(spec: Spec, body: Any) -> Spec:
-    """Under other decorators, that of the function inside."""
-    if not isinstance(body, types.FunctionType):
-        return spec
-    inner = inspect.unwrap(
-        body, stop=lambda each: not inspect.isfunction(vars(each)["__wrapped__"])
+def flags_of(target: Any) -> int:
+    """Whether calling it gives a coroutine or a generator, as a code object's flags would say."""
+    is_function = inspect.isroutine(target) or isinstance(target, functools.partial)
+    body = target if is_function else type(target).__call__
+    return (
+        inspect.iscoroutinefunction(body) * inspect.CO_COROUTINE
+        | inspect.isasyncgenfunction(body) * inspect.CO_ASYNC_GENERATOR
+        | inspect.isgeneratorfunction(body) * inspect.CO_GENERATOR
     )
-    return spec._replace(file=inner.__code__.co_filename, line=inner.__code__.co_firstlineno)
 
 
-def wrap(function: Function, spec: Spec, per_call: Arguments) -> Function:
-    """A function of the same kind, name and signature that times `function`."""
-    body = function if inspect.isroutine(function) else type(function).__call__
-    if isinstance(function, functools.partial):
-        body = function
-    if inspect.iscoroutinefunction(body):
-        make = _coroutine
-    elif inspect.isasyncgenfunction(body):
-        make = _async_generator
-    elif inspect.isgeneratorfunction(body):
-        make = _generator
-    else:
-        make = _function
-    spec = _with_definition(spec, body)
-    regions = Regions(spec if make is _function else spec.for_suspending_code(), *per_call)
-    if make is _function and regions.plain:
-        make = _plain_function
-    model = make(function, regions)
-    flags, namespace, copied = model.__code__.co_flags, model.__globals__, []
-    if isinstance(function, types.FunctionType):
-        flags |= function.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE
-        copied = list(functools.WRAPPER_UPDATES)
-        if function.__globals__.keys().isdisjoint(vars(builtins).keys() & model.__code__.co_names):
-            namespace = function.__globals__
-    # torch.compile counts recompilations per code object, so each wrapper needs its own.
-    code = model.__code__.replace(co_flags=flags)
-    wrapper = types.FunctionType(code, namespace, closure=model.__closure__)
-    if isinstance(function, types.FunctionType):
-        _disguise(wrapper, function)
-    if make is _plain_function:
+def _make(
+    code: types.CodeType, namespace: dict[str, Any], target: Any, regions: Regions, bind: Any = None
+) -> types.FunctionType:
+    values = {
+        "function": target,
+        "is_off": regions.is_off,
+        "site": regions.site,
+        "regions": regions,
+        "bind": bind,
+        "builtins": builtins,
+        "first_step": _first_step,
+        "may_set": _MAY_SET_ON_CLOSE,
+    }
+    names = (name.removeprefix(wrapper_code.PREFIX) for name in code.co_freevars)
+    closure = tuple(types.CellType(values[name]) for name in names)
+    return types.FunctionType(code, namespace, closure=closure)
+
+
+def _is_plain(regions: Regions, flags: int) -> bool:
+    return regions.is_plain and not flags & SUSPENDS
+
+
+def calling(target: Function, regions: Regions, flags: int) -> types.FunctionType:
+    """A wrapper that takes any arguments, for a proxy to call."""
+    is_plain = _is_plain(regions, flags)
+    region = wrapper_code.PLAIN if is_plain else wrapper_code.FROM_ARGUMENTS
+    # torch.compile counts recompilations for each code object.
+    code = wrapper_code.for_any_arguments(flags, region).replace()
+    wrapper = _make(code, globals(), target, regions)
+    if is_plain:
         backend.core.use_fastpath(wrapper)
-    return functools.update_wrapper(wrapper, function, updated=copied)
+    return wrapper
+
+
+def _has_plain_annotations(function: types.FunctionType) -> bool:
+    """A `__signature__` would keep `eval_str=True` from evaluating any others."""
+    with contextlib.suppress(NameError):  # one that is evaluated on demand
+        return not any(isinstance(each, str) for each in function.__annotations__.values())
+    return False
+
+
+def _take_defaults(made: types.FunctionType, function: types.FunctionType) -> None:
+    made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    made.__qualname__ = function.__qualname__  # a TypeError for wrong arguments shows it
+
+
+def wrap(
+    function: types.FunctionType, timing: Timing, make_regions: MakeRegions = Regions
+) -> types.FunctionType:
+    """It has the function's name, signature, file and source."""
+    own = function.__code__
+    regions = make_regions(timing.of_code(kinds.definition(function), own.co_flags))
+    if not timing.needs_arguments:
+        region = wrapper_code.PLAIN if _is_plain(regions, own.co_flags) else wrapper_code.FIXED
+    elif _has_plain_annotations(function):
+        region = wrapper_code.FROM_ARGUMENTS
+    else:
+        region = wrapper_code.FROM_VALUES
+    bind = None
+    if region == wrapper_code.FROM_ARGUMENTS and wrapper_code.dropped_parameters(own):
+        _take_defaults(bind := types.FunctionType(wrapper_code.binder(own), {}), function)
+    code = wrapper_code.like(own, own.co_filename, region)
+    wrapper = _make(code, function.__globals__, function, regions, bind)
+    _take_defaults(wrapper, function)
+    functools.update_wrapper(wrapper, function)
+    vars(wrapper)["__numba__"] = "__wrapped__"  # names what Numba is to compile instead
+    if region == wrapper_code.FROM_ARGUMENTS:
+        wrapper.__dict__ = Attributes(vars(wrapper))
+        with contextlib.suppress(TypeError, ValueError):  # for getfullargspec
+            vars(wrapper)["__signature__"] = inspect.signature(function)
+    elif region == wrapper_code.PLAIN and not wrapper_code.dropped_parameters(own):
+        backend.core.use_fastpath(wrapper)  # which holds the arguments
+    return wrapper

@@ -219,3 +219,82 @@ FrameCursor compat_innermost_frame(void) {
     return cursor_at(thread ? thread->frame : NULL);
 #endif
 }
+
+#if PY_VERSION_HEX >= 0x030C0000
+
+#if PY_VERSION_HEX >= 0x030E0000
+#define OBJECT_IN(slot) ((PyObject *)((slot).bits & ~(uintptr_t)3))
+#else
+#define OBJECT_IN(slot) (slot)
+#endif
+
+PyObject *compat_frame_function(FrameCursor cursor) {
+    return OBJECT_IN(((const _PyInterpreterFrame *)cursor.frame)->f_funcobj);
+}
+
+PyObject *compat_frame_generator(FrameCursor cursor) {
+    if (((const _PyInterpreterFrame *)cursor.frame)->owner != FRAME_OWNED_BY_GENERATOR)
+        return NULL;
+    return (PyObject *)((char *)cursor.frame - offsetof(PyGenObject, gi_iframe));
+}
+
+/* A parameter that an inner function uses is in a cell already. */
+PyObject *compat_frame_first_argument(FrameCursor cursor) {
+    const PyCodeObject *code = cursor.code;
+    if (!code->co_argcount && !(code->co_flags & CO_VARARGS))
+        return NULL;
+    int index = code->co_argcount ? 0 : code->co_kwonlyargcount;
+    PyObject *value = OBJECT_IN(((const _PyInterpreterFrame *)cursor.frame)->localsplus[index]);
+    if (value && PyCell_Check(value))
+        value = PyCell_GET(value);
+    if (code->co_argcount || !value)
+        return value;
+    return PyTuple_Check(value) && PyTuple_GET_SIZE(value) ? PyTuple_GET_ITEM(value, 0) : NULL;
+}
+
+static Py_ssize_t extra_index = -1;
+
+PyObject *compat_code_extra(PyCodeObject *code) {
+    void *extra = NULL;
+    if (extra_index >= 0)
+        PyUnstable_Code_GetExtra((PyObject *)code, extra_index, &extra);
+    return extra;
+}
+
+int compat_set_code_extra(PyCodeObject *code, PyObject *value) {
+    if (extra_index < 0)
+        extra_index = PyUnstable_Eval_RequestCodeExtraIndex((freefunc)Py_DecRef);
+    int status = PyUnstable_Code_SetExtra((PyObject *)code, extra_index, value);
+    if (status == 0)
+        Py_INCREF(value);
+    return status;
+}
+
+#else
+
+PyObject *compat_frame_function(FrameCursor cursor) {
+    return NULL;
+}
+
+PyObject *compat_frame_generator(FrameCursor cursor) {
+    return NULL;
+}
+
+PyObject *compat_frame_first_argument(FrameCursor cursor) {
+    return NULL;
+}
+
+PyObject *compat_code_extra(PyCodeObject *code) {
+    return NULL;
+}
+
+int compat_set_code_extra(PyCodeObject *code, PyObject *value) {
+    PyErr_SetString(PyExc_RuntimeError, "timing in place needs Python 3.12");
+    return -1;
+}
+
+#endif
+
+bool compat_is_async_item(PyObject *yielded) {
+    return strcmp(Py_TYPE(yielded)->tp_name, "async_generator_wrapped_value") == 0;
+}

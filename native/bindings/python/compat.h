@@ -22,6 +22,14 @@ static inline int PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **va
 }
 #endif
 
+#if PY_VERSION_HEX < 0x030C0000
+#include <frameobject.h>
+
+static inline PyObject *PyFrame_GetVar(PyFrameObject *frame, PyObject *name) {
+    return PyErr_Format(PyExc_RuntimeError, "this needs Python 3.12");
+}
+#endif
+
 /* Keep a free-threaded interpreter from turning the GIL on when it imports the module. */
 int compat_declare_thread_safe(PyObject *module);
 
@@ -84,3 +92,17 @@ typedef struct {
 FrameCursor compat_innermost_frame(void);
 FrameCursor compat_outer_frame(FrameCursor cursor);
 int compat_frame_line(FrameCursor cursor);
+
+/* What sys.monitoring does not tell its callbacks. Before 3.12, these are never called --------- */
+
+/* These three give a borrowed reference, or NULL. A frame has a first argument until it runs. */
+PyObject *compat_frame_function(FrameCursor cursor);
+PyObject *compat_frame_generator(FrameCursor cursor);
+PyObject *compat_frame_first_argument(FrameCursor cursor);
+
+/* An object that a code object owns on our behalf. It can be set once. */
+PyObject *compat_code_extra(PyCodeObject *code);
+int compat_set_code_extra(PyCodeObject *code, PyObject *value);
+
+/* Whether an async generator yields this to its consumer, and not to the event loop. */
+bool compat_is_async_item(PyObject *yielded);

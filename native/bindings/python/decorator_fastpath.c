@@ -2,8 +2,8 @@
 
 #include "bindings/python/region_types.h"
 
-/* The wrapper's closure, in the order of the names: see _plain_function in wrappers.py. */
-enum { CELL_FUNCTION, CELL_IS_TRACING, CELL_SITE, CELLS };
+/* The wrapper's closure, in the order of the names: see wrapper_code.py. */
+enum { CELL_FUNCTION, CELL_IS_OFF, CELL_SITE, CELLS };
 
 /* Unlike the interpreter, the fast path uses the C stack. So a wrapper that is called while this
  * many are open, on all threads together, goes back to the interpreter for good. */
@@ -13,9 +13,11 @@ enum { DEEPEST = 64 };
 static int depth;
 static vectorcallfunc in_python;
 
+/* IPython's autoreload can give the wrapper another closure, or none. */
 static PyObject *cell(PyObject *wrapper, int index) {
     PyObject *closure = PyFunction_GET_CLOSURE(wrapper);
-    return PyCell_GET(PyTuple_GET_ITEM(closure, index));
+    bool is_ours = closure && PyTuple_Check(closure) && PyTuple_GET_SIZE(closure) == CELLS;
+    return is_ours ? PyCell_GET(PyTuple_GET_ITEM(closure, index)) : NULL;
 }
 
 static void close_after_error(PythonCall *call) {

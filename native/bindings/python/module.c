@@ -6,6 +6,7 @@
 #include "bindings/python/decorator_fastpath.h"
 #include "bindings/python/cupti_module.h"
 #include "bindings/python/library_streams.h"
+#include "bindings/python/monitoring.h"
 #include "bindings/python/pause_hooks.h"
 #include "bindings/python/region_cache.h"
 #include "bindings/python/region_types.h"
@@ -82,6 +83,7 @@ static PyObject *forget_devices(PyObject *module, PyObject *unused) {
 
 static PyObject *read_back(PyObject *module, PyObject *unused) {
     uint64_t queued, stored;
+    monitoring_end_closed_generators();
     PyThreadState *thread = PyEval_SaveThread();
     fht_read_back(&queued, &stored);
     PyEval_RestoreThread(thread);
@@ -149,7 +151,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddType(module, &StoreType) < 0 || region_types_add(module) < 0 ||
         PyModule_AddType(module, &PausingType) < 0 ||
         PyModule_AddType(module, &RegionCacheType) < 0 || current_call_init() < 0 ||
-        PyModule_AddObject(module, "cupti", cupti_module()) < 0) {
+        monitoring_add(module) < 0 || PyModule_AddObject(module, "cupti", cupti_module()) < 0) {
         Py_XDECREF(module);
         return NULL;
     }

@@ -92,3 +92,10 @@ void region_resume(Region *region, bool as_current) {
     Py_END_CRITICAL_SECTION();
     position_release(&position);
 }
+
+void region_mark_partial(Region *region) {
+    Py_BEGIN_CRITICAL_SECTION(region);
+    if (region->newest)
+        fht_call_mark_partial(&region->newest->call);
+    Py_END_CRITICAL_SECTION();
+}

@@ -28,5 +28,7 @@ void region_exit(Region *region, Ending ending);
 void region_suspend(Region *region);
 void region_resume(Region *region, bool as_current);
 
+void region_mark_partial(Region *region);
+
 /* The object is being freed, so nobody can leave its open calls any more. */
 void region_abandon_calls(Region *region);

@@ -154,6 +154,11 @@ static PyObject *method_cancel(Region *region, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+static PyObject *method_mark_partial(Region *region, PyObject *unused) {
+    region_mark_partial(region);
+    Py_RETURN_NONE;
+}
+
 static PyObject *method_record(Region *region, PyObject *args) {
     long long host_ns, device_ns;
     if (!PyArg_ParseTuple(args, "LL", &host_ns, &device_ns))
@@ -190,6 +195,7 @@ PyTypeObject RegionType = {
             {"_suspend", (PyCFunction)method_suspend, METH_NOARGS},
             {"_resume", (PyCFunction)method_resume, METH_O},
             {"_cancel", (PyCFunction)method_cancel, METH_NOARGS},
+            {"_mark_partial", (PyCFunction)method_mark_partial, METH_NOARGS},
             {"_record", (PyCFunction)method_record, METH_VARARGS},
             {"_recipe", (PyCFunction)method_recipe, METH_NOARGS},
             {0},

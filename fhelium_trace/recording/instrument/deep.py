@@ -1,0 +1,122 @@
+"""`run --deep`: times every function of the project's own modules."""
+
+import inspect
+import os
+import sysconfig
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from ...runtime.alerts import pass_on_if_the_programs, warn_once
+from ...runtime.thresholds import TINY_CALLS
+from .. import backend, own_work
+from ..api.decorators import Decorator
+from . import frameworks, in_place, kinds, main_script, stand_ins
+from .attributes import Attributes
+from .patcher import Patcher
+from .targets import MAIN
+from .tiny import TinyCheck
+
+_OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
+_NOT_THE_PROJECTS = tuple(
+    os.path.join(os.path.realpath(each), "") for each in (_OURS, sysconfig.get_path("stdlib"))
+)
+_NO_FUNCTIONS = ("<genexpr>", "<generic parameters", "__annotate__")
+
+
+class _Timer(TinyCheck, in_place.Timer):
+    def switch_off(self) -> None:
+        self.switch(False)
+        backend.core.cancel_calls(self)
+
+    def switch_on(self) -> None:
+        self.switch(True)
+
+
+def _functions_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    for each in code.co_consts:
+        if isinstance(each, types.CodeType):
+            if each.co_flags & inspect.CO_OPTIMIZED and not each.co_name.startswith(_NO_FUNCTIONS):
+                yield each
+            yield from _functions_in(each)
+
+
+def _home(name: str) -> str:
+    return MAIN if name == "__mp_main__" else name
+
+
+class _Patcher(Patcher):
+    """In place, the functions are found in their module's code, and only what is compiled is left
+    to find among its globals."""
+
+    def _methods(self, owner: type) -> list[str]:
+        names = kinds.methods(owner, only_public=False)
+        return [name for name in names if self._is_wanted(name, vars(owner)[name])]
+
+    def _is_member(self, owner: Any, name: str, value: Any) -> bool:
+        is_own = kinds.is_own_member(owner, name, value, only_public=False)
+        return is_own and (kinds.is_a(value, type) or self._is_wanted(name, value))
+
+    def _is_wanted(self, name: str, value: Any) -> bool:
+        if in_place.is_available():
+            is_compiled = kinds.is_compiled(kinds.unbound(value))
+            if is_compiled and (inner := kinds.definition(value)) and inner.co_name == name:
+                in_place.stop_timing(inner)  # a compiler may fall back on running it
+            return is_compiled
+        function = kinds.unbound(value.fget if kinds.is_a(value, property) else value)
+        code = kinds.definition(function)
+        return code is not None and not code.co_filename.startswith("<")  # not a generated one
+
+
+class Project:
+    """The modules in and below `folder` that are not installed there, and those of `package`."""
+
+    def __init__(self, folder: str, package: str) -> None:
+        self._folder, self._package = os.path.join(folder, ""), package
+        self._decorator = Decorator(None, {}, stand_ins.CountedRegions.with_tiny_check)
+        self._patcher = _Patcher(Attributes(self._decorator))
+        phases = Attributes(Decorator(None, {}, stand_ins.CountedRegions))
+        phases.ignored = StopIteration
+        frameworks.time_phases(phases)
+
+    def has(self, module: str, file: str) -> bool:
+        file = os.path.realpath(file) if file.endswith(".py") else ""
+        if not file or file.startswith(_NOT_THE_PROJECTS[0]):
+            return False
+        is_beside = file.startswith(self._folder) and not file.startswith(_NOT_THE_PROJECTS)
+        is_installed = "-packages/" in file[len(self._folder) :]
+        return module.partition(".")[0] == self._package or (is_beside and not is_installed)
+
+    @own_work.own_work
+    def look(self, module: types.ModuleType) -> None:
+        name = kinds.peek(module, "__name__") or ""
+        try:
+            self._patcher.time_all(module, (), _home(name))
+        except Exception as error:
+            pass_on_if_the_programs(error)
+            warn_once("deep", f"some of {name} is not timed: {error!r}")
+
+    def let_go(self) -> None:
+        self._patcher.let_go()
+
+    def on_module(self, frame: types.FrameType) -> main_script.Look | None:
+        """A module's code is about to run."""
+        name, spec = frame.f_globals.get("__name__"), frame.f_globals.get("__spec__")
+        if not isinstance(name, str) or not self.has(
+            getattr(spec, "name", name), frame.f_code.co_filename
+        ):
+            return None
+        for code in _functions_in(frame.f_code):
+            if not in_place.is_timed(code):
+                self._time(code, _home(name))
+        return self.look
+
+    def _time(self, code: types.CodeType, module: str) -> None:
+        name = getattr(code, "co_qualname", code.co_name)
+        name = name.replace("<lambda>", f"<lambda:{code.co_firstlineno}>")
+        timing = self._decorator.timing(None, (name, module)).of_code(code, code.co_flags)
+        timer = _Timer(code, None, timing)
+        if code.co_name == "__next__":
+            timer.ignored = StopIteration
+        timer.count(TINY_CALLS)
+        timer.switch_on()

@@ -1,0 +1,204 @@
+"""What is needed only where Python functions cannot be timed in place: on Python 3.10 and 3.11, and
+on the fallback recorder. There a function is replaced by a wrapper, its stand-in."""
+
+import dis
+import importlib.machinery
+import sys
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import wrapt
+
+from ...runtime.thresholds import TINY_CALLS
+from .. import backend
+from ..integrations.torch_compile import is_tracing
+from . import main_script, patches
+from .call_regions import Regions, Retired, Timing
+from .tiny import TinyCheck
+
+_READS_FRAMES = frozenset({"_getframe", "currentframe"})
+_COMPILES = frozenset({"compile", "jit", "njit"})
+_set_real_limit = sys.setrecursionlimit
+_GREATEST_LIMIT = 2**31 - 1
+# Before Python 3.12, the limit is also all that guards the C stack.
+_MOST_ROOM = _GREATEST_LIMIT if sys.version_info >= (3, 12) else 3000
+_limit = sys.getrecursionlimit()
+is_under_run = False
+
+
+def getrecursionlimit() -> int:
+    return _limit
+
+
+def setrecursionlimit(limit: int, /) -> None:
+    global _limit
+    has_room = 0 < limit < _GREATEST_LIMIT // 4
+    _set_real_limit(limit + min(3 * limit, _MOST_ROOM) if has_room else limit)
+    _limit = limit
+
+
+def make_room() -> None:
+    """A call through a stand-in or a proxy takes more frames than one. From the first of them on,
+    `run` keeps the recursion limit above what is asked for."""
+    if is_under_run and sys.setrecursionlimit is _set_real_limit:
+        setrecursionlimit(sys.getrecursionlimit())
+        sys.getrecursionlimit, sys.setrecursionlimit = getrecursionlimit, setrecursionlimit
+
+
+def is_compiled_by_numba(function: object) -> bool:
+    """Numba knows a function with an overload, as from `register_jitable`, by its identity."""
+    registry = getattr(sys.modules.get("numba.core.typing.templates"), "builtin_registry", None)
+    return any(value is function for value, _ in getattr(registry, "globals", ()))
+
+
+def reads_its_caller(function: object) -> bool:
+    is_function = type(function) is types.FunctionType
+    return is_function and not _READS_FRAMES.isdisjoint(function.__code__.co_names)  # type: ignore[attr-defined]
+
+
+def is_held_elsewhere(owner: Any, attribute: str) -> bool:
+    """Whether a table, a closure or the like has this function, which it will call untimed.
+
+    The caller must hold no reference to the function.
+    """
+    own = patches.own_attributes(owner)
+    if type(own.get(attribute)) is not types.FunctionType:
+        return False
+    control = {attribute: lambda: None}
+    others = sys.getrefcount(own[attribute]) - sys.getrefcount(control[attribute])
+    return others > 0 and others >= len(patches.aliases(owner, own[attribute]))
+
+
+def _last_line_to_watch(script: types.CodeType, definitions: set[int]) -> int:
+    """That of the last definition or compilation, or of the end of a loop around it."""
+    lines = {offset: line or 0 for a, z, line in script.co_lines() for offset in range(a, z, 2)}
+    steps = list(dis.get_instructions(script))
+    compiling = (
+        lines[x.offset] for x in steps if x.opcode in dis.hasname and x.argval in _COMPILES
+    )
+    last = max([0, *definitions, *compiling])
+    for step in steps:
+        if step.opcode in dis.hasjrel + dis.hasjabs and step.argval < step.offset:
+            loop = [lines[offset] for offset in range(step.argval, step.offset + 2, 2)]
+            last = max(last, *loop) if min(filter(None, loop), default=0) <= last else last
+    return last
+
+
+def _follow(script: types.FrameType, look: main_script.Look) -> Any:
+    """The trace function for the script's own frame."""
+    statements = main_script.Statements(script, look)
+    last = _last_line_to_watch(script.f_code, statements.definitions)
+
+    def on_line(frame: types.FrameType, event: str, argument: object) -> Any:
+        line = frame.f_lineno or 0
+        statements.before(line)
+        if event != "return" and line <= last:
+            return on_line
+        if sys.gettrace() is _ignore:
+            sys.settrace(None)
+        frame.f_trace = None
+        return None
+
+    return on_line
+
+
+def _ignore(frame: types.FrameType, event: str, argument: object) -> None:
+    """A frame's own trace function is called only while the thread has one."""
+
+
+def watch_main(look: main_script.Look) -> None:
+    """As `main_script.watch`, by a trace function. It removes itself after the script's last
+    definition, which is usually before the real work begins."""
+
+    def on_call(frame: types.FrameType, event: str, argument: object) -> Any:
+        if main_script.is_worker_without_script(frame.f_code):
+            sys.settrace(None)
+        elif main_script.is_the_script(frame):
+            sys.settrace(_ignore)
+            return _follow(frame, look)
+        return None
+
+    if sys.gettrace() is None:  # a debugger or a coverage tool comes first
+        sys.settrace(on_call)
+
+
+class ImportWatcher:
+    """Calls `look` with each module that `wants`, given its name and file, once it is imported."""
+
+    def __init__(self, wants: Callable[[str, str], bool], look: main_script.Look) -> None:
+        self._wants, self._look, self._seen = wants, look, set[str]()
+        wrapt.register_post_import_hook(id, "__never__")  # its finder must come after ours
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
+        if name not in self._seen and name not in sys.modules:
+            self._seen.add(name)
+            found = importlib.machinery.PathFinder.find_spec(name, path)
+            if found and found.origin and self._wants(name, found.origin):
+                wrapt.register_post_import_hook(self._look, name)
+
+
+class CountedRegions(TinyCheck, Regions):
+    """For `run --deep`, as a native Timer: it counts steps, and an iterator's end is no call."""
+
+    def __init__(self, timing: Timing) -> None:
+        super().__init__(timing)
+        self.is_plain, self.is_partial, self.left = False, False, 0
+        self.is_fetch = timing.spec.name.endswith(("__next__", " fetch"))
+        is_switched_off = self.is_switched_off = [False]
+        modules = sys.modules
+        # torch.compile must not get as far as the list, or it would compile again at each switch.
+        self.is_off = lambda: ("torch._dynamo" in modules and is_tracing()) or is_switched_off[0]
+
+    @classmethod
+    def with_tiny_check(cls, timing: Timing) -> Regions:
+        regions = cls(timing)
+        if backend.core.NAME == "native":
+            regions.count(TINY_CALLS)
+        return regions
+
+    def switch_off(self) -> None:
+        self.is_switched_off[0] = True
+
+    def switch_on(self) -> None:
+        self.is_switched_off[0] = False
+
+    def for_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return Retired() if self.is_switched_off[0] else _CountedCall(self)
+
+
+class _CountedCall:
+    __slots__ = ("_region", "_regions", "_since_ns")
+
+    def __init__(self, regions: CountedRegions) -> None:
+        self._regions, self._region = regions, regions.site.region()
+
+    def __enter__(self) -> "_CountedCall":
+        self._region.__enter__()
+        self._since_ns = backend.core.now_ns()
+        return self
+
+    def _count_step(self) -> None:
+        regions = self._regions
+        if regions.left > 0:
+            regions.spent_ns += backend.core.now_ns() - self._since_ns
+            if regions.is_partial:
+                self._region._mark_partial()
+            regions.left -= 1
+            if not regions.left:
+                regions.review()
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self._count_step()
+        if kind is StopIteration and self._regions.is_fetch:
+            self._region._cancel()
+        else:
+            self._region.__exit__(kind, error, traceback)
+
+    def _suspend(self) -> None:
+        self._region._suspend()
+
+    def _resume(self, as_current: bool) -> None:
+        self._region._resume(as_current)
+        self._since_ns = backend.core.now_ns()

@@ -1,0 +1,107 @@
+"""Stops timing the functions that prove tiny, and now and then looks whether they still are."""
+
+import _thread
+import contextlib
+import os
+import signal
+import time
+
+from ...runtime import thresholds
+from .. import backend
+
+# Taken before gevent or a mock can replace them.
+_set_mask, _access, _SIGNALS = signal.pthread_sigmask, os.access, signal.valid_signals()
+_start_thread, _new_lock, _sleep = _thread.start_new_thread, _thread.allocate_lock, time.sleep
+
+
+class TinyCheck:
+    """A mix-in for a timer, which counts steps: a function's returns, and a generator's yields."""
+
+    left: int  # steps until the next review. These three are as in a native Timer
+    spent_ns: int
+    is_partial: bool
+
+    def switch_off(self) -> None:
+        raise NotImplementedError
+
+    def switch_on(self) -> None:
+        raise NotImplementedError
+
+    def count(self, steps: int) -> None:
+        self._steps, self._began_ns = steps, backend.core.now_ns()
+        self.left, self.spent_ns = steps, 0
+
+    def review(self) -> None:
+        """Called when `left` is 0. A tiny function is timed for one more step, which marks its
+        region as partial, and is then switched off."""
+        is_tiny = self.spent_ns < self._steps * thresholds.TINY_CALL_NS
+        elapsed_ns = backend.core.now_ns() - self._began_ns
+        if self._steps > 1 and not (is_tiny and elapsed_ns < self._steps * thresholds.TINY_GAP_NS):
+            self.count(thresholds.TINY_CALLS)
+        elif not self.is_partial:
+            self.is_partial = True
+            self.count(1)
+        else:
+            self.switch_off()
+            _switched_off.add(self)
+
+
+class _SwitchedOff:
+    """The timers that are off. A thread switches them on again, and ends when there are none. The
+    `threading` module does not know of it, so the program does not see it there."""
+
+    def __init__(self) -> None:
+        self._timers: list[TinyCheck] = []
+        self._running, self._wake = _new_lock(), _new_lock()
+        self._wake.acquire()
+        self._thread_id, self._must_end = 0, False
+
+    def add(self, timer: TinyCheck) -> None:
+        self._timers.append(timer)
+        self._start()
+
+    def _start(self) -> None:
+        if self._timers and not self._must_end and self._running.acquire(blocking=False):
+            mask = _set_mask(signal.SIG_BLOCK, _SIGNALS)  # they are the program's
+            try:
+                _start_thread(self._run, ())
+            except RuntimeError:  # Python is ending, or may have no more threads
+                self._running.release()
+            finally:
+                _set_mask(signal.SIG_SETMASK, mask)
+
+    def _switch_all_on(self) -> None:
+        for _ in range(len(self._timers)):
+            timer = self._timers.pop()
+            timer.count(thresholds.TINY_AGAIN_CALLS)
+            timer.switch_on()
+
+    def _run(self) -> None:
+        self._thread_id = _thread.get_native_id()
+        try:
+            while not self._must_end:
+                self._wake.acquire(timeout=thresholds.TINY_REST_S)
+                if not self._timers:
+                    break
+                self._wake.acquire(timeout=thresholds.TINY_REST_EACH_S * len(self._timers))
+                self._switch_all_on()
+        finally:
+            self._running.release()
+        self._start()
+
+    def end_thread(self) -> None:
+        """Before a fork: Python warns of one in a process that has threads."""
+        self._must_end = True
+        while self._running.locked() or _access(f"/proc/self/task/{self._thread_id}", os.F_OK):
+            with contextlib.suppress(RuntimeError):
+                self._wake.release()
+            _sleep(1e-4)
+        self._switch_all_on()
+        self._must_end = False
+
+    def forget_thread(self) -> None:
+        self._thread_id, self._running = 0, _new_lock()
+
+
+_switched_off = _SwitchedOff()
+os.register_at_fork(before=_switched_off.end_thread, after_in_child=_switched_off.forget_thread)
