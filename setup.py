@@ -10,6 +10,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError
 
 CORE_NAME = "libfhelium_trace"
+INTERFACES = ["native/include/fhelium_trace.h", "native/bindings/fortran/fhelium_trace.f90"]
 FLAGS = ["-std=gnu11", "-O3", "-Wall", "-fvisibility=hidden", "-fno-plt", "-fno-math-errno"]
 FLAGS += ["-fno-builtin-memset"]  # the library's clears a call several times as fast as GCC's own
 # A call passes through many small functions, so they are inlined across files. The objects keep
@@ -20,7 +21,7 @@ LTO = ["-flto=auto", "-ffat-lto-objects", "-finline-limit=1000", "--param=inline
 def extension(name, sources, link_flags, libraries):
     return Extension(
         name,
-        sources=sorted(glob(sources)),
+        sources=sorted(file for pattern in sources for file in glob(pattern)),
         depends=sorted(glob("native/**/*.h", recursive=True)),
         include_dirs=["native"],
         libraries=libraries,
@@ -34,13 +35,13 @@ def extension(name, sources, link_flags, libraries):
 # exit handlers, so it must never be unloaded.
 core = extension(
     f"fhelium_trace.lib.{CORE_NAME}",
-    "native/*/*.c",
+    ["native/*/*.c", *(f"native/bindings/{name}/*.c" for name in ("c", "fortran", "blas"))],
     [f"-Wl,-soname,{CORE_NAME}.so", "-Wl,-z,nodelete", "-Wl,-Bsymbolic-functions"],
     ["dl", "m", "pthread"],
 )
 binding = extension(
     "fhelium_trace.recording._native",
-    "native/bindings/python/*.c",
+    ["native/bindings/python/*.c"],
     ["-Wl,-rpath,$ORIGIN/../lib"],
     ["fhelium_trace", "pthread"],
 )
@@ -57,6 +58,12 @@ class Build(build_ext):
         self.parallel = None  # the binding links to the core
         binding.library_dirs = [os.path.dirname(self.get_ext_fullpath(core.name))]
         super().build_extensions()
+        self.copy_interfaces(os.path.dirname(binding.library_dirs[0]))
+
+    def copy_interfaces(self, package):
+        self.mkpath(os.path.join(package, "include"))
+        for file in INTERFACES:
+            self.copy_file(file, os.path.join(package, "include"))
 
     def build_extension(self, extension):
         """With link-time optimisation, if the linker has it."""
@@ -72,6 +79,7 @@ class Build(build_ext):
         """For an editable install."""
         self.mkpath(os.path.join("fhelium_trace", "lib"))
         super().copy_extensions_to_source()
+        self.copy_interfaces("fhelium_trace")
 
 
 setup(ext_modules=[core, binding] if sys.platform == "linux" else [], cmdclass={"build_ext": Build})

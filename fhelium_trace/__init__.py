@@ -17,6 +17,7 @@ from .runtime.version import VERSION as _VERSION
 __version__ = _VERSION
 __all__ = [
     "Activity",
+    "Advice",
     "BenchmarkWarning",
     "Call",
     "Comparison",
@@ -34,6 +35,7 @@ __all__ = [
     "SlowCall",
     "Snapshot",
     "WaitStats",
+    "advise",
     "assert_no_sync",
     "bench_cuda",
     "compare",
@@ -41,6 +43,7 @@ __all__ = [
     "dump",
     "gather",
     "instrument",
+    "instrument_blas",
     "load",
     "merge",
     "record",
@@ -55,6 +58,7 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
+    from ._advising import Advice, advise
     from ._collector import PrometheusCollector
     from ._comparing import Comparison, compare
     from ._no_sync import assert_no_sync
@@ -76,9 +80,12 @@ if _typing.TYPE_CHECKING:
     from .benchmarks.checks import BenchmarkWarning
     from .benchmarks.cuda import bench_cuda
     from .benchmarks.sweeps import sweep
-    from .recording.instrument.patcher import Instrumentation, instrument
+    from .recording.instrument.patcher import Instrumentation, instrument, instrument_blas
 else:
     _HOMES = {
+        "Advice": "._advising",
+        "advise": "._advising",
+        "instrument_blas": ".recording.instrument.patcher",
         "BenchmarkWarning": ".benchmarks.checks",
         "PrometheusCollector": "._collector",
         "Comparison": "._comparing",

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
+from .data.checks import checked_live_source
 from .recording import backend, session
 from .recording.cupti_modes import Unavailable, cuda_has_started
 from .recording.integrations import jax, pauses, profilers
@@ -20,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 def _waits() -> Counter[Source]:
     counts = Counter[Source]()
     for text, count in backend.core.cupti.waits():
-        counts[Source(*json.loads(text)) if text else UNKNOWN] += count
+        counts[checked_live_source(json.loads(text)) if text else UNKNOWN] += count
     return counts
 
 

@@ -5,8 +5,10 @@ import itertools
 import os
 import sys
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from ._snapshot import Snapshot, write_text
+from .analysis.blas import NO_BLAS_SEEN
 from .data import directory
 from .data.archive import write_archive
 from .data.loading import Loader
@@ -17,6 +19,17 @@ from .runtime import launchers
 from .runtime.alerts import stderr_was_reused, writing_to_stderr
 from .runtime.settings import default_directory
 from .runtime.thresholds import EXIT_WAIT_S, UNEXPLAINED_NS
+
+_DEEP = "`run --deep` times every function of the project, and the phases of known frameworks."
+
+
+class Asked(NamedTuple):
+    """What `run` was asked to time."""
+
+    targets: Sequence[str]
+    is_deep: bool
+    has_blas: bool
+    is_command: bool  # and no Python script
 
 
 def collect(loader: Loader, without: Collection[str] = ()) -> RunData:
@@ -84,7 +97,7 @@ def save_as_guest() -> None:
 
 def _is_mostly_unexplained(run: RunData) -> bool:
     """The time that is outside all regions, or in the own code of one that is called just once."""
-    processes = [each for each in run.processes if not each.get("worker")]
+    processes = [x for x in run.processes if "python" in x["versions"] and not x.get("worker")]
     once = (each.self_ms or 0 for each in Snapshot(run).regions if each.calls == 1)
     unexplained_ms = sum(each["outside_ms"] for each in processes) + sum(once)
     return bool(
@@ -92,8 +105,20 @@ def _is_mostly_unexplained(run: RunData) -> bool:
     )
 
 
-def save_and_report(run_targets: Sequence[str] | None = None, *, is_deep: bool = False) -> None:
-    """What the root does at exit. `run` passes its targets, and prints for the ranks below it."""
+def _why_nothing(asked: Asked) -> list[str]:
+    whose = "the project's" if asked.is_deep else "the script's"
+    wanted = ", ".join(asked.targets) or f"{whose} own functions"
+    hint = f"No call was seen of {wanted}. Name functions with -t pkg.mod:function."
+    hints = [hint if asked.is_deep else f"{hint} {_DEEP}"]
+    if asked.has_blas:
+        hints.append(NO_BLAS_SEEN)
+    elif asked.is_command:
+        hints.append("A compiled program needs fhelium_begin and fhelium_end, or `run --blas`.")
+    return hints
+
+
+def save_and_report(asked: Asked | None = None) -> None:
+    """What the root does at exit. `run` says what it was asked, and prints for the ranks below."""
     current, loader, launch = session.current, Loader(), launchers.launch()
     output, sources = current.settings.directory(), []
     is_member = current.role.supervised and not current.role.is_supervisor
@@ -120,13 +145,9 @@ def save_and_report(run_targets: Sequence[str] | None = None, *, is_deep: bool =
         loader.remarks.append(f"This is rank 0 of {launch.size:,}; the command below merges all.")
     if is_member or (launch is not None and launch.rank) or not current.settings.report:
         return
-    deep = "`run --deep` times every function of the project, and the phases of known frameworks."
     if has_calls(run):
-        if run_targets == [] and not is_deep and _is_mostly_unexplained(run):
-            loader.remarks.append(f"Most of the time is in code that was not timed. {deep}")
+        if asked and not (asked.targets or asked.is_deep) and _is_mostly_unexplained(run):
+            loader.remarks.append(f"Most of the time is in code that was not timed. {_DEEP}")
         _print(Snapshot(run, sources, loader.remarks))
-    elif run_targets is not None and current.settings.mode != "off":
-        whose = "the project's" if is_deep else "the script's"
-        wanted = ", ".join(run_targets) or f"{whose} own functions"
-        hint = f"No call was seen of {wanted}. Name functions with -t pkg.mod:function."
-        _print(Snapshot(run, (), [*loader.remarks, hint if is_deep else f"{hint} {deep}"]))
+    elif asked and current.settings.mode != "off":
+        _print(Snapshot(run, (), [*loader.remarks, *_why_nothing(asked)]))

@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[1]
 MODULES = {
     "native/store/layout.h": "fhelium_trace/data/layout.py",
     "native/base/thresholds.h": "fhelium_trace/runtime/core_thresholds.py",
+    "native/base/environment.h": "fhelium_trace/runtime/environment.py",
 }
 # NumPy and `struct` both understand these codes.
 _CODES = {
@@ -26,6 +27,7 @@ _DECLARATION = re.compile(
     r"#define (?P<macro>\w+) (?P<value>[^\n]+)"
     r"|enum (?P<enum>\w*) ?\{(?P<members>.*?)\};"
     r"|static const \w+ (?P<array>\w+)\[\w+\] =\s+\{(?P<items>.*?)\};"
+    r"|static const char \*const (?P<texts>\w+)\[\] = \{(?P<lines>.*?)\};"
     r"|typedef struct \{(?P<fields>[^{}]*)\} (?P<struct>\w+);",
     re.DOTALL,
 )
@@ -55,6 +57,8 @@ def _statement(found: re.Match[str]) -> str:
         return f"{found['macro']} = {found['value'].strip()}"
     if found["array"]:
         return f"{found['array']} = {[int(item) for item in found['items'].split(',')]}"
+    if found["texts"]:
+        return f"{found['texts']} = [{found['lines']}]"
     if found["struct"]:
         return _struct(found["struct"], found["fields"])
     return _enum(found["enum"], found["members"])

@@ -11,6 +11,7 @@ from ..data.run_times import span_of_run_ns
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
 from .activity_verdicts import judge_by_activity
+from .blas import is_cublas
 from .evidence import by_class, pooled, whole
 from .findings import Path, rank_findings
 from .gpu_idle import GpuUse, gpu_use, idle_findings
@@ -311,8 +312,11 @@ class Analysis:
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         parents = (path for path in self.tree if path in self._children)
+        # A cuBLAS call is meant to return at once. What matters is the region around it.
+        hooks = {path for identity, path in self.shown_paths.items() if is_cublas(identity)}
         found = rank_findings(
-            self.regions, {path: self._least_busy_share(path) for path in parents}
+            [region for region in self.regions if region.path not in hooks],
+            {path: self._least_busy_share(path) for path in parents},
         )
         found = self._with_lines(found) + self._stalls()
         found += tuple(idle_findings(self.gpu_use, self.regions)) if self.gpu_use else ()

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ..recording import backend
 from ..runtime.version import VERSION
 
-_VERBS = ("run", "report", "compare", "doctor")
+_VERBS = ("run", "report", "compare", "advise", "config", "doctor")
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:

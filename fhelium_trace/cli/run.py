@@ -9,6 +9,8 @@ from typing import Any
 from .._exit import import_numpy_safely, warn_unsaved
 from ..recording import session
 from ..recording.instrument.targets import parse_target, read_targets_file
+from ..runtime import native_files
+from ..runtime.environment import RUN_BLAS_VARIABLE, RUN_FOLDER_VARIABLE, RUN_MODE_VARIABLE
 from ..runtime.settings import MODES
 from . import supervision, traced
 
@@ -20,7 +22,7 @@ def add_to(commands: Any) -> None:
         "run",
         help="trace a program without editing it",
         usage="%(prog)s [options] (script.py | -m module | -- command) [args]",
-        description="Trace a program, and every Python process below it, without editing it.",
+        description="Trace a program, and every process below it, without editing it.",
         allow_abbrev=False,
     )
     parser.add_argument(
@@ -37,7 +39,11 @@ def add_to(commands: Any) -> None:
     parser.add_argument(
         "--deep",
         action="store_true",
-        help="time every function of the project's own modules, and the phases of known frameworks",
+        help="time every function of the project's own modules, the phases of known frameworks,"
+        " and what --blas does",
+    )
+    parser.add_argument(
+        "--blas", action="store_true", help="time BLAS, LAPACK and cuBLAS calls, by shape"
     )
     parser.add_argument("--mode", type=str.lower, choices=MODES)
     parser.add_argument("-o", "--output", metavar="DIR", help="where the run is saved")
@@ -66,14 +72,32 @@ def _command(program: list[str]) -> tuple[list[str], bool]:
     return [sys.executable, *words], False
 
 
-def _report(targets: list[str], is_deep: bool) -> None:
+def _for_compiled_programs(has_blas: bool) -> dict[str, str]:
+    current = session.current
+    variables = {RUN_FOLDER_VARIABLE: current.folder.path, RUN_MODE_VARIABLE: current.settings.mode}
+    if not has_blas or current.settings.mode == "off":
+        return variables
+
+    def after_theirs(name: str, value: str) -> None:
+        variables[name] = ":".join(filter(None, [os.environ.get(name), value]))
+
+    library = native_files.LIBRARY
+    if " " in library:  # LD_PRELOAD would take that for a separator
+        folder, library = os.path.split(library)
+        after_theirs("LD_LIBRARY_PATH", folder)
+    after_theirs("LD_PRELOAD", library)
+    after_theirs("ASAN_OPTIONS", "verify_asan_link_order=0")  # else such a program refuses to start
+    return {**variables, RUN_BLAS_VARIABLE: "1"}
+
+
+def _report(targets: list[str], arguments: argparse.Namespace, has_launcher: bool) -> None:
     """Nothing that goes wrong here may change how the run ends."""
     try:
         supervision.allow_ctrl_c()
         import_numpy_safely()
-        from .._saving import save_and_report
+        from .._saving import Asked, save_and_report
 
-        save_and_report(targets, is_deep=is_deep)
+        save_and_report(Asked(targets, arguments.deep, arguments.blas, has_launcher))
     except (Exception, KeyboardInterrupt) as error:
         warn_unsaved(error)
 
@@ -83,12 +107,16 @@ def run(arguments: argparse.Namespace) -> int:
     targets = [parse_target(text) for text in arguments.target]
     targets += [target for file in arguments.targets_file for target in read_targets_file(file)]
     names = list(dict.fromkeys(target.text for target in targets))
+    if arguments.blas:
+        native_files.require_library("--blas")
+    arguments.blas |= arguments.deep and os.path.exists(native_files.LIBRARY)
     given = {name: getattr(arguments, name) for name in ("mode", "output")}
     session.current.supervise({name: value for name, value in given.items() if value is not None})
 
     startup = os.path.join(os.path.dirname(__file__), "startup")
     environment = {
         **os.environ,
+        **_for_compiled_programs(arguments.blas),
         "PYTHONPATH": os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")])),
         traced.VARIABLE: json.dumps([names, has_launcher, arguments.deep]),
     }
@@ -98,7 +126,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"fhelium-trace: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126
 
-    _report(names, arguments.deep)
+    _report(names, arguments, has_launcher)
     if code < 0:
         supervision.end_by(-code)
     return code

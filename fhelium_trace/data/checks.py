@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.sources import Source
+from ..runtime.sources import UNKNOWN, Source
 from ..runtime.thresholds import GREATEST_DEPTH
+from . import debug_info
 from .activity import ActivityData
 from .buckets import GREATEST_NS
 from .layout import (
@@ -66,6 +68,7 @@ _PROCESS_FIELDS: dict[str, Any] = {
     "gap_ms": _NUMBER,
     "targets": (dict, _ABSENT),
     "caveats": (dict, _ABSENT),
+    "blas": (bool, _ABSENT),
     "cpu": {"model": (str, _UNKNOWN), "architecture": (str, _UNKNOWN)},
     "cuda": {
         "driver": (str, _UNKNOWN),
@@ -164,7 +167,19 @@ def _source(*fields: Any) -> Source:
 
 
 def checked_definition(region: Mapping[str, Any]) -> Source | None:
+    if native := debug_info.line_of(debug_info.checked_frames(region.get("frames", ()))):
+        return Source(native.file, native.line)
     return None if region.get("defined") is None else checked_source(region["defined"])
+
+
+def checked_live_source(fields: Any) -> Source:
+    """As the recorder describes a line: Python's, which may be null, and then any native frames."""
+    frames = debug_info.checked_frames(fields[4] if fields[4:] else ())
+    if native := debug_info.line_of(frames):
+        return native
+    if frames and fields[0] is None:
+        return Source(f"({os.path.basename(frames[0].binary)}: needs -g and addr2line)", 0)
+    return UNKNOWN if fields[0] is None else checked_source(fields[:4])
 
 
 def checked_line(sums: list[float], origin: Source | None) -> LineSums:

@@ -53,7 +53,13 @@ def merge_journals(journals: Sequence[Journal]) -> Journal:
     filled = [calls for calls in journals if len(calls)]
     if len(filled) < 2:
         return filled[0] if filled else no_calls()
-    calls = distinct(np.concatenate(filled))
+    return trimmed(distinct(np.concatenate(filled)))
+
+
+def trimmed(calls: Journal) -> Journal:
+    """The latest and the slowest of `calls`, which are in order of ending."""
+    if len(calls) <= 2 * LATEST_CALLS:
+        return calls
     kept = slowest(calls, "host_ns") | slowest(calls, "device_ns")
     kept[-2 * LATEST_CALLS :] = True
     return calls[kept]

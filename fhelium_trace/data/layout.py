@@ -179,6 +179,16 @@ class Readback:
     OTHER_STREAM = 9
 
 
+class OperandColumn:
+    REUSED_CALLS = 28
+    REUSED_BYTES = 29
+    ADDING_CALLS = 30
+
+
+BLAS_MODULE = "<blas>"
+CUBLAS_MODULE = "<cublas>"
+
+
 class EvidenceColumn:
     CALLS = 0
     WEIGHT_NS = 1

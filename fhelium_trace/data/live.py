@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from . import checks, journal, layout
 from .cells import HEADER, MAGIC
+from .debug_info import checked_frames, look_up
 from .histogram import Histogram, Integers, combine_sparse, run_starts
 from .layout import Kind, Process, Table
 from .live_activity import read_activity
@@ -130,7 +131,7 @@ def _journal(cells: Cells, process: str, marks_by_owner: Mapping[int, int]) -> j
     calls["region"] = marks[owners.searchsorted(records["owner"])]
     for name, _ in journal.MEASURED:
         calls[name] = records[name]
-    return journal.distinct(journal.possible(calls))
+    return journal.trimmed(journal.distinct(journal.possible(calls)))
 
 
 def _times(table: NDArray[np.float64], age_ns: int) -> dict[str, float]:
@@ -161,6 +162,7 @@ def read_store(
     age_ns = int(saved_process.pop("age_ns", 0)) if age_ns is None else age_ns
     times = _times(tables[layout.PROCESS][0], age_ns)
     record = checks.checked_process({**(process or saved_process), **times})
+    look_up(x for each in descriptions.values() for x in checked_frames(each.get("frames", ())))
     identities = {owner: checks.checked_region_id(each) for owner, each in descriptions.items()}
     activity = read_activity(cells, identities)
     marks = {owner: journal.mark_of(identity) for owner, identity in identities.items()}

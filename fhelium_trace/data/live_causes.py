@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..runtime.sources import REST, UNKNOWN, Source
 from . import checks, journal, layout
+from .debug_info import checked_frames, look_up
 from .histogram import run_starts
 from .layout import Kind, LineKind, LineSeries, SpecialSource
 from .lines import LineId, Lines, LineSums, lines_of
@@ -22,11 +23,13 @@ _SLOW = np.dtype(layout.SLOW_RECORD_FIELDS)
 
 
 def _sources(cells: NDArray[np.void]) -> dict[int, Source]:
-    sources = {SpecialSource.REST: REST}
+    described = {}
     for number, text in read_names(cells, Kind.SOURCE).items():
         with contextlib.suppress(ValueError):  # it was still being written
-            sources[number] = checks.checked_source(checks.parse_json(text))
-    return sources
+            described[number] = checks.parse_json(text)
+    look_up(x for fields in described.values() for each in fields[4:] for x in checked_frames(each))
+    sources = {number: checks.checked_live_source(each) for number, each in described.items()}
+    return {**sources, SpecialSource.REST: REST}
 
 
 def read_lines(cells: NDArray[np.void]) -> dict[int, Lines]:

@@ -163,7 +163,9 @@ class Loader:
             saved_ids = {each for run in saved for each in readings(run.processes)}
             if stores and saved_ids <= {each for run in stores for each in readings(run.processes)}:
                 saved = []
-                if _UNFINISHED not in self.remarks:
+                processes = (each for run in stores for each in run.processes)
+                roots = [each.get("ended") for each in processes if not each.get("worker")]
+                if not (roots and all(roots)) and _UNFINISHED not in self.remarks:
                     self.remarks.append(_UNFINISHED)
             for run in (*saved, *stores):
                 if seen.isdisjoint(ids := readings(run.processes).keys()):

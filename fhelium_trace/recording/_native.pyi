@@ -154,6 +154,13 @@ class cupti:
 def connect(callbacks: object, /) -> None:
     """Takes the Callbacks of callbacks.py."""
 
+def share_run(folder: bytes, mode: str, tree_id: int, is_worker: bool, /) -> None:
+    """For a store that native code opens before Python does. An empty folder keeps it in memory."""
+
+def hook_blas(model: Site | None, /) -> bool:
+    """Record BLAS calls with that site's options, or stop. False if this processor has no hooks."""
+
+def has_blas_hooks() -> bool: ...
 def configure(
     on: bool, sampled: bool, nvtx: bool, ratio: float, gap_ms: float, budget: float, /
 ) -> None: ...

@@ -302,6 +302,16 @@ class CuptiModes:
             self._pause(at_once=True)
 
     @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Neither record nor slow down the GPU work of this block."""
+        wanted = self._wanted
+        self.want(None)
+        try:
+            yield
+        finally:
+            self.want(wanted)
+
+    @contextlib.contextmanager
     def borrowed(self, mode: str = "exact") -> Iterator[None]:
         """Keep that mode's source running in this block, or raise Unavailable."""
         with self._lock:

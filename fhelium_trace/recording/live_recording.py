@@ -10,6 +10,7 @@ from ..runtime import clocks, thresholds
 from ..runtime.alerts import pass_on_if_the_programs, warn_once
 from ..runtime.settings import Settings
 from . import backend
+from .blas_hooks import has_hooked_blas
 from .cupti_modes import CuptiModes
 
 if TYPE_CHECKING:
@@ -83,6 +84,7 @@ class Recording:
             "gap_ms": self._in_force.gap_ms,
             **{name: dict(entries) for name, entries in self._targets.items()},
             "worker": self._is_worker,
+            "blas": has_hooked_blas(),
             **describe_process(may_ask_driver=backend.core.may_use_cuda()),
         }
 

@@ -46,7 +46,8 @@ def _read_announcement() -> Announcement | None:
     with contextlib.suppress(KeyError, TypeError, ValueError):
         folder, values, rank, supervised, tree_id, pid = json.loads(os.environ[VARIABLE])
         settings = changed(Settings(), dict(zip(Settings._fields, values, strict=True)))
-        return Announcement(os.fspath(folder), settings, rank, supervised, str(tree_id), int(pid))
+        tree_id = f"{int(tree_id, 16):08x}"
+        return Announcement(os.fspath(folder), settings, rank, supervised, tree_id, int(pid))
     return None
 
 

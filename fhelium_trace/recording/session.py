@@ -66,6 +66,18 @@ class Session:
         )
         self.cupti.want(self._cupti_mode)
         self.folder.follow(self.settings)
+        self._share_run()
+
+    def _share_run(self) -> None:
+        """A call from C or Fortran may come first, and must survive a kill too."""
+        role = self.role
+        wants_file = not role.owns_folder or self.folder.has_reader(self.settings)
+        folder = os.fsencode(self.folder.path) if wants_file and not self._closed else b""
+        backend.core.share_run(folder, self.settings.mode, int(role.tree_id, 16), not role.is_root)
+
+    def _adopt_native_store(self) -> None:
+        if self._recording is None and backend.core.has_recording():
+            self.describe_in_store()
 
     def _place_store(self) -> None:
         if self._recording is not None:
@@ -143,6 +155,7 @@ class Session:
         with self._lock:
             self._closed = True
             self.reset(keeping)
+            self._share_run()
             self.folder.clean_up()
 
     def describe_in_store(self) -> None:
@@ -155,8 +168,10 @@ class Session:
         self.role.become_worker()
         self._begin()
         self.cupti.want(self._cupti_mode)
+        self._share_run()
 
     def child_stores(self) -> list[str]:
+        self._adopt_native_store()
         own = self._recording.file if self._recording else None
         return [store for store in self.folder.stores() if store != own]
 
@@ -180,8 +195,7 @@ class Session:
         """This process's figures, without waiting for the GPU."""
         self.cupti.poll()
         backend.core.read_back()
-        if self._recording is None and backend.core.has_recording():  # C code has opened one
-            self.describe_in_store()
+        self._adopt_native_store()
         return (self._recording or self._new_recording()).read(self.settings, self.ended_ns)
 
     def _new_recording(self) -> Recording:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ..analysis.activity import judged_rows
+from ..analysis.blas import blas_remark
 from ..analysis.evidence import by_class, pooled
 from ..analysis.notes import MEANINGS
 from ..analysis.stats import Finding, RegionStats, RunActivity
@@ -188,6 +189,8 @@ def remarks_on(report: Report) -> Iterator[str]:
         entries = (each for process in processes for each in process.get("caveats", {}).items())
         if names := [*dict.fromkeys(name for name, kind in entries if kind == caveat)]:
             yield f"{topic}: {listed(names, 20)}."
+    if report.regions and (remark := blas_remark(report.run)):
+        yield remark
     if report.view.selects and report.regions:
         shown, recorded = len(report.regions), len(report.analysis.regions)
         yield f"Shown: {shown:,} of {counted(recorded, 'region')}."

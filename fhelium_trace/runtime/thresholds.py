@@ -114,8 +114,6 @@ LEAST_BATCHES = 3
 
 # How many of a region's kernels, and of the regions that it waited for, are listed.
 TOP_KERNELS = 10
-# How many runs the default output directory keeps.
-KEPT_RUNS = 20
 
 # `run --deep` -----------------------------------------------------------------------------------
 

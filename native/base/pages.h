@@ -3,6 +3,8 @@
  * would leave holes there, and make malloc keep the program's own large blocks too. */
 #pragma once
 #include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* NULL when memory runs out. */
@@ -21,4 +23,12 @@ static inline void pages_unmap(void *pages, size_t size) {
 static inline void prefetch_to_write(const void *entry, size_t size) {
     __builtin_prefetch(entry, 1);
     __builtin_prefetch((const char *)entry + size - 1, 1);
+}
+
+/* Zeroed memory that shares no cache line with any other, for what different threads write to. */
+static inline void *calloc_apart(size_t size) {
+    enum { LINE_BYTES = 64 };
+    size = (size + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES;
+    void *memory = aligned_alloc(LINE_BYTES, size);
+    return memory ? memset(memory, 0, size) : NULL;
 }

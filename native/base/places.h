@@ -1,11 +1,13 @@
-/* Places in the program's source. Only a binding knows how to find them. */
+/* Places in the program's source. Only an interpreter knows how to find its own. */
 #pragma once
 #include "base/export.h"
+#include "base/native_frames.h"
 #include "base/text.h"
 
 typedef struct {
-    Text file, function; /* they last while the thread stays where it is */
+    Text file, function; /* the interpreter's, or none; they last while the thread stays there */
     int line;
+    NativeFrames frames;                        /* inside that line */
     char file_space[2048], function_space[256]; /* for texts that had to be converted */
 } Place;
 
@@ -18,6 +20,9 @@ typedef enum {
 typedef bool (*Locator)(Place *place, PlaceWanted wanted);
 
 EXPORTED void fht_places_connect(Locator locator);
+
+/* Whether this thread's places have native frames. With no interpreter, they always do. */
+void places_follow_native_frames(bool follows);
 
 /* False if the thread is in no such place. */
 bool place_find(Place *place, PlaceWanted wanted);

@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* An odd number with no pattern in its bits, for multiplying a hash by. */
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15
+
 typedef struct {
     const char *bytes; /* borrowed; NULL means no text at all, which differs from an empty text */
     size_t size;

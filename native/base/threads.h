@@ -1,5 +1,6 @@
 /* Thread numbers, and helpers for the recorder's own threads. */
 #pragma once
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -7,13 +8,16 @@
 #include "base/clock.h"
 
 /* The thread starts with all signals blocked, so that the program's signals go to its own
- * threads. */
+ * threads, and without the floating-point traps that Fortran programs often have. */
 static inline bool start_thread(pthread_t *thread, void *(*run)(void *)) {
+    fenv_t environment;
+    feholdexcept(&environment);
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     bool started = pthread_create(thread, NULL, run, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    fesetenv(&environment);
     return started;
 }
 

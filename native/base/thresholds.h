@@ -69,5 +69,10 @@
 #define OVERFLOW_NAME "(other regions)"
 /* A region keeps this many source lines, and so does the run. The others are summed in one row. */
 #define MOST_LINES 64
+/* How many runs the default output directory keeps. */
+#define KEPT_RUNS 20
+/* A BLAS routine gets a key for this many shapes, and then for this many rounded ones. */
+#define EXACT_SHAPES 32
+#define ROUNDED_SHAPES 96
 /* The longest that `dump` and exit wait for the GPU. */
 #define EXIT_WAIT_S 5.0

@@ -58,10 +58,18 @@ bool descends_from(const Call *call, const Call *ancestor) {
     return call != NULL;
 }
 
+bool is_inside_itself(const Node *node, const Call *parent) {
+    for (; parent; parent = parent->nested ? parent->parent : NULL)
+        if (parent->options && parent->node->path == node->path)
+            return true;
+    return false;
+}
+
 void call_run(Call *call, int64_t now) {
     call->running = true;
     call->since_ns = now;
-    recording_add_running(call->recording, now);
+    if (!call->is_quick)
+        recording_add_running(call->recording, now);
     if (call->nested && (call->parent->running_children++ || !call->parent->running))
         call->parent->overlapped = true;
 }
@@ -79,7 +87,8 @@ void call_halt(Call *call, int64_t now) {
             parent = parent->parent;
         parent->children_ns += now - call->since_ns;
     }
-    recording_remove_running(call->recording, now);
+    if (!call->is_quick)
+        recording_remove_running(call->recording, now);
 }
 
 void cursor_move(Cursor *cursor, Call *call) {
@@ -105,6 +114,7 @@ const Call *fht_cursor_find(const Cursor *cursor, const CallOptions *options) {
 
 void fht_call_mark_partial(const Call *call) {
     host_lock();
+    node_claim(call->node);
     if (call_is_live(call))
         stats_table(&call->node->stats, TABLE_CALLS)[CALLS_PARTIAL] += 1;
     host_unlock();

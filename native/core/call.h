@@ -45,6 +45,7 @@ typedef struct Call {
     bool overlapped;     /* its children overlapped, so it has no self time */
     bool recursive;      /* it is inside a call of its own region */
     bool shared;         /* a call of another thread or task was open on its stream */
+    bool is_quick;       /* see quick_calls.h */
     bool first, warmup, failed;
     /* Only the thread that is entering or leaving the call uses these, and needs no lock. */
     Limit limit;         /* why it is counted in the overflow region, if it is */
@@ -97,6 +98,9 @@ static inline bool is_unclassified(const Call *call, int64_t now) {
 }
 
 bool descends_from(const Call *call, const Call *ancestor);
+
+/* Whether a new call of `node` would be inside a call of the same path. */
+bool is_inside_itself(const Node *node, const Call *parent);
 
 /* Start and stop the call's host clock. */
 void call_run(Call *call, int64_t now);

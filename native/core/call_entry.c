@@ -5,6 +5,7 @@
 #include "core/host_lock.h"
 #include "core/host_stats.h"
 #include "core/notices.h"
+#include "core/quick_calls.h"
 #include "core/select_stream.h"
 
 /* One call in this many also times the recorder itself. A prime, so that it fits no loop. */
@@ -33,17 +34,10 @@ static Node *find_node(Recording *recording, const Path *parent, const CallOptio
     return node;
 }
 
-static bool is_inside_itself(const Node *node, const Call *parent) {
-    for (; parent; parent = parent->nested ? parent->parent : NULL)
-        if (parent->options && parent->node->path == node->path)
-            return true;
-    return false;
-}
-
 /* Needs the host lock. The call has one reference. */
 static Call *new_call(const CallOptions *options, const Cursor *cursor, uint64_t thread) {
     Recording *recording = current_recording;
-    Call *parent = cursor_innermost(cursor);
+    Call *parent = innermost_of_thread(cursor);
     bool nested = can_nest(parent, options->site, thread);
     Limit limit = WITHIN_LIMITS;
     Node *node = recording
@@ -52,6 +46,7 @@ static Call *new_call(const CallOptions *options, const Cursor *cursor, uint64_t
     Call *call = node ? call_allocate() : NULL;
     if (!call)
         return NULL;
+    node_claim(node);
     recording->references++;
     call->recording = recording;
     call->node = node;
@@ -148,6 +143,7 @@ void fht_call_start(Call *call, const CallOptions *options, Cursor *cursor) {
     if (call->reads_cpu)
         call->cpu_ns = thread_cpu_ns();
     host_lock();
+    node_claim(call->node);
     int64_t now = open_call(call, options, cursor, cupti_stream);
     host_unlock();
     if (span->pair)
@@ -156,6 +152,7 @@ void fht_call_start(Call *call, const CallOptions *options, Cursor *cursor) {
 
 void fht_call_drop(Call *call) {
     host_lock();
+    node_claim(call->node);
     call->node->entries--;
     call_release(call);
     host_unlock();
@@ -171,7 +168,7 @@ static void add_given_call(Call *call, const CallOptions *options, int64_t host_
     if (call->nested) /* bounded, so that the sum cannot overflow */
         call->parent->children_ns =
             earlier(call->parent->children_ns + earlier(host_ns, INT64_MAX / 4), INT64_MAX / 2);
-    host_stats_add(call, device_ns < 0 ? CALLS_NO_DEVICE : TIMED, now);
+    host_stats_add(call, device_ns < 0 ? CALLS_NO_DEVICE : TIMED, now, call->recording->latest);
     if (device_ns >= 0 && !call->warmup) {
         EndedCall ended = {0};
         describe_ended_call(&ended, call, now);

@@ -21,6 +21,7 @@ static IsOnStream lock_call(const Call *call) {
     if (is_on_stream)
         gpu_lock();
     host_lock();
+    node_claim(call->node);
     return is_on_stream;
 }
 
@@ -74,7 +75,7 @@ static void count_exit(Call *call, bool failed, int64_t now) {
     calls[CALLS_OPEN] -= 1;
     calls[CALLS_ERRORS] += failed;
     calls[CALLS_SYNCED] += call->synced;
-    host_stats_add(call, call->span.untimed, now);
+    host_stats_add(call, call->span.untimed, now, call->recording->latest);
 }
 
 static void count_cost(const Call *call, int64_t exit_began_ns) {

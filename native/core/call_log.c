@@ -120,7 +120,8 @@ static void log_open(Call *call, uint32_t thread, int64_t at_ns) {
                                   .generation = call->recording->generation,
                                   .stream = call->log_stream,
                                   .owner = call->node->stats.owner,
-                                  .is_warming_up = call->first || call->warmup});
+                                  .is_warming_up = call->first || call->warmup,
+                                  .is_hook = call->options->site->is_hook});
 }
 
 void call_log_open(Call *call, const Cursor *cursor, uint64_t stream) {

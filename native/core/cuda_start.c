@@ -7,9 +7,12 @@
 #include <string.h>
 
 #include "core/call_log.h"
+#include "core/quick_calls.h"
 #include "cupti/library.h"
 
 #define VARIABLE "CUDA_INJECTION64_PATH"
+
+void (*after_cupti_start)(void);
 
 /* Guards the three below, and is held throughout a start. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -88,8 +91,12 @@ static bool load_cupti(bool only_if_loaded) {
  */
 int InitializeInjection(void) {
     pthread_mutex_lock(&lock);
-    if (call_log_awaits_cuda && (load_cupti(true) || load_cupti(false)) && !control_start(wanted))
+    if (call_log_awaits_cuda && (load_cupti(true) || load_cupti(false)) && !control_start(wanted)) {
+        quick_calls_promote();
         call_log_begin_with_cuda();
+        if (after_cupti_start)
+            after_cupti_start();
+    }
     cancel();
     pthread_mutex_unlock(&lock);
     return 1;

@@ -19,6 +19,9 @@ EXPORTED void fht_cuda_start_cancel(void);
  * cannot work in a process that inherits it. The calls may nest. */
 EXPORTED void fht_cuda_start_hide(bool is_hidden);
 
+/* If it is set, InitializeInjection() calls it. */
+extern void (*after_cupti_start)(void);
+
 EXPORTED int InitializeInjection(void);
 
 void cuda_start_after_fork(void);

@@ -9,6 +9,12 @@ static void add_host_work(double *sums, double work, int64_t host_ns) {
     }
 }
 
+static void add_operands(double *sums, const Operands *operands) {
+    sums[OPERANDS_REUSED_CALLS] += operands->reused_bytes > 0;
+    sums[OPERANDS_REUSED_BYTES] += operands->reused_bytes;
+    sums[OPERANDS_ADDING_CALLS] += operands->adds_to_result;
+}
+
 /* Accurate to 0.01. Calling libm's log2 would touch pages that are usually cold. */
 static double rough_log2(uint64_t value) {
     int whole = 63 - __builtin_clzll(value);
@@ -27,7 +33,7 @@ static void describe_call(CallRecord *record, const Call *call, int64_t now) {
     record->queued_ns = record->device_ns = -1;
 }
 
-void host_stats_add(Call *call, int untimed, int64_t now) {
+void host_stats_add(Call *call, int untimed, int64_t now, Latest *latest) {
     Node *node = call->node;
     Stats *stats = &node->stats;
     const CallOptions *options = call->options;
@@ -48,7 +54,7 @@ void host_stats_add(Call *call, int untimed, int64_t now) {
     }
     CallRecord record;
     describe_call(&record, call, now);
-    stats_add_call(stats, SERIES_HOST, &record);
+    stats_add_call(stats, SERIES_HOST, &record, latest);
     if (site->interval_ns)
         stats_add_corrected(stats, host_ns, site->interval_ns);
     if (call->overlapped || call->children_ns > host_ns)
@@ -61,6 +67,8 @@ void host_stats_add(Call *call, int untimed, int64_t now) {
         add_host_work(calls + CALLS_FLOPS, options->flops, host_ns);
         add_host_work(calls + CALLS_BYTES, options->bytes, host_ns);
     }
+    if (options->operands && !call->limit)
+        add_operands(stats_table(stats, TABLE_READBACK), options->operands);
     int epoch = 63 - __builtin_clzll(++node->exits);
     if (epoch >= WORDS)
         epoch = WORDS - 1;

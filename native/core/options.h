@@ -12,8 +12,10 @@ typedef struct {
     int device; /* an ordinal, DEVICE_CURRENT or DEVICE_HOST */
     CUstream stream;
     bool has_stream, sync, root;
-    bool declared; /* a GPU or a stream was named */
-    int64_t every; /* 0 for "auto" */
+    bool declared;  /* a GPU or a stream was named */
+    bool is_native; /* it is entered from C, C++ or Fortran */
+    bool is_hook;   /* it is a library's routine, and no region of the user's */
+    int64_t every;  /* 0 for "auto" */
     int64_t warmup, interval_ns;
     /* The tree's answer for the latest call without a key. It starts as zero, and is guarded by the
      * host lock. The pointers are valid while `generation` is the current recording's. */
@@ -24,8 +26,15 @@ typedef struct {
     } cached;
 } Site;
 
+/* What is known of a BLAS call's matrices. */
+typedef struct {
+    double reused_bytes;
+    bool adds_to_result;
+} Operands;
+
 typedef struct {
     Site *site;
     Text key;
-    double flops, bytes; /* negative when not given */
+    double flops, bytes;      /* negative when not given */
+    const Operands *operands; /* or NULL */
 } CallOptions;

@@ -1,31 +1,40 @@
 #define _GNU_SOURCE
 #include "core/process.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <locale.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/thresholds.h"
 #include "base/warn.h"
+#include "core/call_log.h"
+#include "core/cuda_start.h"
+#include "core/launchers.h"
 #include "core/notices.h"
+#include "core/process_cupti.h"
+#include "core/process_record.h"
+#include "core/quick_calls.h"
 #include "core/recorder.h"
 #include "core/run_files.h"
-#include "core/settings.h"
+#include "cupti/auto_callbacks.h"
 
 #define DRIVER_LIBRARY "libcuda.so.1"
 #define EXIT_POLL_NS (500 * MICROSECOND)
 
-static atomic_bool has_settings, has_interpreter;
+atomic_bool fht_has_blas_hooks;
+
+static atomic_bool has_settings, has_interpreter, knows_of_cuda, has_ended;
 
 /* Guards the rest. It comes before all of the core's other locks. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Settings settings;
 static Recording *recording; /* holds a reference: the one that was opened here */
-static uint64_t id;
-static int64_t origin_ns, epoch_ns;
+static ProcessRecord record;
+static char wanted_mode[16];
+static int64_t loaded_ns;
 
 /* The program may have chosen a locale with a decimal comma. */
 static locale_t enter_c_locale(void) {
@@ -34,97 +43,118 @@ static locale_t enter_c_locale(void) {
     return uselocale(c_locale);
 }
 
-static void write_string(FILE *file, const char *string) {
-    text_write_json(file, text_of(string, strlen(string)));
-}
-
-/* The fields that data/checks.py requires. The arguments are left out: they may hold secrets. */
-static void write_record(FILE *file, bool has_ended) {
-    char started[32], host[256] = "";
-    struct tm time;
-    gmtime_r(&(time_t){epoch_ns / SECOND}, &time);
-    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%S", &time);
-    gethostname(host, sizeof host - 1);
-    fprintf(file, "{\"id\":\"%016llx\",\"pid\":%d,\"started\":\"%s.%03d+00:00\",\"hostname\":",
-            (unsigned long long)id, getpid(), started, (int)(epoch_ns % SECOND / MILLISECOND));
-    write_string(file, host);
-    fputs(",\"command\":[", file);
-    write_string(file, program_invocation_name);
-    fprintf(file, "],\"mode\":\"%s\",\"ratio\":%.17g,\"gap_ms\":%.17g,",
-            settings.sampled ? "sampled" : "events", settings.ratio, settings.gap_ms);
-    if (has_ended)
-        fprintf(file, "\"age_ns\":%lld,", (long long)(now_ns() - origin_ns));
-    fputs("\"recorder\":\"native\",\"rank\":null,\"cpu\":{},\"cuda\":{},\"versions\":{},"
-          "\"resources\":{}}",
-          file);
-}
-
-static void describe(bool has_ended) {
-    char *json = NULL;
-    size_t size;
-    FILE *file = open_memstream(&json, &size);
-    if (!file)
+static void describe(void) {
+    if (!recording)
         return;
+    record.mode =
+        has_interpreter ? wanted_mode : process_cupti_outcome(wanted_mode, &record.mode_reason);
+    record.settings = settings_in_force();
+    record.has_blas_hooks = fht_has_blas_hooks;
     locale_t former = enter_c_locale();
-    write_record(file, has_ended);
+    process_record_save(recording, &record);
     uselocale(former);
-    if (fclose(file) == 0 && json)
-        fht_recording_describe(recording, json, size);
-    free(json);
 }
 
 static void wait_for_pending_calls(void) {
-    int64_t deadline = now_ns() + EXIT_WAIT_S * SECOND;
+    int64_t since_ns = now_ns();
     uint64_t wanted, queued, stored;
+    Totals totals;
     fht_read_back(&wanted, &stored);
-    while (stored < wanted && now_ns() < deadline) {
+    while ((control_poll(&totals) < since_ns || stored < wanted) &&
+           now_ns() < since_ns + EXIT_WAIT_S * SECOND) {
         pause_for(EXIT_POLL_NS);
         fht_read_back(&queued, &stored);
     }
 }
 
+static void report_notice(Notice notice, int error) {
+    if (notice == NOTICE_OWN_CONTEXT)
+        WARN_ONCE("this program made its own CUDA context. Only the primary context is timed.");
+    else if (notice == NOTICE_DRIVER_ERROR)
+        print_warning("device timing is off from here on, after CUDA error %d.", error);
+}
+
+/* Calls in later exit handlers are still recorded. */
 static void finish(void) {
+    if (has_interpreter)
+        return;
+    quick_calls_promote();
     pthread_mutex_lock(&lock);
-    if (recording) {
-        describe(true);
+    if (recording && !atomic_exchange(&has_ended, true)) {
+        record.age_ns = now_ns() - recording->origin_ns;
+        describe();
         wait_for_pending_calls();
-        run_files_check(recording);
-        fht_recording_release(recording);
-        recording = NULL;
+        int error;
+        for (Notice notice; (notice = fht_notice_take(NULL, &error));)
+            report_notice(notice, error);
+        run_files_finish(recording, !record.is_worker && record.rank <= 0);
     }
     pthread_mutex_unlock(&lock);
-    process_report_notices(NULL);
 }
 
 /* The child opens a recording of its own, in the same run. */
 static void after_fork_in_child(void) {
     pthread_mutex_init(&lock, NULL);
     recording = NULL;
+    record.is_worker = true;
+    record.age_ns = has_ended = 0;
+    loaded_ns = now_ns();
     run_files_after_fork();
 }
 
-static void read_settings(void) {
-    locale_t former = enter_c_locale();
-    settings = settings_from_environment();
-    uselocale(former);
-    fht_configure(settings);
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+/* It must run before the exit handlers of CUDA and CUPTI, and so be registered after them. */
+static void register_finish(void) {
     atexit(finish);
 }
 
-static void open_recording(const Cursor *cursor) {
-    fht_load_driver(DRIVER_LIBRARY);
-    Recording *opened = recorder_open_if_closed(cursor);
-    if (opened && has_interpreter) {
-        fht_recording_release(opened);
-    } else if (opened) {
-        recording = opened;
-        origin_ns = opened->origin_ns;
-        epoch_ns = origin_ns + opened->to_epoch_ns;
-        id = random_bits();
-        describe(false);
-        run_files_place(recording);
+static void read_settings(void) {
+    const char *mode;
+    locale_t former = enter_c_locale();
+    fht_configure(settings_from_environment(&mode));
+    uselocale(former);
+    strcpy(wanted_mode, mode);
+    if (fht_is_on) {
+        run_files_choose_folder();
+        fht_load_driver(DRIVER_LIBRARY);
+        after_cupti_start = register_finish;
+        before_device_reset = wait_for_pending_calls;
+        process_cupti_begin(mode);
+        dlerror();
+        register_finish();
     }
+    has_settings = true;
+}
+
+void process_begin_early(void) {
+    pthread_mutex_lock(&lock);
+    if (!has_settings && !dlsym(RTLD_DEFAULT, "Py_IsInitialized"))
+        read_settings();
+    dlerror();
+    pthread_mutex_unlock(&lock);
+}
+
+/* The priority puts it before the constructor that hooks BLAS. */
+__attribute__((constructor(101))) static void on_load(void) {
+    int error = errno;
+    loaded_ns = now_ns();
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+    if (!getenv(RUN_BLAS_VARIABLE))
+        process_begin_early();
+    errno = error;
+}
+
+static void open_recording(const Cursor *cursor) {
+    if (has_interpreter)
+        fht_load_driver(DRIVER_LIBRARY);
+    Recording *opened = recorder_open_if_closed(has_interpreter ? now_ns() : loaded_ns, cursor);
+    if (!opened)
+        return;
+    recording = opened;
+    record.id = random_bits();
+    record.epoch_ns = opened->origin_ns + opened->to_epoch_ns;
+    record.rank = launcher_from_environment().rank;
+    describe();
+    run_files_place(recording);
 }
 
 bool process_prepare(const Cursor *cursor) {
@@ -133,32 +163,51 @@ bool process_prepare(const Cursor *cursor) {
     pthread_mutex_lock(&lock);
     if (!has_settings)
         read_settings();
-    has_settings = true;
-    if (fht_is_on)
+    if (fht_is_on && !fht_recorder_is_open())
         open_recording(cursor);
     pthread_mutex_unlock(&lock);
     return fht_is_on;
 }
 
-void process_report_notices(const Device *device) {
-    static atomic_bool knows_own_context;
+void process_follow_cuda(const Device *device) {
+    if (has_interpreter)
+        return;
+    bool has_changed =
+        !knows_of_cuda && (device || call_log_on) && !atomic_exchange(&knows_of_cuda, true);
     int error;
-    for (Notice notice; !has_interpreter && (notice = fht_notice_take(device, &error));) {
-        if (notice == NOTICE_NEW_DEVICE) /* so that it runs before CUDA's own exit handlers */
-            atexit(finish);
-        else if (notice == NOTICE_OWN_CONTEXT && !atomic_exchange(&knows_own_context, true))
-            print_warning(
-                "this program made its own CUDA context. Only the primary context is timed.");
-        else if (notice == NOTICE_DRIVER_ERROR)
-            print_warning("device timing is off from here on, after CUDA error %d.", error);
+    for (Notice notice; (notice = fht_notice_take(device, &error)); report_notice(notice, error))
+        has_changed |= notice == NOTICE_NEW_DEVICE || notice == NOTICE_CUPTI_LOST;
+    if (has_changed) {
+        register_finish();
+        pthread_mutex_lock(&lock);
+        describe();
+        pthread_mutex_unlock(&lock);
     }
 }
 
 void fht_process_hand_over(void) {
     pthread_mutex_lock(&lock);
-    if (!has_settings)
-        pthread_atfork(NULL, NULL, after_fork_in_child);
+    if (has_settings && !has_interpreter)
+        fht_cuda_start_cancel();
     has_settings = has_interpreter = true;
+    before_device_reset = NULL;
+    pthread_mutex_unlock(&lock);
+}
+
+void fht_process_share(SharedRun run) {
+    pthread_mutex_lock(&lock);
+    snprintf(wanted_mode, sizeof wanted_mode, "%s", run.mode);
+    record.is_worker = run.is_worker;
+    if (recording)
+        run_files_withdraw(recording);
+    run_files_use_folder(run.folder, run.tree_id);
+    if (recording)
+        run_files_place(recording);
+    pthread_mutex_unlock(&lock);
+}
+
+void fht_process_let_go(void) {
+    pthread_mutex_lock(&lock);
     if (recording) {
         run_files_withdraw(recording);
         fht_recording_release(recording);

@@ -1,14 +1,34 @@
-/* Gives a process with no interpreter its settings, its store file and its record in that file. */
+/* Gives a process with no interpreter its settings, its store file and its record in that file.
+ * With an interpreter, it looks after a recording that native code opens before Python does. */
 #pragma once
 #include "core/call.h"
+
+/* Whether BLAS calls are being recorded. */
+EXPORTED extern atomic_bool fht_has_blas_hooks;
+
+/* Read the settings and get ready for CUDA's start, unless the process has Python. This is done as
+ * the library is loaded, except where `run --blas` loads it into every process. */
+void process_begin_early(void);
 
 /* Whether calls can be recorded now. The first call reads the settings, and any call opens a
  * recording if there is none. `cursor` is the calling thread's. */
 bool process_prepare(const Cursor *cursor);
 
-/* Print the notices that are due. `device` is that of a call being entered, or NULL. */
-void process_report_notices(const Device *device);
+/* Act on what CUDA and CUPTI have done. `device` is that of a call being entered, or NULL. */
+void process_follow_cuda(const Device *device);
 
-/* An interpreter takes over the settings, the store's file, the notices and the exit. From now on a
- * recording that is opened here stays in memory until the interpreter adopts it. */
+/* An interpreter takes over the settings, the notices and the exit. */
 EXPORTED void fht_process_hand_over(void);
+
+/* What a recording that is opened here needs from the interpreter, until that adopts it. */
+typedef struct {
+    const char *folder; /* for the store's file; NULL to keep it in memory */
+    const char *mode;
+    uint32_t tree_id;
+    bool is_worker;
+} SharedRun;
+
+EXPORTED void fht_process_share(SharedRun run);
+
+/* The interpreter adopts or drops the recording. Its file is removed. */
+EXPORTED void fht_process_let_go(void);

@@ -45,11 +45,12 @@ Recording *fht_recorder_open(int64_t origin_ns, int64_t epoch_ns, uint32_t most_
     return recording;
 }
 
-Recording *recorder_open_if_closed(const Cursor *cursor) {
+Recording *recorder_open_if_closed(int64_t origin_ns, const Cursor *cursor) {
     host_lock();
     Recording *recording = current_recording ? NULL : recording_new();
     if (recording) {
-        recording_set_origin(recording, now_ns(), read_clock(CLOCK_REALTIME));
+        recording_set_origin(recording, origin_ns,
+                             origin_ns + read_clock(CLOCK_REALTIME) - now_ns());
         make_current(recording, cursor);
     }
     host_unlock();
@@ -112,6 +113,8 @@ int64_t fht_poll(void) {
  */
 static void before_fork(void) {
     host_lock();
+    if (current_recording)
+        tree_hold_quick_calls(&current_recording->tree);
     device_stats_lock();
     store_before_fork();
 }
@@ -119,6 +122,8 @@ static void before_fork(void) {
 static void unlock_after_fork(void) {
     store_after_fork();
     device_stats_unlock();
+    if (current_recording)
+        tree_release_quick_calls(&current_recording->tree);
     host_unlock();
 }
 

@@ -8,9 +8,8 @@
 EXPORTED Recording *fht_recorder_open(int64_t origin_ns, int64_t epoch_ns, uint32_t most_regions,
                                       const Cursor *cursor);
 
-/* Make a recording that starts now, and return it with a reference. NULL if there already is one.
- */
-Recording *recorder_open_if_closed(const Cursor *cursor);
+/* Make a recording, and return it with a reference. NULL if there already is one. */
+Recording *recorder_open_if_closed(int64_t origin_ns, const Cursor *cursor);
 
 /* Make `recording` the current one, or none if it is NULL. Any other is dropped, with its open and
  * pending calls. */

@@ -22,6 +22,8 @@ Recording *recording_new(void) {
 /* A recording that is no longer current has an old generation, so no thread of ours touches it. */
 void recording_release(Recording *recording) {
     if (--recording->references == 0) {
+        for (int index = 0; index < MOST_QUICK_THREADS; index++)
+            free(recording->quick_threads[index].latest);
         tree_free(&recording->tree);
         stats_free(&recording->process);
         store_free(&recording->store);
@@ -58,6 +60,19 @@ void recording_remove_running(Recording *recording, int64_t now) {
     }
 }
 
+int64_t recording_latest_ns(Recording *recording) {
+    return recording->origin_ns + (int64_t)stats_table(&recording->process, 0)[PROCESS_LATEST_NS];
+}
+
+/* The quick calls of different threads are taken not to overlap, as far as the time allows. */
+void recording_add_quick_time(Recording *recording, int64_t ns, int64_t now) {
+    double *process = stats_table(&recording->process, 0);
+    int64_t passed_ns = later(0, now - recording_latest_ns(recording));
+    if (!recording->running)
+        process[PROCESS_COVERED_NS] += earlier(ns, passed_ns);
+    process[PROCESS_LATEST_NS] += passed_ns;
+}
+
 void fht_recording_release(Recording *recording) {
     host_lock();
     recording_release(recording);
@@ -72,9 +87,11 @@ void fht_recording_describe(Recording *recording, const char *json, size_t size)
 
 int fht_recording_attach(Recording *recording, const char *path) {
     host_lock();
+    tree_hold_quick_calls(&recording->tree);
     device_stats_lock();
     int error = store_attach(&recording->store, path);
     device_stats_unlock();
+    tree_release_quick_calls(&recording->tree);
     host_unlock();
     return error;
 }

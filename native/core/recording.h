@@ -3,11 +3,17 @@
 #include "base/export.h"
 #include "core/tree.h"
 
+enum { MOST_QUICK_THREADS = 256 };
+
 /* All of it is guarded by the host lock. */
 typedef struct {
     Store store;
     Stats process;
     Latest latest[2];
+    struct {
+        Latest *latest; /* owned: the latest quick calls of one thread at a time */
+        bool is_taken;
+    } quick_threads[MOST_QUICK_THREADS];
     Tree tree;
     uint64_t generation; /* see store/device_stats.h */
     int64_t origin_ns;   /* when the process's wall time starts, on our clock */
@@ -34,6 +40,12 @@ void recording_set_origin(Recording *recording, int64_t origin_ns, int64_t epoch
 /* A call starts or stops running. These keep the time that is inside at least one region. */
 void recording_add_running(Recording *recording, int64_t now);
 void recording_remove_running(Recording *recording, int64_t now);
+
+/* One thread has spent `ns` in quick calls at the top level since it last said so. */
+void recording_add_quick_time(Recording *recording, int64_t ns, int64_t now);
+
+/* When the latest call ended. */
+int64_t recording_latest_ns(Recording *recording);
 
 /* These take it. ------------------------------------------------------------------------------ */
 

@@ -1,7 +1,6 @@
 #define _GNU_SOURCE
 #include "core/run_files.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -10,12 +9,17 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/warn.h"
+#include "core/launchers.h"
+#include "core/pruning.h"
 #include "core/settings.h"
 
 static char *folder; /* RUN.live, as an absolute path: the program may change directory */
 static char *file;
 static uint32_t tree_id;
+static char *output;    /* the directory around `folder`, unless that was handed to us */
+static bool is_default; /* and whether it is the default one */
 
 uint64_t random_bits(void) {
     uint64_t bits = read_clock(CLOCK_REALTIME) ^ (uint64_t)getpid() << 32, drawn;
@@ -33,28 +37,14 @@ static int make_directories(char *path, mode_t mode) {
     return mkdir(path, mode) == 0 || errno == EEXIST ? 0 : errno;
 }
 
-static int name_folder(char *output, bool is_private) {
-    int error = make_directories(output, is_private ? 0700 : 0777);
-    char *absolute = error ? NULL : realpath(output, NULL), time_text[32];
-    if (!absolute)
-        return error ?: errno;
-    struct tm utc;
-    strftime(time_text, sizeof time_text, "%Y%m%d-%H%M%S", gmtime_r(&(time_t){time(NULL)}, &utc));
-    tree_id = random_bits();
-    if (asprintf(&folder, "%s/%s-%08x.live", absolute, time_text, (uint32_t)random_bits()) < 0)
-        folder = NULL;
-    free(absolute);
-    return folder ? 0 : ENOMEM;
+static int make_folder(void) {
+    int error = output ? make_directories(output, is_default ? 0700 : 0777) : 0;
+    return error ?: make_directories(folder, output ? 0777 : 0700);
 }
 
 static int attach_new_file(Recording *recording) {
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
-    for (char *at = host; *at; at++)
-        if (!isascii(*at) || !(isalnum(*at) || strchr(".-", *at)))
-            *at = '_';
-    if (mkdir(folder, 0777) != 0 && errno != EEXIST)
-        return errno;
+    char host[HOST_BYTES];
+    host_for_file_names(host);
     if (asprintf(&file, "%s/%s-%d-%08x-%08x.store", folder, host, getpid(), (uint32_t)random_bits(),
                  tree_id) < 0) {
         file = NULL;
@@ -73,21 +63,61 @@ static void warn_unwritable(const char *path, int error) {
                   path, strerror(error));
 }
 
-void run_files_place(Recording *recording) {
-    bool is_default;
-    char *output = settings_output_directory(&is_default);
-    int error = output && !folder ? name_folder(output, is_default) : 0;
-    if (output && (error || (error = attach_new_file(recording)))) {
-        warn_unwritable(output, error);
-        run_files_withdraw(recording);
+static char *absolute(char *path) {
+    char *directory = path && *path != '/' ? getcwd(NULL, 0) : NULL, *joined;
+    if (directory && asprintf(&joined, "%s/%s", directory, path) >= 0) {
+        free(path);
+        path = joined;
     }
-    free(output);
+    free(directory);
+    return path;
 }
 
-void run_files_check(Recording *recording) {
+void run_files_choose_folder(void) {
+    run_files_use_folder(getenv(RUN_FOLDER_VARIABLE), random_bits());
+    if (folder || !(output = absolute(settings_output_directory(&is_default))))
+        return;
+    char time_text[32], rank[48] = "";
+    struct tm utc;
+    strftime(time_text, sizeof time_text, "%Y%m%d-%H%M%S", gmtime_r(&(time_t){time(NULL)}, &utc));
+    Launcher launcher = launcher_from_environment();
+    if (launcher.has_others)
+        snprintf(rank, sizeof rank, "-%08x-rank%ld", launcher.mark, launcher.rank);
+    if (asprintf(&folder, "%s/%s-%08x%s.live", output, time_text, (uint32_t)random_bits(), rank) <
+        0)
+        folder = NULL;
+}
+
+void run_files_use_folder(const char *given, uint32_t given_tree_id) {
+    free(folder);
+    free(output);
+    output = NULL;
+    folder = given && *given ? strdup(given) : NULL;
+    tree_id = given_tree_id;
+}
+
+void run_files_place(Recording *recording) {
+    int error = folder ? make_folder() ?: attach_new_file(recording) : 0;
+    if (error && output)
+        warn_unwritable(output, error);
+    if (error)
+        run_files_withdraw(recording);
+    else if (output && is_default && launcher_from_environment().rank <= 0)
+        prune_runs(output);
+}
+
+static void say_where(void) {
+    const char *path = launcher_from_environment().has_others ? output : folder;
+    const char *quote = path[strcspn(path, " \t\"$&()*;<>?[\\`|")] ? "'" : "";
+    print_warning("the run is saved. To see it: fhelium-trace report %s%s%s", quote, path, quote);
+}
+
+void run_files_finish(Recording *recording, bool is_leader) {
     int error = fht_recording_error(recording);
     if (file && error)
         warn_unwritable(file, error);
+    if (file && output && is_leader && settings_want_report())
+        say_where();
 }
 
 void run_files_withdraw(Recording *recording) {

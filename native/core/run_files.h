@@ -1,13 +1,20 @@
-/* The store file of a process with no interpreter. Its name follows docs/file-format.md, as in
- * data/directory.py. Only the holder of the lock in process.c calls these. */
+/* The store file of a recording that Python has not opened. Its name follows docs/file-format.md,
+ * as in data/directory.py. Only the holder of the lock in process.c calls these. */
 #pragma once
 #include "core/recording.h"
 
-/* Move the recording into a new file in the output directory, if there is one. A failure warns. */
+/* Choose where stores go: the folder of `fhelium-trace run`, or a new one in the output directory.
+ */
+void run_files_choose_folder(void);
+
+/* Or take an interpreter's folder, which is NULL if no file is wanted. */
+void run_files_use_folder(const char *folder, uint32_t tree_id);
+
+/* Move the recording into a new file in that folder, if there is one. A failure warns. */
 void run_files_place(Recording *recording);
 
-/* Warn if the file could not grow, and so lacks some calls. */
-void run_files_check(Recording *recording);
+/* At exit: warn if the file lacks calls. The run's `leader` also says where the run is. */
+void run_files_finish(Recording *recording, bool is_leader);
 
 /* Move the recording back into memory, and remove its file. */
 void run_files_withdraw(Recording *recording);

@@ -2,12 +2,14 @@
 #include "core/settings.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/thresholds.h"
 #include "base/warn.h"
 #include "core/budget.h"
@@ -16,15 +18,24 @@
 #include "cupti/work_estimates.h"
 
 atomic_bool fht_is_on;
+static Settings in_force; /* guarded by the host lock */
 
 void fht_configure(Settings settings) {
     host_lock();
+    in_force = settings;
     budget_share = settings.budget;
     host_unlock();
     device_stats_set_thresholds((Thresholds){settings.ratio, settings.gap_ms * 1e6});
     sampler_enabled = settings.sampled;
     inspection_budget = settings.budget;
     fht_is_on = settings.on;
+}
+
+Settings settings_in_force(void) {
+    host_lock();
+    Settings settings = in_force;
+    host_unlock();
+    return settings;
 }
 
 /* A variable's value without outer spaces, to be freed. NULL if it is unset or empty. */
@@ -45,37 +56,54 @@ static bool is_one_of(const char *word, const char *const *choices) {
 }
 
 #define WORDS_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define FALSE_WORDS WORDS_OF("0", "false", "no", "off", "none")
 
-/* Only Python starts CUPTI, so mode auto is mode sampled here. */
-static void read_mode(Settings *settings) {
-    char *mode = variable("FHELIUM_TRACE_MODE");
-    if (mode && is_one_of(mode, WORDS_OF("off", "events", "sampled", "auto"))) {
-        settings->on = strcasecmp(mode, "off");
-        settings->sampled = is_one_of(mode, WORDS_OF("sampled", "auto"));
-    } else if (mode) {
-        print_warning("FHELIUM_TRACE_MODE is ignored: without Python it must be 'off', 'events' or "
-                      "'sampled', not '%s'.",
-                      mode);
-    }
+static const char *read_mode(void) {
+    const char *const *choice = WORDS_OF("auto", "off", "events", "sampled", "exact");
+    char *mode = variable(RUN_MODE_VARIABLE) ?: variable("FHELIUM_TRACE_MODE");
+    if (mode && !is_one_of(mode, choice))
+        print_warning(
+            "FHELIUM_TRACE_MODE is ignored: it must be 'off', 'events', 'sampled', 'auto' "
+            "or 'exact', not '%s'.",
+            mode);
+    else
+        while (mode && strcasecmp(mode, *choice))
+            choice++;
     free(mode);
+    return *choice;
 }
 
-static void read_number(const char *name, double above, double *value) {
+/* A number that is below 1 can be given as a percentage. */
+static void read_number(const char *name, double above, double below, double *value) {
     char *text = variable(name), *end = NULL;
     double number = text ? strtod(text, &end) : 0;
-    if (text && !*end && number > above && number < 1e200)
+    if (text && below == 1 && *end == '%') {
+        number /= 100;
+        end++;
+    }
+    if (text && !*end && isgreater(number, above) && isless(number, below))
         *value = number;
     else if (text)
-        print_warning("%s is ignored: it must be a number above %g, not '%s'.", name, above, text);
+        print_warning("%s is ignored: it must be a number above %g%s, not '%s'.", name, above,
+                      below == 1 ? " and below 1" : "", text);
     free(text);
 }
 
-Settings settings_from_environment(void) {
-    Settings settings = {true, true, DEFAULT_RATIO, DEFAULT_GAP_MS, DEFAULT_BUDGET};
-    read_mode(&settings);
-    read_number("FHELIUM_TRACE_RATIO", 1, &settings.ratio);
-    read_number("FHELIUM_TRACE_GAP_MS", 0, &settings.gap_ms);
+Settings settings_from_environment(const char **mode) {
+    *mode = read_mode();
+    Settings settings = {strcmp(*mode, "off"), !is_one_of(*mode, WORDS_OF("off", "events")),
+                         DEFAULT_RATIO, DEFAULT_GAP_MS, DEFAULT_BUDGET};
+    read_number("FHELIUM_TRACE_RATIO", 1, 1e200, &settings.ratio);
+    read_number("FHELIUM_TRACE_GAP_MS", 0, 1e200, &settings.gap_ms);
+    read_number("FHELIUM_TRACE_BUDGET", 0, 1, &settings.budget);
     return settings;
+}
+
+bool settings_want_report(void) {
+    char *report = variable("FHELIUM_TRACE_REPORT");
+    bool is_wanted = !report || !is_one_of(report, FALSE_WORDS);
+    free(report);
+    return is_wanted;
 }
 
 static char *joined(const char *start, const char *rest) {
@@ -104,7 +132,7 @@ char *settings_output_directory(bool *is_default) {
         directory = default_directory();
     else if (output[0] == '~' && (output[1] == '/' || !output[1]))
         directory = below_home(output + 1);
-    else if (!is_one_of(output, WORDS_OF("0", "false", "no", "off", "none")))
+    else if (!is_one_of(output, FALSE_WORDS))
         directory = strdup(output);
     free(output);
     return directory;

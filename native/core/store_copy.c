@@ -44,11 +44,13 @@ static size_t copy_owner(const Index *index, const Store *store, uint32_t owner,
     return count;
 }
 
-static bool copy_slices(Index *index, Store *store, Cell *copy) {
+static bool copy_slices(Index *index, Tree *tree, Cell *copy) {
+    Store *store = tree->store;
     bool fits = true;
     for (size_t left = index->owners; left && fits;) {
         host_lock();
-        device_stats_lock(); /* the two locks keep out every writer */
+        tree_hold_quick_calls(tree);
+        device_stats_lock(); /* these locks keep out every writer */
         fits = catch_up(index, store, 8 * SLICE_CELLS);
         bool ready = fits && index->indexed == store_used(store);
         for (size_t copied = 0; ready && left && copied < SLICE_CELLS;)
@@ -56,6 +58,7 @@ static bool copy_slices(Index *index, Store *store, Cell *copy) {
         if (ready && !left)
             copy[0] = *cell_at(store, 0);
         device_stats_unlock();
+        tree_release_quick_calls(tree);
         host_unlock();
         if (left)
             pause_for(HAND_OVER_NS);
@@ -75,7 +78,7 @@ int fht_store_copy(Recording *recording, Cell *copy, size_t capacity) {
         !(index.newest = calloc(index.owners + capacity, sizeof *index.newest)))
         return ENOMEM;
     index.before = index.newest + index.owners;
-    bool fits = copy_slices(&index, &recording->store, copy);
+    bool fits = copy_slices(&index, &recording->tree, copy);
     free(index.newest);
     return fits ? 0 : ENOSPC;
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "core/call_log.h"
 #include "core/host_lock.h"
+#include "core/quick_calls.h"
 
 static void suspend(Call *call, Cursor *cursor, Cursor *inside) {
     int64_t now = now_ns();
@@ -39,7 +40,7 @@ static void run_from_outside_in(Call *call, const Call *outermost, const Cursor 
 }
 
 static void resume(Call *call, Cursor *cursor, Cursor *inside, bool moves) {
-    Call *inner = cursor_innermost(inside), *consumer = cursor_innermost(cursor), *former = NULL;
+    Call *inner = cursor_innermost(inside), *consumer = innermost_of_thread(cursor), *former = NULL;
     if (!descends_from(inner, call))
         inner = call;
     if (!descends_from(consumer, call)) { /* its consumer may be a task that it has spawned */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/pages.h"
 #include "base/places.h"
 #include "base/thresholds.h"
 
@@ -59,15 +60,21 @@ static void write_path(FILE *file, const Path *path) {
 
 static void write_definition(FILE *file, const Site *site) {
     Place place = {.file = site->file, .line = site->line};
-    if (!place.file.bytes && !place_find(&place, PLACE_OF_CALLER))
+    if (!place.file.bytes && !place_find(&place, site->is_native ? PLACE_OF_USER : PLACE_OF_CALLER))
         return;
-    fputs(",\"defined\":[", file);
-    text_write_json(file, place.file);
-    fprintf(file, ",%d]", place.line);
+    if (place.file.bytes) {
+        fputs(",\"defined\":[", file);
+        text_write_json(file, place.file);
+        fprintf(file, ",%d]", place.line);
+    }
+    if (place.frames.count) {
+        fputs(",\"frames\":", file);
+        frames_write_json(file, &place.frames);
+    }
 }
 
-/* Writes {"path":[[name,module],...],"key":key,"defined":[file,line]} into the store, for the next
- * region's number. `site` is NULL for a region that has no one definition. */
+/* Writes {"path":[[name,module],...],"key":key,"defined":[file,line],"frames":[...]} into the
+ * store, for the next region's number. `site` is NULL for a region that has no one definition. */
 static bool describe_next_region(Tree *tree, const Path *path, Text key, const Site *site) {
     char *json = NULL;
     size_t size;
@@ -89,7 +96,7 @@ static bool describe_next_region(Tree *tree, const Path *path, Text key, const S
 }
 
 static Node *add_node(Tree *tree, const Path *path, Text key, const Site *site) {
-    Node *node = calloc(1, sizeof *node + key.size);
+    Node *node = calloc_apart(sizeof *node + key.size);
     if (!node || !describe_next_region(tree, path, key, site)) {
         free(node);
         return NULL;
@@ -133,6 +140,16 @@ Node *tree_find(Tree *tree, const Path *parent, const CallOptions *options, Limi
         return overflow_node(tree);
     path = path ?: add_path(tree, parent, site);
     return path ? add_node(tree, path, options->key, site) : NULL;
+}
+
+void tree_hold_quick_calls(Tree *tree) {
+    for (Node *node = tree->with_quick_calls; node; node = node->next_with_quick_calls)
+        spin_lock(&node->lock);
+}
+
+void tree_release_quick_calls(Tree *tree) {
+    for (Node *node = tree->with_quick_calls; node; node = node->next_with_quick_calls)
+        spin_unlock(&node->lock);
 }
 
 void tree_free(Tree *tree) {

@@ -1,6 +1,7 @@
 /* The tree of regions. A region is a path of names, plus a key. Needs the host lock. */
 #pragma once
 #include "core/budget.h"
+#include "core/host_lock.h"
 #include "core/options.h"
 
 /* The regions that have the same names from the root on: one for each key. They share children. */
@@ -35,7 +36,17 @@ typedef struct Node {
     /* Where its latest call ran, if that was on a default stream. See reuse_previous_stream(). */
     Device *previous_device;
     uint64_t previous_thread;
+    /* Once a region has quick calls (quick_calls.h), its host statistics need this lock too. */
+    SpinLock lock;
+    bool has_quick_calls;
+    struct Node *next_with_quick_calls;
 } Node;
+
+/* Call this once after taking the host lock, before using the region's host statistics. */
+static inline void node_claim(Node *node) {
+    if (node->has_quick_calls)
+        host_lock_extend(&node->lock);
+}
 
 enum { TREE_BUCKETS = 4096 };
 
@@ -43,6 +54,7 @@ typedef struct {
     Store *store;   /* borrowed */
     Latest *latest; /* borrowed: the process's latest calls, for each clock */
     uint32_t regions, most_regions;
+    Node *with_quick_calls;
     Path *paths[TREE_BUCKETS];
     Node *nodes[TREE_BUCKETS];
 } Tree;
@@ -54,5 +66,9 @@ typedef enum { WITHIN_LIMITS, TOO_MANY_REGIONS, TOO_DEEP, NAME_TOO_LONG } Limit;
  * call gets the region that is already on its path. A call over a limit gets the overflow region,
  * and `*limit` says why. NULL when memory runs out. */
 Node *tree_find(Tree *tree, const Path *parent, const CallOptions *options, Limit *limit);
+
+/* Between these two, no quick call writes to the store. */
+void tree_hold_quick_calls(Tree *tree);
+void tree_release_quick_calls(Tree *tree);
 
 void tree_free(Tree *tree);

@@ -10,6 +10,9 @@ static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
 static void find_functions(void *handle) {
 #define FIND(field, symbol) (*(void **)&cuda.field = dlsym(handle, symbol))
     FIND(context_id, "cuCtxGetId");
+    cuda.can_describe = FIND(device_name, "cuDeviceGetName") &&
+                        FIND(device_memory, "cuDeviceTotalMem_v2") &&
+                        FIND(device_attribute, "cuDeviceGetAttribute");
     cuda.reads_quickly = FIND(event_elapsed, "cuEventElapsedTime_v2");
     if (!cuda.reads_quickly)
         FIND(event_elapsed, "cuEventElapsedTime");

@@ -2,6 +2,7 @@
 #pragma once
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct CUctx_st *CUcontext;
@@ -20,6 +21,10 @@ enum { CAPTURE_MODE_RELAXED = 2 };
 typedef struct {
     atomic_bool loaded; /* set last: the other fields may be used once this is true */
     bool reads_quickly; /* event_elapsed takes 0.1 µs (from CUDA 12.8 on), not 2.7 µs */
+    bool can_describe;  /* it has the next three functions */
+    int (*device_name)(char *, int, int);
+    int (*device_memory)(size_t *, int);
+    int (*device_attribute)(int *, int, int);
     atomic_int failure;
     int (*version)(int *);
     int (*device_count)(int *);

@@ -45,6 +45,10 @@ static void attribute_launch(const Launch *launch) {
                       true);
     else if (!owners.own && !owners.backward_caller)
         launch_add_to(&accounts[ACCOUNT_UNCLAIMED], launch, false);
+    CallActivity *helpers =
+        is_lone_hook(owners.own) && !owners.backward_caller ? helpers_for(launch) : NULL;
+    if (helpers)
+        launch_add_to((owners.own = helpers), launch, true);
     lines_add_launch(launch, owners, limits.gap_ns);
     if (launch->graph.end_ns) {
         gpu_time_add(launch->graph.start_ns, launch->graph.end_ns);

@@ -1,5 +1,7 @@
 #include "cupti/auto_callbacks.h"
 
+#include <string.h>
+
 #include "base/threads.h"
 #include "cupti/call_notes.h"
 #include "cupti/heard_calls.h"
@@ -21,6 +23,7 @@ typedef struct {
 } Caller;
 
 atomic_bool canary_was_heard;
+void (*_Atomic before_device_reset)(void);
 
 static _Atomic uint64_t epoch; /* counts beginnings and ends, so it is odd while listening */
 static atomic_int captures;    /* that are known to be under way */
@@ -163,6 +166,9 @@ static void hear(void *unused, int domain, uint32_t number, const CallbackData *
         if (data->site == SITE_EXIT && !caller->function)
             hear_poll(data);
     } else if (data->site == SITE_ENTRY && !caller->function) {
+        void (*save_results)(void) = function->role == ROLE_FREE ? before_device_reset : NULL;
+        if (save_results && strstr(data->function_name, "Reset"))
+            save_results();
         caller->function = number;
         begin_call(caller, function, data);
     } else if (data->site == SITE_EXIT && caller->function == number) {

@@ -11,3 +11,8 @@ void auto_callbacks_end(void);
 
 /* Set whenever a function of FORM_CANARY is heard. */
 extern atomic_bool canary_was_heard;
+
+/* If it is set, it is called before a reset destroys our events, as many C programs do at their
+ * end.
+ */
+extern void (*_Atomic before_device_reset)(void);

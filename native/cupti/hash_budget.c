@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "cupti/work_estimates.h"
@@ -37,7 +38,7 @@ static double share_of_time(void) {
 }
 
 static Size *entry_for(uint64_t size) {
-    Size *entry = &sizes[size * 0x9e3779b97f4a7c15 >> (64 - SIZE_BITS)];
+    Size *entry = &sizes[size * HASH_MULTIPLIER >> (64 - SIZE_BITS)];
     if (entry->size != size)
         *entry = (Size){size};
     return entry;

@@ -34,6 +34,7 @@ typedef struct {
             /* There is no store yet. The next region opens one, which gets the work so far. */
             bool awaits_store;
             bool is_warming_up; /* a first call, or a warm-up call */
+            bool is_hook;       /* as in its Site */
         };
         struct {             /* LOG_CLOSE */
             int64_t host_ns; /* negative if the call is not to be stored */

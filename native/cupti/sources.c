@@ -36,7 +36,7 @@ static void write_stamp(FILE *json, Text file) {
     free(path);
 }
 
-/* [file, line, function, stamp] */
+/* [file, line, function, stamp], and then any native frames */
 static char *describe(const Place *place) {
     char *text = NULL;
     size_t size;
@@ -48,8 +48,14 @@ static char *describe(const Place *place) {
     fprintf(json, ",%d,", place->line);
     text_write_json(json, place->function);
     fputs(",\"", json);
-    write_stamp(json, place->file);
-    fputs("\"]", json);
+    if (place->file.bytes)
+        write_stamp(json, place->file);
+    fputc('"', json);
+    if (place->frames.count) {
+        fputc(',', json);
+        frames_write_json(json, &place->frames);
+    }
+    fputc(']', json);
     fclose(json);
     return text;
 }
@@ -79,8 +85,11 @@ uint32_t sources_find(void) {
     Place place;
     if (!place_find(&place, PLACE_OF_USER))
         return SOURCE_UNKNOWN;
-    const uint64_t odd = 0x9e3779b97f4a7c15;
-    uint64_t hash = ((place.file.hash * odd + place.function.hash) * odd + place.line) * odd | 1;
+    uint64_t hash =
+        (place.file.hash * HASH_MULTIPLIER + place.function.hash) * HASH_MULTIPLIER + place.line;
+    for (int index = 0; index < place.frames.count; index++)
+        hash = hash * HASH_MULTIPLIER + place.frames.addresses[index];
+    hash = hash * HASH_MULTIPLIER | 1;
     uint32_t slot = slot_for(hash);
     return sources[slot].hash == hash ? slot : add(&place, hash);
 }

@@ -150,7 +150,7 @@ CallActivity *threads_helped_call(uint32_t id, int64_t work_ns) {
     CallActivity *only = NULL;
     int candidates = 0;
     for (const Thread *thread = threads; id != main_thread && thread < threads + count; thread++)
-        if (innermost(thread) && ++candidates)
+        if (innermost(thread) && !is_lone_hook(innermost(thread)) && ++candidates)
             only = innermost(thread);
     for (const Thread *thread = threads; candidates > 1 && thread < threads + count; thread++)
         for (CallActivity *each = innermost(thread); each; each = each->parent)

@@ -10,6 +10,13 @@ typedef struct {
     bool outside;                  /* the thread is known to be in no call */
 } Owners;
 
+/* A hooked routine at the top level is no region of the user's, so its thread may still be a
+ * helper.
+ */
+static inline bool is_lone_hook(const CallActivity *activity) {
+    return activity && activity->opened.is_hook && !activity->parent;
+}
+
 /* Forget all threads. `place` is OUTSIDE or IN_UNSEEN_CALL: where threads are until they move.
  * `in_backward` is how many threads are in backward() already; it is not known which. */
 void threads_reset(uint64_t place, int in_backward);

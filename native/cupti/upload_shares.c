@@ -1,12 +1,13 @@
 #include "cupti/upload_shares.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 #include "base/thresholds.h"
 
 /* At this many judged uploads, the counts are halved, so that they follow the program's phases. */
 enum { REMEMBERED = 12, SLOT_BITS = 10 };
-#define SPREAD 0x9e3779b97f4a7c15
 
 typedef struct {
     uint64_t size;
@@ -25,7 +26,7 @@ static void count(Counts *counts, Contents contents) {
 
 UploadShares upload_shares(Notes notes, uint32_t region, uint64_t size) {
     uint64_t kind = (uint64_t)region << 32 | notes.source << 1 | notes.looks_repeated;
-    uint64_t hash = (size ^ kind * SPREAD) * SPREAD;
+    uint64_t hash = (size ^ kind * HASH_MULTIPLIER) * HASH_MULTIPLIER;
     Counts *counts = &slots[hash >> (64 - SLOT_BITS)];
     bool is_own = counts->size == size && counts->kind == kind;
     if (notes.contents >= CONTENTS_NEW) {

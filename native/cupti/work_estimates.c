@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "base/thresholds.h"
@@ -73,7 +74,7 @@ static uint16_t size_class(uint64_t size) {
 static uint16_t *slot_for(const Key *key) {
     uint64_t hash = (uintptr_t)key->function ^ (uint64_t)key->region << 40 ^
                     (uint64_t)key->size_class << 24 ^ key->kind << 8 ^ key->route;
-    size_t index = hash * 0x9e3779b97f4a7c15 >> 32;
+    size_t index = hash * HASH_MULTIPLIER >> 32;
     while (table[index % SLOTS] && memcmp(&estimates[table[index % SLOTS]].key, key, sizeof *key))
         index++;
     return &table[index % SLOTS];

@@ -93,7 +93,7 @@ static void add_call(const EndedCall *ended, int64_t device_ns, int64_t queued_n
     CallRecord call = ended->call;
     call.queued_ns = queued_ns;
     call.device_ns = device_ns;
-    stats_add_call(stats, SERIES_DEVICE, &call);
+    stats_add_call(stats, SERIES_DEVICE, &call, &stats->latest[SERIES_DEVICE]);
     if (placed) {
         stats_add(stats, SERIES_QUEUED, queued_ns);
         stats_add(stats, SERIES_READY, queued_ns + device_ns);

@@ -221,6 +221,18 @@ enum Readback {
     READBACK_OTHER_STREAM = 9, /* calls whose work on other streams could not be timed */
 };
 
+/* More columns of TABLE_READBACK, for BLAS calls, which have no events. The host side writes them.
+ */
+enum OperandColumn {
+    OPERANDS_REUSED_CALLS = 28, /* calls with a matrix that an earlier call had read, unchanged */
+    OPERANDS_REUSED_BYTES = 29, /* the size of those matrices */
+    OPERANDS_ADDING_CALLS = 30, /* calls whose beta was not 0, so that they read their result too */
+};
+
+/* The modules of the regions that hooked routines get. */
+#define BLAS_MODULE "<blas>"
+#define CUBLAS_MODULE "<cublas>"
+
 /* The columns of an evidence table. analysis/evidence.py says what they mean. */
 enum EvidenceColumn {
     EVIDENCE_CALLS = 0,

@@ -58,13 +58,13 @@ void stats_add(Stats *stats, int series, int64_t value_ns) {
     add_run(stats, series, value_ns, value_ns, 1);
 }
 
-void stats_add_call(Stats *stats, int series, const CallRecord *call) {
+void stats_add_call(Stats *stats, int series, const CallRecord *call, Latest *latest) {
     int64_t value_ns = series == SERIES_HOST ? call->host_ns : call->device_ns;
     stats_add(stats, series, value_ns);
     ClockHistory *history = &stats->histories[series];
     if (history->timeline || (history->timeline = timeline_new(stats->store, stats->owner, series)))
         timeline_add(history->timeline, call->ended_ns, value_ns);
-    latest_add(&stats->latest[series], stats->store, call);
+    latest_add(latest, stats->store, call);
     slowest_offer(&history->by_host, stats->store, call, call->host_ns);
     if (series == SERIES_DEVICE)
         slowest_offer(&history->by_device, stats->store, call, value_ns);

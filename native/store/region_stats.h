@@ -44,7 +44,7 @@ void stats_add(Stats *stats, int series, int64_t value_ns);
 
 /* Add a call to the histogram of SERIES_HOST or SERIES_DEVICE and to its time window, and keep its
  * record among the latest calls and, if slow enough, the slowest. */
-void stats_add_call(Stats *stats, int series, const CallRecord *call);
+void stats_add_call(Stats *stats, int series, const CallRecord *call, Latest *latest);
 
 /* Correct for coordinated omission: add `value_ns`, and the calls that it delayed (value -
  * interval, value - 2 interval, ...). */

@@ -26,6 +26,14 @@ def configure(
     state.ratio, state.gap_ns, state.budget = ratio, gap_ms * 1e6, budget
 
 
+def share_run(folder: bytes, mode: str, tree_id: int, is_worker: bool, /) -> None:
+    """Native code cannot record into this recorder."""
+
+
+def has_blas_hooks() -> bool:
+    return False
+
+
 def load_driver(library: str, /) -> bool:
     return False  # this recorder reaches the GPU through torch
 

@@ -15,6 +15,7 @@ from ...runtime.settings import whole
 from .. import session
 from ..api.decorators import Decorator
 from ..api.options import Options
+from ..blas_hooks import BlasHooks
 from ..own_work import own_work
 from . import kinds, patches
 from .attributes import Attributes
@@ -184,9 +185,9 @@ class Patcher:
 
 
 class Instrumentation:
-    """What `instrument` times, or will time. `undo()`, or leaving a `with`, ends that."""
+    """What `instrument` or `instrument_blas` times. `undo()`, or leaving a `with`, ends that."""
 
-    def __init__(self, _patcher: Patcher) -> None:
+    def __init__(self, _patcher: Patcher | BlasHooks) -> None:
         self._patcher = _patcher
 
     def undo(self) -> None:
@@ -225,3 +226,11 @@ def instrument(
         patcher.undo()
         raise
     return Instrumentation(patcher)
+
+
+def instrument_blas(**options: "Unpack[Options]") -> Instrumentation:
+    """Time BLAS, LAPACK and cuBLAS calls, by routine and shape, also in libraries loaded later.
+
+    Options: every (for cuBLAS; default "auto"), warmup, sync, root and expected_interval_ms.
+    """
+    return Instrumentation(BlasHooks(options))

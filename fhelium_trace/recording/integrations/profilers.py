@@ -11,18 +11,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...runtime.alerts import pass_on_if_the_programs, warn_once
+from ...runtime.environment import PROFILERS
 from .. import backend, cupti_library
 
 _INJECTION, _PROTON_FOLDER = "CUDA_INJECTION64_PATH", "TRITON_CUPTI_LIB_PATH"
-# The variables that tools set for the programs they launch, or that turn a profiler on.
-_TOOLS = {
-    "NV_COMPUTE_PROFILER_PERFWORKS_DIR": "Nsight Compute",
-    "NV_NSIGHT_INJECTION_PORT_BASE": "Nsight",
-    "NSYS_PROFILING_SESSION_ID": "Nsight Systems",
-    "NV_SANITIZER_INJECTION_PORT_BASE": "compute-sanitizer",
-    "KINETO_USE_DAEMON": "Kineto's on-demand profiler",
-    "JAX_ENABLE_PGLE": "JAX's profile-guided optimiser",
-}
 
 _listener: Callable[[bool], None] | None = None
 _running: set[str] = set()
@@ -30,7 +22,7 @@ _running: set[str] = set()
 
 def around_process() -> str | None:
     """The tool that has launched this process, or may attach to it at any time."""
-    for variable, tool in _TOOLS.items():
+    for variable, tool in (each.split(maxsplit=1) for each in PROFILERS):
         if os.environ.get(variable, "").lower() not in ("", "0", "false"):
             return tool
     library = os.path.basename(os.environ.get(_INJECTION, ""))

@@ -19,6 +19,29 @@ int compat_declare_thread_safe(PyObject *module) {
 #endif
 }
 
+typedef struct {
+    PyTypeObject *type;
+    PyObject *found;
+} ValueSearch;
+
+/* A context's variables are in an immutable tree, of objects whose types are named hamt... */
+static int visit_variables(PyObject *object, void *argument) {
+    ValueSearch *search = argument;
+    PyTypeObject *type = Py_TYPE(object);
+    if (type == search->type)
+        return (search->found = object) != NULL;
+    bool is_node = !(type->tp_flags & Py_TPFLAGS_HEAPTYPE) && !strncmp(type->tp_name, "hamt", 4);
+    return is_node ? type->tp_traverse(object, visit_variables, search) : 0;
+}
+
+PyObject *compat_context_value(PyTypeObject *type) {
+    PyThreadState *thread = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+    ValueSearch search = {type};
+    if (thread && thread->context)
+        PyContext_Type.tp_traverse(thread->context, visit_variables, &search);
+    return search.found;
+}
+
 /* A context that has been entered cannot be entered again. */
 bool compat_is_threads_own(PyObject *context) {
     bool is_own = context && PyContext_Enter(context) == 0 && PyContext_Exit(context) == 0;

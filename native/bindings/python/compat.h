@@ -51,6 +51,11 @@ bool compat_is_threads_own(PyObject *context);
 /* PyContextVar_Set, where a failure only leaves the variable as it was. */
 void compat_set_variable(PyObject *variable, PyObject *value);
 
+/* The value of this type in the calling thread's running context, or NULL. It needs no GIL: only
+ * the thread itself changes that context, and no reference count is touched. The result is
+ * borrowed. */
+PyObject *compat_context_value(PyTypeObject *type);
+
 /* Objects ------------------------------------------------------------------------------------- */
 
 /* Freed objects of one static type, which are quicker to reuse than to allocate. */

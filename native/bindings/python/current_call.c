@@ -83,3 +83,8 @@ void position_release(Position *position) {
     else if (position->copy.call)
         fht_cursor_assign(&position->copy, NULL);
 }
+
+const Cursor *current_cursor_without_gil(void) {
+    CursorObject *object = (CursorObject *)compat_context_value(&CursorType);
+    return object ? &object->cursor : NULL;
+}

@@ -26,3 +26,6 @@ static inline bool position_is_published(const Position *position) {
 }
 
 void position_release(Position *position);
+
+/* The calling thread's cursor, or NULL. It lasts until the thread runs Python again. */
+const Cursor *current_cursor_without_gil(void);

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "bindings/blas/hooks.h"
 #include "bindings/python/decorator_fastpath.h"
 #include "bindings/python/cupti_module.h"
 #include "bindings/python/library_streams.h"
@@ -12,6 +13,7 @@
 #include "bindings/python/region_types.h"
 #include "bindings/python/source_lines.h"
 #include "bindings/python/store_object.h"
+#include "core/native_calls.h"
 #include "core/notices.h"
 #include "core/process.h"
 #include "core/recorder.h"
@@ -19,8 +21,33 @@
 
 static PyObject *connect_callbacks(PyObject *module, PyObject *object) {
     Py_XSETREF(callbacks, Py_NewRef(object));
+    static const Interpreter interpreter = {current_cursor_without_gil, in_own_work};
+    fht_native_calls_connect(&interpreter);
     fht_process_hand_over();
     Py_RETURN_NONE;
+}
+
+static PyObject *share_run(PyObject *module, PyObject *args) {
+    SharedRun run;
+    int is_worker;
+    if (!PyArg_ParseTuple(args, "ysIp", &run.folder, &run.mode, &run.tree_id, &is_worker))
+        return NULL;
+    run.is_worker = is_worker;
+    fht_process_share(run);
+    Py_RETURN_NONE;
+}
+
+static PyObject *hook_blas(PyObject *module, PyObject *site) {
+    if (site != Py_None && !Py_IS_TYPE(site, &SiteType))
+        return PyErr_Format(PyExc_TypeError, "expected a Site or None");
+    PyThreadState *thread = PyEval_SaveThread();
+    bool works = fht_blas_switch(site == Py_None ? NULL : &((SiteObject *)site)->site);
+    PyEval_RestoreThread(thread);
+    return PyBool_FromLong(works);
+}
+
+static PyObject *has_blas_hooks(PyObject *module, PyObject *unused) {
+    return PyBool_FromLong(fht_has_blas_hooks);
 }
 
 static PyObject *configure(PyObject *module, PyObject *args) {
@@ -67,6 +94,7 @@ static PyObject *use(PyObject *module, PyObject *store) {
     Position position;
     position_acquire(&position);
     has_store = store != Py_None;
+    fht_process_let_go();
     fht_recorder_use(store == Py_None ? NULL : ((StoreObject *)store)->recording, position.cursor);
     position_release(&position);
     Py_RETURN_NONE;
@@ -122,6 +150,9 @@ static PyModuleDef definition = {
     .m_methods =
         (PyMethodDef[]){
             {"connect", connect_callbacks, METH_O},
+            {"share_run", share_run, METH_VARARGS},
+            {"hook_blas", hook_blas, METH_O},
+            {"has_blas_hooks", has_blas_hooks, METH_NOARGS},
             {"configure", configure, METH_VARARGS},
             {"load_driver", load_driver, METH_VARARGS},
             {"may_use_cuda", may_use_cuda, METH_NOARGS},

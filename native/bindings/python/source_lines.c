@@ -44,7 +44,7 @@ static Code code_in(PyObject *name, Place *scratch) {
     static _Atomic uint64_t cache[CACHED_FILES];
     uint64_t length = PyUnicode_GET_LENGTH(name), middle = 0;
     memcpy(&middle, (char *)PyUnicode_DATA(name) + length / 2, Py_MIN(length / 2, sizeof middle));
-    const uint64_t odd = 0x9e3779b97f4a7c15;
+    const uint64_t odd = HASH_MULTIPLIER;
     uint64_t key = (((uintptr_t)name * odd + length) * odd + middle) * odd & ~(uint64_t)CODE_MASK;
     _Atomic uint64_t *slot = &cache[(key >> 40) % CACHED_FILES];
     uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);

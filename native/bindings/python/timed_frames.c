@@ -1,12 +1,14 @@
 #include "bindings/python/timed_frames.h"
 
+#include "base/text.h"
+
 enum { BUCKET_BITS = 10 };
 
 /* The critical section of WatchType guards this, and each watch's `open_frames`. */
 static TimedFrame *buckets[1 << BUCKET_BITS];
 
 static TimedFrame **bucket_for(const void *address) {
-    return &buckets[(uintptr_t)address * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
+    return &buckets[(uintptr_t)address * HASH_MULTIPLIER >> (64 - BUCKET_BITS)];
 }
 
 static Py_ssize_t count_open(Watch *watch, int change) {

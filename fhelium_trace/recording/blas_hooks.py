@@ -1,0 +1,45 @@
+"""Switches the hooks on BLAS, LAPACK and cuBLAS, which are in native/bindings/blas/."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ..runtime.alerts import warn_once
+from ..runtime.environment import RUN_BLAS_VARIABLE
+from . import backend
+from .api.options import AUTOMATIC, Spec, make_spec
+
+_SET_BY_HOOKS = ("device", "stream", "key", "flops", "bytes_moved")
+_in_use: list["BlasHooks"] = []  # the last one's options hold
+_was_used = False
+
+
+def has_hooked_blas() -> bool:
+    return _was_used or backend.core.has_blas_hooks()
+
+
+def _switch() -> None:
+    global _was_used
+    core = backend.core
+    default = Spec("", "", "", every=AUTOMATIC) if RUN_BLAS_VARIABLE in os.environ else None
+    spec = _in_use[-1].spec if _in_use else default
+    if core.NAME == "native" and core.hook_blas(spec and core.Site(spec)):
+        _was_used = True
+    else:
+        warn_once(
+            "blas", "BLAS calls are not timed: that needs the native recorder, on x86-64 or Arm64."
+        )
+
+
+class BlasHooks:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        for name in (each for each in _SET_BY_HOOKS if each in options):
+            raise TypeError(f"instrument_blas takes no {name}: it reads that from each call")
+        self.spec = make_spec("BLAS", {"every": "auto", **options})
+        _in_use.append(self)
+        _switch()
+
+    def undo(self) -> None:
+        if self in _in_use:
+            _in_use.remove(self)
+            _switch()

@@ -1,0 +1,71 @@
+"""The answer of `advise`, as text."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..analysis.advice import WAYS, Prediction, RoutineAdvice, ShapeAdvice
+from ..analysis.units import duration, listed, percent, time_cell
+from .layout import Screen
+from .tables import Row, Table
+
+_MOST_SHAPES = 6
+_NOTICEABLY_AT_ONCE = 1.1
+_PAYS = {True: "pays", False: "", None: "left out"}
+
+
+def _figures(each: RoutineAdvice | ShapeAdvice) -> list[str]:
+    times = each.cpu_ms, each.pageable_ms, each.pinned_ms, each.resident_ms
+    return [f"{each.calls:,}", percent(each.reused_calls / each.calls), *map(time_cell, times)]
+
+
+def _rows(prediction: Prediction) -> Iterator[Row]:
+    for routine in prediction.routines:
+        yield Row(routine.name, _figures(routine))
+        for shape in routine.shapes[:_MOST_SHAPES]:
+            yield Row(shape.shape, _figures(shape), _PAYS[shape.pays], 1)
+        if more := len(routine.shapes[_MOST_SHAPES:]):
+            yield Row(f"and {more:,} more", [""] * 6, "", 1, is_aside=True)
+    for name, times in (
+        ("run, all moved", prediction.predicted_wall_ms),
+        ("run, where it pays", prediction.best_wall_ms),
+    ):
+        yield Row(name, ["", "", *map(time_cell, (prediction.wall_ms, *map(times.get, WAYS)))])
+
+
+def _remarks(prediction: Prediction) -> Iterator[str]:
+    replayed = [each for each in prediction.routines if each.pageable_ms is not None]
+    if sizes := [f"{each.name} from {each.pays_from}" for each in replayed if each.pays_from]:
+        yield f"Of the recorded sizes, copying at every call pays for {listed(sizes, 10)}."
+    if names := [each.name for each in replayed if not each.pays_from]:
+        yield f"It does not pay even at the largest recorded size of {listed(names, 10)}."
+    yield (
+        "Pageable and pinned copy the inputs and the result at every call. Resident is a best case:"
+        " nothing is copied, and the host never waits."
+    )
+    yield "Reused: calls with a matrix that an earlier call had read, unchanged by a spot check."
+    if prediction.calls_at_once >= _NOTICEABLY_AT_ONCE:
+        yield (
+            f"About {prediction.calls_at_once:.1f} threads or processes were in these calls at a"
+            " time. The predictions are for one GPU that takes their calls in turn."
+        )
+    left_out = defaultdict(list)
+    for routine in prediction.routines:
+        for shape in (each for each in routine.shapes if each.left_out):
+            time = duration(shape.cpu_ms * 1e6)
+            left_out[shape.left_out].append(f"{routine.name} {shape.shape} ({time})")
+    for reason, shapes in left_out.items():
+        yield f"Left on the CPU, because {reason}: {listed(shapes)}."
+
+
+def render(prediction: Prediction, screen: Screen | None = None) -> str:
+    screen = screen or Screen()
+    title = f"Offloading to {prediction.gpu} with {prediction.library} {prediction.library_version}"
+    heading = Row("in all", ["calls", "reused", "on the CPU", *WAYS])
+    return screen.text(
+        [
+            screen.paragraph("", "", title),
+            screen.paragraph("", prediction.conclusion),
+            screen.table(Table(heading, list(_rows(prediction)))),
+            (line for remark in _remarks(prediction) for line in screen.paragraph("- ", remark)),
+        ]
+    )

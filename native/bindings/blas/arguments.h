@@ -1,0 +1,40 @@
+/* Reads what a hooked call does from its arguments. */
+#pragma once
+#include "bindings/blas/routines.h"
+#include "bindings/blas/stubs.h"
+
+typedef struct {
+    int64_t m, n, k, batch;
+    bool has_vectors; /* an eigensolver or an SVD is asked for them */
+} Shape;
+
+typedef struct {
+    const char *start;
+    int64_t stride; /* its leading dimension */
+    bool is_transposed;
+} Matrix;
+
+typedef struct {
+    Shape shape;
+    Matrix matrices[2];
+    double element_bytes[3]; /* of A, B and the result */
+    bool is_complex;
+    bool is_invalid, is_query, has_zero_alpha, adds_to_result;
+} Arguments;
+
+void arguments_read(Arguments *arguments, const Symbol *symbol, const StubCall *call);
+
+/* A program may have its own function of the same name. True if reading its arguments is safe. */
+bool arguments_are_readable(const Symbol *symbol, const StubCall *call);
+
+/* Take a cudaDataType as the type of one operand. */
+void arguments_set_cuda_type(Arguments *arguments, int operand, int type);
+
+/* The size that a letter of a Routine's texts stands for. */
+static inline int64_t size_named(const Shape *shape, char letter) {
+    return letter == 'm' ? shape->m : letter == 'n' ? shape->n : letter == 'k' ? shape->k : 1;
+}
+
+/* Negative if they are not known. */
+double arguments_flops(const Arguments *arguments, const Routine *routine);
+double arguments_bytes(const Arguments *arguments, const Routine *routine);

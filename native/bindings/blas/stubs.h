@@ -1,0 +1,49 @@
+/* The machine code that stands in for a hooked function. It keeps every argument and result as it
+ * is, whatever the function's signature. Each stub calls the handler `before`. If that returns
+ * false, the stub jumps to the target, which then sees its real caller. Otherwise the stub calls
+ * the target, and then `after`. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#if defined(__x86_64__)
+enum { HAS_STUBS = 1, ARGUMENT_REGISTERS = 6 };
+#elif defined(__aarch64__)
+enum { HAS_STUBS = 1, ARGUMENT_REGISTERS = 8 };
+#else
+enum { HAS_STUBS = 0, ARGUMENT_REGISTERS = 0 };
+#endif
+
+#define STUB_COUNT 4096
+enum { STUB_BYTES = 16 };
+
+/* A call in progress, on the stub's stack. stubs.c spells out the offsets. */
+typedef struct {
+    union {
+        float single;
+        double twice;
+        uint64_t bits[2];
+    } floats[8];            /* the floating-point argument registers */
+    uintptr_t registers[9]; /* the others; after the call, the first has the result */
+    const uintptr_t *stack; /* the arguments beyond those */
+    uintptr_t stub;         /* its number */
+    void *target;           /* `before` sets it */
+    const void *notes[2];   /* from `before` to `after` */
+} StubCall;
+
+/* Counting integers and pointers only. */
+static inline uintptr_t stub_argument(const StubCall *call, int index) {
+    return index < ARGUMENT_REGISTERS ? call->registers[index]
+                                      : call->stack[index - ARGUMENT_REGISTERS];
+}
+
+typedef struct {
+    bool (*before)(StubCall *call);
+    void (*after)(StubCall *call);
+} StubHandlers;
+
+/* Set these before any stub is used. */
+extern StubHandlers stub_handlers;
+
+void *stub_address(int number);
+bool is_stub(const void *address);

@@ -1,0 +1,194 @@
+#include "core/native_calls.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "base/pages.h"
+#include "base/places.h"
+#include "base/thresholds.h"
+#include "base/warn.h"
+#include "core/call_entry.h"
+#include "core/call_exit.h"
+#include "core/process.h"
+#include "core/quick_calls.h"
+#include "core/settings.h"
+
+/* So deep a stack comes from a region that is begun in a loop, and never ended. */
+enum { MOST_FRAMES = 1024 };
+
+typedef struct {
+    Frame *outermost, *innermost;
+    Cursor cursor; /* at the latest call that was entered the ordinary way */
+} Stack;
+
+static _Thread_local Stack stack;
+static pthread_key_t stack_key;
+static const Interpreter *_Atomic interpreter;
+
+void fht_native_calls_connect(const Interpreter *connected) {
+    interpreter = connected;
+}
+
+bool is_in_own_work(void) {
+    return interpreter && interpreter->is_in_own_work();
+}
+
+static void end_of_thread(void *unused) {
+    if (stack.innermost)
+        frame_leave(stack.outermost, false);
+    for (Frame *frame; (frame = stack.outermost); free(frame)) {
+        stack.outermost = frame->inner;
+        free(frame->spare);
+        free(frame->texts);
+    }
+    fht_cursor_assign(&stack.cursor, NULL);
+    quick_calls_end_thread();
+}
+
+static void watch_threads(void) {
+    pthread_key_create(&stack_key, end_of_thread);
+}
+
+Frame *frame_innermost(void) {
+    return stack.innermost;
+}
+
+static Frame *new_frame(Frame *outer) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_threads);
+    Frame *frame = pthread_setspecific(stack_key, &stack) ? NULL : calloc_apart(sizeof *frame);
+    if (frame) {
+        frame->outer = outer;
+        frame->depth = outer ? outer->depth + 1 : 1;
+    }
+    return frame;
+}
+
+Frame *frame_prepare(void) {
+    Frame *outer = stack.innermost;
+    if (outer && outer->depth == MOST_FRAMES) {
+        WARN_ONCE("%d regions are open on one thread, so '%.60s' is given up. Is a fhelium_end "
+                  "missing?",
+                  MOST_FRAMES, outer->site.name.bytes);
+        frame_leave(outer, false);
+        outer = stack.innermost;
+    }
+    Frame **place = outer ? &outer->inner : &stack.outermost;
+    Frame *frame = *place = *place ?: new_frame(outer);
+    if (frame) {
+        memset(&frame->site, 0, sizeof frame->site);
+        frame->site.module.bytes = "";
+        frame->site.device = DEVICE_CURRENT;
+        frame->site.every = frame->site.is_native = 1;
+        frame->options = (CallOptions){.site = &frame->site, .flops = -1, .bytes = -1};
+        frame->is_misnamed = false;
+    }
+    return frame;
+}
+
+bool frame_copy_texts(Frame *frame, Text name, Text key) {
+    size_t size = name.size + 1 + key.size;
+    if (size > frame->room) {
+        free(frame->texts);
+        frame->room = (frame->texts = calloc_apart(2 * size)) ? 2 * size : 0;
+    }
+    char *space = frame->texts;
+    if (!space)
+        return false;
+    frame->site.name = text_copy(name, &space);
+    *space++ = '\0';
+    frame->options.key = text_copy(key, &space);
+    return true;
+}
+
+static Call *enter_ordinarily(Frame *frame, const Cursor *interpreters) {
+    Cursor *cursor = &stack.cursor;
+    fht_cursor_assign(cursor, interpreters);
+    cursor->task = interpreters ? interpreters->task : NULL;
+    if (!process_prepare(cursor))
+        return NULL;
+    bool has_started;
+    Call *call = fht_call_prepare(&frame->options, frame->site.device, cursor, true, &has_started);
+    if (!call || has_started)
+        return call;
+    if (call->limit)
+        WARN_ONCE("'%.60s' is over a limit on the number, depth or names of regions. It and any "
+                  "more like it are counted as one region.",
+                  frame->site.name.bytes);
+    process_follow_cuda(call->span.device);
+    if (frame->site.sync && call->span.device)
+        fht_call_drain(call);
+    fht_call_start(call, &frame->options, cursor);
+    return call;
+}
+
+void frame_enter(Frame *frame, const void *tag) {
+    const Cursor *interpreters = interpreter ? interpreter->cursor() : NULL;
+    frame->tag = tag;
+    stack.innermost = frame;
+    if (!frame->outer)
+        places_follow_native_frames(true);
+    if (frame->spare && fht_is_on &&
+        quick_call_enter(frame->spare, &frame->options, interpreters ? interpreters->call : NULL)) {
+        frame->call = frame->spare;
+    } else {
+        int error = errno;
+        frame->call = enter_ordinarily(frame, interpreters);
+        errno = error;
+    }
+    if (frame->call)
+        set_native_innermost(frame->call);
+}
+
+/* The cursor is of no task, so the call closes as one that other cursors may still point at. */
+static void leave_ordinarily(Frame *frame, bool has_ended) {
+    Call *call = frame->call;
+    Cursor cursor = {call, &cursor};
+    if (!has_ended) {
+        fht_call_abandon(call, &cursor);
+        return;
+    }
+    if (frame->site.sync) {
+        Span waited;
+        fht_call_end_span(call, &waited);
+        if (waited.device)
+            fht_call_wait(call, &waited);
+    }
+    bool is_short = now_ns() - call->entered_ns < EXPLAINED_CALL_NS / 2;
+    if (is_short)
+        quick_calls_allow(call);
+    fht_call_exit(call, &cursor, false);
+    if (is_short && !frame->spare)
+        frame->spare = quick_call_new();
+}
+
+static Call *call_around(const Frame *frame) {
+    for (frame = frame->outer; frame && !frame->call;)
+        frame = frame->outer;
+    return frame ? frame->call : NULL;
+}
+
+static void leave_innermost(Frame *frame, bool has_ended) {
+    Call *call = frame->call;
+    bool is_done = !call || (has_ended && call->is_quick && quick_call_exit(call));
+    if (!is_done) {
+        int error = errno;
+        if (call->is_quick)
+            quick_calls_promote();
+        if (call == frame->spare)
+            frame->spare = NULL;
+        leave_ordinarily(frame, has_ended);
+        process_follow_cuda(NULL);
+        errno = error;
+    }
+    set_native_innermost(call_around(frame));
+    frame->tag = NULL;
+    if (!(stack.innermost = frame->outer))
+        places_follow_native_frames(false);
+}
+
+void frame_leave(Frame *frame, bool has_ended) {
+    while (stack.innermost != frame)
+        leave_innermost(stack.innermost, false);
+    leave_innermost(frame, has_ended);
+}

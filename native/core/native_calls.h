@@ -1,0 +1,47 @@
+/* Each thread's stack of open calls from C, C++ and Fortran, and of hooked routines. These
+ * functions act on the calling thread's. They nest under an interpreter's calls, and its calls
+ * under them. */
+#pragma once
+#include "core/call.h"
+
+/* A thread's frames are reused, and last as long as the thread. */
+typedef struct Frame {
+    Site site;
+    CallOptions options;
+    Operands operands;
+    const void *tag;  /* the caller's to use. It is NULL while the frame is not open */
+    bool is_misnamed; /* an end with an unknown name came while it was the innermost */
+    struct Frame *outer, *inner;
+    /* The rest is native_calls.c's. */
+    int depth;
+    Call *call;  /* NULL if nothing is being recorded */
+    Call *spare; /* memory for a quick call */
+    char *texts;
+    size_t room;
+} Frame;
+
+/* What only an interpreter knows. Both are called without its lock. */
+typedef struct {
+    const Cursor *(*cursor)(void); /* the calling thread's, or NULL */
+    bool (*is_in_own_work)(void);
+} Interpreter;
+
+EXPORTED void fht_native_calls_connect(const Interpreter *interpreter);
+
+/* Whether the thread is running the package's own Python code. */
+bool is_in_own_work(void);
+
+/* The innermost open frame, or NULL. */
+Frame *frame_innermost(void);
+
+/* The frame for the next call, with the default options. NULL when memory runs out. */
+Frame *frame_prepare(void);
+
+/* Give the frame copies of a name, and of a key if there is one. False when memory runs out. */
+bool frame_copy_texts(Frame *frame, Text name, Text key);
+
+void frame_enter(Frame *frame, const void *tag);
+
+/* Leave an open frame. Those inside it stay counted as open, and so does it unless it `has_ended`.
+ */
+void frame_leave(Frame *frame, bool has_ended);
