@@ -65,7 +65,7 @@ def provenance(processes: Sequence[Process], width: int = 100) -> list[str]:
     wall = duration(max(process["wall_ms"] for process in processes) * 1e6)
     several = f", {len(processes):,} processes" if len(processes) > 1 else ""
     reasons = dict.fromkeys(filter(None, (process.get("mode_reason") for process in processes)))
-    return [
+    lines = [
         title if len(title) < width else title[: width - 4] + "...",
         f"{started}, {wall} on {_distinct([p['hostname'] for p in processes])}{several};"
         f" {_distinct([p['recorder'] for p in processes])} recorder,"
@@ -75,6 +75,7 @@ def provenance(processes: Sequence[Process], width: int = 100) -> list[str]:
         _gpus(fullest),
         ", ".join(f"{name} {version}" for name, version in fullest["versions"].items()),
     ]
+    return list(filter(None, lines))
 
 
 def unmatched_targets(processes: Sequence[Process]) -> list[str]:

@@ -21,8 +21,9 @@ typedef bool (*Locator)(Place *place, PlaceWanted wanted);
 
 EXPORTED void fht_places_connect(Locator locator);
 
-/* Whether this thread's places have native frames. With no interpreter, they always do. */
-void places_follow_native_frames(bool follows);
+/* This thread's places have native frames while `*open_regions` is not 0. With no interpreter, they
+ * always do. */
+void places_follow_native_frames(const int *open_regions);
 
 /* False if the thread is in no such place. */
 bool place_find(Place *place, PlaceWanted wanted);

@@ -16,8 +16,10 @@
 /* So deep a stack comes from a region that is begun in a loop, and never ended. */
 enum { MOST_FRAMES = 1024 };
 
-typedef struct {
+typedef struct Stack {
     Frame *outermost, *innermost;
+    int depth;
+    QuickThread *quick;
     Cursor cursor; /* at the latest call that was entered the ordinary way */
 } Stack;
 
@@ -59,14 +61,15 @@ static Frame *new_frame(Frame *outer) {
     Frame *frame = pthread_setspecific(stack_key, &stack) ? NULL : calloc_apart(sizeof *frame);
     if (frame) {
         frame->outer = outer;
-        frame->depth = outer ? outer->depth + 1 : 1;
+        frame->stack = &stack;
+        stack.quick = quick_thread();
+        places_follow_native_frames(&stack.depth);
     }
     return frame;
 }
 
-Frame *frame_prepare(void) {
-    Frame *outer = stack.innermost;
-    if (outer && outer->depth == MOST_FRAMES) {
+Frame *frame_prepare(Frame *outer) {
+    if (outer && outer->stack->depth == MOST_FRAMES) {
         WARN_ONCE("%d regions are open on one thread, so '%.60s' is given up. Is a fhelium_end "
                   "missing?",
                   MOST_FRAMES, outer->site.name.bytes);
@@ -76,10 +79,13 @@ Frame *frame_prepare(void) {
     Frame **place = outer ? &outer->inner : &stack.outermost;
     Frame *frame = *place = *place ?: new_frame(outer);
     if (frame) {
-        memset(&frame->site, 0, sizeof frame->site);
-        frame->site.module.bytes = "";
-        frame->site.device = DEVICE_CURRENT;
-        frame->site.every = frame->site.is_native = 1;
+        Site *site = &frame->site;
+        site->module = text_of("", 0);
+        site->device = DEVICE_CURRENT;
+        site->stream = NULL;
+        site->has_stream = site->sync = site->root = site->declared = site->is_hook = false;
+        site->every = site->is_native = 1;
+        site->warmup = site->interval_ns = site->cached.generation = 0;
         frame->options = (CallOptions){.site = &frame->site, .flops = -1, .bytes = -1};
         frame->is_misnamed = false;
     }
@@ -124,20 +130,18 @@ static Call *enter_ordinarily(Frame *frame, const Cursor *interpreters) {
 
 void frame_enter(Frame *frame, const void *tag) {
     const Cursor *interpreters = interpreter ? interpreter->cursor() : NULL;
+    Stack *own = frame->stack;
     frame->tag = tag;
-    stack.innermost = frame;
-    if (!frame->outer)
-        places_follow_native_frames(true);
-    if (frame->spare && fht_is_on &&
-        quick_call_enter(frame->spare, &frame->options, interpreters ? interpreters->call : NULL)) {
-        frame->call = frame->spare;
-    } else {
+    own->innermost = frame;
+    own->depth++;
+    Call *call = frame->spare, *interpreted = interpreters ? interpreters->call : NULL;
+    if (!call || !fht_is_on || !quick_call_enter(own->quick, call, &frame->options, interpreted)) {
         int error = errno;
-        frame->call = enter_ordinarily(frame, interpreters);
+        call = enter_ordinarily(frame, interpreters);
         errno = error;
     }
-    if (frame->call)
-        set_native_innermost(frame->call);
+    if ((frame->call = call))
+        own->quick->innermost = call;
 }
 
 /* The cursor is of no task, so the call closes as one that other cursors may still point at. */
@@ -169,8 +173,9 @@ static Call *call_around(const Frame *frame) {
 }
 
 static void leave_innermost(Frame *frame, bool has_ended) {
+    Stack *own = frame->stack;
     Call *call = frame->call;
-    bool is_done = !call || (has_ended && call->is_quick && quick_call_exit(call));
+    bool is_done = !call || (has_ended && call->is_quick && quick_call_exit(own->quick, call));
     if (!is_done) {
         int error = errno;
         if (call->is_quick)
@@ -181,14 +186,14 @@ static void leave_innermost(Frame *frame, bool has_ended) {
         process_follow_cuda(NULL);
         errno = error;
     }
-    set_native_innermost(call_around(frame));
+    own->quick->innermost = call_around(frame);
+    own->innermost = frame->outer;
+    own->depth--;
     frame->tag = NULL;
-    if (!(stack.innermost = frame->outer))
-        places_follow_native_frames(false);
 }
 
 void frame_leave(Frame *frame, bool has_ended) {
-    while (stack.innermost != frame)
-        leave_innermost(stack.innermost, false);
+    while (frame->stack->innermost != frame)
+        leave_innermost(frame->stack->innermost, false);
     leave_innermost(frame, has_ended);
 }

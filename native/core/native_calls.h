@@ -13,7 +13,7 @@ typedef struct Frame {
     bool is_misnamed; /* an end with an unknown name came while it was the innermost */
     struct Frame *outer, *inner;
     /* The rest is native_calls.c's. */
-    int depth;
+    struct Stack *stack;
     Call *call;  /* NULL if nothing is being recorded */
     Call *spare; /* memory for a quick call */
     char *texts;
@@ -34,8 +34,9 @@ bool is_in_own_work(void);
 /* The innermost open frame, or NULL. */
 Frame *frame_innermost(void);
 
-/* The frame for the next call, with the default options. NULL when memory runs out. */
-Frame *frame_prepare(void);
+/* The frame for a call inside the innermost one, with the default options. NULL when memory runs
+ * out. */
+Frame *frame_prepare(Frame *innermost);
 
 /* Give the frame copies of a name, and of a key if there is one. False when memory runs out. */
 bool frame_copy_texts(Frame *frame, Text name, Text key);

@@ -85,5 +85,5 @@ const char *process_cupti_outcome(const char *wanted, const char **reason) {
     *reason = *obstacle ? obstacle : control_problem;
     if (!*reason && has_asked && !call_log_on && has_cuda_started())
         *reason = "CUPTI could not be started along with CUDA; if it is missing, set CUDA_HOME";
-    return *reason ? "sampled" : wanted;
+    return *reason || (uses_cupti(wanted) && !cuda.loaded) ? "sampled" : wanted;
 }

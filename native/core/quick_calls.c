@@ -7,28 +7,18 @@
 
 enum { KNOWN_REGIONS = 1024 };
 
-typedef struct {
+typedef struct KnownRegion {
     const Path *parent;
     Node *node;
 } KnownRegion;
 
-typedef struct {
-    Call *innermost;
-    uint64_t number;      /* this_thread() */
-    Recording *recording; /* holds a reference; the rest is of this recording */
-    int place;            /* in its `quick_threads` */
-    Call *parent;         /* holds a reference: an interpreter's call that quick ones are inside */
-    int64_t unreported_ns, exited_ns; /* of its quick calls at the top level */
-    KnownRegion *known;
-} Thread;
-
-static _Thread_local Thread own;
+static _Thread_local QuickThread own;
 static atomic_bool has_native_calls; /* spares pure Python programs the look at `own` */
 
-void set_native_innermost(Call *call) {
-    if (!atomic_load_explicit(&has_native_calls, memory_order_relaxed))
-        has_native_calls = true;
-    own.innermost = call;
+QuickThread *quick_thread(void) {
+    has_native_calls = true;
+    own.pauses = pauses_of_thread();
+    return &own;
 }
 
 static void promote(Call *call) {
@@ -49,7 +39,7 @@ static void promote(Call *call) {
     }
 }
 
-static void catch_up(Thread *thread) {
+static void catch_up(QuickThread *thread) {
     if (thread->exited_ns)
         recording_add_quick_time(thread->recording, thread->unreported_ns, thread->exited_ns);
     thread->unreported_ns = thread->exited_ns = 0;
@@ -74,18 +64,19 @@ void quick_calls_promote(void) {
     host_unlock();
 }
 
-static KnownRegion *slot_of(const Thread *thread, const Path *parent, const CallOptions *options) {
+static KnownRegion *slot_of(const QuickThread *thread, const Path *parent,
+                            const CallOptions *options) {
     uint64_t hash = (uintptr_t)parent + options->site->name.hash * 31 + options->key.hash;
     return &thread->known[(hash * HASH_MULTIPLIER >> 32) % KNOWN_REGIONS];
 }
 
-static Node *known_node(const Thread *thread, const Call *parent, const CallOptions *options) {
+static Node *known_node(const QuickThread *thread, const Call *parent, const CallOptions *options) {
     const Path *path = parent ? parent->node->path : NULL;
     const KnownRegion *known = slot_of(thread, path, options);
     Node *node = known->node;
     bool fits = node && known->parent == path && text_equals(node->key, options->key) &&
                 text_equals(node->path->name, options->site->name) &&
-                text_equals(node->path->module, options->site->module);
+                node->path->module.hash == options->site->module.hash;
     return fits ? node : NULL;
 }
 
@@ -101,8 +92,8 @@ Call *quick_call_new(void) {
     return calloc_apart(sizeof(Call) + BINDING_BYTES);
 }
 
-bool quick_call_enter(Call *call, const CallOptions *options, Call *interpreted) {
-    Thread *thread = &own;
+bool quick_call_enter(QuickThread *thread, Call *call, const CallOptions *options,
+                      Call *interpreted) {
     Call *parent = thread->innermost;
     if (!thread->recording || thread->recording != current_recording)
         return false;
@@ -129,10 +120,10 @@ bool quick_call_enter(Call *call, const CallOptions *options, Call *interpreted)
     call->weight = 1;
     call->host_ns = call->children_ns = call->child_excess_ns = 0;
     call->slow_child = call->running_children = call->overlapped = 0;
-    call->pauses = pauses_so_far();
+    call->pauses = thread->pauses->totals;
     spin_lock(&node->lock);
     int64_t now = call->entered_ns = now_ns();
-    bool is_due = pauses_are_stale(now);
+    bool is_due = now - thread->pauses->cpu_read_ns > (int64_t)EXPLAINED_CALL_NS;
     if (!is_due) {
         call->number = node->entries++;
         stats_table(&node->stats, TABLE_CALLS)[CALLS_OPEN] += 1;
@@ -143,11 +134,10 @@ bool quick_call_enter(Call *call, const CallOptions *options, Call *interpreted)
     return !is_due;
 }
 
-bool quick_call_exit(Call *call) {
-    Thread *thread = &own;
+bool quick_call_exit(QuickThread *thread, Call *call) {
     Node *node = call->node;
     int64_t now = now_ns();
-    if (now - call->entered_ns >= EXPLAINED_CALL_NS || !call_is_live(call)) {
+    if (now - call->entered_ns >= (int64_t)EXPLAINED_CALL_NS || !call_is_live(call)) {
         slot_of(thread, call->parent ? call->parent->node->path : NULL, call->options)->node = NULL;
         quick_calls_promote();
         return false;
@@ -163,7 +153,7 @@ bool quick_call_exit(Call *call) {
     return true;
 }
 
-static void leave_recording(Thread *thread) {
+static void leave_recording(QuickThread *thread) {
     catch_up(thread);
     call_release(thread->parent);
     if (thread->recording) {
@@ -171,10 +161,10 @@ static void leave_recording(Thread *thread) {
         recording_release(thread->recording);
     }
     free(thread->known);
-    *thread = (Thread){.innermost = thread->innermost};
+    *thread = (QuickThread){.innermost = thread->innermost, .pauses = thread->pauses};
 }
 
-static void join_recording(Thread *thread, Recording *recording) {
+static void join_recording(QuickThread *thread, Recording *recording) {
     int place = 0;
     while (place < MOST_QUICK_THREADS && recording->quick_threads[place].is_taken)
         place++;
@@ -191,7 +181,7 @@ static void join_recording(Thread *thread, Recording *recording) {
     thread->number = this_thread();
 }
 
-static void allow(Thread *thread, Call *call) {
+static void allow(QuickThread *thread, Call *call) {
     Node *node = call->node;
     Call *parent = call->parent;
     if (!node->has_quick_calls) {

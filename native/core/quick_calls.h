@@ -7,8 +7,20 @@
 #pragma once
 #include "core/call.h"
 
-/* The calling thread's innermost call from C or Fortran is now this one, or NULL. */
-void set_native_innermost(Call *call);
+typedef struct {
+    Call *innermost; /* its innermost call from C or Fortran, or NULL. The caller keeps this true */
+    /* The rest is quick_calls.c's. */
+    const ThreadPauses *pauses;
+    uint64_t number;      /* this_thread() */
+    Recording *recording; /* holds a reference; the rest is of this recording */
+    int place;            /* in its `quick_threads` */
+    Call *parent;         /* holds a reference: an interpreter's call around quick ones */
+    int64_t unreported_ns, exited_ns; /* of its quick calls at the top level */
+    struct KnownRegion *known;
+} QuickThread;
+
+/* The calling thread's. Keep it: in a shared library, finding thread-local data takes a call. */
+QuickThread *quick_thread(void);
 
 /* The call that a new one will be inside: the cursor's innermost, or a native call inside that one,
  * which is promoted. Needs the host lock. */
@@ -16,10 +28,11 @@ Call *innermost_of_thread(const Cursor *cursor);
 
 /* Enter a region in `call`, which is memory from quick_call_new(). `interpreted` is the call of the
  * interpreter's cursor, or NULL. False if the ordinary way has to be taken. */
-bool quick_call_enter(Call *call, const CallOptions *options, Call *interpreted);
+bool quick_call_enter(QuickThread *thread, Call *call, const CallOptions *options,
+                      Call *interpreted);
 
 /* Leave it. If this returns false, the call is still open and has been promoted. */
-bool quick_call_exit(Call *call);
+bool quick_call_exit(QuickThread *thread, Call *call);
 
 /* Memory for quick calls, one after the other. Once one of them is promoted, the core frees it. */
 Call *quick_call_new(void);

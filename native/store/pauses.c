@@ -14,10 +14,11 @@ static struct {
     _Atomic int64_t start_ns, end_ns;
     const void *_Atomic thread;
 } collection;
-static _Thread_local struct {
-    Pauses totals;
-    int64_t cpu_read_ns;
-} own;
+static _Thread_local ThreadPauses own;
+
+const ThreadPauses *pauses_of_thread(void) {
+    return &own;
+}
 
 void fht_pauses_add(enum Pause pause, int64_t ns) {
     own.totals.ns[pause] += ns;

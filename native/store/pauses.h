@@ -10,6 +10,13 @@ typedef struct {
     int64_t ns[PAUSE_KINDS];
 } Pauses;
 
+typedef struct {
+    Pauses totals;
+    int64_t cpu_read_ns; /* when its time off the CPU was last brought up to date */
+} ThreadPauses;
+
+const ThreadPauses *pauses_of_thread(void);
+
 EXPORTED void fht_pauses_add(enum Pause pause, int64_t ns);
 
 /* Whether the thread's time off the CPU is too old to start a call from. */

@@ -39,7 +39,12 @@ def program(tmp_path_factory, standin_library):
 @pytest.fixture
 def scene(program, tmp_path):
     def run(*arguments, status=0, **variables):
-        environment = {**os.environ, "LD_LIBRARY_PATH": program.parent, **variables}
+        environment = {
+            **os.environ,
+            "LD_LIBRARY_PATH": program.parent,
+            "FHELIUM_TRACE_REPORT": "0",
+            **variables,
+        }
         result = subprocess.run(
             [program, *arguments], env=environment, cwd=tmp_path, capture_output=True, text=True
         )
@@ -116,7 +121,7 @@ def test_a_forked_child_records_into_the_same_run(scene):
 
 def test_each_kind_of_mistake_warns_once_and_loses_no_call(scene):
     warnings = scene("mistakes").stderr.splitlines()
-    assert len(warnings) == 3 and 'fhelium_end("never begun") is ignored' in warnings[0]
+    assert len(warnings) == 2 and 'fhelium_end("never begun") is ignored' in warnings[0]
     assert calls(ft.load()) == {("outer",): 2, ("never ended",): 0}
     assert ft.load().region("never ended").open_calls == 1
 

@@ -8,7 +8,9 @@ from shlex import quote
 
 import pytest
 from installs import Environment, clone
-from paths import PACKAGE, ROOT
+from paths import PACKAGE, ROOT, SUPPORT
+
+import fhelium_trace as ft
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -124,9 +126,32 @@ def test_the_wheel_holds_the_package_with_the_extension_in_place_of_its_sources(
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert expected - held == set()
-    core, extension = sorted(held - expected)
+    module, header, core, extension = sorted(held - expected)
+    assert [module, header] == [f"fhelium_trace/include/fhelium_trace.{x}" for x in ("f90", "h")]
     assert core == "fhelium_trace/lib/libfhelium_trace.so"
     assert extension.startswith("fhelium_trace/recording/_native.")
+
+
+def test_compiled_programs_build_against_the_installed_wheel(wheel, needs, tmp_path):
+    for program in ("cmake", "pkg-config", "gfortran"):
+        needs(shutil.which(program), program)
+    user = Environment(tmp_path)
+    user.run(f"pip install {quote(str(wheel))}")
+    shutil.copytree(SUPPORT / "native" / "project", user.home, dirs_exist_ok=True)
+    result = user.run("""
+        cmake -B build -Dfhelium_trace_DIR="$(fhelium-trace config --cmake-dir)"
+        cmake --build build
+        export PKG_CONFIG_PATH="$(fhelium-trace config --pkg-config-path)"
+        cc solve.c $(pkg-config --cflags --libs fhelium_trace) -o by_pkg_config
+        cc solve.c $(fhelium-trace config --cflags --libs) -o by_config
+        gfortran $(fhelium-trace config --fortran) solve.f90 $(fhelium-trace config --libs)
+        for program in build/in_c build/in_fortran ./by_pkg_config ./by_config ./a.out; do
+            fhelium-trace run -- $program
+        done
+        pkg-config --modversion fhelium_trace
+    """)
+    assert result.stderr.count("\nsolve ") == 5
+    assert result.stdout.split()[-1] == ft.__version__
 
 
 def test_cibuildwheels_test_passes_only_with_the_extension(wheel, tmp_path):

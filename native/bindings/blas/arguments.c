@@ -9,34 +9,39 @@ enum { CBLAS_LEFT = 141 };
 
 /* A plain name does not tell how wide its integers are. On a little-endian machine, the first 32
  * bits are right for both widths. */
-static int64_t integer(const Symbol *symbol, uintptr_t word) {
+static inline int64_t integer(const Symbol *symbol, const StubCall *call, int position,
+                              int absent) {
+    if (position < 0)
+        return absent;
+    uintptr_t word = stub_argument(call, position);
     if (symbol->convention != CALLED_FORTRAN)
         return symbol->has_wide_sizes ? (int64_t)word : (int32_t)word;
     return symbol->has_wide_sizes ? *(const int64_t *)word : *(const int32_t *)word;
 }
 
-/* In upper case. Of CBLAS's numbers, only those that change a shape get their own letter. */
-static char option(const Symbol *symbol, uintptr_t word, Arguments *arguments) {
+/* In upper case, and N if there is none. Of CBLAS's numbers, only those that change a shape get
+ * their own letter. */
+static inline char option(const Symbol *symbol, const StubCall *call, int position) {
+    if (position < 0)
+        return 'N';
+    uintptr_t word = stub_argument(call, position);
     int number = word;
     if (symbol->convention == CALLED_CBLAS)
         return number == CBLAS_NO_TRANSPOSE || number == CBLAS_CONJUGATE_ONLY ? 'N'
                : number == CBLAS_LEFT                                         ? 'L'
                                                                               : 'T';
-    char letter = (symbol->convention == CALLED_FORTRAN ? *(const char *)word : number) & ~0x20;
-    arguments->is_invalid |= letter < 'A' || letter > 'Z';
-    return letter;
+    return (symbol->convention == CALLED_FORTRAN ? *(const char *)word : number) & ~0x20;
 }
 
 /* By its bits: comparing a NaN could raise a floating-point exception. */
-static bool is_zero(const void *scalar, char type, bool is_real) {
-    uint32_t singles[2] = {0};
-    uint64_t doubles[2] = {0};
-    for (int part = 0; part < 1 + !is_real; part++)
-        if (type == 's' || type == 'c')
-            memcpy(singles + part, (const float *)scalar + part, sizeof *singles);
-        else
-            memcpy(doubles + part, (const double *)scalar + part, sizeof *doubles);
-    return !((singles[0] | singles[1]) << 1) && !((doubles[0] | doubles[1]) << 1);
+__attribute__((no_sanitize("alignment"))) static inline bool
+is_zero(const Symbol *symbol, const StubCall *call, int position, bool is_real) {
+    bool is_by_value = is_real && symbol->convention == CALLED_CBLAS;
+    const void *scalar =
+        is_by_value ? &call->floats[position] : (void *)stub_argument(call, position);
+    if (symbol->type == 's' || symbol->type == 'c')
+        return !((((const uint32_t *)scalar)[0] | ((const uint32_t *)scalar)[!is_real]) << 1);
+    return !((((const uint64_t *)scalar)[0] | ((const uint64_t *)scalar)[!is_real]) << 1);
 }
 
 void arguments_set_cuda_type(Arguments *arguments, int operand, int type) {
@@ -54,88 +59,93 @@ static void set_type(Arguments *arguments, char type) {
     arguments->is_complex = type == 'c' || type == 'z';
 }
 
-void arguments_read(Arguments *arguments, const Symbol *symbol, const StubCall *call) {
-    *arguments = (Arguments){.shape.batch = 1};
-    set_type(arguments, symbol->type);
-    Shape *shape = &arguments->shape;
-    Matrix *a = arguments->matrices, *b = a + 1;
-    bool has_layout = symbol->convention == CALLED_CBLAS || symbol->convention == CALLED_LAPACKE;
-    bool swaps = false;
-    char side = 0;
-    int index = has_layout, floats = 0;
-    a->is_transposed = b->is_transposed = has_layout && (int)call->registers[0] == CBLAS_ROW_MAJOR;
-    for (const char *letter = symbol->routine->arguments; *letter; letter++) {
-        uintptr_t word = stub_argument(call, index++);
-        switch (*letter) {
-        case 'm':
-            shape->m = integer(symbol, word);
-            break;
-        case 'N':
-            shape->m = shape->n = integer(symbol, word);
-            break;
-        case 'n':
-            shape->n = integer(symbol, word);
-            break;
-        case 'k':
-            shape->k = integer(symbol, word);
-            break;
-        case 'g':
-            shape->batch = integer(symbol, word);
-            break;
-        case 'w':
-            arguments->is_query = !has_layout && integer(symbol, word) == -1;
-            break;
-        case 't':
-        case 'u':
-        case 'T':
-        case 'v': {
-            bool transposes = option(symbol, word, arguments) != 'N';
-            a->is_transposed ^= transposes && *letter != 'u';
-            b->is_transposed ^= transposes && (*letter == 'u' || *letter == 'T');
-            swaps = transposes && *letter == 'v';
-            break;
-        }
-        case 's':
-            side = option(symbol, word, arguments);
-            break;
-        case 'j':
-            shape->has_vectors |= option(symbol, word, arguments) != 'N';
-            break;
-        case 'c':
-            option(symbol, word, arguments);
-            break;
-        case 'A':
-        case 'B':
-            (*letter == 'A' ? a : b)->start = (const char *)word;
-            (*letter == 'A' ? a : b)->stride = integer(symbol, stub_argument(call, index));
-            break;
-        case 'a':
-        case 'r':
-        case 'b':
-        case 'q': {
-            bool is_real = !arguments->is_complex || *letter == 'r' || *letter == 'q';
-            bool is_by_value = is_real && has_layout;
-            index -= is_by_value;
-            bool zero =
-                is_zero(is_by_value ? (const void *)&call->floats[floats++] : (const void *)word,
-                        symbol->type, is_real);
-            if (*letter == 'a' || *letter == 'r')
-                arguments->has_zero_alpha = zero;
-            else
-                arguments->adds_to_result = !zero;
-            break;
-        }
-        case 'x':
-        case 'y':
-        case 'z':
-            arguments_set_cuda_type(arguments, *letter - 'x', word);
-        }
+/* The first free place of a list. */
+static int8_t *next_of(int8_t *list) {
+    while (*list >= 0)
+        list++;
+    return list;
+}
+
+Positions arguments_locate(const Symbol *symbol) {
+    Positions at;
+    memset(&at, -1, sizeof at);
+    const char *letters = symbol->routine->arguments;
+    bool is_real = symbol->type == 's' || symbol->type == 'd';
+    at.has_real_alpha = is_real || strchr(letters, 'r');
+    at.has_real_beta = is_real || strchr(letters, 'q');
+    at.has_layout = symbol->convention == CALLED_CBLAS || symbol->convention == CALLED_LAPACKE;
+    const struct {
+        const char *letters;
+        int8_t *position;
+    } fields[] = {
+        {"mN", &at.m},
+        {"nN", &at.n},
+        {"k", &at.k},
+        {"g", &at.batch},
+        {"w", &at.workspace},
+        {"s", &at.side},
+        {"v", &at.swap},
+        {"A", at.matrices},
+        {"B", at.matrices + 1},
+        {"tTv", at.transposes},
+        {"uT", at.transposes + 1},
+        {"ar", &at.alpha},
+        {"bq", &at.beta},
+        {"x", at.types},
+        {"y", at.types + 1},
+        {"z", at.types + 2},
+    };
+    for (int words = at.has_layout, floats = 0; *letters; letters++) {
+        bool is_float =
+            at.has_layout && (strchr("ar", *letters) ? at.has_real_alpha
+                                                     : strchr("bq", *letters) && at.has_real_beta);
+        int position = is_float ? floats++ : words++;
+        for (size_t index = 0; index < sizeof fields / sizeof *fields; index++)
+            if (strchr(fields[index].letters, *letters))
+                *fields[index].position = position;
+        if (strchr("tuTvsjc", *letters))
+            *next_of(at.options) = position;
+        if (*letters == 'j')
+            *next_of(at.jobs) = position;
     }
-    if (side)
-        shape->k = side == 'L' ? shape->m : shape->n;
-    if (swaps)
-        *shape = (Shape){shape->n, shape->m, .batch = 1};
-    arguments->is_invalid |= (shape->m | shape->n | shape->k | shape->batch) < 0;
+    if (at.has_layout) /* LAPACKE has no workspace arguments */
+        at.workspace = -1;
+    return at;
+}
+
+void arguments_read(Arguments *arguments, const Symbol *symbol, const Positions *at,
+                    const StubCall *call) {
+    int64_t m = integer(symbol, call, at->m, 0), n = integer(symbol, call, at->n, 0);
+    int64_t k = at->side < 0                            ? integer(symbol, call, at->k, 0)
+                : option(symbol, call, at->side) == 'L' ? m
+                                                        : n;
+    int64_t batch = integer(symbol, call, at->batch, 1);
+    bool swaps = option(symbol, call, at->swap) != 'N';
+    bool has_vectors =
+        option(symbol, call, at->jobs[0]) != 'N' || option(symbol, call, at->jobs[1]) != 'N';
+    arguments->shape = (Shape){swaps ? n : m, swaps ? m : n, k, batch, has_vectors};
+    arguments->is_invalid = (m | n | k | batch) < 0;
+    for (int index = 0; index < 4 && at->options[index] >= 0; index++)
+        arguments->is_invalid |=
+            (unsigned char)(option(symbol, call, at->options[index]) - 'A') >= 26;
+    bool is_row_major = at->has_layout && (int)call->registers[0] == CBLAS_ROW_MAJOR;
+    for (int index = 0; index < 2; index++) {
+        int position = at->matrices[index];
+        arguments->matrices[index] =
+            position < 0
+                ? (Matrix){0}
+                : (Matrix){(const char *)stub_argument(call, position),
+                           integer(symbol, call, position + 1, 0),
+                           is_row_major ^ (option(symbol, call, at->transposes[index]) != 'N')};
+    }
+    arguments->is_query = integer(symbol, call, at->workspace, 0) == -1;
+    arguments->has_zero_alpha =
+        at->alpha >= 0 && is_zero(symbol, call, at->alpha, at->has_real_alpha);
+    arguments->adds_to_result =
+        at->beta >= 0 && !is_zero(symbol, call, at->beta, at->has_real_beta);
+    set_type(arguments, symbol->type);
+    for (int index = 0; index < 3 && at->types[index] >= 0; index++)
+        arguments_set_cuda_type(arguments, index, stub_argument(call, at->types[index]));
 }
 
 static bool is_mapped(uintptr_t address) {

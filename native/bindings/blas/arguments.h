@@ -22,7 +22,21 @@ typedef struct {
     bool is_invalid, is_query, has_zero_alpha, adds_to_result;
 } Arguments;
 
-void arguments_read(Arguments *arguments, const Symbol *symbol, const StubCall *call);
+/* Where a function has its arguments, among its integers and pointers; -1 for those that it lacks.
+ */
+typedef struct {
+    int8_t m, n, k, batch, workspace, side, swap;
+    int8_t matrices[2], transposes[2], jobs[2], types[3];
+    int8_t alpha, beta; /* among the floating-point ones, if they are real and `has_layout` */
+    bool has_real_alpha, has_real_beta;
+    bool has_layout; /* its first argument says whether rows or columns come first */
+    int8_t options[4];
+} Positions;
+
+Positions arguments_locate(const Symbol *symbol);
+
+void arguments_read(Arguments *arguments, const Symbol *symbol, const Positions *at,
+                    const StubCall *call);
 
 /* A program may have its own function of the same name. True if reading its arguments is safe. */
 bool arguments_are_readable(const Symbol *symbol, const StubCall *call);

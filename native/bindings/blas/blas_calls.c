@@ -26,7 +26,7 @@ void blas_calls_configure(const Site *model) {
 }
 
 bool function_init(Function *function, const Symbol *symbol) {
-    *function = (Function){*symbol};
+    *function = (Function){*symbol, arguments_locate(symbol)};
     function->name = text_of(function->symbol.name, strlen(symbol->name));
     return (function->shapes = shapes_of(symbol));
 }
@@ -88,11 +88,11 @@ bool blas_call_begin(Function *function, StubCall *call) {
         !(function->is_trusted || may_read(function, call)) ||
         (is_cublas && !(function->getter || find_getter(function, call))))
         return false;
-    Frame *frame = frame_prepare();
+    Frame *frame = frame_prepare(frame_innermost());
     if (!frame)
         return false;
     Arguments arguments;
-    arguments_read(&arguments, &function->symbol, call);
+    arguments_read(&arguments, &function->symbol, &function->positions, call);
     if (is_cublas)
         frame->site.stream = cublas_read(&arguments, &function->symbol, function->getter, call);
     if (!function->is_trusted && !arguments.is_invalid)

@@ -6,6 +6,7 @@
 /* One exported function of one library. */
 typedef struct {
     Symbol symbol;
+    Positions positions;
     Text name;
     Shapes *shapes;
     void *_Atomic getter;   /* cuBLAS's, once it has been found */

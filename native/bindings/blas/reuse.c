@@ -2,30 +2,26 @@
 
 #include "base/text.h"
 
-enum { SAMPLES = 8, SET_BITS = 6, WAYS = 2 };
-
-/* Rows and columns, in eighths. Half are on the diagonal, which a triangular matrix has too. */
-static const uint8_t places[SAMPLES][2] = {{0, 0}, {8, 8}, {3, 3}, {5, 5},
-                                           {1, 7}, {7, 1}, {2, 4}, {6, 2}};
+enum { SET_BITS = 6, WAYS = 2 };
 
 typedef struct {
     const void *start;
     uint64_t fingerprint;
 } Sighting;
 
-/* Another thread may be writing to a part that the routine does not read. */
-__attribute__((no_sanitize("thread"))) static uint64_t
+/* From the first, middle and last of its rows and columns. Another thread may be writing to a part
+ * that the routine does not read. */
+__attribute__((no_sanitize("thread", "alignment"))) static uint64_t
 fingerprint_of(const Matrix *matrix, int64_t rows, int64_t columns, int size) {
+    int64_t down[] = {0, rows / 2, rows - 1}, across[] = {0, columns / 2, columns - 1};
     uint64_t fingerprint = rows * columns;
-    for (int sample = 0; sample < SAMPLES; sample++) {
-        int64_t row = (rows - 1) * places[sample][0] >> 3;
-        int64_t column = (columns - 1) * places[sample][1] >> 3;
-        const char *element = matrix->start + (column * matrix->stride + row) * size;
-        uint32_t first, last;
-        memcpy(&first, element, sizeof first);
-        memcpy(&last, element + (size > 4 ? 4 : 0), sizeof last);
-        fingerprint += ((uint64_t)last << 32 | first) * (2 * sample + HASH_MULTIPLIER) + last;
-    }
+    for (int column = 0; column < 3; column++)
+        for (int row = 0; row < 3; row++) {
+            int64_t index = across[column] * matrix->stride + down[row];
+            const char *element = matrix->start + index * size;
+            fingerprint = 31 * fingerprint +
+                          (size == 4 ? *(const uint32_t *)element : *(const uint64_t *)element);
+        }
     return fingerprint;
 }
 

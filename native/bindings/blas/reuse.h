@@ -1,5 +1,5 @@
 /* Tells whether a call reads a matrix that its thread has lately read before, unchanged. It goes by
- * the address, the size and eight elements, so it misses a change to only a few of them. */
+ * the address, the size and nine elements, so it misses a change to only a few of them. */
 #pragma once
 #include "bindings/blas/arguments.h"
 

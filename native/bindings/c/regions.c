@@ -56,9 +56,11 @@ static void apply(Frame *frame, const fhelium_options *options) {
 /* A region whose end is misspelt in a loop would otherwise nest ever deeper. */
 static Frame *frame_for(Text name) {
     Frame *innermost = frame_innermost();
-    if (innermost && innermost->is_misnamed && is_named(innermost, name.bytes, name.size))
+    if (innermost && innermost->is_misnamed && is_named(innermost, name.bytes, name.size)) {
         frame_leave(innermost, false);
-    return frame_prepare();
+        innermost = innermost->outer;
+    }
+    return frame_prepare(innermost);
 }
 
 void region_begin(Text name, Text key, const fhelium_options *options) {
