@@ -2,6 +2,7 @@
 
 Each workload runs on the CPU under the hooks. `fhelium-trace advise` predicts its offload in a
 process of its own, and then the offloads below, which share no code with it, run in another.
+The two take turns three times, and their medians are compared.
 """
 
 import json
@@ -16,10 +17,11 @@ import numpy as np
 import scipy.linalg
 
 WAYS = ("pageable", "pinned", "resident")
+ROUNDS = 3
 # The routine, its calls, its type and the shapes of its inputs.
 WORKLOADS = {
     "square": ("dgemm", 10, np.float64, [(3000, 3000), (3000, 3000)]),
-    "middling": ("dgemm", 50, np.float64, [(600, 600), (600, 600)]),
+    "middling": ("dgemm", 300, np.float64, [(600, 600), (600, 600)]),
     "skinny": ("dgemm", 20, np.float64, [(200_000, 48), (48, 16)]),
     "tiny": ("dgemm", 2000, np.float64, [(24, 24), (24, 24)]),
     "gemv": ("dgemv", 20, np.float64, [(5000, 5000), (5000,)]),
@@ -99,7 +101,7 @@ def with_torch(a, b=None):
 
 
 def real_ms(library, name):
-    """The workload's calls in each way: the median of three passes, after one to warm up."""
+    """The workload's calls in each way: the second pass."""
     wait, *ways = {"cupy": with_cupy, "torch": with_torch}[library](*inputs_of(name))
 
     def one_pass(call):
@@ -109,7 +111,7 @@ def real_ms(library, name):
         wait()
         return (time.perf_counter() - began) * 1e3
 
-    return [statistics.median([one_pass(call) for _ in range(4)][1:]) for call in ways]
+    return [[one_pass(call), one_pass(call)][1] for call in ways]
 
 
 def output_of(*arguments):
@@ -125,25 +127,37 @@ def predictions(folder, library):
     return advice["gpu"], {name: shapes[each[:2]] for name, each in WORKLOADS.items()}
 
 
+def compare(targets, name, predicted, real):
+    """Each has an entry for each round."""
+    shape, cells, errors = predicted[0], [], []
+    real_ms = [statistics.median(times) for times in zip(*real, strict=True)]
+    for way, ms in zip(WAYS, real_ms, strict=True):
+        expected = statistics.median(each[f"{way}_ms"] for each in predicted)
+        errors.append(expected / ms - 1)
+        pair = (each / shape["calls"] for each in (expected, ms))
+        cells.append("{} {:.3g} / {:.3g} ({:+.0%})".format(way, *pair, errors[-1]))
+    targets.check(max(map(abs, errors)) <= 0.25, f"{name}: {', '.join(cells)}")
+    gain, answers = shape["cpu_ms"] / real_ms[0], [each["pays"] for each in predicted]
+    is_right = 0.8 <= gain <= 1.25 or set(answers) == {gain > 1}
+    targets.check(is_right, f"  pays: {answers}; CPU over GPU is {gain:.2f}")
+
+
 def main():
     from targets import Targets  # the real offloads run without fhelium_trace
 
     targets = Targets()
     with tempfile.TemporaryDirectory() as folder:
         output_of("-m", "fhelium_trace", "run", "--blas", "-o", folder, __file__, "cpu")
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # a host's cores differ in speed
         for library in ("cupy", "torch"):
-            gpu, predicted = predictions(folder, library)
+            predicted, real = [], []
+            for _ in range(ROUNDS):
+                gpu, shapes = predictions(folder, library)
+                predicted.append(shapes)
+                real.append(json.loads(output_of(__file__, library)))
             print(f"\n{library} on {gpu}; ms a call, predicted / real")
-            for name, times in json.loads(output_of(__file__, library)).items():
-                shape, cells, errors = predicted[name], [], []
-                for way, real in zip(WAYS, times, strict=True):
-                    errors.append(shape[f"{way}_ms"] / real - 1)
-                    pair = (ms / shape["calls"] for ms in (shape[f"{way}_ms"], real))
-                    cells.append("{} {:.3g} / {:.3g} ({:+.0%})".format(way, *pair, errors[-1]))
-                targets.check(max(map(abs, errors)) <= 0.25, f"{name}: {', '.join(cells)}")
-                gain = shape["cpu_ms"] / times[0]
-                is_right = 0.8 <= gain <= 1.25 or shape["pays"] == (gain > 1)
-                targets.check(is_right, f"  pays: {shape['pays']}; CPU over GPU is {gain:.2f}")
+            for name in WORKLOADS:
+                compare(targets, name, [x[name] for x in predicted], [x[name] for x in real])
     return targets.status
 
 
