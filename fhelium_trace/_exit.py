@@ -98,28 +98,34 @@ def _end() -> None:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends the wait, not the report
             current.wait(EXIT_WAIT_S)
         current.cupti.close()
-        if current.role.is_guest and (current.has_recorded or current.child_stores()):
-            current.describe_in_store()
-            if current.role.has_own_output(current.settings):
-                import_numpy_safely()
-                from ._saving import save_as_guest
-
-                save_as_guest()
-        elif (
-            current.role.is_root
-            and not current.role.is_supervisor
+        role = current.role
+        has_calls = (
+            role.is_root
+            and not role.is_supervisor
             and (current.has_recorded or current.child_stores())
-        ):
+        )
+        if not role.is_root:
+            current.copy_store()
+        elif has_calls and (role.is_guest or (role.siblings_run and current.settings.directory())):
+            current.describe_in_store()
+            current.copy_store()
+            if role.has_own_output(current.settings) if role.is_guest else current.settings.report:
+                import_numpy_safely()
+                from ._saving import report_as_sibling, save_as_guest
+
+                save_as_guest() if role.is_guest else report_as_sibling()
+        elif has_calls:
             import_numpy_safely()
             from ._saving import save_and_report
 
             save_and_report()
-        elif current.role.is_root and not current.role.supervised:
+        elif not role.supervised:
             for target in (text for text, matched in current.targets.items() if not matched):
                 warn_once(target, f"the target {target} never matched.")
     except Exception as error:
         with contextlib.suppress(Exception):
             current.describe_in_store()
+            current.copy_store()
         warn_unsaved(error)
     finally:
         sys.setswitchinterval(interval)

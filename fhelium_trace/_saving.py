@@ -1,7 +1,6 @@
 """Saves the run: at `dump`, and at exit."""
 
 import contextlib
-import itertools
 import os
 import sys
 from collections.abc import Collection, Sequence
@@ -11,9 +10,11 @@ from ._snapshot import Snapshot, write_text
 from .analysis.blas import NO_BLAS_SEEN
 from .data import directory
 from .data.archive import write_archive
-from .data.loading import Loader
+from .data.folding import fold
+from .data.loading import Loader, missing_ranks
 from .data.model import RunData, has_calls, merge_runs
 from .recording import session
+from .recording.fold_trigger import no_folding
 from .recording.live_recording import warn_unwritable
 from .runtime import launchers
 from .runtime.alerts import stderr_was_reused, writing_to_stderr
@@ -32,13 +33,20 @@ class Asked(NamedTuple):
     is_command: bool  # and no Python script
 
 
-def collect(loader: Loader, without: Collection[str] = ()) -> RunData:
-    """This process's figures and, in the root, those of its children."""
+def _collect(loader: Loader, without: Collection[str] = ()) -> RunData:
     current = session.current
     own = [] if current.role.is_supervisor else [current.read()]
+    if current.role.owns_folder and not current.role.shares_folder:
+        with contextlib.suppress(OSError, ValueError):
+            fold(current.folder.path)
     stores = current.child_stores() if current.role.is_root else []
-    children = (run for each in stores if each not in without for run in loader.read_each([each]))
-    return merge_runs(itertools.chain(own, children))
+    return merge_runs([*own, *loader.read_each([each for each in stores if each not in without])])
+
+
+def collect(loader: Loader) -> RunData:
+    """This process's figures and, in the root, those of its children."""
+    with no_folding(session.current.folder.path):
+        return _collect(loader)
 
 
 def _save_in(folder: str, run: RunData) -> str:
@@ -95,6 +103,15 @@ def save_as_guest() -> None:
             warn_unwritable(output, error)
 
 
+def report_as_sibling() -> None:
+    loader, current = Loader(), session.current
+    if has_calls(run := collect(loader)):
+        remark = (
+            f"This is one worker of process {current.role.owner_pid}; the command below shows all."
+        )
+        _print(Snapshot(run, [current.folder.path], [*loader.remarks, remark]))
+
+
 def _is_mostly_unexplained(run: RunData) -> bool:
     """The time that is outside all regions, or in the own code of one that is called just once."""
     processes = [x for x in run.processes if "python" in x["versions"] and not x.get("worker")]
@@ -119,11 +136,16 @@ def _why_nothing(asked: Asked) -> list[str]:
 
 def save_and_report(asked: Asked | None = None) -> None:
     """What the root does at exit. `run` says what it was asked, and prints for the ranks below."""
+    with no_folding(session.current.folder.path):
+        _save_and_report(asked)
+
+
+def _save_and_report(asked: Asked | None) -> None:
     current, loader, launch = session.current, Loader(), launchers.launch()
     output, sources = current.settings.directory(), []
     is_member = current.role.supervised and not current.role.is_supervisor
     outliving = _outliving_stores()
-    run = collect(loader, outliving)
+    run = _collect(loader, outliving)
     recorded = has_calls(run)
     if output and recorded:
         try:
@@ -140,9 +162,14 @@ def save_and_report(asked: Asked | None = None) -> None:
         run, sources = merge_runs([run, *loader.read_ranks(members)]), [output] if output else []
     if is_safe:  # else the live stores are the only copy
         current.close(outliving)
+    else:
+        current.copy_store()
+    if current.role.is_supervisor and launch is None:
+        loader.remarks += filter(None, [missing_ranks(run)])
     if launch is not None and sources and output:
         sources = [output]
-        loader.remarks.append(f"This is rank 0 of {launch.size:,}; the command below merges all.")
+        size = f" of {launch.size:,}" if launch.size else ""
+        loader.remarks.append(f"This is rank 0{size}; the command below merges all.")
     if is_member or (launch is not None and launch.rank) or not current.settings.report:
         return
     if has_calls(run):

@@ -9,7 +9,7 @@ import numpy as np
 from ..data.journal import mark_of
 from ..data.layout import BLAS_MODULE, CUBLAS_MODULE, Calls, OperandColumn, Series, Table
 from ..data.model import RegionData, RegionId, RunData
-from ..data.run_times import span_of_run_ns
+from ..data.run_times import elapsed_ms, span_of_run_ns
 
 _UNSEEN = "A BLAS that is linked statically cannot be seen"
 NO_BLAS_SEEN = f"No BLAS, LAPACK or cuBLAS call was seen. {_UNSEEN}; `ldd` lists the shared ones."
@@ -79,7 +79,7 @@ def _covered(spans: Iterable[tuple[float, float]]) -> float:
 def elapsed_ns(run: RunData) -> float:
     """The time during which any of the processes ran."""
     starts = [span_of_run_ns([each])[0] for each in run.processes]
-    times = [each["wall_ms"] * 1e6 for each in run.processes]
+    times = [elapsed_ms(each) * 1e6 for each in run.processes]
     origin = min(starts, default=0)
     return _covered((x - origin, x - origin + ns) for x, ns in zip(starts, times, strict=True))
 

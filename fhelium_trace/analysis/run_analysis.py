@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from ..data.journal import mark_of
 from ..data.layout import Calls, LineSeries, Readback, Series, Table
 from ..data.model import RegionData, RegionId, RunData, merge_regions
-from ..data.run_times import span_of_run_ns
+from ..data.run_times import elapsed_ms, span_of_run_ns
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
 from .activity_verdicts import judge_by_activity
@@ -320,7 +320,7 @@ class Analysis:
         )
         found = self._with_lines(found) + self._stalls()
         found += tuple(idle_findings(self.gpu_use, self.regions)) if self.gpu_use else ()
-        longest_ms = max((process["wall_ms"] for process in self._run.processes), default=0)
+        longest_ms = max(map(elapsed_ms, self._run.processes), default=0)
         late = [f for region in self.regions if (f := straggler_finding(region, longest_ms))]
         above = {finding.path[:depth] for finding in late for depth in range(len(finding.path))}
         found += tuple(finding for finding in late if finding.path not in above)

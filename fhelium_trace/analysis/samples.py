@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.layout import Calls, Readback, Series, Table
 from ..data.model import RegionData, RunData
+from ..data.run_times import elapsed_ms
 from ..runtime import thresholds
 from .findings import Path
 from .run_analysis import Analysis
@@ -91,7 +92,7 @@ def _region(region: RegionData, wall_ns: float) -> RegionSample:
 def sample_of(run: RunData) -> RunSample:
     analysis = Analysis(run)
     return RunSample(
-        max((process["wall_ms"] for process in run.processes), default=0) * 1e6,
+        max(map(elapsed_ms, run.processes), default=0) * 1e6,
         run.processes,
         {
             (path, key): _region(region, analysis.wall_ms * 1e6)

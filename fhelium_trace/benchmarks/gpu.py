@@ -14,7 +14,17 @@ from ..runtime.topology import CudaDeviceInfo
 from .timing import DeviceLike, _cuda_device
 
 # NVML's bits for a clock held down by something other than idleness or a setting.
-_THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x60: "temperature", 0x80: "power brake"}
+# NVML's reasons for a lowered clock, but for an idle GPU and a clock that was set on purpose.
+_THROTTLES = {
+    0x4: "power cap",
+    0x8: "hardware slowdown",
+    0x10: "sync boost",
+    0x60: "temperature",
+    0x80: "power brake",
+    0x100: "display clock",
+    0x200: "board limit",
+    0x400: "reliability limit",
+}
 # L2 is not strictly least-recently-used, so it takes several times its size to empty it.
 _FLUSH_FACTOR = 4
 _GEMM_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -51,6 +61,14 @@ def describe_result(result: object, device: Any) -> tuple[int | None, Any]:
         return None, dtype
     storages = [tensor.untyped_storage() for tensor in tensors]
     return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values()), dtype
+
+
+def _clock_reasons(nvml: Any, handle: Any) -> int:
+    """The newer name came with driver 535, and the older one goes in CUDA 14."""
+    try:
+        return int(nvml.nvmlDeviceGetCurrentClocksEventReasons(handle))
+    except (AttributeError, nvml.NVMLError_FunctionNotFound):
+        return int(nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle))
 
 
 class Gpu:
@@ -112,7 +130,10 @@ class Gpu:
             import pynvml
 
             pynvml.nvmlInit()
-            return pynvml, pynvml.nvmlDeviceGetHandleByUUID(self.info.uuid)
+            handle = pynvml.nvmlDeviceGetHandleByUUID(self.info.uuid)
+            if self.info.uuid.startswith("MIG-"):  # the clocks are the whole card's
+                handle = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle)
+            return pynvml, handle
         return None
 
     def throttling(self) -> tuple[list[str], int] | None:
@@ -121,7 +142,7 @@ class Gpu:
             return None
         nvml, handle = self._nvml
         try:
-            bits = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
+            bits = _clock_reasons(nvml, handle)
             clock = nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_SM)
         except nvml.NVMLError:
             return None

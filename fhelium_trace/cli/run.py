@@ -10,7 +10,12 @@ from .._exit import import_numpy_safely, warn_unsaved
 from ..recording import session
 from ..recording.instrument.targets import parse_target, read_targets_file
 from ..runtime import native_files
-from ..runtime.environment import RUN_BLAS_VARIABLE, RUN_FOLDER_VARIABLE, RUN_MODE_VARIABLE
+from ..runtime.environment import (
+    RUN_BLAS_VARIABLE,
+    RUN_FOLDER_VARIABLE,
+    RUN_MODE_VARIABLE,
+    RUN_OWNER_VARIABLE,
+)
 from ..runtime.settings import MODES
 from . import supervision, traced
 
@@ -74,7 +79,11 @@ def _command(program: list[str]) -> tuple[list[str], bool]:
 
 def _for_compiled_programs(has_blas: bool) -> dict[str, str]:
     current = session.current
-    variables = {RUN_FOLDER_VARIABLE: current.folder.path, RUN_MODE_VARIABLE: current.settings.mode}
+    variables = {
+        RUN_FOLDER_VARIABLE: current.folder.path,
+        RUN_OWNER_VARIABLE: str(os.getpid()),
+        RUN_MODE_VARIABLE: current.settings.mode,
+    }
     if not has_blas or current.settings.mode == "off":
         return variables
 

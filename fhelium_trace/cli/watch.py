@@ -22,12 +22,8 @@ _QUIET_TURNS = 3
 _CLEAR = "\x1b[H\x1b[J"
 
 
-def _stores(ranks: list[str]) -> list[str]:
-    return [store for rank in ranks for store in directory.stores_in(rank + directory.LIVE_SUFFIX)]
-
-
 def _is_running(ranks: list[str]) -> bool:
-    return not all(map(directory.has_ended, _stores(ranks)))
+    return any(map(directory.is_going, ranks))
 
 
 def _frame(ranks: list[str], screen: Screen, view: ViewOptions) -> str | None:

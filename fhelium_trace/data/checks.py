@@ -69,6 +69,10 @@ _PROCESS_FIELDS: dict[str, Any] = {
     "targets": (dict, _ABSENT),
     "caveats": (dict, _ABSENT),
     "blas": (bool, _ABSENT),
+    "launch_size": (int, _UNKNOWN),
+    "count": (int, _ABSENT),
+    "span_ms": (_NUMBER, _ABSENT),
+    "folded_ids": ([str], _ABSENT),
     "cpu": {"model": (str, _UNKNOWN), "architecture": (str, _UNKNOWN)},
     "cuda": {
         "driver": (str, _UNKNOWN),
@@ -131,6 +135,7 @@ def checked_process(record: Mapping[str, Any]) -> Mapping[str, Any]:
         record["ratio"] > 1
         and record["gap_ms"] > 0
         and 0 <= record["wall_ms"] < _LATEST_NS / 1e6 - abs(started_ms)
+        and 0 <= record.get("span_ms", 0) < _LATEST_NS / 1e6 - abs(started_ms)
         and not 0 < record["wall_ms"] < _LEAST_SUM
     ):
         raise ValueError("a process has impossible settings or times")

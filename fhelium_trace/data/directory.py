@@ -4,12 +4,15 @@ import contextlib
 import os
 import re
 import time
+import zlib
+from typing import BinaryIO
 
 from ..runtime import launchers
 from ..runtime.settings import default_directory
-from ..runtime.thresholds import KEPT_RUNS
+from ..runtime.thresholds import KEPT_RUNS, SILENT_STORE_S
+from . import local_stores
 from .files import replacing
-from .layout import CELL_BYTES, CHUNK_CELLS
+from .layout import CELL_BYTES
 
 SNAPSHOT_SUFFIX, LIVE_SUFFIX, STORE_SUFFIX = ".ftrace", ".live", ".store"
 MEMBER_SUFFIX = ".member"  # a note by which a rank tells `run` its name
@@ -21,6 +24,12 @@ _RUN_NAME = re.compile(
 _TEMPORARY = re.compile(r"fhelium_trace-[0-9a-f]{16}$")
 _CLOCK_SKEW_S = 60
 _STORE_NAME = re.compile(r"(?P<host>.*)-(?P<pid>\d+)-[0-9a-f]{8}-[0-9a-f]{8}\.store")
+
+
+def shared_run_name(pid: int, started_s: int) -> str:
+    """For the workers of a process that does not record. Each of them works it out alone."""
+    mark = zlib.crc32(f"{_host()} {pid}".encode())
+    return f"{time.strftime(_TIME, time.gmtime(started_s))}-{mark:08x}"
 
 
 def new_run_name() -> str:
@@ -42,22 +51,44 @@ def new_store_name(tree_id: str) -> str:
     return f"{_host()}-{os.getpid()}-{os.urandom(4).hex()}-{tree_id}{STORE_SUFFIX}"
 
 
+def folded_store_name(tree_id: str) -> str:
+    return f"{_host()}-0-00000000-{tree_id}{STORE_SUFFIX}"
+
+
+def tree_of(store: str) -> str:
+    return store.removesuffix(STORE_SUFFIX).rpartition("-")[2]
+
+
+def is_private(directory: str) -> bool:
+    """Runs hold command lines and the names of the user's code."""
+    return directory == default_directory() or bool(_TEMPORARY.search(directory))
+
+
 def is_temporary(live_directory: str) -> bool:
     return bool(_TEMPORARY.search(os.path.dirname(live_directory)))
 
 
 def make(directory: str) -> None:
     os.makedirs(directory, exist_ok=True)
-    if directory == default_directory() or _TEMPORARY.search(directory):
-        os.chmod(directory, 0o700)  # runs hold command lines and the names of the user's code
+    if is_private(directory):
+        os.chmod(directory, 0o700)
 
 
 def stores_in(live_directory: str, suffix: str = STORE_SUFFIX) -> list[str]:
-    try:
-        names = sorted(os.listdir(live_directory))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    return [os.path.join(live_directory, name) for name in names if name.endswith(suffix)]
+    """With those of this machine that have no copy there."""
+    names = set()
+    for folder in (*local_stores.folders_of(live_directory), live_directory):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            names.update(os.listdir(folder))
+    return [os.path.join(live_directory, name) for name in sorted(names) if name.endswith(suffix)]
+
+
+def open_newest(path: str) -> BinaryIO:
+    """A store's copy in the output directory may be seconds behind the file that is mapped."""
+    if path.endswith(STORE_SUFFIX) and (mapped := local_stores.mapped_file(path)):
+        with contextlib.suppress(FileNotFoundError):  # it has just been copied for good
+            return open(mapped, "rb")
+    return open(path, "rb")
 
 
 def add_member(supervisor_folder: str, own_folder: str) -> None:
@@ -80,16 +111,19 @@ def members_of(supervisor_folder: str) -> list[str]:
 
 def mark_baseline(store: str) -> None:
     """A living process goes on writing to its store, so readers subtract what it holds now."""
-    with open(store, "rb") as source:
+    with open_newest(store) as source:
         content = source.read()
-    if len(content) >= CHUNK_CELLS * CELL_BYTES:  # else it is still being made, and has no call
+    if content[CELL_BYTES : 2 * CELL_BYTES].strip(
+        b"\0"
+    ):  # else it is still being made, and has no call
         with replacing(store + BASELINE_SUFFIX) as copy:
             copy.write(content)
 
 
 def remove_stores(live_directory: str, stores: list[str]) -> None:
     """Remove `stores`, and the directory if that leaves it empty."""
-    for file in (store + suffix for store in stores for suffix in ("", BASELINE_SUFFIX)):
+    mapped = filter(None, map(local_stores.mapped_file, stores))
+    for file in (*mapped, *stores, *(store + BASELINE_SUFFIX for store in stores)):
         with contextlib.suppress(OSError):
             os.unlink(file)
     with contextlib.suppress(OSError):
@@ -129,9 +163,9 @@ def runs_in(directory: str) -> list[list[str]]:
     for name in os.listdir(directory):
         path = os.path.join(directory, name)
         run, suffix = os.path.splitext(path)
-        with contextlib.suppress(OSError):  # another process may be pruning
-            files = {SNAPSHOT_SUFFIX: [path], LIVE_SUFFIX: stores_in(path)}.get(suffix, [])
-            for file in files:
+        files = stores_in(path) if suffix == LIVE_SUFFIX else [path] * (suffix == SNAPSHOT_SUFFIX)
+        for file in files:
+            with contextlib.suppress(OSError):  # another process may be pruning
                 changed[run] = max(changed.get(run, 0), os.stat(file).st_mtime_ns)
     return _launches(changed)
 
@@ -147,7 +181,7 @@ def is_alive(pid: int) -> bool:
     import psutil
 
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        return pid > 0 and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.Error as error:
         return not isinstance(error, psutil.NoSuchProcess)
 
@@ -158,12 +192,28 @@ def has_ended(store: str) -> bool:
     return name is not None and name["host"] == _host() and not is_alive(int(name["pid"]))
 
 
+def is_going(run: str) -> bool:
+    """Whether any of its processes may yet record. A server's workers come and go."""
+    owners = filter(None, map(local_stores.owner_of, local_stores.folders_of(run + LIVE_SUFFIX)))
+    return any(is_alive(pid) for pid, _ in owners) or not all(
+        has_ended(store) or _is_silent_elsewhere(store) for store in stores_in(run + LIVE_SUFFIX)
+    )
+
+
+def _is_silent_elsewhere(store: str) -> bool:
+    with contextlib.suppress(OSError):
+        is_ours = os.path.basename(store).startswith(f"{_host()}-")
+        return not is_ours and time.time() - os.stat(store).st_mtime > SILENT_STORE_S
+    return False
+
+
 def prune(directory: str) -> None:
-    """Remove all but the newest runs that we named and that have ended."""
-    ours = [run for run in runs_in(directory) if is_named_by_us(run[0])]
-    for run in (rank for ranks in ours[KEPT_RUNS:] for rank in ranks):
-        stores = stores_in(run + LIVE_SUFFIX)
-        if all(map(has_ended, stores)):
-            remove_stores(run + LIVE_SUFFIX, stores)
+    """Remove all but the newest runs that we named and that have ended, with their exports."""
+    ours = [ranks for ranks in runs_in(directory) if is_named_by_us(ranks[0])]
+    old = {run for ranks in ours[KEPT_RUNS:] if not any(map(is_going, ranks)) for run in ranks}
+    for run in old:
+        remove_stores(run + LIVE_SUFFIX, stores_in(run + LIVE_SUFFIX))
+    for name in os.listdir(directory) if old else ():
+        if os.path.join(directory, name.partition(".")[0]) in old:
             with contextlib.suppress(OSError):
-                os.unlink(run + SNAPSHOT_SUFFIX)
+                os.unlink(os.path.join(directory, name))

@@ -4,7 +4,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from . import archive, cells, checks, directory
 from .live import read_store
@@ -21,7 +21,9 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+FOLDED_IDS = "folded_ids"  # in the record of folded workers: those that were folded last
 _LONGEST_CAUSE = 200
+_MOST_RANKS = 10**7
 _UNFINISHED = "A run is still going or was killed; its wall time ends at its last entry or exit."
 
 
@@ -39,7 +41,7 @@ def _brief(error: Exception, path: str) -> str:
 
 def read_file(path: str) -> RunData:
     """A snapshot file or a live store, told apart by content."""
-    with open(path, "rb") as file:
+    with directory.open_newest(path) as file:
         start = file.read(len(cells.MAGIC))
         try:
             if start == cells.MAGIC:
@@ -56,6 +58,30 @@ def read_file(path: str) -> RunData:
         except MemoryError:
             cause = "it is damaged, or too large for the memory that is left"
     raise ValueError(f"cannot read {path}: {cause}")
+
+
+def _without_folded(runs: list[RunData]) -> list[RunData]:
+    """A store is still there for a moment after it has been folded."""
+    folded = {x for run in runs for each in run.processes for x in each.get(FOLDED_IDS, ())}
+    return [
+        replace(
+            run, processes=tuple({k: x[k] for k in x if k != FOLDED_IDS} for x in run.processes)
+        )
+        for run in runs
+        if not folded.intersection(each["id"] for each in run.processes)
+    ]
+
+
+def missing_ranks(run: RunData) -> str | None:
+    """A remark, if some ranks of a launch are not in `run`."""
+    ranks = {each["rank"] for each in run.processes if "launch_size" in each} - {None}
+    sizes = {each["launch_size"] for each in run.processes if "launch_size" in each}
+    size = min(max(sizes - {None}, default=max(ranks, default=-1) + 1), _MOST_RANKS)
+    if not (missing := [str(rank) for rank in range(size) if rank not in ranks]):
+        return None
+    rest = f" and {len(missing) - 20:,} more" * (len(missing) > 20)
+    whole = "the launch" if sizes == {None} else f"the launch's {size:,}"
+    return f"Missing ranks of {whole}: {', '.join(missing[:20])}{rest}. They recorded nothing, or their files are not here."
 
 
 def _runs_at(folder: str) -> list[list[str]]:
@@ -97,6 +123,7 @@ class Loader:
         while True:  # the files are not all kept in memory, so start again without the earlier one
             merged = merge_runs(distinct())
             if not outdated:
+                self.remarks += filter(None, [missing_ranks(merged)])
                 return merged
             remaining = [path for path in remaining if path not in outdated]
             for said in (outdated, self.sources, self.remarks, self.losses):
@@ -151,6 +178,15 @@ class Loader:
             except (ValueError, OSError) as error:
                 self.remarks.append(f"Left out: {error}.")
                 self.losses.append(self.remarks[-1])
+        return _without_folded(parts)
+
+    def _read_live(self, folder: str) -> list[RunData]:
+        """Once more if some stores were folded meanwhile."""
+        said, stores = (len(self.remarks), len(self.losses)), directory.stores_in(folder)
+        parts = self.read_each(stores)
+        if len(self.losses) > said[1] and (now := directory.stores_in(folder)) != stores:
+            del self.remarks[said[0] :], self.losses[said[1] :]
+            return self.read_each(now)
         return parts
 
     def read_ranks(self, ranks: Iterable[str]) -> Iterator[RunData]:
@@ -159,8 +195,10 @@ class Loader:
         for rank in ranks:
             saved_path = rank + directory.SNAPSHOT_SUFFIX
             saved = self.read_each([saved_path] if os.path.exists(saved_path) else [])
-            stores = self.read_each(directory.stores_in(rank + directory.LIVE_SUFFIX))
-            saved_ids = {each for run in saved for each in readings(run.processes)}
+            stores = self._read_live(rank + directory.LIVE_SUFFIX)
+            in_saved = [each for run in saved for each in run.processes]
+            # The workers that a dump holds may since have been folded.
+            saved_ids = readings([x for x in in_saved if not x.get("worker")] or in_saved).keys()
             if stores and saved_ids <= {each for run in stores for each in readings(run.processes)}:
                 saved = []
                 processes = (each for run in stores for each in run.processes)

@@ -21,8 +21,12 @@ class Store:
         """The recording starts at `origin_ns` on the recorder's clock, or `epoch_ns` after 1970."""
     def describe(self, text: bytes, /) -> None:
         """Add a newer version of the process's JSON record."""
-    def attach(self, path: str | None, /) -> None:
-        """Move into the existing, empty file at `path`, or back into memory."""
+    def place(self, path: bytes, owner_pid: int, is_private: bool, prunes: bool, /) -> int:
+        """Give the store a file. See native/core/store_copier.h. Returns 0 or an errno."""
+    def withdraw(self) -> None:
+        """Move back into memory."""
+    def flush(self) -> int:
+        """Bring the copy in the output directory up to date. Returns 0 or an errno."""
     def read(self) -> mmap:
         """A copy of the cells in which each region is consistent. Other threads go on recording."""
     def error(self) -> int:
@@ -154,7 +158,7 @@ class cupti:
 def connect(callbacks: object, /) -> None:
     """Takes the Callbacks of callbacks.py."""
 
-def share_run(folder: bytes, mode: str, tree_id: int, is_worker: bool, /) -> None:
+def share_run(folder: bytes, mode: str, tree_id: int, owner_pid: int, is_worker: bool, /) -> None:
     """For a store that native code opens before Python does. An empty folder keeps it in memory."""
 
 def hook_blas(model: Site | None, /) -> bool:

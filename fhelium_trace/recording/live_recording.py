@@ -1,17 +1,18 @@
 """One process's recording, from its first call to a reset or the end: a store and its file."""
 
-import contextlib
 import json
 import os
 from typing import TYPE_CHECKING, Any
 
 from ..data import cells, directory, layout
-from ..runtime import clocks, thresholds
+from ..runtime import clocks, launchers, thresholds
 from ..runtime.alerts import pass_on_if_the_programs, warn_once
-from ..runtime.settings import Settings
+from ..runtime.settings import Settings, default_directory
 from . import backend
 from .blas_hooks import has_hooked_blas
 from .cupti_modes import CuptiModes
+from .fold_trigger import count_process
+from .process_tree import Role
 
 if TYPE_CHECKING:
     from ..data.model import RunData
@@ -47,12 +48,10 @@ class Recording:
         self,
         start: Start,
         targets: dict[str, dict[str, Any]],
-        tree_id: str,
+        role: Role,
         cupti: CuptiModes,
-        *,
-        is_worker: bool,
     ) -> None:
-        self._targets, self._tree_id, self._is_worker = targets, tree_id, is_worker
+        self._targets, self._role = targets, role
         self.file: str | None = None
         self._start, self._cupti = start, cupti
         self._descriptions, self._is_open = 0, False
@@ -83,7 +82,7 @@ class Recording:
             "ratio": self._in_force.ratio,
             "gap_ms": self._in_force.gap_ms,
             **{name: dict(entries) for name, entries in self._targets.items()},
-            "worker": self._is_worker,
+            "worker": not self._role.is_root,
             "blas": has_hooked_blas(),
             **describe_process(may_ask_driver=backend.core.may_use_cuda()),
         }
@@ -92,41 +91,48 @@ class Recording:
         """Write the process's record into the store, for another process that reads the store."""
         record = self.describe(settings)
         if ended_ns is not None:
-            record["age_ns"] = ended_ns - self._start.clock_ns
+            record.update(age_ns=ended_ns - self._start.clock_ns, ended=True)
         if self._descriptions < _MOST_DESCRIPTIONS or ended_ns is not None:
             self._descriptions += 1
             self.store.describe(json.dumps(record).encode())
 
     def move_to(self, folder: str | None) -> None:
-        """Keep the store in `folder`, or in memory if that is None or cannot be written."""
-        former = self.file
-        self.file = None
-        if folder is not None:
+        """Keep the store in `folder`, or in memory if that is None."""
+        former, role = self.file, self._role
+        self.store.withdraw()
+        self.file = folder and os.path.join(folder, directory.new_store_name(role.tree_id))
+        if folder and self.file:
             output = os.path.dirname(folder)
-            file = os.path.join(folder, directory.new_store_name(self._tree_id))
+            prunes = role.owns_folder and output == default_directory() and not launchers.rank()
+            code = self.store.place(
+                os.fsencode(self.file), role.owner_pid, directory.is_private(output), prunes
+            )
+            self._warn_of(code)
             try:
-                directory.make(output)
-                os.makedirs(folder, exist_ok=True)
-                with open(file, "xb"):
-                    pass
-                self.store.attach(file)
-                self.file = file
+                count_process(folder)
             except OSError as error:
                 pass_on_if_the_programs(error)  # a TimeoutError is an OSError
-                warn_unwritable(output, error)
-                directory.remove_stores(folder, [file])
-        if self.file is None:
-            with contextlib.suppress(OSError):  # the old mapping then stays, which also works
-                self.store.attach(None)
         if former is not None:
             directory.remove_stores(os.path.dirname(former), [former])
+
+    def _warn_of(self, code: int) -> None:
+        """Others leave that to the process that saves the run."""
+        if code and self.file and self._role.owns_folder:
+            warn_unwritable(
+                os.path.dirname(os.path.dirname(self.file)), OSError(code, os.strerror(code))
+            )
+
+    def copy_store(self) -> None:
+        self._warn_of(self.store.flush())
 
     def read(self, settings: Settings, ended_ns: int | None) -> "RunData":
         from ..data.live import read_store
 
         if self.file is not None and (code := self.store.error()):
-            output = os.path.dirname(os.path.dirname(self.file))
-            warn_unwritable(output, OSError(code, os.strerror(code)))
+            warn_once(
+                "growth",
+                f"the live store cannot grow ({os.strerror(code)}). Timing goes on in memory.",
+            )
         process = self.describe(settings)
         content = self.store.read() if self._is_open else _EMPTY_STORE
         age_ns = (ended_ns or backend.core.now_ns()) - self._start.clock_ns

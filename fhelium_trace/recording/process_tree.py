@@ -3,6 +3,8 @@
 A *root* has settings and a run of its own. Its *workers*, which are forked children and those of
 multiprocessing, record into its folder. The *supervisor* is `fhelium-trace run`, and the programs
 below it are its *guests*: roots of their own workers, which leave saving and reporting to it.
+*Siblings* are the workers of a process that has not imported the package, as a server's often are.
+Each is a root, but they leave their stores in one folder.
 """
 
 import contextlib
@@ -11,7 +13,8 @@ import os
 import sys
 from typing import NamedTuple
 
-from ..runtime import launchers
+from ..data import directory
+from ..runtime import ancestors, launchers
 from ..runtime.settings import Settings, changed
 
 VARIABLE = "_FHELIUM_TRACE_ROOT"
@@ -60,10 +63,20 @@ class Role:
         self.supervised = above is not None and above.supervised
         self.tree_id = above.tree_id if above and not self.is_root else os.urandom(4).hex()
         self.owner_pid = above.owner_pid if above and not self.owns_folder else os.getpid()
+        self.siblings_run: str | None = None  # its name
+        may_have_siblings = self.owns_folder and not self.supervised and not launchers.launch()
+        if may_have_siblings and (origin := ancestors.origin(is_spawned=is_worker())):
+            self.owner_pid = origin.pid
+            self.siblings_run = directory.shared_run_name(origin.pid, origin.started_s)
 
     @property
     def owns_folder(self) -> bool:
         return self.is_root and not self.is_guest
+
+    @property
+    def shares_folder(self) -> bool:
+        """With the trees of other roots."""
+        return self.is_guest or self.siblings_run is not None
 
     def inherited_settings(self) -> Settings | None:
         inherits = self.supervised or not self.is_root
@@ -76,7 +89,8 @@ class Role:
 
     def become_supervisor(self) -> None:
         self.is_root = self.supervised = self.is_supervisor = True
-        self.is_guest, self.owner_pid = False, os.getpid()
+        self.is_guest, self.owner_pid, self.siblings_run = False, os.getpid(), None
 
     def become_worker(self) -> None:
         self.is_root = self.is_guest = False
+        self.siblings_run = None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 
-from ..data import directory
+from ..data import directory, local_stores
 from ..runtime import launchers
 from ..runtime.alerts import pass_on_if_the_programs, warn_once
 from ..runtime.settings import Settings
@@ -27,7 +27,9 @@ class RunFolder:
         role = self._role
         if role.owns_folder:
             output = settings.directory() or self._temporary
-            self.path = os.path.join(output, self.run_name + directory.LIVE_SUFFIX)
+            self.path = os.path.join(
+                output, (role.siblings_run or self.run_name) + directory.LIVE_SUFFIX
+            )
         if role.is_root:
             self._used_paths.add(self.path)
             Announcement(
@@ -48,7 +50,7 @@ class RunFolder:
 
     def stores(self) -> list[str]:
         """The stores of this process and of the processes below it."""
-        tree = f"-{self._role.tree_id}" if self._role.is_guest else ""
+        tree = f"-{self._role.tree_id}" if self._role.shares_folder else ""
         ending = tree + directory.STORE_SUFFIX
         return [store for path in self._used_paths for store in directory.stores_in(path, ending)]
 
@@ -68,6 +70,8 @@ class RunFolder:
     def clean_up(self) -> None:
         for path in self._used_paths:
             directory.remove_stores(path, directory.stores_in(path, directory.MEMBER_SUFFIX))
+            if self._role.owner_pid == os.getpid() and (local := local_stores.own_folder(path)):
+                local_stores.remove_if_unused(local)
         if os.path.isdir(self._temporary) and self._role.is_supervisor == self._role.supervised:
             import shutil
 

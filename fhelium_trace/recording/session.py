@@ -1,5 +1,6 @@
 """The state of tracing in this process: its settings, and the life of its recording."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -14,6 +15,7 @@ from . import backend, code_owners
 from .api.options import Spec
 from .callbacks import Callbacks
 from .cupti_modes import CuptiModes
+from .fold_trigger import no_folding
 from .live_recording import Recording, Start, warn_unwritable
 from .own_work import own_work
 from .process_tree import Role
@@ -66,6 +68,8 @@ class Session:
         )
         self.cupti.want(self._cupti_mode)
         self.folder.follow(self.settings)
+        if not self._closed:
+            self.folder.tell_supervisor()
         self._share_run()
 
     def _share_run(self) -> None:
@@ -73,7 +77,9 @@ class Session:
         role = self.role
         wants_file = not role.owns_folder or self.folder.has_reader(self.settings)
         folder = os.fsencode(self.folder.path) if wants_file and not self._closed else b""
-        backend.core.share_run(folder, self.settings.mode, int(role.tree_id, 16), not role.is_root)
+        backend.core.share_run(
+            folder, self.settings.mode, int(role.tree_id, 16), role.owner_pid, not role.is_root
+        )
 
     def _adopt_native_store(self) -> None:
         if self._recording is None and backend.core.has_recording():
@@ -83,7 +89,6 @@ class Session:
         if self._recording is not None:
             wants_file = self.folder.has_reader(self.settings) and not self._closed
             self._recording.move_to(self.folder.path if wants_file else None)
-        self.folder.tell_supervisor()
 
     def supervise(self, changes: Mapping[str, Any]) -> None:
         """Become `fhelium-trace run`: the root of all processes below."""
@@ -137,8 +142,12 @@ class Session:
                 if self.role.owns_folder and self.settings.output != before.output:
                     self._place_store()
 
-    def reset(self, keeping: Collection[str] = ()) -> None:
+    def reset(self) -> None:
         """Drop everything. A root starts a new run, so that an earlier dump is not overwritten."""
+        with no_folding(self.folder.path) if self.role.is_root else contextlib.nullcontext():
+            self._reset(())
+
+    def _reset(self, keeping: Collection[str]) -> None:
         with self._lock:
             backend.core.use(None)
             self.cupti.forget_use()
@@ -154,7 +163,7 @@ class Session:
         """At exit: remove the run's other stores. Any later call is recorded in memory only."""
         with self._lock:
             self._closed = True
-            self.reset(keeping)
+            self._reset(keeping)
             self._share_run()
             self.folder.clean_up()
 
@@ -162,6 +171,12 @@ class Session:
         """Give this process a store even if only its workers record. At exit, note the end."""
         with self._lock:
             (self._recording or self._open()).save_description(self.settings, self.ended_ns)
+
+    def copy_store(self) -> None:
+        """At exit: bring the store's copy in the output directory up to date."""
+        self._adopt_native_store()
+        if self._recording is not None:
+            self._recording.copy_store()
 
     def after_fork(self) -> None:
         """In the child: it joins the parent's run, with a recording of its own."""
@@ -202,9 +217,8 @@ class Session:
         return Recording(
             self._start,
             {"targets": self.targets, "caveats": self.caveats},
-            self.role.tree_id,
+            self.role,
             self.cupti,
-            is_worker=not self.role.is_root,
         )
 
     @own_work

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from ..analysis.units import duration, listed
+from ..data.run_times import elapsed_ms
 
 Process = Mapping[str, Any]
 
@@ -62,8 +63,9 @@ def provenance(processes: Sequence[Process], width: int = 100) -> list[str]:
     fullest = max(processes, key=lambda process: len(process["cuda"].get("devices", ())))
     title = f"fhelium_trace: {shlex.join(map(str, first['command']))}"
     started = datetime.fromisoformat(first["started"]).strftime("%Y-%m-%d %H:%M:%S UTC")
-    wall = duration(max(process["wall_ms"] for process in processes) * 1e6)
-    several = f", {len(processes):,} processes" if len(processes) > 1 else ""
+    wall = duration(max(map(elapsed_ms, processes)) * 1e6)
+    count = sum(process.get("count", 1) for process in processes)
+    several = f", {count:,} processes" if count > 1 else ""
     reasons = dict.fromkeys(filter(None, (process.get("mode_reason") for process in processes)))
     lines = [
         title if len(title) < width else title[: width - 4] + "...",

@@ -96,6 +96,7 @@ def describe_process(*, may_ask_driver: bool) -> dict[str, Any]:
         "pid": os.getpid(),
         "hostname": platform.node(),
         "rank": launchers.rank(),
+        **({"launch_size": launch.size} if (launch := launchers.launch()) else {}),
         "command": _attempt(lambda: masked(sys.orig_argv), []),
         "cpu": _attempt(lambda: _cpu().as_dict(), {}),
         "cuda": _attempt(lambda: _cuda(may_ask_driver), {}),

@@ -1,5 +1,6 @@
 """What the machine is made of: its processors, its GPUs and the links between them."""
 
+import contextlib
 import ctypes
 import platform
 import uuid
@@ -125,6 +126,11 @@ def _describe(index: int) -> CudaDeviceInfo:
     memory = ctypes.c_size_t()
     driver.call("cuDeviceGetName", name, len(name), handle)
     driver.call("cuDeviceGetUuid_v2", identity, handle)
+    card = ctypes.create_string_buffer(identity.raw, 16)
+    with contextlib.suppress(
+        driver.DriverError
+    ):  # for a MIG instance, the older one gives its card's
+        driver.call("cuDeviceGetUuid", card, handle)
     driver.call("cuDeviceTotalMem_v2", ctypes.byref(memory), handle)
 
     def attribute(number: int) -> int:
@@ -134,7 +140,7 @@ def _describe(index: int) -> CudaDeviceInfo:
     return CudaDeviceInfo(
         device=f"cuda:{index}",
         name=name.value.decode(errors="replace"),
-        uuid=f"GPU-{uuid.UUID(bytes=identity.raw)}",
+        uuid=f"{'GPU' if card.raw == identity.raw else 'MIG'}-{uuid.UUID(bytes=identity.raw)}",
         compute_capability=(major, minor),
         total_memory_bytes=memory.value,
         **{field: attribute(number) for field, number in _ATTRIBUTES.items()},

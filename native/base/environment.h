@@ -1,15 +1,29 @@
-/* The variables that other programs set for ours. `make generate` writes
+/* What processes find in their surroundings: variables and directories. `make generate` writes
  * fhelium_trace/runtime/environment.py from this file, so every value here is a literal. */
 #pragma once
 
 /* Each launcher's variables: the rank, the size, and those that are the same for all ranks of one
- * launch. The innermost launcher comes first: torchrun may run under srun. */
+ * launch. The innermost launcher comes first: torchrun may run under srun. A size of - is not told.
+ * A name with dashes is an option of the launcher's process above this one. */
 static const char *const LAUNCHERS[] = {
     "RANK WORLD_SIZE TORCHELASTIC_RUN_ID MASTER_ADDR MASTER_PORT SLURM_JOB_ID",
     "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE PMIX_NAMESPACE OMPI_MCA_ess_base_jobid",
-    "PMI_RANK PMI_SIZE PMI_JOBID PMI_KVSNAME SLURM_JOB_ID SLURM_STEP_ID",
+    "PMI_RANK PMI_SIZE PMI_JOBID PMI_KVSNAME PALS_APID SLURM_JOB_ID SLURM_STEP_ID --control-port",
     "SLURM_PROCID SLURM_STEP_NUM_TASKS SLURM_JOB_ID SLURM_STEP_ID",
+    "PALS_RANKID - PALS_APID PBS_JOBID",
+    "PMIX_RANK - PMIX_NAMESPACE",
 };
+#define LAUNCHER_DEPTH 8 /* how far above, at most */
+
+/* Stores are mapped from the first of these that is on a local file system, below LOCAL_PREFIX and
+ * the user's id. core/local_stores.h says why. */
+static const char *const LOCAL_PLACES[] = {
+    "/tmp",
+    "/dev/shm",
+};
+#define LOCAL_PREFIX "fhelium_trace-stores-"
+#define OWNER_PREFIX "owner-"
+#define WORKER_COUNTER ".workers" /* see recording/fold_trigger.py */
 
 /* A variable that a tool sets for the programs it launches, or that turns a profiler on, and the
  * tool's name. */
@@ -22,8 +36,9 @@ static const char *const PROFILERS[] = {
     "JAX_ENABLE_PGLE JAX's profile-guided optimiser",
 };
 
-/* What `fhelium-trace run` tells the compiled programs below it: its folder, its mode, and whether
- * to hook BLAS. */
+/* What `fhelium-trace run` tells the compiled programs below it: its folder, its process id, its
+ * mode, and whether to hook BLAS. */
 #define RUN_FOLDER_VARIABLE "_FHELIUM_TRACE_FOLDER"
+#define RUN_OWNER_VARIABLE "_FHELIUM_TRACE_OWNER"
 #define RUN_MODE_VARIABLE "_FHELIUM_TRACE_MODE"
 #define RUN_BLAS_VARIABLE "_FHELIUM_TRACE_BLAS"

@@ -9,16 +9,20 @@
 
 /* The thread starts with all signals blocked, so that the program's signals go to its own
  * threads, and without the floating-point traps that Fortran programs often have. */
-static inline bool start_thread(pthread_t *thread, void *(*run)(void *)) {
+static inline bool start_thread_with(pthread_t *thread, void *(*run)(void *), void *argument) {
     fenv_t environment;
     feholdexcept(&environment);
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    bool started = pthread_create(thread, NULL, run, NULL) == 0;
+    bool started = pthread_create(thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     fesetenv(&environment);
     return started;
+}
+
+static inline bool start_thread(pthread_t *thread, void *(*run)(void *)) {
+    return start_thread_with(thread, run, NULL);
 }
 
 static inline struct timespec deadline_after(int64_t ns) {

@@ -7,6 +7,7 @@
 #include "core/notices.h"
 #include "core/quick_calls.h"
 #include "core/select_stream.h"
+#include "core/store_copier.h"
 
 /* One call in this many also times the recorder itself. A prime, so that it fits no loop. */
 enum { COST_PERIOD = 31 };
@@ -99,6 +100,8 @@ static int64_t open_call(Call *call, const CallOptions *options, Cursor *cursor,
 Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, bool may_start,
                        bool *has_started) {
     const Site *site = options->site;
+    if (atomic_load_explicit(&copier_is_paused, memory_order_relaxed))
+        copier_resume();
     int64_t began_ns = begin_cost_sample();
     uint64_t thread = this_thread();
     /* With `every`, the tree first has to say whether the call is worth asking the driver about. */

@@ -5,6 +5,7 @@
 
 typedef struct {
     long rank;       /* -1 if there is none */
+    long size;       /* -1 if it is not known */
     bool has_others; /* the launch has several ranks */
     uint32_t mark;   /* then equal for all of them */
 } Launcher;

@@ -74,7 +74,6 @@ static void report_notice(Notice notice, int error) {
         print_warning("device timing is off from here on, after CUDA error %d.", error);
 }
 
-/* Calls in later exit handlers are still recorded. */
 static void finish(void) {
     if (has_interpreter)
         return;
@@ -87,7 +86,7 @@ static void finish(void) {
         int error;
         for (Notice notice; (notice = fht_notice_take(NULL, &error));)
             report_notice(notice, error);
-        run_files_finish(recording, !record.is_worker && record.rank <= 0);
+        run_files_finish(recording, !record.is_worker && record.launcher.rank <= 0);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -152,7 +151,7 @@ static void open_recording(const Cursor *cursor) {
     recording = opened;
     record.id = random_bits();
     record.epoch_ns = opened->origin_ns + opened->to_epoch_ns;
-    record.rank = launcher_from_environment().rank;
+    record.launcher = launcher_from_environment();
     describe();
     run_files_place(recording);
 }
@@ -200,7 +199,7 @@ void fht_process_share(SharedRun run) {
     record.is_worker = run.is_worker;
     if (recording)
         run_files_withdraw(recording);
-    run_files_use_folder(run.folder, run.tree_id);
+    run_files_use_folder(run.folder, run.tree_id, run.owner_pid);
     if (recording)
         run_files_place(recording);
     pthread_mutex_unlock(&lock);

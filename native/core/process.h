@@ -25,6 +25,7 @@ typedef struct {
     const char *folder; /* for the store's file; NULL to keep it in memory */
     const char *mode;
     uint32_t tree_id;
+    int owner_pid; /* as in a StorePlace */
     bool is_worker;
 } SharedRun;
 

@@ -85,10 +85,14 @@ static void write_record(FILE *file, const ProcessRecord *record) {
             record->has_blas_hooks ? "true" : "false");
     if (record->age_ns)
         fprintf(file, ",\"age_ns\":%lld,\"ended\":true", (long long)record->age_ns);
-    if (record->rank < 0)
+    if (record->launcher.rank < 0)
         fputs(",\"rank\":null", file);
     else
-        fprintf(file, ",\"rank\":%ld", record->rank);
+        fprintf(file, ",\"rank\":%ld", record->launcher.rank);
+    if (record->launcher.has_others && record->launcher.size < 0)
+        fputs(",\"launch_size\":null", file);
+    else if (record->launcher.has_others)
+        fprintf(file, ",\"launch_size\":%ld", record->launcher.size);
     write_cpu(file);
     write_gpus(file);
     write_resources(file);

@@ -1,5 +1,6 @@
 /* The JSON record of a process that Python has not described. */
 #pragma once
+#include "core/launchers.h"
 #include "core/recording.h"
 #include "core/settings.h"
 
@@ -7,7 +8,7 @@ typedef struct {
     uint64_t id;
     Settings settings;
     const char *mode, *mode_reason; /* the second may be NULL */
-    long rank;                      /* -1 if there is none */
+    Launcher launcher;
     bool is_worker, has_blas_hooks;
     int64_t epoch_ns; /* when it started, from 1970 */
     int64_t age_ns;   /* 0 until it ends */

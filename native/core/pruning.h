@@ -1,11 +1,6 @@
-/* Keeps the default output directory small for users who never run Python. It removes only what
- * `prune` in data/directory.py would. */
+/* Keeps the default output directory small, however programs end, and also for users who never run
+ * Python. `prune` in data/directory.py does the same when a run is saved. */
 #pragma once
 
-enum { HOST_BYTES = 256 };
-
-/* This machine's name, as a store's name has it. */
-void host_for_file_names(char host[HOST_BYTES]);
-
-/* Remove the live folders of all but the newest runs, if their processes have ended. */
+/* Remove all but the newest KEPT_RUNS runs, unless they are still going. */
 void prune_runs(const char *directory);

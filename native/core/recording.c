@@ -85,7 +85,7 @@ void fht_recording_describe(Recording *recording, const char *json, size_t size)
     host_unlock();
 }
 
-int fht_recording_attach(Recording *recording, const char *path) {
+int recording_attach(Recording *recording, const char *path) {
     host_lock();
     tree_hold_quick_calls(&recording->tree);
     device_stats_lock();

@@ -56,7 +56,7 @@ EXPORTED void fht_recording_describe(Recording *recording, const char *json, siz
 
 /* Move the store into the existing, empty file at `path`, or into memory if that is NULL. Returns 0
  * or an errno. */
-EXPORTED int fht_recording_attach(Recording *recording, const char *path);
+int recording_attach(Recording *recording, const char *path);
 
 /* The errno that made the store go on in memory when it had to grow, or 0. */
 EXPORTED int fht_recording_error(Recording *recording);

@@ -2,59 +2,28 @@
 #include "core/run_files.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/warn.h"
 #include "core/launchers.h"
-#include "core/pruning.h"
+#include "core/local_stores.h"
 #include "core/settings.h"
+#include "core/store_copier.h"
 
 static char *folder; /* RUN.live, as an absolute path: the program may change directory */
 static char *file;
 static uint32_t tree_id;
+static int owner_pid;
 static char *output;    /* the directory around `folder`, unless that was handed to us */
 static bool is_default; /* and whether it is the default one */
 
 uint64_t random_bits(void) {
     uint64_t bits = read_clock(CLOCK_REALTIME) ^ (uint64_t)getpid() << 32, drawn;
     return getrandom(&drawn, sizeof drawn, GRND_NONBLOCK) == sizeof drawn ? drawn : bits;
-}
-
-/* These return 0 or an errno. */
-
-static int make_directories(char *path, mode_t mode) {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
-    return mkdir(path, mode) == 0 || errno == EEXIST ? 0 : errno;
-}
-
-static int make_folder(void) {
-    int error = output ? make_directories(output, is_default ? 0700 : 0777) : 0;
-    return error ?: make_directories(folder, output ? 0777 : 0700);
-}
-
-static int attach_new_file(Recording *recording) {
-    char host[HOST_BYTES];
-    host_for_file_names(host);
-    if (asprintf(&file, "%s/%s-%d-%08x-%08x.store", folder, host, getpid(), (uint32_t)random_bits(),
-                 tree_id) < 0) {
-        file = NULL;
-        return ENOMEM;
-    }
-    int descriptor = open(file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor < 0)
-        return errno;
-    close(descriptor);
-    return fht_recording_attach(recording, file);
 }
 
 static void warn_unwritable(const char *path, int error) {
@@ -74,7 +43,9 @@ static char *absolute(char *path) {
 }
 
 void run_files_choose_folder(void) {
-    run_files_use_folder(getenv(RUN_FOLDER_VARIABLE), random_bits());
+    const char *owner = getenv(RUN_OWNER_VARIABLE);
+    run_files_use_folder(getenv(RUN_FOLDER_VARIABLE), random_bits(),
+                         owner ? atoi(owner) : getpid());
     if (folder || !(output = absolute(settings_output_directory(&is_default))))
         return;
     char time_text[32], rank[48] = "";
@@ -88,22 +59,26 @@ void run_files_choose_folder(void) {
         folder = NULL;
 }
 
-void run_files_use_folder(const char *given, uint32_t given_tree_id) {
+void run_files_use_folder(const char *given, uint32_t given_tree_id, int given_owner_pid) {
     free(folder);
     free(output);
     output = NULL;
     folder = given && *given ? strdup(given) : NULL;
     tree_id = given_tree_id;
+    owner_pid = given_owner_pid;
 }
 
 void run_files_place(Recording *recording) {
-    int error = folder ? make_folder() ?: attach_new_file(recording) : 0;
-    if (error && output)
-        warn_unwritable(output, error);
-    if (error)
-        run_files_withdraw(recording);
-    else if (output && is_default && launcher_from_environment().rank <= 0)
-        prune_runs(output);
+    char host[HOST_BYTES];
+    host_for_file_names(host);
+    if (!folder || asprintf(&file, "%s/%s-%d-%08x-%08x.store", folder, host, getpid(),
+                            (uint32_t)random_bits(), tree_id) < 0) {
+        file = NULL;
+        return;
+    }
+    bool prunes =
+        output && is_default && owner_pid == getpid() && launcher_from_environment().rank <= 0;
+    fht_store_place(recording, (StorePlace){file, owner_pid, !output || is_default, prunes});
 }
 
 static void say_where(void) {
@@ -113,16 +88,22 @@ static void say_where(void) {
 }
 
 void run_files_finish(Recording *recording, bool is_leader) {
-    int error = fht_recording_error(recording);
-    if (file && error)
-        warn_unwritable(file, error);
-    if (file && output && is_leader && settings_want_report())
+    if (!file)
+        return;
+    int error = fht_store_flush() ?: access(file, F_OK) ? errno : 0;
+    if (output && error)
+        warn_unwritable(output, error);
+    else if (output && is_leader && settings_want_report())
         say_where();
+    if (!error)
+        fht_store_withdraw(recording);
+    if ((error = fht_recording_error(recording)))
+        print_warning("the store could not grow (%s), so some calls are lost.", strerror(error));
 }
 
 void run_files_withdraw(Recording *recording) {
     if (file) {
-        fht_recording_attach(recording, NULL);
+        fht_store_withdraw(recording);
         unlink(file);
         rmdir(folder);
     }

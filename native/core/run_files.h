@@ -8,12 +8,12 @@
 void run_files_choose_folder(void);
 
 /* Or take an interpreter's folder, which is NULL if no file is wanted. */
-void run_files_use_folder(const char *folder, uint32_t tree_id);
+void run_files_use_folder(const char *folder, uint32_t tree_id, int owner_pid);
 
-/* Move the recording into a new file in that folder, if there is one. A failure warns. */
+/* Move the recording into a new file in that folder, if there is one. */
 void run_files_place(Recording *recording);
 
-/* At exit: warn if the file lacks calls. The run's `leader` also says where the run is. */
+/* At exit: complete the file, or warn. The run's `leader` also says where the run is. */
 void run_files_finish(Recording *recording, bool is_leader);
 
 /* Move the recording back into memory, and remove its file. */

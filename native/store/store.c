@@ -130,7 +130,8 @@ static int move_to_file(Store *store, const char *path) {
 int store_attach(Store *store, const char *path) {
     pthread_mutex_lock(&growth_lock);
     forget_file(store);
-    int error = path ? move_to_file(store, path) : move_to_memory(store);
+    int error = path ? move_to_file(store, path) : store->was_mapped ? move_to_memory(store) : 0;
+    store->was_mapped = path || error;
     pthread_mutex_unlock(&growth_lock);
     return error;
 }

@@ -9,9 +9,10 @@
 typedef struct {
     Cell **chunks;
     size_t chunk_count;
-    size_t used; /* cells handed out */
-    char *path;  /* NULL while new chunks are plain memory */
-    int error;   /* errno of the failure that ended the use of the file, or 0 */
+    size_t used;     /* cells handed out */
+    char *path;      /* NULL while new chunks are plain memory */
+    bool was_mapped; /* some chunks may map a file */
+    int error;       /* errno of the failure that ended the use of the file, or 0 */
 } Store;
 
 /* A new, zeroed cell. Never NULL: when memory runs out, the result is a scratch cell that nobody

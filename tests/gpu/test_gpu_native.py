@@ -51,7 +51,7 @@ def test_a_cuda_c_program_gets_true_verdicts_and_lines(program, how):
 
 PRODUCTS = {
     "torch": (
-        "import torch; ones = lambda *s: torch.ones(s, device='cuda'); wait = torch.cuda.synchronize",
+        "import torch; ones = lambda *s: torch.ones(s).cuda(); wait = torch.cuda.synchronize",
         "torch.cuda.Stream()",
     ),
     "cupy": (

@@ -159,7 +159,7 @@ def test_a_program_with_no_python_prunes_the_default_directory():
         execute(program, status=3)
         execute(program, status=3, FHELIUM_TRACE_OUTPUT="mine")
     assert living.exists() and beside.exists()
-    assert len(os.listdir(folder)) - 2 in (KEPT_RUNS, KEPT_RUNS + 1)  # within a second, by chance
+    assert len(os.listdir(folder)) == KEPT_RUNS + 2
     assert len(os.listdir("mine")) == KEPT_RUNS + 5
 
 
@@ -214,7 +214,10 @@ LIBRARY = f"""{HEADERS}
     }}
     void forget(void) {{ fhelium_begin("forgotten"); }}
 """
-LOAD = "import ctypes\nlibrary, CALLBACK = ctypes.{}('./lib.so'), ctypes.CFUNCTYPE(None, ctypes.c_int)\n"
+LOAD = """
+import ctypes
+library, CALLBACK = ctypes.{}("./lib.so"), ctypes.CFUNCTYPE(None, ctypes.c_int)
+"""
 
 
 @pytest.fixture(params=["CDLL", "PyDLL"])

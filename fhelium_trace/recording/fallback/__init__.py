@@ -26,7 +26,7 @@ def configure(
     state.ratio, state.gap_ns, state.budget = ratio, gap_ms * 1e6, budget
 
 
-def share_run(folder: bytes, mode: str, tree_id: int, is_worker: bool, /) -> None:
+def share_run(folder: bytes, mode: str, tree_id: int, owner_pid: int, is_worker: bool, /) -> None:
     """Native code cannot record into this recorder."""
 
 
@@ -112,7 +112,7 @@ def _after_fork_in_child() -> None:
     _inherited.append(device_span.gpus)
     device_span.gpus = device_span.Gpus()
     if recording.current is not None:
-        recording.current.attach(None)
+        recording.current.withdraw()
     use(None)
 
 

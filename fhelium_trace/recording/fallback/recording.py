@@ -1,10 +1,13 @@
 """One recording: its cells and its tree, as in native/core/recording.c."""
 
+import os
+
 from ...data import layout
 from . import state
 from .call_records import Latest
 from .region_stats import Stats
 from .store import Cells
+from .store_file import StoreFile
 from .tree import Tree
 
 
@@ -12,6 +15,7 @@ class Store:
     def __init__(self, origin_ns: int, epoch_ns: int, most_regions: int, /) -> None:
         self.origin_ns, self.to_epoch_ns = origin_ns, epoch_ns - origin_ns
         self.running = 0
+        self._file: StoreFile | None = None
         self._cells = cells = Cells()
         self.process = Stats(cells, layout.PROCESS, (Latest(cells), Latest(cells)))
         self.tree = Tree(self.process, most_regions)
@@ -20,9 +24,19 @@ class Store:
         with state.lock:
             self._cells.add_text(layout.PROCESS, text)
 
-    def attach(self, path: str | None, /) -> None:
+    def place(self, path: bytes, owner_pid: int, is_private: bool, prunes: bool, /) -> int:
+        self._file = StoreFile(os.fsdecode(path), owner_pid)
         with state.lock:
-            self._cells.attach(path)
+            return self._file.place(self._cells, prunes=prunes)
+
+    def withdraw(self) -> None:
+        """Whoever placed the store removes its files."""
+        with state.lock:
+            self._file = None
+            self._cells.attach(None)
+
+    def flush(self) -> int:
+        return self._file.update_copy() if self._file else 0
 
     def read(self) -> bytes:
         with state.lock:

@@ -30,7 +30,8 @@ static PyObject *connect_callbacks(PyObject *module, PyObject *object) {
 static PyObject *share_run(PyObject *module, PyObject *args) {
     SharedRun run;
     int is_worker;
-    if (!PyArg_ParseTuple(args, "ysIp", &run.folder, &run.mode, &run.tree_id, &is_worker))
+    if (!PyArg_ParseTuple(args, "ysIip", &run.folder, &run.mode, &run.tree_id, &run.owner_pid,
+                          &is_worker))
         return NULL;
     run.is_worker = is_worker;
     fht_process_share(run);

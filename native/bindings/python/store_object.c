@@ -4,6 +4,7 @@
 
 #include "bindings/python/current_call.h"
 #include "core/recorder.h"
+#include "core/store_copier.h"
 #include "core/store_copy.h"
 
 static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -33,16 +34,25 @@ static PyObject *method_describe(StoreObject *store, PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static PyObject *method_attach(StoreObject *store, PyObject *path) {
-    PyObject *encoded = NULL;
-    if (path != Py_None && !PyUnicode_FSConverter(path, &encoded))
+static PyObject *method_place(StoreObject *store, PyObject *args) {
+    const char *path;
+    int owner_pid, is_private, prunes;
+    if (!PyArg_ParseTuple(args, "yipp", &path, &owner_pid, &is_private, &prunes))
         return NULL;
-    int error = fht_recording_attach(store->recording, encoded ? PyBytes_AS_STRING(encoded) : NULL);
-    Py_XDECREF(encoded);
-    if (!error)
-        Py_RETURN_NONE;
-    errno = error;
-    return PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path);
+    return PyLong_FromLong(
+        fht_store_place(store->recording, (StorePlace){path, owner_pid, is_private, prunes}));
+}
+
+static PyObject *method_withdraw(StoreObject *store, PyObject *unused) {
+    fht_store_withdraw(store->recording);
+    Py_RETURN_NONE;
+}
+
+static PyObject *method_flush(StoreObject *store, PyObject *unused) {
+    PyThreadState *thread = PyEval_SaveThread();
+    int error = fht_store_flush();
+    PyEval_RestoreThread(thread);
+    return PyLong_FromLong(error);
 }
 
 /* Zeroed memory. Unlike a bytes object, a map is freed without the GIL. */
@@ -105,7 +115,9 @@ PyTypeObject StoreType = {
     .tp_methods =
         (PyMethodDef[]){
             {"describe", (PyCFunction)method_describe, METH_VARARGS},
-            {"attach", (PyCFunction)method_attach, METH_O},
+            {"place", (PyCFunction)method_place, METH_VARARGS},
+            {"withdraw", (PyCFunction)method_withdraw, METH_NOARGS},
+            {"flush", (PyCFunction)method_flush, METH_NOARGS},
             {"read", (PyCFunction)method_read, METH_NOARGS},
             {"error", (PyCFunction)method_error, METH_NOARGS},
             {0},

@@ -182,6 +182,13 @@ int cuDeviceGetUuid_v2(char *uuid, int device) {
     return 0;
 }
 
+/* The card's, which differs for a MIG instance. */
+int cuDeviceGetUuid(char *uuid, int device) {
+    cuDeviceGetUuid_v2(uuid, device);
+    uuid[0] ^= getenv("STANDIN_MIG") != NULL;
+    return 0;
+}
+
 int cuDeviceTotalMem_v2(size_t *bytes, int device) {
     *bytes = 16ULL << 30;
     return 0;

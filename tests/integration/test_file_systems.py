@@ -1,0 +1,139 @@
+"""An output directory that is slow, full or cut short changes nothing for the program."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from commands import COMMAND, calls, write
+from compiling import SHARED
+from paths import SUPPORT
+
+from fhelium_trace.data import local_stores
+from fhelium_trace.runtime.thresholds import COPY_PERIOD_S
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+native_only = pytest.mark.parametrize("recorder", ["native"])
+
+
+@pytest.mark.parametrize("ending", ["", "os.kill(os.getpid(), 9)"], ids=["exit", "kill"])
+@pytest.mark.parametrize("damage", ["os.truncate(file, 0)", "os.truncate(file, 700)"])
+def test_cutting_its_files_short_loses_nothing(python, damage, ending):
+    source = f"""
+        import glob, os
+        for number in range(300):
+            ft.record(f"region {{number}}", host_ms=1)
+            for file in glob.glob("runs/*/*"):
+                {damage}
+        {ending}
+    """
+    python(source, FHELIUM_TRACE_OUTPUT="runs", status=-9 if ending else 0)
+    assert sum(calls("runs").values()) == 300
+
+
+@native_only
+def test_regions_go_on_while_the_directory_does_not_answer(python):
+    shim = os.path.abspath("shim.so")
+    source = SUPPORT / "native" / "slow_directory.c"
+    subprocess.run(["cc", *SHARED, "-DSLOW_S=1000", source, "-o", shim], check=True)
+    source = """
+        import os
+        for number in range(2000):
+            ft.record(f"region {number}", host_ms=1)
+        if os.fork() == 0:
+            ft.record("child", host_ms=1)
+        else:
+            os.wait()
+        os._exit(0)
+    """
+    python(source, FHELIUM_TRACE_OUTPUT="slow", LD_PRELOAD=shim)
+    assert sum(calls("slow").values()) == 2001
+
+
+@native_only
+def test_a_full_directory_costs_the_workers_nothing(python):
+    shim = os.path.abspath("shim.so")
+    write(
+        r"""
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <errno.h>
+        #include <stdio.h>
+        #include <string.h>
+        #include <unistd.h>
+        ssize_t pwrite(int file, const void *bytes, size_t size, off_t offset) {
+            char link[64], path[4096] = "";
+            sprintf(link, "/proc/self/fd/%d", file);
+            if (readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/full/"))
+                return errno = ENOSPC, -1;
+            return ((typeof(pwrite) *)dlsym(RTLD_NEXT, "pwrite"))(file, bytes, size, offset);
+        }
+    """,
+        "shim.c",
+    )
+    subprocess.run(["cc", *SHARED, "shim.c", "-o", shim], check=True)
+    source = """
+        import os
+        for _ in range(3):
+            if os.fork() == 0:
+                ft.record("job", host_ms=1), os._exit(0)
+            os.wait()
+        ft.record("root", host_ms=1)
+    """
+    assert "No space left" in python(source, FHELIUM_TRACE_OUTPUT="full", LD_PRELOAD=shim).stderr
+    assert calls("full") == {"job": 3, "root": 1}
+
+
+def as_on_another_machine(output):
+    """Its calls, from the copies alone."""
+    shutil.rmtree("elsewhere", ignore_errors=True)
+    for store in Path(output).glob("*.live/*.store"):
+        copy = Path("elsewhere", "renamed.live", store.name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(store, copy)
+        assert local_stores.mapped_file(str(copy)) is None
+    return calls("elsewhere")
+
+
+def test_the_copy_follows_a_running_program_and_is_mended():
+    write("""
+        import os, sys, fhelium_trace as ft
+        for line in sys.stdin:
+            os.waitpid(os.fork() or os._exit(0), 0)
+            ft.record(line.strip(), host_ms=1)
+            print(flush=True)
+    """)
+    variables = {**os.environ, "FHELIUM_TRACE_OUTPUT": "runs"}
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(
+        [sys.executable, "program.py"], env=variables, text=True, **pipes
+    ) as program:
+        for expected in ({"a": 1}, {"a": 1, "b": 1}):
+            for store in Path("runs").glob("*/*.store"):
+                os.truncate(store, 0)
+            print(list(expected)[-1], file=program.stdin, flush=True)
+            program.stdout.readline()
+            assert calls("runs") == expected
+            time.sleep(COPY_PERIOD_S)
+            assert as_on_another_machine("runs") == expected
+        with subprocess.Popen([*COMMAND, "report", "--watch", "runs"], text=True, **pipes) as watch:
+            assert any(line.startswith("b ") for line in watch.stdout)
+            program.kill()
+            assert "was killed" in watch.stdout.read()
+
+
+@native_only
+def test_no_thread_of_ours_is_there_when_the_program_forks(python):
+    result = python("""
+        import os, time
+        for _ in range(20):
+            ft.record("x", host_ms=1)
+            with ft.timed_region("y"):
+                time.sleep(0.002)
+            os.waitpid(os.fork() or os._exit(0), 0)
+            print(len(os.listdir("/proc/self/task")))
+    """)
+    assert result.stdout.split().count("1") > 10  # a busy machine may not let it end in time

@@ -1,0 +1,91 @@
+"""Launches by the real Open MPI and MPICH, and by the variables of other launchers."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from commands import calls, command, write
+from compiling import REGIONS, build, execute
+
+import fhelium_trace as ft
+from fhelium_trace.data import directory
+from fhelium_trace.runtime.settings import default_directory
+from fhelium_trace.runtime.thresholds import KEPT_RUNS
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+LAUNCHERS = {
+    "mpich": ["mpiexec.mpich"],
+    "openmpi-bin": ["mpirun.openmpi", "--oversubscribe", "--allow-run-as-root"],
+}
+
+
+def in_python():
+    write("""
+        import sys, time, fhelium_trace as ft
+        with ft.timed_region(sys.argv[1]):
+            time.sleep(float(sys.argv[2]))
+    """)
+    return [sys.executable, "program.py"]
+
+
+def in_c():
+    source = """
+        #include <fhelium_trace.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            fhelium_begin(words[1]), usleep(1e6 * atof(words[2])), fhelium_end(words[1]);
+        }
+    """
+    return [build(source, *REGIONS)]
+
+
+languages = pytest.mark.parametrize("make_program", [in_python, in_c])
+
+
+@languages
+@pytest.mark.parametrize("package", LAUNCHERS)
+def test_two_jobs_of_one_size_at_once_stay_two_runs(needs, package, make_program):
+    needs(shutil.which(LAUNCHERS[package][0]), package)
+    program, jobs = make_program(), []
+    for name, pauses in (("first", ["0.1", "2"]), ("second", ["1", "1.5"])):
+        os.mkdir(name)  # Open MPI's jobs would race to make their common folder
+        ranks = [["-n", "1", "sh", "-c", '"$@"; true', "sh", *program, name, x] for x in pauses]
+        variables = {**os.environ, "TMPDIR": os.path.abspath(name)}
+        launch = [*LAUNCHERS[package], *ranks[0], ":", *ranks[1]]
+        jobs.append(subprocess.Popen(launch, env=variables, stdin=subprocess.DEVNULL))
+    assert [job.wait() for job in jobs] == [0, 0]
+    runs = directory.runs_in(default_directory())
+    found = [
+        calls(*(next(Path(x).parent.glob(Path(x).name + ".*")) for x in ranks)) for ranks in runs
+    ]
+    assert sorted(found, key=str) == [{"first": 2}, {"second": 2}]
+
+
+@languages
+@pytest.mark.parametrize("variable", ["PALS_RANKID", "PMIX_RANK"])
+def test_a_rank_with_no_size_is_still_part_of_a_launch(variable, make_program):
+    program, size = make_program(), KEPT_RUNS + 4
+    for rank in reversed(range(size)):
+        execute(*program, "work", "0", **{variable: str(rank)})
+    assert calls() == {"work": size} and ft.load().region("work").ranks.count == size
+    assert "Missing" not in command("report").stdout
+
+
+@languages
+def test_a_single_rank_of_open_mpi_is_no_launch(make_program):
+    variables = {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "1", "PMIX_RANK": "0"}
+    execute(*make_program(), "work", "0", **variables)
+    assert "rank" not in os.listdir(default_directory())[0]
+
+
+@languages
+def test_missing_ranks_are_named(make_program):
+    program = make_program()
+    for rank in "025":
+        execute(*program, "work", "0", PMI_RANK=rank, PMI_SIZE="8")
+    for paths in ([], Path(default_directory()).iterdir()):
+        assert "Missing ranks of the launch's 8: 1, 3, 4, 6, 7." in command("report", *paths).stdout
