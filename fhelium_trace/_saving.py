@@ -131,7 +131,7 @@ def _why_nothing(asked: Asked) -> list[str]:
         hints.append(NO_BLAS_SEEN)
     elif asked.is_command:
         hints.append("A compiled program needs fhelium_begin and fhelium_end, or `run --blas`.")
-    return hints
+    return hints[::-1] if asked.is_command and not asked.targets else hints
 
 
 def save_and_report(asked: Asked | None = None) -> None:

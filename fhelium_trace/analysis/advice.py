@@ -133,10 +133,12 @@ def _conclusion(
     )
     way = next((each for each in WAYS if is_enough(best[each])), None)
     if way is None and not is_enough(wall_ms - cpu_ms / at_once):
-        return way, f"Not worth it: these calls take only {share} of the run."
+        return way, f"Not worth it: the calls that were seen take only {share} of the run."
     if way is None and is_enough(best["resident"] - unknown_ms):
         left_out = duration(unknown_ms * 1e6)
         return way, f"Not known: the answer depends on {left_out} of calls that were left out."
+    if way is None and best["resident"] == wall_ms:
+        return way, "Not worth it: no shape is faster on the GPU, even with the data resident."
     if way is None:
         return (
             way,

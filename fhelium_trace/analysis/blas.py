@@ -1,6 +1,6 @@
 """The BLAS and LAPACK calls of a run, by routine and shape, whoever made them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -27,12 +27,11 @@ class ShapeCalls(NamedTuple):
     flops: float
     bytes: float
     reused_calls: int
-    reused_bytes: float
     adding_calls: int  # those that add to their result, and so read it too
 
 
 def _figures(region: RegionData) -> list[float]:
-    columns = [OperandColumn.REUSED_CALLS, OperandColumn.REUSED_BYTES, OperandColumn.ADDING_CALLS]
+    columns = [OperandColumn.REUSED_CALLS, OperandColumn.ADDING_CALLS]
     return [
         region.count(Series.HOST),
         region.total_ns(Series.HOST),
@@ -62,8 +61,8 @@ def shape_calls(run: RunData) -> list[ShapeCalls]:
         parts[identity.path[-1].name, identity.key or ""].append(_figures(region))
     found = []
     for (routine, key), figures in parts.items():
-        calls, ns, flops, size, reused, reused_size, adding = np.sum(figures, axis=0).tolist()
-        counts = round(reused), reused_size, round(adding)
+        calls, ns, flops, size, reused, adding = np.sum(figures, axis=0).tolist()
+        counts = round(reused), round(adding)
         found.append(ShapeCalls(routine, key, round(calls), ns, flops, size, *counts))
     return sorted(found, key=lambda each: (-each.cpu_ns, each.routine, each.key))
 
@@ -85,14 +84,22 @@ def elapsed_ns(run: RunData) -> float:
 
 
 def calls_at_once(run: RunData) -> float:
-    """How many threads and processes were in BLAS at a time, judged by the calls that are kept."""
+    """Among how many threads and processes the calls are shared. Only the busiest one's part of
+    their time can shorten the run. Threads are judged by the single calls that are kept."""
     regions = _on_cpu(run)
     marks = np.array(list(map(mark_of, regions)), np.uint64)
     calls = run.journal[np.isin(run.journal["region"], marks)]
-    ends = calls["ended_ns"] - calls["ended_ns"].min(initial=2**62)
-    covered = _covered(zip((ends - calls["host_ns"]).tolist(), ends.tolist(), strict=True))
-    total_ns = sum(each.total_ns(Series.HOST) for each in regions.values())
-    return max(1.0, int(calls["host_ns"].sum()) / (covered or 1), total_ns / (elapsed_ns(run) or 1))
+    by_thread = Counter[tuple[int, int]]()
+    for process, thread, ns in calls[["process", "thread", "host_ns"]].tolist():
+        by_thread[process, thread] += ns
+    times = [(x.total_ns(Series.HOST), max(1, x.tally(Calls.FIRST))) for x in regions.values()]
+    total_ns = sum(ns for ns, _ in times)
+    return max(
+        by_thread.total() / (max(by_thread.values(), default=0) or 1),
+        total_ns / (sum(ns / processes for ns, processes in times) or 1),
+        total_ns / (elapsed_ns(run) or 1),
+        1.0,
+    )
 
 
 def blas_remark(run: RunData) -> str | None:

@@ -47,6 +47,17 @@ _OFFLOADS = {
     **dict.fromkeys(("gesv", "posv", "sysv", "hesv"), _SOLVE),
     **dict.fromkeys(("getri", "potri"), _INVERSE),
     "geqrf": Offload("mn", ["mn"], lambda library, a: library.linalg.qr(a, mode="r")),
+    **dict.fromkeys(
+        ("gels", "gelsd", "gelss", "gelsy"),
+        Offload("mnk", ["mn", "mk"], lambda library, a, b: library.linalg.lstsq(a, b, None)[0]),
+    ),
+    **dict.fromkeys(
+        ("gesdd", "gesvd"), Offload("mn", ["mn"], lambda library, a: library.singular_values(a))
+    ),
+    **dict.fromkeys(
+        ("gesdd with vectors", "gesvd with vectors"),
+        Offload("mn", ["mn"], lambda library, a: library.linalg.svd(a, full_matrices=False)),
+    ),
     **dict.fromkeys(_EIGENSOLVERS, _EIGENVALUES),
     **{f"{name} with vectors": _EIGENVECTORS for name in _EIGENSOLVERS},
 }
@@ -100,6 +111,9 @@ class Library(abc.ABC):
 
     @abc.abstractmethod
     def solve_triangular(self, a: Array, b: Array) -> Array: ...
+
+    def singular_values(self, a: Array) -> Array:
+        return self.linalg.svd(a, compute_uv=False)
 
     def solve_twice(self, a: Array, b: Array) -> Array:
         return self.solve_triangular(a, self.solve_triangular(a, b))
@@ -190,6 +204,9 @@ class _Torch(Library):
 
     def solve_triangular(self, a: Array, b: Array) -> Array:
         return self.linalg.solve_triangular(a, b, upper=True)
+
+    def singular_values(self, a: Array) -> Array:
+        return self.linalg.svdvals(a)
 
 
 def checked_library(name: str | None) -> str:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..analysis.advice import WayTimes
 from ..analysis.blas import ShapeCalls
 from ..analysis.units import size
+from ..data.layout import INSIDE_LAPACK_KEY
 from ..runtime import clocks
 from .offloads import Library, Offload, offload_of
 
@@ -54,6 +55,8 @@ class _Plan(NamedTuple):
 def _plan(calls: ShapeCalls) -> _Plan:
     """A group of rounded shapes is replayed as one shape that moves as many bytes."""
     key = _KEY.fullmatch(calls.key)
+    if calls.key == INSIDE_LAPACK_KEY:
+        raise LeftOut("they are made inside LAPACK routines that are not hooked")
     if not key:
         raise LeftOut("these have no one shape")
     try:

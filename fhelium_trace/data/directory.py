@@ -160,14 +160,23 @@ def _launches(changed: dict[str, int]) -> list[list[str]]:
 def runs_in(directory: str) -> list[list[str]]:
     """The runs in a directory, newest first. Each is its ranks' paths, without a suffix."""
     changed: dict[str, int] = {}
-    for name in os.listdir(directory):
+    local = local_stores.runs_for(directory)
+    for name in {*local, *(os.listdir(directory) if os.path.isdir(directory) or not local else ())}:
         path = os.path.join(directory, name)
         run, suffix = os.path.splitext(path)
         files = stores_in(path) if suffix == LIVE_SUFFIX else [path] * (suffix == SNAPSHOT_SUFFIX)
         for file in files:
             with contextlib.suppress(OSError):  # another process may be pruning
-                changed[run] = max(changed.get(run, 0), os.stat(file).st_mtime_ns)
+                mapped = None if os.path.exists(file) else local_stores.mapped_file(file)
+                changed[run] = max(changed.get(run, 0), os.stat(mapped or file).st_mtime_ns)
     return _launches(changed)
+
+
+def exists(directory: str) -> bool:
+    """Also if it could not be made, while this machine has runs for it."""
+    return os.path.isdir(directory) or bool(
+        local_stores.runs_for(directory) or local_stores.folders_of(directory)
+    )
 
 
 def live_run_at(folder: str) -> list[str] | None:

@@ -180,13 +180,13 @@ class Readback:
 
 
 class OperandColumn:
-    REUSED_CALLS = 28
-    REUSED_BYTES = 29
+    REUSED_CALLS = 29
     ADDING_CALLS = 30
 
 
 BLAS_MODULE = "<blas>"
 CUBLAS_MODULE = "<cublas>"
+INSIDE_LAPACK_KEY = "inside LAPACK"
 
 
 class EvidenceColumn:

@@ -130,7 +130,7 @@ class Loader:
                 said.clear()
 
     def read(self, path: str) -> RunData:
-        if not os.path.isdir(path):
+        if not directory.exists(path):
             self.sources.append(path)
             return read_file(path)
         runs = _runs_at(path)
@@ -158,7 +158,7 @@ class Loader:
 
     def read_runs(self, path: str) -> Iterator[RunData]:
         """A file, or each run of a directory on its own."""
-        if not os.path.isdir(path):
+        if not directory.exists(path):
             yield read_file(path)
             return
         found = False

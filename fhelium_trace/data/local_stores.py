@@ -55,6 +55,14 @@ def folders_of(live_directory: str) -> list[str]:
     ]
 
 
+def runs_for(directory: str) -> list[str]:
+    """The names of the live folders that belong in an output directory."""
+    folders = (os.path.split(owner[1]) for owner in map(owner_of, all_folders()) if owner)
+    return [
+        name for parent, name in folders if os.path.realpath(parent) == os.path.realpath(directory)
+    ]
+
+
 def mapped_file(store: str) -> str | None:
     """The file of which `store` is a copy. A store's name is unique, wherever it has been moved."""
     folder, name = os.path.split(os.path.abspath(store))

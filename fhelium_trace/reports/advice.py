@@ -35,18 +35,19 @@ def _rows(prediction: Prediction) -> Iterator[Row]:
 def _remarks(prediction: Prediction) -> Iterator[str]:
     replayed = [each for each in prediction.routines if each.pageable_ms is not None]
     if sizes := [f"{each.name} from {each.pays_from}" for each in replayed if each.pays_from]:
-        yield f"Of the recorded sizes, copying at every call pays for {listed(sizes, 10)}."
+        yield f"Of the replayed sizes, copying at every call pays for {listed(sizes, 10)}."
     if names := [each.name for each in replayed if not each.pays_from]:
-        yield f"It does not pay even at the largest recorded size of {listed(names, 10)}."
+        yield f"It does not pay even at the largest replayed size of {listed(names, 10)}."
     yield (
         "Pageable and pinned copy the inputs and the result at every call. Resident is a best case:"
         " nothing is copied, and the host never waits."
     )
-    yield "Reused: calls with a matrix that an earlier call had read, unchanged by a spot check."
+    yield "Reused: calls whose largest matrix an earlier call had read, unchanged by a spot check."
+    yield "A BLAS that is linked statically is not seen, and neither are LAPACK's rarer routines."
     if prediction.calls_at_once >= _NOTICEABLY_AT_ONCE:
         yield (
-            f"About {prediction.calls_at_once:.1f} threads or processes were in these calls at a"
-            " time. The predictions are for one GPU that takes their calls in turn."
+            f"The calls are shared among about {prediction.calls_at_once:.1f} threads or processes."
+            " The predictions take those to run side by side, and to use one GPU in turn."
         )
     left_out = defaultdict(list)
     for routine in prediction.routines:

@@ -100,8 +100,7 @@ static int64_t open_call(Call *call, const CallOptions *options, Cursor *cursor,
 Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, bool may_start,
                        bool *has_started) {
     const Site *site = options->site;
-    if (atomic_load_explicit(&copier_is_paused, memory_order_relaxed))
-        copier_resume();
+    copier_resume_if_paused();
     int64_t began_ns = begin_cost_sample();
     uint64_t thread = this_thread();
     /* With `every`, the tree first has to say whether the call is worth asking the driver about. */
@@ -181,6 +180,7 @@ static void add_given_call(Call *call, const CallOptions *options, int64_t host_
 
 Limit fht_call_record(const CallOptions *options, const Cursor *cursor, int64_t host_ns,
                       int64_t device_ns) {
+    copier_resume_if_paused();
     uint64_t thread = this_thread();
     host_lock();
     Call *call = new_call(options, cursor, thread);

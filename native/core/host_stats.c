@@ -10,8 +10,7 @@ static void add_host_work(double *sums, double work, int64_t host_ns) {
 }
 
 static void add_operands(double *sums, const Operands *operands) {
-    sums[OPERANDS_REUSED_CALLS] += operands->reused_bytes > 0;
-    sums[OPERANDS_REUSED_BYTES] += operands->reused_bytes;
+    sums[OPERANDS_REUSED_CALLS] += operands->reuses_matrix;
     sums[OPERANDS_ADDING_CALLS] += operands->adds_to_result;
 }
 

@@ -13,8 +13,8 @@
 #include "core/quick_calls.h"
 #include "core/settings.h"
 
-/* So deep a stack comes from a region that is begun in a loop, and never ended. */
-enum { MOST_FRAMES = 1024 };
+/* So deep a stack mostly comes from a region that is begun in a loop, and never ended. */
+enum { MOST_FRAMES = 4096 };
 
 typedef struct Stack {
     Frame *outermost, *innermost;
@@ -84,8 +84,11 @@ Frame *frame_prepare(Frame *outer) {
         site->device = DEVICE_CURRENT;
         site->stream = NULL;
         site->has_stream = site->sync = site->root = site->declared = site->is_hook = false;
-        site->every = site->is_native = 1;
-        site->warmup = site->interval_ns = site->cached.generation = 0;
+        site->is_native = true;
+        site->every = 1;
+        site->warmup = 0;
+        site->interval_ns = 0;
+        site->cached.generation = 0;
         frame->options = (CallOptions){.site = &frame->site, .flops = -1, .bytes = -1};
         frame->is_misnamed = false;
     }

@@ -28,8 +28,7 @@ typedef struct {
 
 /* What is known of a BLAS call's matrices. */
 typedef struct {
-    double reused_bytes;
-    bool adds_to_result;
+    bool reuses_matrix, adds_to_result;
 } Operands;
 
 typedef struct {

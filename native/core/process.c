@@ -3,12 +3,15 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <locale.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/environment.h"
+#include "base/threads.h"
 #include "base/thresholds.h"
 #include "base/warn.h"
 #include "core/call_log.h"
@@ -106,7 +109,7 @@ static void register_finish(void) {
     atexit(finish);
 }
 
-static void read_settings(void) {
+static void read_settings(bool may_load) {
     const char *mode;
     locale_t former = enter_c_locale();
     fht_configure(settings_from_environment(&mode));
@@ -114,26 +117,39 @@ static void read_settings(void) {
     strcpy(wanted_mode, mode);
     if (fht_is_on) {
         run_files_choose_folder();
-        fht_load_driver(DRIVER_LIBRARY);
+        if (may_load)
+            fht_load_driver(DRIVER_LIBRARY);
         after_cupti_start = register_finish;
         before_device_reset = wait_for_pending_calls;
         process_cupti_begin(mode);
-        dlerror();
         register_finish();
     }
     has_settings = true;
 }
 
-void process_begin_early(void) {
-    pthread_mutex_lock(&lock);
-    if (!has_settings && !dlsym(RTLD_DEFAULT, "Py_IsInitialized"))
-        read_settings();
-    dlerror();
-    pthread_mutex_unlock(&lock);
+static int is_our_extension(struct dl_phdr_info *binary, size_t size, void *unused) {
+    return strstr(binary->dlpi_name, "fhelium_trace/recording/_native") != NULL;
 }
 
-/* The priority puts it before the constructor that hooks BLAS. */
-__attribute__((constructor(101))) static void on_load(void) {
+/* Under `run`, Python imports the package before it does anything else. */
+void process_begin_early(void) {
+    if (has_settings || dl_iterate_phdr(is_our_extension, NULL) ||
+        (getenv(RUN_FOLDER_VARIABLE) && dlsym(RTLD_DEFAULT, "Py_IsInitialized")))
+        return;
+    pthread_mutex_lock(&lock);
+    if (!has_settings)
+        read_settings(true);
+    pthread_mutex_unlock(&lock);
+    dlerror();
+}
+
+/* Another thread may hold the loader's lock, and wait for this one in a library's constructor. */
+static bool may_load_libraries(void) {
+    return os_thread_id() == (uint32_t)getpid();
+}
+
+/* After the constructor in base/warn.c, and before the one that hooks BLAS. */
+__attribute__((constructor(102))) static void on_load(void) {
     int error = errno;
     loaded_ns = now_ns();
     pthread_atfork(NULL, NULL, after_fork_in_child);
@@ -143,7 +159,7 @@ __attribute__((constructor(101))) static void on_load(void) {
 }
 
 static void open_recording(const Cursor *cursor) {
-    if (has_interpreter)
+    if (has_interpreter && may_load_libraries())
         fht_load_driver(DRIVER_LIBRARY);
     Recording *opened = recorder_open_if_closed(has_interpreter ? now_ns() : loaded_ns, cursor);
     if (!opened)
@@ -161,7 +177,7 @@ bool process_prepare(const Cursor *cursor) {
         return fht_is_on;
     pthread_mutex_lock(&lock);
     if (!has_settings)
-        read_settings();
+        read_settings(may_load_libraries());
     if (fht_is_on && !fht_recorder_is_open())
         open_recording(cursor);
     pthread_mutex_unlock(&lock);

@@ -6,7 +6,7 @@
 /* Whether BLAS calls are being recorded. */
 EXPORTED extern atomic_bool fht_has_blas_hooks;
 
-/* Read the settings and get ready for CUDA's start, unless the process has Python. This is done as
+/* Read the settings and get ready for CUDA's start, unless Python will do that. This is done as
  * the library is loaded, except where `run --blas` loads it into every process. */
 void process_begin_early(void);
 

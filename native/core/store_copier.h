@@ -24,3 +24,8 @@ EXPORTED int fht_store_flush(void);
 /* The thread is ended for a fork, because Python warns of a fork beside threads. */
 extern atomic_bool copier_is_paused;
 void copier_resume(void);
+
+static inline void copier_resume_if_paused(void) {
+    if (atomic_load_explicit(&copier_is_paused, memory_order_relaxed))
+        copier_resume();
+}

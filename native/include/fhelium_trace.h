@@ -38,6 +38,7 @@ void fhelium_leave(fhelium_handle handle);
 #ifdef __cplusplus
 }
 
+extern "C++" {
 #include <string>
 
 namespace fhelium {
@@ -64,5 +65,6 @@ class Scope {
 };
 
 } /* namespace fhelium */
+}
 #endif
 #endif

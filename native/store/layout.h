@@ -224,14 +224,15 @@ enum Readback {
 /* More columns of TABLE_READBACK, for BLAS calls, which have no events. The host side writes them.
  */
 enum OperandColumn {
-    OPERANDS_REUSED_CALLS = 28, /* calls with a matrix that an earlier call had read, unchanged */
-    OPERANDS_REUSED_BYTES = 29, /* the size of those matrices */
+    OPERANDS_REUSED_CALLS = 29, /* calls whose largest input an earlier call had read, unchanged */
     OPERANDS_ADDING_CALLS = 30, /* calls whose beta was not 0, so that they read their result too */
 };
 
 /* The modules of the regions that hooked routines get. */
 #define BLAS_MODULE "<blas>"
 #define CUBLAS_MODULE "<cublas>"
+/* The key of the calls that a LAPACK routine makes, if it is not hooked itself. */
+#define INSIDE_LAPACK_KEY "inside LAPACK"
 
 /* The columns of an evidence table. analysis/evidence.py says what they mean. */
 enum EvidenceColumn {

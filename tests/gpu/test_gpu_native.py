@@ -124,6 +124,7 @@ def test_advise_replays_every_kind_of_offload(library):
             sl.lu_solve(sl.lu_factor(a), b), sl.cho_solve(sl.cho_factor(s), b), sl.eigvalsh(s)
             sl.solve_triangular(a, b), sl.get_blas_funcs("trsm", [a])(1, a, b.T, side=1)
             sl.get_blas_funcs("gemm", [a])(1, a, b, 1, b), sl.get_blas_funcs("syr2k", [a])(1, b, b)
+            np.linalg.svd(b), sl.svdvals(b), np.linalg.lstsq(b, a[:, :2])
             sl.get_lapack_funcs("getri", [a])(*sl.lu_factor(a))
     """)
     command("run", "--blas", "program.py")

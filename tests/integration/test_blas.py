@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from commands import command, write
-from compiling import SHARED, SYSTEM, build, execute, keyed_calls
+from compiling import REGIONS, SHARED, SYSTEM, build, execute, keyed_calls
 
 import fhelium_trace as ft
 from fhelium_trace.analysis.blas import shape_calls
@@ -257,27 +257,159 @@ def test_a_matrix_counts_as_used_again_only_while_it_is_unchanged(python):
         ft.instrument_blas()
         rng = np.random.default_rng(0)
         fixed, changing = rng.random((40, 30)), rng.random((30, 20))
+        small, square = rng.random((20, 2)), rng.random((9, 9))
         for _ in range(10):
             fixed @ rng.random((30, 2))
             fixed.T @ rng.random(40)
             changing *= 1.01
-            changing @ rng.random((20, 2))
+            changing @ small
+            square *= 1.01
+            square @ square
     """)
-    found = {key: (x.reused_calls, x.reused_bytes) for (_, key), x in shapes().items()}
-    assert found == {"40x2x30": (9, 9 * 9600), "30x40": (10, 10 * 9600), "30x2x20": (0, 0)}
+    found = {key: each.reused_calls for (_, key), each in shapes().items()}
+    assert found == {"40x2x30": 9, "30x40": 10, "30x2x20": 0, "9x9x9": 0}
 
 
-def test_no_matrix_is_read_that_the_routine_would_not_read(blas):
+def test_no_matrix_is_read_that_the_routine_would_not_read(needs):
+    library = SYSTEM / "openblas-pthread" / "libopenblas.so.0"
+    needs(library.exists(), "libopenblas0-pthread")
     source = """
-        void dgemm_();
-        double c[900], one = 1, zero = 0, *nowhere = (double *)8;
+        void dgemm_(), zgemm_(), dsyevd_();
+        double c[9000], one[2] = {1}, zero = 0, *nowhere = (double *)8, tall[2 * 90000 * 2], b[4];
         int main(void) {
-            int n = 30, none = 0;
-            dgemm_("N", "N", &n, &n, &n, &zero, nowhere, &n, nowhere, &n, &one, c, &n, 1, 1);
-            dgemm_("N", "N", &n, &n, &none, &one, nowhere, &n, nowhere, &n, &one, c, &n, 1, 1);
+            int n = 30, none = 0, query = -1, ample = 9000, info, m = 90000, k = 2, i = 1;
+            dgemm_("N", "N", &n, &n, &none, one, nowhere, &n, nowhere, &n, one, c, &n, 1, 1);
+            dgemm_("X", "N", &n, &n, &n, one, nowhere, &n, nowhere, &n, one, c, &n, 1, 1);
+            dsyevd_("V", "U", &n, nowhere, &n, c, c, &ample, c, &query, &info, 1, 1);
+            static double result[2 * 90000];
+            zgemm_("R", "N", &m, &i, &k, one, tall, &m, b, &k, one, result, &m, 1, 1);
         }
     """
-    assert traced(build(source, *blas)) == {("dgemm", "30x30x30"): 1, ("dgemm", "30x30x0"): 1}
+    assert traced(build(source, library)) == {
+        ("dgemm", "30x30x0"): 1,
+        ("dgemm", "invalid arguments"): 1,
+        ("dsyevd", "workspace query"): 1,
+        ("zgemm", "90000x1x2"): 1,
+    }
+
+
+def test_a_product_with_zero_reads_no_matrix(blas):
+    main = """int main(void) {
+        int n = 30;
+        dgemm_("N", "N", &n, &n, &n, &zero, (void *)8, &n, (void *)8, &n, &one, c, &n, 1, 1);
+    }"""
+    assert traced(build(GEMM + main, *blas)) == {("dgemm", "30x30x30"): 1}
+
+
+def test_lapacks_drivers_count_once_and_its_other_routines_calls_are_set_apart(blas, monkeypatch):
+    write("""
+        import numpy as np, scipy.linalg as sl
+        for kind in "dD":
+            a = (np.random.default_rng(0).random((9, 9)) + 9 * np.eye(9)).astype(kind)
+            s, b = a @ a.T.conj(), a[:, :4]
+            sl.qr(b, pivoting=True), sl.schur(a), sl.eig(a, s), sl.eig(a), sl.svd(b), sl.eigh(s)
+            sl.eigh(s, s), sl.eigh(s, s, driver="gv"), sl.svd(b, lapack_driver="gesvd")
+            [sl.lstsq(b, a[:, :2], lapack_driver=each) for each in ("gelsd", "gelss", "gelsy")]
+    """)
+    found = {(name[1:], key) for name, key in traced(sys.executable, "program.py")}
+    vectors = [f"{x}{y}" for x in ("sy", "he") for y in ("evr", "gv", "gvd")] + [
+        "gees",
+        "ggev",
+        "geev",
+    ]
+    assert found >= {
+        *((name, "9x9 with vectors") for name in vectors),
+        *((name, "9x4 with vectors") for name in ("gesdd", "gesvd")),
+        *((name, "9x4x2") for name in ("gelsd", "gelss", "gelsy")),
+        *(
+            (name, "workspace query")
+            for name in ("geqp3", "gees", "ggev", "geev", "gesdd", "heevr")
+        ),
+        ("geqp3", "9x4"),
+    }
+    assert "invalid arguments" not in {key for _, key in found}
+    source = """
+        void dgehrd_();
+        double a[200 * 200], tau[200], work[20000];
+        int main() {
+            int n = 200, one = 1, size = 20000, info;
+            dgehrd_(&n, &one, &n, a, &n, tau, work, &size, &info);
+        }
+    """
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{SYSTEM}/blas:{SYSTEM}/lapack")
+    program = build(source, SYSTEM / "lapack/liblapack.so.3")
+    assert {key for _, key in traced(program)} == {"inside LAPACK"}
+
+
+THREADS = """
+    void dgemm_(), fhelium_begin(), fhelium_end();
+    void work(void) {
+        #pragma omp parallel num_threads(4)
+        for (int call = 0; call < 500; call++) {
+            double a[4] = {1}, c[4], one = 1;
+            int n = 2;
+            dgemm_("N", "N", &n, &n, &n, &one, a, &n, a, &n, &one, c, &n, 1, 1);
+        }
+    }
+"""
+
+
+@pytest.mark.parametrize("name", ["./libplugin.so", "libplugin.so"])
+def test_a_lazy_plugins_threads_are_all_counted(blas, name):
+    build(THREADS, *SHARED, "-fopenmp", *blas, output="libplugin.so")
+    host = (
+        f'#include <dlfcn.h>\nint main() {{ ((void (*)())dlsym(dlopen("{name}", 1), "work"))(); }}'
+    )
+    assert traced(build(host, "-Wl,-rpath,$ORIGIN")) == {("dgemm", "2x2x2"): 2000}
+
+
+def test_a_constructor_may_wait_for_threads_that_record(blas, python):
+    constructor = """
+        void in_host(void) __attribute__((weak));
+        __attribute__((constructor)) static void start(void) {
+            #pragma omp parallel num_threads(4)
+            { fhelium_begin("start"); if (in_host) in_host(); fhelium_end("start"); }
+        }
+    """
+    build(THREADS + constructor, *SHARED, "-fopenmp", *blas, *REGIONS, output="libplugin.so")
+    main = '#include <dlfcn.h>\nvoid in_host() { gemm(0, 2, 2); } int main() { dlopen("./libplugin.so", 1); }'
+    found = traced(build(GEMM + main, "-rdynamic", *blas))
+    assert found == {("start", None): 4, ("start/dgemm", "0x2x2"): 4}
+    python("import ctypes; ctypes.CDLL('./libplugin.so')")
+    assert keyed_calls(ft.load()) == {("start", None): 4}
+
+
+def test_a_plugin_that_takes_anothers_place_gets_its_own_hooks():
+    for name, call in (("a", 'dlsym(0, "puts")'), ("b", 'dlopen("libm.so.6", 1)')):
+        build(f"#include <dlfcn.h>\nvoid *f() {{ return {call}; }}", *SHARED, output=f"{name}.so")
+    host = """
+        #include <dlfcn.h>
+        int use(char *name) {
+            void *plugin = dlopen(name, RTLD_LAZY);
+            return !((void *(*)())dlsym(plugin, "f"))() + dlclose(plugin);
+        }
+        int main() { return use("./a.so") + use("./b.so"); }
+    """
+    assert "nothing was recorded" in command("run", "--blas", "--", build(host)).stderr
+
+
+def test_a_routine_from_the_global_scope_is_hooked_and_a_missed_plugin_is_named(blas):
+    register = "void (*registered)(); __attribute__((constructor)) void go() { registered = gemm; }"
+    build(GEMM + "extern " + register, *SHARED, *blas, output="libplugin.so")
+    host = """
+        #include <dlfcn.h>
+        void (*registered)(int, int, int);
+        int main() {
+            double a[1] = {1};
+            int n = 1;
+            ((void (*)())dlsym(0, "dgemm_"))("N", "N", &n, &n, &n, a, a, &n, a, &n, a, a, &n, 1, 1);
+            dlopen("libplugin.so", RTLD_NOW);
+            registered(2, 2, 2);
+        }
+    """
+    program = build(host, "-rdynamic", "-Wl,--no-as-needed,-rpath,$ORIGIN", *blas)
+    assert "are not timed" in command("run", "--blas", "--", program).stderr
+    assert keyed_calls(ft.load()) == {("dgemm", "1x1x1"): 1}
 
 
 def test_instrument_blas_can_be_undone_and_takes_options(python):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,9 @@ def test_options_and_handles_in_strict_c():
 
 def test_a_scope_ends_with_an_exception():
     source = """
+        extern "C" {
         #include <fhelium_trace.h>
+        }
         void solve(int n) {
             fhelium::Scope scope(("solve " + std::to_string(n)).c_str());
             fhelium::Scope inner(fhelium_make_handle("inner", nullptr));
@@ -123,6 +126,18 @@ def test_it_says_where_the_run_is_and_run_prints_it():
     report = command("run", "--mode", "events", "-o", "runs", "--", program, status=3).stderr
     assert "\nwork " in report and "mode events" in report and "is saved" not in report
     assert [each.suffix for each in Path("runs").iterdir()] == [".ftrace"]
+
+
+def test_its_message_goes_neither_into_a_file_nor_into_a_closed_pipe():
+    reuse = 'close(2); fopen("data", "w"); return 3'
+    execute(
+        build("#include <stdio.h>\n" + ONE_REGION.replace("return 3", reuse), *REGIONS), status=3
+    )
+    assert Path("data").read_text() == ""
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert subprocess.run(build(ONE_REGION, *REGIONS), stderr=writer).returncode == 3
+    os.close(writer)
 
 
 def test_run_reports_a_program_that_is_killed():

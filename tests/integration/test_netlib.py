@@ -14,7 +14,7 @@ from paths import SUPPORT
 import fhelium_trace as ft
 
 ALL = """gemm symm syrk syr2k trmm trsm gemv getrf getrs gesv getri potrf potrs posv potri sytrf
-    sytrs sysv trtrs geqrf gels gelsd gesvd gesdd geev"""
+    sytrs sysv trtrs geqrf geqp3 trtri gels gelss gelsy gelsd gesvd gesdd geev"""
 ROUTINES = [
     *(t + name for t in "sdcz" for name in ALL.split()),
     *(t + "orgqr" for t in "sd"),

@@ -11,7 +11,7 @@ from commands import command
 
 import fhelium_trace as ft
 from fhelium_trace.analysis.advice import WayTimes, predict
-from fhelium_trace.analysis.blas import ShapeCalls
+from fhelium_trace.analysis.blas import ShapeCalls, calls_at_once
 from fhelium_trace.benchmarks import offloads, replay
 from fhelium_trace.runtime import clocks, driver
 
@@ -69,7 +69,7 @@ def recorder():
 
 def calls_of(routine="dgemm", key="10x20x30", calls=1, cpu_ms=1, size=0, reused=0, adding=0):
     flops = np.prod([float(each) for each in re.findall(r"\d+", key)]) * calls
-    return ShapeCalls(routine, key, calls, cpu_ms * 1e6, flops, size * calls, reused, 0, adding)
+    return ShapeCalls(routine, key, calls, cpu_ms * 1e6, flops, size * calls, reused, adding)
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,8 @@ def calls_of(routine="dgemm", key="10x20x30", calls=1, cpu_ms=1, size=0, reused=
         (calls_of("dtrsm", "30x10x10"), 8 * (100 + 2 * 300)),
         (calls_of("dtrsm", "30x10x30"), 8 * (900 + 2 * 300)),
         (calls_of("dgetrf", "10x10"), 2 * 800 + 4 * 10),
+        (calls_of("dgesdd", "20x10"), 1600 + 80),
+        (calls_of("dgelsd", "20x10x2"), 1600 + 320 + 160),
         (calls_of("dpotrf", "10x10"), 2 * 800),
         (calls_of("dsyevd", "10x10"), 800 + 80),
         (calls_of("dsyevd", "10x10 with vectors"), 2 * 800 + 80),
@@ -96,7 +98,7 @@ def test_a_replay_copies_what_the_routine_reads_and_writes(library, calls, copie
     ("calls", "reason"),
     [
         (calls_of(key="100000x100000x100000"), "240 GB do not fit the GPU's free 1 GB"),
-        (calls_of("dgesvd", "3x3"), "no offload of this routine"),
+        (calls_of("dgeev", "3x3"), "no offload of this routine"),
         (calls_of(key="3x3"), "no offload of this routine"),
         (calls_of(key="other shapes"), "no one shape"),
         (calls_of(key="0x3x3"), "empty"),
@@ -127,7 +129,8 @@ def prediction(outcomes, at_once=1):
         ),
         (900, (80, 20, 1), "pinned", "to 300 ms. With the data resident, it takes 110 ms at best"),
         (900, (200, 80, 1), "resident", "only if the data stays on the GPU"),
-        (900, (200, 100, 80), None, "even with the data resident"),
+        (900, (200, 100, 80), None, "goes only from 1.00 s to 900 ms"),
+        (900, (200, 100, 95), None, "no shape is faster"),
         (100, (0, 0, 0), None, "take only 10% of the run"),
         (900, "it does not fit", None, "Not known"),
     ],
@@ -211,3 +214,26 @@ def test_bad_input_says_what_to_do(python, in_tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(ValueError, match="cupy cannot be imported"):
         ft.advise(ft.load(), library="cupy")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "pool", ["multiprocessing.get_context('fork').Process", "threading.Thread"]
+)
+def test_workers_that_compute_at_different_moments_do_not_add_up(python, pool):
+    python(
+        f"""
+        import multiprocessing, threading, time, numpy as np
+        ft.instrument_blas()
+        def work(number):
+            time.sleep(0.3 * number)
+            a = np.ones((100, 100))
+            for _ in range(200):
+                a @ a
+            time.sleep(0.3 * (3 - number))
+        workers = [{pool}(target=work, args=[number]) for number in range(4)]
+        [each.start() for each in workers], [each.join() for each in workers]
+    """,
+        OPENBLAS_NUM_THREADS=1,
+    )
+    assert 1.5 < calls_at_once(ft.load()._run) <= 4

@@ -18,6 +18,11 @@ def test_cpu():
     assert CpuTopology(**json.loads(json.dumps(cpu.as_dict()))) == cpu
 
 
+def test_a_mig_instance_has_its_own_kind_of_uuid(machine, monkeypatch):
+    monkeypatch.setenv("STANDIN_MIG", "1")
+    assert CudaDeviceInfo.probe(1).uuid == "MIG-a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1"
+
+
 def test_gpus_are_probed_without_a_context(machine):
     topology = CudaTopology.probe()
     assert topology.peer_access == ((True, True), (False, True))

@@ -1,11 +1,12 @@
 #include "bindings/blas/arguments.h"
 
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { CBLAS_ROW_MAJOR = 101, CBLAS_NO_TRANSPOSE = 111, CBLAS_CONJUGATE_ONLY = 114 };
-enum { CBLAS_LEFT = 141 };
+enum { CBLAS_ROW_MAJOR = 101, CBLAS_COLUMN_MAJOR = 102, CBLAS_FIRST_OPTION = 111 };
 
 /* A plain name does not tell how wide its integers are. On a little-endian machine, the first 32
  * bits are right for both widths. */
@@ -19,18 +20,24 @@ static inline int64_t integer(const Symbol *symbol, const StubCall *call, int po
     return symbol->has_wide_sizes ? *(const int64_t *)word : *(const int32_t *)word;
 }
 
-/* In upper case, and N if there is none. Of CBLAS's numbers, only those that change a shape get
- * their own letter. */
+/* In upper case, and N if there is none. */
 static inline char option(const Symbol *symbol, const StubCall *call, int position) {
+    /* CBLAS's transposes, triangles, diagonals and sides. R is OpenBLAS's "conjugate only". */
+    static const char cblas[] = "NTCR......UL........NU........LR";
     if (position < 0)
         return 'N';
     uintptr_t word = stub_argument(call, position);
-    int number = word;
+    unsigned number = word;
     if (symbol->convention == CALLED_CBLAS)
-        return number == CBLAS_NO_TRANSPOSE || number == CBLAS_CONJUGATE_ONLY ? 'N'
-               : number == CBLAS_LEFT                                         ? 'L'
-                                                                              : 'T';
-    return (symbol->convention == CALLED_FORTRAN ? *(const char *)word : number) & ~0x20;
+        return number - CBLAS_FIRST_OPTION < sizeof cblas ? cblas[number - CBLAS_FIRST_OPTION]
+                                                          : '.';
+    return (symbol->convention == CALLED_FORTRAN ? *(const char *)word : (char)number) & ~0x20;
+}
+
+static inline bool is_among(char letter, const char *choices) {
+    while (*choices && *choices != letter)
+        choices++;
+    return *choices;
 }
 
 /* By its bits: comparing a NaN could raise a floating-point exception. */
@@ -59,6 +66,11 @@ static void set_type(Arguments *arguments, char type) {
     arguments->is_complex = type == 'c' || type == 'z';
 }
 
+/* Move past a number in a Routine's `arguments`, and return it. */
+static int skip_others(const char **letters) {
+    return isdigit(**letters) ? strtol(*letters, (char **)letters, 10) : 0;
+}
+
 /* The first free place of a list. */
 static int8_t *next_of(int8_t *list) {
     while (*list >= 0)
@@ -78,24 +90,16 @@ Positions arguments_locate(const Symbol *symbol) {
         const char *letters;
         int8_t *position;
     } fields[] = {
-        {"mN", &at.m},
-        {"nN", &at.n},
-        {"k", &at.k},
+        {"mN", &at.m},          {"nN", &at.n},          {"k", &at.k},
         {"g", &at.batch},
-        {"w", &at.workspace},
-        {"s", &at.side},
-        {"v", &at.swap},
-        {"A", at.matrices},
-        {"B", at.matrices + 1},
-        {"tTv", at.transposes},
-        {"uT", at.transposes + 1},
-        {"ar", &at.alpha},
-        {"bq", &at.beta},
-        {"x", at.types},
-        {"y", at.types + 1},
-        {"z", at.types + 2},
+
+        {"s", &at.side},        {"v", &at.swap},        {"A", at.matrices},
+        {"B", at.matrices + 1}, {"tTv", at.transposes}, {"uT", at.transposes + 1},
+        {"ar", &at.alpha},      {"bq", &at.beta},       {"x", at.types},
+        {"y", at.types + 1},    {"z", at.types + 2},
     };
     for (int words = at.has_layout, floats = 0; *letters; letters++) {
+        words += skip_others(&letters);
         bool is_float =
             at.has_layout && (strchr("ar", *letters) ? at.has_real_alpha
                                                      : strchr("bq", *letters) && at.has_real_beta);
@@ -103,14 +107,29 @@ Positions arguments_locate(const Symbol *symbol) {
         for (size_t index = 0; index < sizeof fields / sizeof *fields; index++)
             if (strchr(fields[index].letters, *letters))
                 *fields[index].position = position;
-        if (strchr("tuTvsjc", *letters))
-            *next_of(at.options) = position;
-        if (*letters == 'j')
-            *next_of(at.jobs) = position;
+        if (*letters == 'c' || *letters == 'j')
+            *next_of(*letters == 'c' ? at.options : at.jobs) = position;
+        if (*letters == 'w' && !at.has_layout) /* LAPACKE has no such arguments */
+            *next_of(at.workspaces) = position;
     }
-    if (at.has_layout) /* LAPACKE has no workspace arguments */
-        at.workspace = -1;
     return at;
+}
+
+/* A routine that is given an unknown letter reads no matrix, so there may be none. */
+static bool has_known_letters(const Symbol *symbol, const Positions *at, const StubCall *call) {
+    int layout = at->has_layout ? (int)call->registers[0] : CBLAS_COLUMN_MAJOR;
+    bool are_known = (layout == CBLAS_ROW_MAJOR || layout == CBLAS_COLUMN_MAJOR) &&
+                     (at->side < 0 || is_among(option(symbol, call, at->side), "LR"));
+    for (int index = 0; index < 2; index++)
+        are_known &= is_among(option(symbol, call, at->transposes[index]), "NTCR") &&
+                     is_among(option(symbol, call, at->jobs[index]), "NVASO");
+    for (int index = 0; index < 3 && at->options[index] >= 0; index++)
+        are_known &= is_among(option(symbol, call, at->options[index]), "ULNTCRAVIS");
+    return are_known;
+}
+
+static inline bool transposes(const Symbol *symbol, const StubCall *call, int position) {
+    return is_among(option(symbol, call, position), "TC");
 }
 
 void arguments_read(Arguments *arguments, const Symbol *symbol, const Positions *at,
@@ -120,25 +139,23 @@ void arguments_read(Arguments *arguments, const Symbol *symbol, const Positions 
                 : option(symbol, call, at->side) == 'L' ? m
                                                         : n;
     int64_t batch = integer(symbol, call, at->batch, 1);
-    bool swaps = option(symbol, call, at->swap) != 'N';
+    bool swaps = transposes(symbol, call, at->swap);
     bool has_vectors =
         option(symbol, call, at->jobs[0]) != 'N' || option(symbol, call, at->jobs[1]) != 'N';
     arguments->shape = (Shape){swaps ? n : m, swaps ? m : n, k, batch, has_vectors};
-    arguments->is_invalid = (m | n | k | batch) < 0;
-    for (int index = 0; index < 4 && at->options[index] >= 0; index++)
-        arguments->is_invalid |=
-            (unsigned char)(option(symbol, call, at->options[index]) - 'A') >= 26;
+    arguments->is_invalid = (m | n | k | batch) < 0 || !has_known_letters(symbol, at, call);
     bool is_row_major = at->has_layout && (int)call->registers[0] == CBLAS_ROW_MAJOR;
     for (int index = 0; index < 2; index++) {
         int position = at->matrices[index];
         arguments->matrices[index] =
-            position < 0
-                ? (Matrix){0}
-                : (Matrix){(const char *)stub_argument(call, position),
-                           integer(symbol, call, position + 1, 0),
-                           is_row_major ^ (option(symbol, call, at->transposes[index]) != 'N')};
+            position < 0 ? (Matrix){0}
+                         : (Matrix){(const char *)stub_argument(call, position),
+                                    integer(symbol, call, position + 1, 0),
+                                    is_row_major ^ transposes(symbol, call, at->transposes[index])};
     }
-    arguments->is_query = integer(symbol, call, at->workspace, 0) == -1;
+    arguments->is_query = false;
+    for (int index = 0; index < 3 && at->workspaces[index] >= 0; index++)
+        arguments->is_query |= integer(symbol, call, at->workspaces[index], 0) == -1;
     arguments->has_zero_alpha =
         at->alpha >= 0 && is_zero(symbol, call, at->alpha, at->has_real_alpha);
     arguments->adds_to_result =
@@ -154,9 +171,10 @@ static bool is_mapped(uintptr_t address) {
 
 bool arguments_are_readable(const Symbol *symbol, const StubCall *call) {
     const char *letters = symbol->routine->arguments;
-    for (int index = 0; symbol->convention == CALLED_FORTRAN && letters[index]; index++) {
-        bool is_matrix = letters[index] == 'A' || letters[index] == 'B';
-        if (letters[index] != '.' && !is_mapped(stub_argument(call, index + is_matrix)))
+    for (int position = 0; symbol->convention == CALLED_FORTRAN && *letters;
+         letters++, position++) {
+        position += skip_others(&letters);
+        if (!is_mapped(stub_argument(call, position + is_among(*letters, "AB"))))
             return false;
     }
     return true;

@@ -25,12 +25,13 @@ typedef struct {
 /* Where a function has its arguments, among its integers and pointers; -1 for those that it lacks.
  */
 typedef struct {
-    int8_t m, n, k, batch, workspace, side, swap;
+    int8_t m, n, k, batch, side, swap;
+    int8_t workspaces[3];
     int8_t matrices[2], transposes[2], jobs[2], types[3];
     int8_t alpha, beta; /* among the floating-point ones, if they are real and `has_layout` */
     bool has_real_alpha, has_real_beta;
-    bool has_layout; /* its first argument says whether rows or columns come first */
-    int8_t options[4];
+    bool has_layout;   /* its first argument says whether rows or columns come first */
+    int8_t options[3]; /* any other option letters */
 } Positions;
 
 Positions arguments_locate(const Symbol *symbol);

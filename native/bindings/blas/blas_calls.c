@@ -25,8 +25,8 @@ void blas_calls_configure(const Site *model) {
     options.interval_ns = model->interval_ns;
 }
 
-bool function_init(Function *function, const Symbol *symbol) {
-    *function = (Function){*symbol, arguments_locate(symbol)};
+bool function_init(Function *function, const Symbol *symbol, bool is_called_by_lapack) {
+    *function = (Function){*symbol, arguments_locate(symbol), is_called_by_lapack};
     function->name = text_of(function->symbol.name, strlen(symbol->name));
     return (function->shapes = shapes_of(symbol));
 }
@@ -38,7 +38,7 @@ __attribute__((no_sanitize("address"))) static bool is_inside_routine(const Stub
     if (!frame || !frame->site.is_hook)
         return false;
     const StubCall *outer = frame->tag;
-    if (outer > call && outer->notes[0] == frame)
+    if (outer > call && outer->frame == frame)
         return true;
     frame_leave(frame, false);
     return false;
@@ -70,14 +70,16 @@ static void describe(Frame *frame, Function *function, const Arguments *argument
     site->every = options.every;
     site->warmup = options.warmup;
     site->interval_ns = options.interval_ns;
-    frame->options.key = shapes_key(function->shapes, arguments);
+    frame->options.key = function->is_called_by_lapack
+                             ? text_of(INSIDE_LAPACK_KEY, strlen(INSIDE_LAPACK_KEY))
+                             : shapes_key(function->shapes, arguments);
     if (arguments->is_invalid || arguments->is_query)
         return;
     const Routine *routine = function->symbol.routine;
     frame->options.flops = arguments_flops(arguments, routine);
     frame->options.bytes = arguments_bytes(arguments, routine);
     if (!is_cublas) {
-        frame->operands = (Operands){reused_bytes(arguments, routine), arguments->adds_to_result};
+        frame->operands = operands_of(arguments, routine);
         frame->options.operands = &frame->operands;
     }
 }
@@ -98,13 +100,13 @@ bool blas_call_begin(Function *function, StubCall *call) {
     if (!function->is_trusted && !arguments.is_invalid)
         function->is_trusted = true;
     describe(frame, function, &arguments);
-    call->notes[0] = frame;
+    call->frame = frame;
     frame_enter(frame, call);
     return true;
 }
 
 void blas_call_end(StubCall *call) {
-    Frame *frame = (Frame *)call->notes[0];
+    Frame *frame = call->frame;
     if (frame && frame->tag == call)
         frame_leave(frame, true);
 }

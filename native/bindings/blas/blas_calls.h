@@ -7,6 +7,7 @@
 typedef struct {
     Symbol symbol;
     Positions positions;
+    bool is_called_by_lapack; /* through this hook, as opposed to the program */
     Text name;
     Shapes *shapes;
     void *_Atomic getter;   /* cuBLAS's, once it has been found */
@@ -14,7 +15,7 @@ typedef struct {
 } Function;
 
 /* False when memory runs out. */
-bool function_init(Function *function, const Symbol *symbol);
+bool function_init(Function *function, const Symbol *symbol, bool is_called_by_lapack);
 
 /* The regions take their options from `model`, which is copied. */
 void blas_calls_configure(const Site *model);

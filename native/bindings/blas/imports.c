@@ -101,7 +101,8 @@ static void visit_relocation(const Visit *visit, const Binary *binary, const Tab
         return;
     uintptr_t value = *(uintptr_t *)address;
     bool is_own = symbol->st_shndx != SHN_UNDEF && value == binary->dlpi_addr + symbol->st_value;
-    Import import = {(void **)address, name, .is_data = type == DATA};
+    Import import = {(void **)address, name, .binary = binary->dlpi_name, .base = binary->dlpi_addr,
+                     .is_data = type == DATA};
     if ((import.is_lazy = type == CALL_SLOT && !is_own && is_in(binary, PT_LOAD, 0, value)))
         import.version = version_of(tables, number);
     void *replacement = value ? visit->replace(&import) : NULL;
@@ -151,10 +152,11 @@ static int visit_binary(Binary *binary, size_t size, void *argument) {
 
 /* The list also has binaries that another thread is still loading. dladdr() waits for that thread.
  * If the list is the same afterwards, all of it has been relocated. */
-void imports_visit(void *(*replace)(const Import *import), bool all) {
+bool imports_visit(void *(*replace)(const Import *import), bool all) {
     Visit visit = {replace, all};
     do
         dl_iterate_phdr(read_changes, &visit);
     while (visit.is_due && dladdr(&visited, &(Dl_info){0}) &&
            dl_iterate_phdr(visit_binary, &visit));
+    return visit.is_due;
 }

@@ -1,5 +1,6 @@
 #include "bindings/blas/reuse.h"
 
+#include "base/numbers.h"
 #include "base/text.h"
 
 enum { SET_BITS = 6, WAYS = 2 };
@@ -35,20 +36,26 @@ static bool was_seen(Sighting sighting) {
     return former.start == sighting.start && former.fingerprint == sighting.fingerprint;
 }
 
-double reused_bytes(const Arguments *arguments, const Routine *routine) {
+Operands operands_of(const Arguments *arguments, const Routine *routine) {
+    Operands operands = {.adds_to_result = arguments->adds_to_result};
     const Shape *shape = &arguments->shape;
     for (const char *letter = routine->key; *letter; letter++)
         if (!size_named(shape, *letter) || arguments->has_zero_alpha)
-            return 0; /* the routine reads no matrix, so there may be none */
-    double bytes = 0;
-    int size = arguments->element_bytes[0];
-    for (int index = 0; index < 2 && arguments->matrices[index].start; index++) {
-        const Matrix *matrix = &arguments->matrices[index];
+            return operands; /* the routine reads no matrix, so there may be none */
+    const Matrix *matrices = arguments->matrices;
+    int size = arguments->element_bytes[0],
+        count = matrices[1].start && matrices[1].start != matrices[0].start ? 2 : 1;
+    double largest = 0, largest_reused = 0;
+    for (int index = 0; index < count && matrices[index].start; index++) {
+        const Matrix *matrix = &matrices[index];
         int64_t rows = size_named(shape, routine->inputs[2 * index + matrix->is_transposed]);
         int64_t columns = size_named(shape, routine->inputs[2 * index + !matrix->is_transposed]);
+        double bytes = (double)rows * columns * size;
+        largest = most(largest, bytes);
         if (matrix->stride >= rows &&
             was_seen((Sighting){matrix->start, fingerprint_of(matrix, rows, columns, size)}))
-            bytes += (double)rows * columns * size;
+            largest_reused = most(largest_reused, bytes);
     }
-    return bytes;
+    operands.reuses_matrix = largest_reused > 0 && largest_reused == largest;
+    return operands;
 }

@@ -2,6 +2,7 @@
  * the address, the size and nine elements, so it misses a change to only a few of them. */
 #pragma once
 #include "bindings/blas/arguments.h"
+#include "core/options.h"
 
-/* The size of such matrices among the call's inputs. The arguments must be valid. */
-double reused_bytes(const Arguments *arguments, const Routine *routine);
+/* Only the largest input counts as reused. The arguments must be valid. */
+Operands operands_of(const Arguments *arguments, const Routine *routine);

@@ -9,8 +9,8 @@
  *   g       the number of matrices in a batch  a b   alpha and beta; r and q are their real forms
  *   t u     A, or B, is transposed; T is both  v     as t, but it also swaps m and n
  *   s       the side, which makes k m or n     j     whether vectors are wanted
- *   c       any other option letter            w     the workspace's size
- *   x y z   the CUDA type of A, B and C        .     anything else
+ *   c       any other option letter            w     a workspace's size
+ *   x y z   the CUDA type of A, B and C        3     that many other arguments
  *
  * The other texts spell sizes with m, n, k and 1. */
 typedef struct {

@@ -28,7 +28,13 @@ typedef struct {
     const uintptr_t *stack; /* the arguments beyond those */
     uintptr_t stub;         /* its number */
     void *target;           /* `before` sets it */
-    const void *notes[2];   /* from `before` to `after` */
+    /* From `before` to `after`. */
+    union {
+        struct Frame *frame; /* of a routine's call, or NULL */
+        const char *name;    /* that dlsym is asked for */
+        int flags;           /* of dlopen */
+    };
+    bool is_lazy; /* the target is the loader's resolver */
 } StubCall;
 
 /* Counting integers and pointers only. */
