@@ -11,7 +11,18 @@ from ..text import provenance
 from ..view import Report
 from .content import page_data
 
-_SCRIPTS = ("elements.js", "charts.js", "details.js", "tree.js", "page.js")
+_SCRIPTS = (
+    "elements.js",
+    "names.js",
+    "charts.js",
+    "details.js",
+    "columns.js",
+    "listing.js",
+    "state.js",
+    "table.js",
+    "ranks.js",
+    "page.js",
+)
 
 
 def _asset(name: str) -> str:

@@ -1,7 +1,14 @@
 // The charts. An axis has `at`, from a value to 0..1, and `ticks`, as [value, label].
 
+const PLOT_LEFT = 56, LETTER_WIDTH = 6.8, LABEL_HEIGHT = 13; // in pixels
+
+// A chart is drawn at the size at which it is shown, so that its text is never scaled down.
+function chartWidth() {
+  return Math.min(448, pageWidth() - 20);
+}
+
 function linearAxis(low, high, label, whole = false) {
-  const rough = Math.max((high - low) / 6, whole ? 1 : 0), decade = 10 ** Math.floor(Math.log10(rough));
+  const rough = Math.max((high - low) / 5, whole ? 1 : 0), decade = 10 ** Math.floor(Math.log10(rough));
   const step = decade * [1, 2, 5, 10].find((factor) => factor * decade >= rough);
   const ticks = [];
   for (let n = Math.ceil(low / step); n * step <= high; n++) ticks.push([n * step, label(n * step)]);
@@ -15,8 +22,8 @@ function timeAxis(values, alwaysLog = false) {
   if (!alwaysLog && top < 10 * bottom) return linearAxis(0, top * 1.1, label);
   const [low, high] = [bottom / 1.8, top * 1.8], decades = Math.log10(high / low);
   const ticks = [];
-  for (let power = 0; 10 ** power <= high; power += Math.ceil(decades / 6))
-    for (const factor of decades < 2 ? [1, 2, 5] : decades < 3 ? [1, 3] : [1]) {
+  for (let power = 0; 10 ** power <= high; power += Math.ceil(decades / 5))
+    for (const factor of decades < 1.7 ? [1, 2, 5] : decades < 2.6 ? [1, 3] : [1]) {
       const value = factor * 10 ** power;
       if (low <= value && value <= high) ticks.push([value, label(value)]);
     }
@@ -25,11 +32,12 @@ function timeAxis(values, alwaysLog = false) {
 
 // `draw` gets the functions from values to coordinates, and returns the marks.
 function chart({ title, caption, x, y, height = 190, xName, yName }, draw) {
-  const [width, left, right, top, bottom] = [480, 56, 462, yName ? 22 : 8, height - (xName ? 36 : 22)];
+  const width = chartWidth();
+  const [left, right, top, bottom] = [PLOT_LEFT, width - 24, yName ? 22 : 8, height - (xName ? 36 : 22)];
   const px = (value) => +(left + x.at(value) * (right - left)).toFixed(1);
   const py = (value) => +(bottom - y.at(value) * (bottom - top)).toFixed(1);
   const text = (x, y, anchor, label) => svg("text", { x, y, "text-anchor": anchor }, label);
-  const picture = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title },
+  const picture = svg("svg", { viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": title },
     x.ticks.map(([value, label]) => [
       svg("line", { class: "grid", x1: px(value), x2: px(value), y1: top, y2: bottom }),
       text(px(value), bottom + 15, "middle", label),
@@ -41,7 +49,7 @@ function chart({ title, caption, x, y, height = 190, xName, yName }, draw) {
     xName && text(right, height - 4, "end", xName),
     yName && text(0, 11, "start", yName),
     draw(px, py));
-  return html("figure", {}, picture, html("figcaption", {}, caption));
+  return html("figure", { style: `width:${width}px` }, picture, html("figcaption", {}, caption));
 }
 
 function key(name, label) {
@@ -59,8 +67,8 @@ function percentileChart(region) {
   const longest = greatest(names.map((name) => region.clocks[name].curve.length));
   const end = Math.max(1, nines(data.shares[longest - 1]));
   const ticks = [[0, "0%"]];
-  if (end < 4) ticks.push([0.5, "50%"]);
-  for (let n = 1; n <= end; n += Math.ceil(end / 5))
+  if (end < 3) ticks.push([0.5, "50%"]);
+  for (let n = 1; n <= end; n += Math.ceil(end / 4))
     ticks.push([1 - 10 ** -n, `${(100 - 10 ** (2 - n)).toFixed(Math.max(0, n - 2))}%`]);
   return chart({
     title: "Percentiles",
@@ -77,6 +85,16 @@ function percentileChart(region) {
   }));
 }
 
+// The whole run, unless the region's calls are all in a small part of it.
+function runAxis(region, names) {
+  const times = names.flatMap((name) => region.clocks[name].windows.slice(0, 2).flat())
+    .concat(region.slow.map((call) => Math.min(call.atMs, data.runMs)));
+  const [first, last] = [least(times), greatest(times)], margin = Math.max(1, (last - first) / 20);
+  const [low, high] = last - first < data.runMs / 3 ? [Math.max(0, first - margin), last + margin] : [0, data.runMs];
+  const label = (ms) => (!ms ? "0" : high < 1000 ? `${ms} ms` : `${ms / 1000} s`);
+  return linearAxis(low, high, label, true);
+}
+
 function timeChart(region) {
   const names = clocksWith(region, "windows");
   if (!names.length) return html("p", { class: "quiet" }, "This run has no time windows for it.");
@@ -85,9 +103,9 @@ function timeChart(region) {
     title: "Latency over time",
     caption: [caption, ...names.map((name) => key(name, CLOCK_NAMES[name])),
       region.slow.length && key("flagged", "slow call")],
-    x: linearAxis(0, data.runMs, (ms) => (ms ? duration(ms * 1e6, false) : "0"), true),
+    x: runAxis(region, names),
     y: timeAxis(names.flatMap((name) => region.clocks[name].windows.slice(3).flat())
-      .concat(region.slow.map(([, , ns]) => ns))),
+      .concat(region.slow.map((call) => call.host))),
   }, (px, py) => [names.map((name) => {
     const [starts, ends, calls, means, medians, tails] = region.clocks[name].windows;
     return starts.map((start, i) => {
@@ -104,17 +122,34 @@ function timeChart(region) {
   }), slowMarks(region, px, py)].flat());
 }
 
-// The slowest is labelled with its time, on the side that has room.
+// Labels go beside their points, the first ones first, where they cover no other label or point.
+function pointLabels(points) {
+  const taken = [], labels = [];
+  const isFree = (x, cy, width) => x > PLOT_LEFT && x + width < chartWidth() && !taken.some(
+    (box) => Math.abs(box.cy - cy) < LABEL_HEIGHT && x < box.x + box.width && box.x < x + width);
+  const isClear = (x, cy, width) =>
+    !points.some((dot) => Math.abs(dot.cy - cy) < 8 && x - 3 < dot.cx && dot.cx < x + width + 3);
+  for (const { text, cx, cy } of points) {
+    const width = LETTER_WIDTH * text.length;
+    const centred = Math.max(PLOT_LEFT + 1, Math.min(cx - width / 2, chartWidth() - width - 1));
+    const place = [[cx + 8, cy, "start"], [cx - 8 - width, cy, "end"], [centred, cy + LABEL_HEIGHT, "middle"]]
+      .find(([x, y]) => isFree(x, y, width) && (!labels.length || isClear(x, y, width)));
+    if (!place) continue;
+    const [x, y, anchor] = place, offset = { start: 0, middle: width / 2, end: width }[anchor];
+    taken.push({ x, cy: y, width });
+    labels.push(svg("text", { class: "point", x: x + offset, y: y + 4, "text-anchor": anchor }, text));
+  }
+  return labels;
+}
+
 function slowMarks(region, px, py) {
-  return region.slow.map(([number, atMs, ns, cause], index) => {
-    const [cx, cy] = [px(Math.min(atMs, data.runMs)), py(ns)], isLate = atMs > data.runMs / 2;
-    const label = { class: "point", x: cx + (isLate ? -7 : 7), y: cy + 14, "text-anchor": isLate ? "end" : "start" };
-    return [
-      svg("circle", { class: "dot flagged slow", cx, cy, r: 3.5 },
-        svg("title", {}, `call ${WHOLE.format(number)}: ${duration(ns)}, ${cause}`)),
-      index === 0 && svg("text", label, duration(ns)),
-    ];
-  });
+  const points = [...region.slow].sort((a, b) => b.isStall - a.isStall).map((call) => ({
+    call, cx: px(Math.min(call.atMs, data.runMs)), cy: py(call.host),
+    text: `${duration(call.host)} at ${duration(call.atMs * 1e6)}`,
+  }));
+  const dots = points.map(({ call, cx, cy }) => svg("circle", { class: "dot flagged slow", cx, cy, r: 3.5 },
+    svg("title", {}, `call ${WHOLE.format(call.number)}: ${duration(call.host)}, ${call.cause}`)));
+  return [dots, pointLabels(points).slice(0, 3)];
 }
 
 function rankChart(region) {
@@ -135,27 +170,12 @@ function rankChart(region) {
   ]);
 }
 
-// Names go beside the points that matter most, where they cover no other name.
-function pointNames(points) {
-  const taken = [], names = [];
-  for (const { region, cx, cy } of points.slice(0, 12)) {
-    const text = region.name.length > 20 ? `${region.name.slice(0, 18)}..` : region.name;
-    const width = 6.5 * text.length;
-    const x = [cx + 8, cx - 8 - width].find((x) => x > 56 && x + width < 480 && !taken.some(
-      (box) => Math.abs(box.cy - cy) < 12 && x < box.x + box.width && box.x < x + width));
-    if (x === undefined) continue;
-    taken.push({ x, cy, width });
-    const place = x > cx ? { x } : { x: cx - 8, "text-anchor": "end" };
-    names.push(svg("text", { class: "point", y: cy + 4, ...place }, text));
-  }
-  return names;
-}
-
 function clocksChart(regions, open) {
   const medians = (region) => [region.clocks.host.figures[P50], region.clocks.device.figures[P50]];
   const axis = timeAxis(regions.flatMap(medians), true), { low, high } = axis;
   const ratio = Math.min(data.ratio, high / low);
-  const caption = "Median calls. Above the diagonal the host returns early; below it, it waits.";
+  const caption = "Median calls. Above the diagonal the host returns early; below it, it waits."
+    + " Click a point to open its region.";
   return chart({
     title: "Host time against device span, for each region",
     caption: [caption, key("flagged", "flagged"), key("plain", "not flagged")],
@@ -169,12 +189,13 @@ function clocksChart(regions, open) {
     const dots = points.map(({ region, cx, cy }) => svg("circle", {
       class: `dot ${region.diverges ? "flagged" : "plain"}`,
       cx, cy, r: regions.length > 100 ? 2.5 : 4.5, onclick: () => open(region),
-    }, svg("title", {}, `${region.path}: ${region.verdict}`)));
+    }, svg("title", {}, `${fullName(region)}: ${region.verdict}`)));
     return [
       svg("polygon", { class: "zone", points: zone.map(([x, y]) => [px(x), py(y)]).join(" ") }),
       svg("path", { class: "guide diagonal", d: `M${px(low)} ${py(low)}L${px(high)} ${py(high)}` }),
       dots.reverse(),
-      pointNames(points),
+      pointLabels(points.slice(0, 12).map((point) =>
+        ({ ...point, text: withoutMiddle(ownName(point.region), 22) }))),
     ];
   });
 }

@@ -1,5 +1,7 @@
 // What opens under a region's row.
 
+const MOST_OPEN_RANKS = 16;
+
 function clockTable(region) {
   const rows = Object.entries(region.clocks).map(([name, { count, figures }]) =>
     [CLOCK_NAMES[name], WHOLE.format(count), ...figures.map((ns) => duration(ns))]);
@@ -14,37 +16,76 @@ function breakdown(region) {
   const filled = Object.entries(groups).filter(([, bars]) => bars.length);
   const times = filled.flatMap(([, bars]) => bars.map(([, ns]) => ns));
   const longest = greatest([1, region.clocks.host?.figures[MEAN] ?? 0, ...times]);
-  const bar = (kind) => ([name, ns, remark, title]) => html("div", { class: `part ${kind}` },
-    html("span", title ? { title } : {}, name),
+  const bar = (kind) => ([name, ns, remark]) => html("div", { class: `part ${kind}` },
+    html("span", {}, name),
     html("span", { class: "quiet" }, remark),
     html("span", {}, duration(ns)),
     html("span", { class: "length", style: `width:${(100 * ns) / longest}%` }));
   return html("div", { class: "charts breakdown" }, filled.map(([title, bars]) => html("figure", {},
     html("figcaption", {}, `${title}, mean of ${WHOLE.format(calls)} in mode ${mode}`),
-    bars.map(bar(title === "On the host" ? "host" : "device")))));
+    bars.map(bar(title === "On the host" ? "host" : "device")),
+    fullKernelNames(bars))));
+}
+
+function fullKernelNames(bars) {
+  const shortened = bars.filter(([name, , , full]) => full && full !== name);
+  return shortened.length && disclosure("Full kernel names", () => html("ul", {},
+    shortened.map(([name, , , full]) => html("li", {}, html("b", {}, name), " ", html("code", {}, full)))));
 }
 
 function lineTable(lines) {
   const headings = ["line", "", "kind", "calls", "host", "for kernels", "copied", "unchanged"];
   const rows = lines.map(([place, text, ...rest]) => [place, html("code", {}, text), ...rest]);
-  return rows.length && textTable(headings, rows, ["long", "long", "words", "", "", "", "", ""]);
+  return rows.length && textTable(headings, rows, ["long", "long", "words"]);
 }
 
 function slowTable(region) {
-  const rows = region.slow.map(([number, atMs, ns, cause]) =>
-    [WHOLE.format(number), duration(atMs * 1e6), duration(ns), cause]);
-  return rows.length && textTable(["slow call", "at", "host", "cause"], rows, ["", "", "", "words"]);
+  const rows = region.slow.map(({ number, atMs, host, cause, key }) => [
+    WHOLE.format(number), duration(atMs * 1e6), duration(host), key == null ? cause : `[${key}] ${cause}`,
+  ]);
+  return rows.length && textTable(["slow call", "at", "host", "cause"], rows, ["", "", "", "long"]);
+}
+
+function windowTable(region) {
+  const names = clocksWith(region, "windows");
+  const rows = () => names.flatMap((name) => {
+    const [starts, ends, calls, ...times] = region.clocks[name].windows;
+    return starts.map((start, i) => [
+      CLOCK_NAMES[name], duration(start * 1e6), duration(ends[i] * 1e6), WHOLE.format(calls[i]),
+      ...times.map((each) => duration(each[i])),
+    ]);
+  });
+  const headings = ["clock", "from", "to", "calls", "mean", "≈ p50", "≈ p99"];
+  return names.length && disclosure("The time windows as a table", () => textTable(headings, rows()));
+}
+
+function rankMeans(region) {
+  if (region.ranks.length < 2) return null;
+  const late = new Set(region.stragglers);
+  const means = disclosure("The mean call of each rank", () => html("ul", { class: "means" },
+    region.ranks.map(([rank, ns]) => html("li", { class: late.has(rank) ? "flag" : "" },
+      `rank ${rank}: ${duration(ns)}${late.has(rank) ? " !" : ""}`))));
+  means.open = region.ranks.length <= MOST_OPEN_RANKS;
+  return means;
+}
+
+// The figures that only the table of regions has, as a narrow table may leave them out.
+function tableFigures(region) {
+  return COLUMNS.filter((column) => column.inDetails && column.value(region) != null)
+    .map((column) => `${column.name}: ${column.text(column.value(region), region)}`);
 }
 
 function details(region) {
   return [
-    html("p", {}, html("b", {}, `${region.path}: ${region.verdict}. `), `${region.reason} ${region.advice}`),
-    html("p", { class: "quiet" }, region.facts.join(" · ")),
+    html("p", {}, html("b", {}, `${fullName(region)}: ${region.verdict}. `), region.reason),
+    html("p", { class: "quiet" }, [...tableFigures(region), ...region.facts].join(" · ")),
     clockTable(region),
     breakdown(region),
     lineTable(region.lines),
     slowTable(region),
     html("div", { class: "charts" },
       percentileChart(region), region.clocks.host && timeChart(region), rankChart(region)),
+    rankMeans(region),
+    windowTable(region),
   ];
 }

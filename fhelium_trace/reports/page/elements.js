@@ -1,6 +1,6 @@
 // Making elements, and figures as people read them. Text only ever goes in as text nodes.
 
-const data = JSON.parse(document.getElementById("data").textContent);
+const data = JSON.parse(byId("data").textContent);
 const [TOTAL, MEAN, MIN, P50, P90, P99, P999, MAX] = [0, 1, 2, 3, 4, 5, 6, 7]; // of `figures`
 const CLOCK_NAMES = {
   host: "host", device: "device span", queued: "queued", ready: "ready",
@@ -12,7 +12,7 @@ function filled(node, attributes, children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else node.setAttribute(name, value);
   }
-  for (const child of children.flat(2)) if (child) node.append(child);
+  for (const child of children.flat(Infinity)) if (child) node.append(child);
   return node;
 }
 
@@ -24,12 +24,33 @@ function svg(tag, attributes = {}, ...children) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
+// Where a table of many columns has no room, each cell shows its own heading.
 function textTable(headings, rows, classes = []) {
-  const cells = (tag, row) =>
-    row.map((cell, column) => html(tag, { class: classes[column] ?? "" }, cell));
-  return html("div", { class: "wide" }, html("table", {},
-    html("thead", {}, html("tr", {}, cells("th", headings))),
-    html("tbody", {}, rows.map((row) => html("tr", {}, cells("td", row))))));
+  const heading = (text, column) => html("th", { scope: "col", class: classes[column] ?? "" }, text);
+  const cell = (content, column) =>
+    html("td", { class: classes[column] ?? "", "data-heading": headings[column] }, content);
+  return html("div", { class: headings.length > 4 ? "listing wide" : "listing" }, html("table", {},
+    html("thead", {}, html("tr", {}, headings.map(heading))),
+    html("tbody", {}, rows.map((row) => html("tr", {}, row.map(cell))))));
+}
+
+// `content` is called when the reader first opens it.
+function disclosure(summary, content) {
+  const node = html("details", {}, html("summary", {}, summary));
+  node.addEventListener("toggle", () => filled(node, {}, [content()]), { once: true });
+  return node;
+}
+
+function link(text, onclick) {
+  return html("button", { type: "button", class: "link", onclick }, text);
+}
+
+function byId(id) {
+  return document.getElementById(id);
+}
+
+function pageWidth() {
+  return document.querySelector("main").clientWidth;
 }
 
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });

@@ -1,28 +1,24 @@
 // Fills the page's sections.
 
-const LEADING_FINDINGS = 5, MOST_SPREADS = 20;
+const LEADING_FINDINGS = 5;
 
 function fill(id, ...content) {
-  const section = document.getElementById(id);
+  const section = byId(id);
   filled(section, {}, content);
   section.hidden = !content.some(Boolean);
 }
 
 function setTheme(isDark) {
   document.documentElement.classList.toggle("dark", isDark);
-  document.getElementById("theme").setAttribute("aria-pressed", isDark);
+  byId("theme").setAttribute("aria-pressed", isDark);
 }
 
-function link(tree, region, text) {
-  return region
-    ? html("button", { type: "button", class: "link", onclick: () => tree.open(region) }, text)
-    : html("b", {}, text);
-}
-
-function findings(tree) {
+function findings(table) {
   const list = (some) => html("ol", {}, some.map((finding) => html("li", {},
     html("div", { class: "title" },
-      link(tree, data.regions[finding.region], finding.path),
+      finding.region == null
+        ? html("b", {}, finding.path)
+        : link(finding.path, () => table.reveal(data.regions[finding.region])),
       html("span", { class: "flag" }, finding.kind),
       html("span", {}, finding.worth)),
     html("p", {}, finding.reason),
@@ -31,24 +27,8 @@ function findings(tree) {
       html("b", {}, place), html("code", {}, text))))));
   if (!data.findings.length) return [html("p", {}, data.noFindings)];
   const rest = data.findings.slice(LEADING_FINDINGS);
-  const more = html("details", {}, html("summary", {}, `${WHOLE.format(rest.length)} more`));
-  more.addEventListener("toggle", () => more.append(list(rest)), { once: true });
+  const more = disclosure(`${WHOLE.format(rest.length)} more`, () => list(rest));
   return [list(data.findings.slice(0, LEADING_FINDINGS)), rest.length && more];
-}
-
-function ranks(tree) {
-  const spreads = data.regions.filter((region) => region.ranks.length > 1).map((region) => {
-    const means = region.ranks.map(([, ns]) => ns);
-    return { region, means, low: least(means), high: greatest(means) };
-  }).sort((a, b) => (b.high - b.low) * b.region.calls - (a.high - a.low) * a.region.calls);
-  const rows = spreads.slice(0, MOST_SPREADS).map(({ region, means, low, high }) => [
-    link(tree, region, region.path), WHOLE.format(means.length),
-    duration(low), duration(region.median), duration(high),
-    html("span", { class: region.stragglers.length ? "flag" : "" },
-      `rank ${region.ranks[means.indexOf(high)][0]}${region.stragglers.length ? ", straggler" : ""}`),
-  ]);
-  const headings = ["mean call across ranks", "ranks", "min", "median", "max", "slowest"];
-  return rows.length && textTable(headings, rows, ["long", "", "", "", "", "words"]);
 }
 
 function bullets(lines) {
@@ -59,23 +39,38 @@ function start() {
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
   setTheme(prefersDark.matches);
   prefersDark.onchange = () => setTheme(prefersDark.matches);
-  document.getElementById("theme").onclick = () =>
+  byId("theme").onclick = () =>
     setTheme(!document.documentElement.classList.contains("dark"));
 
-  const tree = new Tree(data.regions);
-  const onBoth = data.regions.filter(({ clocks }) => clocks.host && clocks.device);
+  const table = new RegionTable(data.regions);
+  const onBoth = data.regions.filter(({ kind, clocks }) => kind !== "all-keys" && clocks.host && clocks.device);
   const unlisted = data.processCount - data.processes.length;
-  document.getElementById("regions").hidden = !data.regions.length;
+  byId("regions").hidden = !data.regions.length;
   fill("findings", data.opening && html("p", {}, data.opening),
-    ...(data.regions.length ? findings(tree) : []));
-  fill("clocks", onBoth.length && clocksChart(onBoth, (region) => tree.open(region)));
+    ...(data.regions.length ? findings(table) : []));
+  const drawClocks = () => {
+    byId("clocks").querySelector("figure")?.remove();
+    fill("clocks", onBoth.length && clocksChart(onBoth, (region) => table.reveal(region)));
+  };
+  drawClocks();
   fill("lines", lineTable(data.lines));
-  fill("ranks", ranks(tree));
+  fill("ranks", rankSection(table));
   fill("remarks", bullets(data.remarks));
   fill("provenance", bullets(data.provenance),
     data.processes.length && textTable(["rank", "host", "pid", "wall", "command"], data.processes,
-      ["", "words", "", "", "long"]),
+      ["", "long", "", "", "long"]),
     unlisted && html("p", { class: "quiet" }, `And ${WHOLE.format(unlisted)} more processes.`));
+
+  let width = pageWidth(), widthOfCharts = chartWidth();
+  new ResizeObserver(() => requestAnimationFrame(() => {
+    if (width === pageWidth()) return;
+    if (widthOfCharts !== chartWidth()) {
+      drawClocks();
+      table.forgetDetails();
+    }
+    [width, widthOfCharts] = [pageWidth(), chartWidth()];
+    table.draw();
+  })).observe(document.querySelector("main"));
 }
 
 start();
