@@ -1,15 +1,15 @@
-"""The HTML report, in a real browser."""
-
-import shutil
+"""What the HTML report says, in a real browser."""
 
 import pytest
 import scenarios
+from html_report import button, names
 from paths import DATA
-from playwright.sync_api import sync_playwright
 
 import fhelium_trace as ft
+from fhelium_trace._gathering import _as_rank
 from fhelium_trace.analysis.words import printable
 
+pytest_plugins = ["chromium"]
 REAL_RUN = DATA / "gemm_offload.ftrace"
 
 
@@ -18,72 +18,8 @@ def recorder():
     return "native"
 
 
-@pytest.fixture(scope="module")
-def browser(needs):
-    path = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a snapshot's page. Any console message, dialog or other request fails the test."""
-    page, trouble = browser.new_page(), []
-    path = tmp_path / "report.html"
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda each: trouble.append(str(each)))
-    page.on("request", lambda each: each.url == path.as_uri() or trouble.append(each.url))
-
-    def open_page(snapshot):
-        page.goto(snapshot.export(path).as_uri())
-        return page
-
-    yield open_page
-    page.close()
-    assert trouble == []
-
-
-def names(page):
-    return page.locator("#tree .name").all_text_contents()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True).first
-
-
-def test_a_real_run_sorts_folds_and_filters_by_keyboard(show):
-    page = show(snapshot := ft.load(REAL_RUN))
-    inside = {region.path[-1]: region for region in snapshot.regions if len(region.path) > 1}
-    assert names(page) == ["step", *inside] and len(inside) == 5
-    by_device = sorted(inside, key=lambda name: inside[name].device.p50_ms)
-    button(page, "device p50").press("Enter")
-    assert names(page) == ["step", *reversed(by_device)]
-    page.keyboard.press("Space")
-    assert names(page) == ["step", *by_device]
-    assert page.locator("th[aria-sort=ascending]").inner_text() == "device p50"
-    button(page, "GPU busy").press("Enter")
-    measured = [name for name in inside if inside[name].busy_share is not None]
-    assert 1 < len(measured) < len(inside)  # the unmeasured come last
-    by_busy = sorted(measured, key=lambda name: -inside[name].busy_share)
-    assert names(page)[1:][: len(measured)] == by_busy
-
-    button(page, "Regions inside step").press("Enter")
-    assert names(page) == ["step"]
-    page.keyboard.press("Enter")
-    page.get_by_label("flagged only").press("Space")
-    assert sorted(names(page)) == ["corner", "invert", "step"]
-    page.get_by_label("Filter by path").press_sequentially("INV")
-    assert names(page) == ["step", "invert"]
-    assert (
-        page.locator("#clocks .dot").count() == 6 and page.locator("#clocks .diagonal").count() == 1
-    )
-    assert "NVIDIA H200" in page.inner_text("#provenance") and page.is_hidden("#ranks")
-
-
-def test_flagged_only_keeps_the_region_in_which_the_gpu_stands_idle(show):
-    page = show(ft.load(DATA / "gemm_offload_auto.ftrace"))
-    page.get_by_label("flagged only").press("Space")
-    assert sorted(names(page)) == ["assemble", "corner", "gram", "invert", "step"]
+def label_of(stall):
+    return f"30.0 ms at {stall.at_ms:.0f} ms"
 
 
 def test_a_finding_opens_its_region_with_curves_times_and_ranks(show, gpu):
@@ -96,7 +32,9 @@ def test_a_finding_opens_its_region_with_curves_times_and_ranks(show, gpu):
     assert details.get_by_role("img", name="Latency over time").locator("g.device").count() > 5
     late = details.get_by_role("img", name="Mean call by rank").locator(".flagged")
     assert late.text_content().startswith("rank 1: 3.")
-    assert "rank 1, straggler" in page.inner_text("#ranks")
+    assert (
+        page.locator("#ranks tr", has_text="step > load").locator(".flag").inner_text() == "rank 1"
+    )
     page.keyboard.press("Enter")
     assert details.count() == 0
 
@@ -130,18 +68,9 @@ def test_names_stay_text_and_every_kind_of_region_opens(show, machine):
     for each in page.locator("#tree .name").all():
         each.click()
     assert page.locator("tr.details").count() == len(names(page))
+    button(page, "Flat").click()
+    assert {printable(name) for name in scenarios.AWKWARD_NAMES} <= set(names(page))
     assert page.locator("img").count() == 0 and "NaN" not in page.inner_html("main")
-
-
-def test_a_long_table_grows_as_it_is_read_and_sorts_as_a_whole(show, machine):
-    for index in range(700):
-        ft.record(f"r{index:03}", host_ms=700 - index)
-    page = show(ft.snapshot())
-    assert len(names(page)) == 100
-    page.locator("#tree .name").last.focus()
-    page.wait_for_selector("text=r199")
-    button(page, "host total").click(click_count=2)
-    assert names(page)[0] == "r699"
 
 
 def test_an_empty_snapshot_is_a_sentence(show):
@@ -163,11 +92,11 @@ def test_a_stall_is_marked_on_the_time_chart_with_its_time_and_cause(show, machi
     for number in range(2000):
         with ft.timed_region("request"), machine.asleep():
             machine.cpu(30 if number == 600 else 0.2)
-    page = show(ft.snapshot())
+    page = show(snapshot := ft.snapshot())
     button(page, "request").click()
     chart = page.locator('svg[aria-label="Latency over time"]')
     assert chart.locator(".slow").text_content() == "call 600: 30.0 ms, time off the CPU"
-    assert chart.locator(".point").text_content() == "30.0 ms"
+    assert chart.locator(".point").text_content() == label_of(snapshot.region("request").slowest[0])
     box, mark = chart.bounding_box(), chart.locator(".slow").bounding_box()
     assert 0.25 < (mark["x"] - box["x"]) / box["width"] < 0.45 and mark["y"] > box["y"]
 
@@ -183,3 +112,64 @@ def test_findings_show_their_lines_as_text_and_their_savings(show, arrays):
     assert "ms to save" in finding.text_content() and "test_page.py:" in finding.text_content()
     for place in (finding, page.locator("#lines")):
         assert place.locator("code").text_content() == "arrays.item()  # <script>alert(1)</script>"
+
+
+def test_a_slower_first_call_does_not_take_the_label_of_a_stall(show, machine):
+    for number in range(2000):
+        with ft.timed_region("request", key=number % 2), machine.asleep():
+            machine.cpu({0: 100, 1000: 30}.get(number, 0.2))
+    page = show(snapshot := ft.snapshot(), 390)
+    (stall,) = (x for each in snapshot.regions for x in each.slowest if round(x.host_ms) == 30)
+    button(page, "request").click()
+    button(page, "[0]").click()
+    of_all_keys, of_key = page.get_by_role("img", name="Latency over time").all()
+    assert of_all_keys.locator(".point").all_text_contents() == [label_of(stall)]
+    assert label_of(stall) in of_key.locator(".point").all_text_contents()
+
+
+def test_the_time_chart_closes_in_on_a_region_of_a_short_phase(show, machine):
+    machine.cpu(100_000)
+    for _ in range(100):
+        with ft.timed_region("late"):
+            machine.cpu(5)
+    page = show(ft.snapshot())
+    button(page, "late").click()
+    chart = page.get_by_role("img", name="Latency over time")
+    assert {"100.2 s", "100.4 s"} <= set(chart.locator("text").all_text_contents())
+
+
+def test_kernel_names_and_time_windows_need_no_hover(show):
+    page = show(snapshot := ft.load(DATA / "gemm_offload_auto.ftrace"))
+    button(page, "gram").click()
+    kernel = snapshot.region("step", "gram").activity.top_kernels[0].name
+    assert kernel not in page.inner_text("#tree")
+    page.get_by_text("Full kernel names").press("Enter")
+    page.get_by_text(kernel).wait_for()
+    page.get_by_text("The time windows as a table").press("Enter")
+    rows = page.locator("#tree details tbody tr")
+    rows.first.wait_for()
+    windows = page.get_by_role("img", name="Latency over time").locator("g")
+    assert rows.count() == windows.count() and page.locator("[title]").count() == 0
+
+
+def test_all_ranks_stragglers_and_regions_can_be_read(show, machine):
+    runs = []
+    for rank in range(5):
+        ft.reset()
+        for number in [*range(31)] * 3:
+            with ft.timed_region(f"part_{number}"):
+                machine.cpu({(0, 1): 50, (0, 3): 40}.get((number, rank), 10))
+        runs.append(ft.Snapshot(_as_rank(ft.snapshot()._run, rank)))
+    page = show(ft.merge(*runs))
+    assert page.locator("#ranks .flag").inner_text() == "rank 1, rank 3"
+    page.get_by_text("11 more, whose ranks differ less").press("Enter")
+    page.locator("#ranks details tbody").wait_for()
+    assert page.locator("#ranks tbody tr").count() == 31
+    page.locator("#ranks").get_by_role("button", name="part_0").click()
+    assert page.locator(".means li").all_inner_texts() == [
+        "rank 0: 10.0 ms",
+        "rank 1: 50.0 ms !",
+        "rank 2: 10.0 ms",
+        "rank 3: 40.0 ms !",
+        "rank 4: 10.0 ms",
+    ]

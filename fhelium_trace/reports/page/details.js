@@ -6,7 +6,7 @@ function clockTable(region) {
   const rows = Object.entries(region.clocks).map(([name, { count, figures }]) =>
     [CLOCK_NAMES[name], WHOLE.format(count), ...figures.map((ns) => duration(ns))]);
   const headings = ["clock", "calls", "total", "mean", "min", "p50", "p90", "p99", "p99.9", "max"];
-  return rows.length ? textTable(headings, rows) : null;
+  return rows.length ? textTable(headings, rows, ["long"]) : null;
 }
 
 // All bars share one scale, on which the mean host time also fits.

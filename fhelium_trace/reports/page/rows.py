@@ -172,7 +172,9 @@ def _sum(values: Iterable[float | None], scale: float = 1) -> float | None:
 
 def _device_total_ms(region: RegionStats) -> float | None:
     """Calls that got no device time are taken to be like those that did."""
-    return region.device and region.device.mean_ms * (region.host or region.device).count
+    if region.device is None:
+        return None
+    return region.device.mean_ms * (region.host or region.device).count
 
 
 def _one_region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> dict[str, Any]:
@@ -213,7 +215,7 @@ def _all_keys(
     data = merge_regions([report.data(each) for each in keys])
     summaries = (summarise(data.histograms.get(series)) for series in range(len(CLOCKS)))
     verdicts = {each.verdict for each in keys}
-    slow = [
+    slow: list[dict[str, Any]] = [
         call | {"key": each.key and printable(each.key)}
         for each in keys
         for call in _slow_calls(report, each)

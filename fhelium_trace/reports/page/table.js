@@ -38,7 +38,7 @@ class RegionTable {
   // For a change after which the table is read from its top.
   relist(changes, options) {
     this.pageState.change({ rowCount: ROWS_AT_ONCE, ...changes }, options);
-    if (this.table.getBoundingClientRect().top < 0) byId("regions").scrollIntoView();
+    scrollBy(0, Math.min(0, this.table.getBoundingClientRect().top));
   }
 
   connectControls() {
