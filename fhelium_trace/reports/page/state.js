@@ -17,13 +17,12 @@ const FIRST_STATE = {
 
 class PageState {
   // A reload keeps the state, unless the file has been written again with other regions.
-  constructor(onChange) {
-    this.onChange = onChange;
+  constructor(onRestore) {
     this.report = `${data.wall} ${data.regions.length} ${data.sort}`;
     this.restore();
     addEventListener("popstate", () => {
       this.restore();
-      onChange();
+      onRestore();
     });
   }
 
@@ -40,7 +39,6 @@ class PageState {
     if (isTyping && this.isTyping) history.replaceState(next, "");
     else history.pushState(next, "");
     [this.now, this.isTyping] = [next, isTyping];
-    this.onChange();
   }
 
   // Changes the present step.

@@ -35,10 +35,26 @@ class RegionTable {
     return isFiltering(this.state) ? "collapsedInFilter" : "collapsed";
   }
 
+  change(changes, options) {
+    this.pageState.change(changes, options);
+    this.draw();
+  }
+
+  // Opening or closing a region leaves the other rows as they are.
+  toggle(region) {
+    this.pageState.change({ opened: toggled(this.state.opened, region.number) });
+    const name = byId(`name-${region.number}`), row = name.closest("tr");
+    const isOpen = row.classList.toggle("opened");
+    name.setAttribute("aria-expanded", isOpen);
+    if (isOpen) row.after(this.detailsRow(region));
+    else row.nextElementSibling.remove();
+  }
+
   // For a change after which the table is read from its top.
   relist(changes, options) {
-    this.pageState.change({ rowCount: ROWS_AT_ONCE, ...changes }, options);
-    scrollBy(0, Math.min(0, this.table.getBoundingClientRect().top));
+    const { top } = this.table.getBoundingClientRect(), tableY = scrollY + top;
+    this.change({ rowCount: ROWS_AT_ONCE, ...changes }, options);
+    if (top < 0) scrollTo(0, tableY);
   }
 
   connectControls() {
@@ -141,14 +157,14 @@ class RegionTable {
     const { isFlat } = this.state, { number } = region, parts = nameParts(region, isFlat);
     const name = html("button", {
       type: "button", class: "name", id: `name-${number}`, "aria-label": parts.join(" "), "aria-expanded": isOpen,
-      onclick: () => this.pageState.change({ opened: toggled(this.state.opened, number) }),
+      onclick: () => this.toggle(region),
     }, cuttableParts(parts));
     if (isFlat) return html("td", {}, html("div", { class: "label" }, name), outerPath(region));
     const list = this.collapsedList;
     const fold = region.children.length ? html("button", {
       type: "button", class: "fold", id: `fold-${number}`,
       "aria-label": `Regions inside ${parts.join(" ")}`, "aria-expanded": !this.collapsed.has(number),
-      onclick: () => this.pageState.change({ [list]: toggled(this.state[list], number) }),
+      onclick: () => this.change({ [list]: toggled(this.state[list], number) }),
     }) : html("span", { class: "fold" });
     return html("td", {}, html("div", { class: "label", style: `--depth:${region.depth}` }, fold, name,
       region.keyCount && html("span", { class: "count" }, `${WHOLE.format(region.keyCount)} keys`)));
@@ -199,7 +215,7 @@ class RegionTable {
     };
     const listed = listRegions(this.regions, next, matchingRegions(this.regions, next), new Set(next.collapsed));
     const rowCount = Math.max(next.rowCount, listed.indexOf(region) + ROWS_AT_ONCE / 2);
-    this.pageState.change({ ...next, rowCount }, { isJump: true });
+    this.change({ ...next, rowCount }, { isJump: true });
     const name = byId(`name-${region.number}`);
     name.focus({ preventScroll: true });
     name.closest("tr").scrollIntoView({ block: "start" });
