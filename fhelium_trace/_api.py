@@ -5,6 +5,7 @@ They import NumPy and rich only when called, so that importing the package stays
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO, TypedDict
 
@@ -27,6 +28,7 @@ class _Changes(TypedDict, total=False):
     gap_ms: float
     nvtx: bool
     budget: float | str
+    export: str | Sequence[str] | Literal[False] | None
 
 
 @own_work
@@ -39,6 +41,7 @@ def configure(**settings: "Unpack[_Changes]") -> None:
     ratio, gap_ms: by what factor, and by how much at least, two clocks must differ to diverge.
     nvtx: whether each call is also an NVTX range, for Nsight.
     budget: the share of wall time that regions with every="auto" may cost, as 0.01 or "1%".
+    export: the formats to write beside the saved run at exit, as "hlog,hgrm", or None for none.
     """
     session.current.configure(settings)
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ._exporting import export_beside
 from ._snapshot import Snapshot, write_text
 from .analysis.blas import NO_BLAS_SEEN
 from .data import directory
@@ -90,7 +91,7 @@ def save_as_guest() -> None:
     """`run` saves the whole run. A program that chose a directory saves its own part there too."""
     if output := session.current.settings.directory():
         try:
-            _save_in(output, collect(Loader()))
+            export_beside(run := collect(Loader()), [_save_in(output, run)])
         except OSError as error:
             warn_unwritable(output, error)
 
@@ -130,6 +131,7 @@ def save_and_report(asked: Asked | None = None) -> None:
             sources.append(_save_in(output, run))
         except OSError as error:
             warn_unwritable(output, error)
+    loader.remarks += export_beside(run, sources)
     is_safe = bool(sources) or not recorded or not (output or is_member)
     if outliving:
         run, sources = merge_runs([run, *loader.read_each(outliving)]), [current.folder.path]

@@ -8,19 +8,22 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from .analysis.lines import line_stats
 from .analysis.run_analysis import Analysis
-from .analysis.stats import Finding, LineStats, RegionStats, RunActivity
+from .analysis.stats import CLOCKS, Finding, LineStats, RegionStats, RunActivity
+from .analysis.words import full_name
 from .data.archive import write_archive
 from .data.files import replacing
 from .data.loading import Loader, is_saved_run
 from .data.model import RunData, merge_runs, run_since
+from .data.run_times import span_of_run_ns
 from .recording import session
 from .recording.own_work import own_work
-from .reports import formats, notebook, records
+from .reports import formats, hdr, notebook, records
 from .reports.view import Report, ViewOptions, checked_view
 from .runtime.alerts import suggestion, warn_once
-from .runtime.settings import default_directory, flag
+from .runtime.settings import choice, default_directory, flag
 
 if TYPE_CHECKING:
+    from hdrh.histogram import HdrHistogram
     from typing_extensions import Unpack
 
 PathLike = str | os.PathLike[str]
@@ -74,19 +77,37 @@ class Snapshot:
     @own_work
     def region(self, *path: str, key: object = None) -> RegionStats:
         """The region with this path from the root, and this key. KeyError if there is none."""
+        return self._analysis.region(path, self._checked_key("region", path, key))
+
+    @own_work
+    def histogram(self, *path: str, key: object = None, clock: str = "host") -> "HdrHistogram":
+        """A new HdrHistogram of the region's calls, in nanoseconds.
+
+        clock: "host", "device", "queued", "ready" or "host_corrected". ValueError if the region
+        has no reading on it.
+        """
+        series = CLOCKS.index(clock := choice("clock", clock, CLOCKS))
+        wanted = self._checked_key("histogram", path, key)
+        histograms = self._analysis.tree[path][wanted].histograms
+        if series not in histograms:
+            others = [repr(name) for index, name in enumerate(CLOCKS) if index in histograms]
+            hint = f"Its clocks are {', '.join(others)}." if others else "No call has been timed."
+            raise ValueError(f"{full_name(path, wanted)!r} has no {clock} time. {hint}")
+        return hdr.as_hdr_histogram(histograms[series], span_of_run_ns(self._run.processes))
+
+    def _checked_key(self, method: str, path: tuple[str, ...], key: object) -> str | None:
+        """The key as it is stored, if there is such a region."""
         if not path or not all(isinstance(name, str) for name in path):
-            raise TypeError("region takes the names on a path, as in region('solve', 'gemm')")
+            raise TypeError(f"{method} takes the names on a path, as in {method}('solve', 'gemm')")
         tree, wanted = self._analysis.tree, None if key is None else str(key)
         if path not in tree:
             elsewhere = [each for each in tree if each[-1] == path[-1]]
             hint = f" Did you mean {elsewhere[0]}?" if elsewhere else self._nearest(path[-1])
             raise KeyError(f"no region has the path {path}.{hint}")
         if wanted not in tree[path]:
-            raise KeyError(
-                f"{path} has no key {wanted!r}, only {list(tree[path])[:10]};"
-                f" named({path[-1]!r}) merges them."
-            )
-        return self._analysis.region(path, wanted)
+            hint = f"; named({path[-1]!r}) merges them" * (method == "region")
+            raise KeyError(f"{path} has no key {wanted!r}, only {list(tree[path])[:10]}{hint}.")
+        return wanted
 
     @own_work
     def named(self, name: str) -> RegionStats:
@@ -115,7 +136,7 @@ class Snapshot:
 
     @own_work
     def render(self, format: str = "text", **view: "Unpack[ViewOptions]") -> str:
-        """The report as text, html, markdown, json, csv, hlog, perfetto or prometheus.
+        """The report as text, html, markdown, json, csv, hlog, hgrm, perfetto or prometheus.
 
         Options: sort, filter, flagged and by_rank.
         """

@@ -3,29 +3,31 @@
 import importlib
 import os
 
-from ..runtime.settings import choice
+from ..runtime.settings import FORMAT_SUFFIXES, choice
 from .view import Report
 
-# The module and function that write each, and its suffixes. The longest suffix that fits wins.
+# The module and function that write each, and the suffixes that choose it beside its usual one.
 _FORMATS = {
-    "text": ("terminal", "render", (".txt", ".log")),
-    "html": ("page", "render", (".html", ".htm")),
-    "markdown": ("markdown", "render", (".md", ".markdown")),
-    "json": ("records", "render_json", (".json",)),
-    "csv": ("records", "render_csv", (".csv",)),
-    "hlog": ("hlog", "render", (".hlog",)),
-    "perfetto": ("perfetto", "render", (".trace.json", ".perfetto.json", ".perfetto", ".pftrace")),
-    "prometheus": ("prometheus", "render", (".prom",)),
+    "text": ("terminal", "render", (".log",)),
+    "html": ("page", "render", (".htm",)),
+    "markdown": ("markdown", "render", (".markdown",)),
+    "json": ("records", "render_json", ()),
+    "csv": ("records", "render_csv", ()),
+    "hlog": ("hlog", "render", ()),
+    "hgrm": ("hgrm", "render", ()),
+    "perfetto": ("perfetto", "render", (".perfetto.json", ".perfetto", ".pftrace")),
+    "prometheus": ("prometheus", "render", ()),
 }
-FORMATS = tuple(_FORMATS)
+FORMATS = tuple(FORMAT_SUFFIXES)
 FOR_PEOPLE = ("text", "html", "markdown")  # these hold the report's sentences too
 
 
 def format_of(path: str) -> str:
+    """The longest suffix that fits wins."""
     name = "." + os.path.basename(path).lower()
-    fits = [(len(s), f) for f, (_, _, ends) in _FORMATS.items() for s in ends if name.endswith(s)]
+    fits = [(len(suffix), format) for format, usual in FORMAT_SUFFIXES.items() for suffix in (usual, *_FORMATS[format][2]) if name.endswith(suffix)]
     if not fits or "." not in name[1:]:
-        suffixes = ", ".join(ends[0] for _, _, ends in _FORMATS.values())
+        suffixes = ", ".join(FORMAT_SUFFIXES.values())
         raise ValueError(f"{path} has no suffix that names a format. Give one, or use {suffixes}.")
     return max(fits)[1]
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..data.histogram import Histogram, Integers, bucket_ranges_ns
 from ..data.layout import Series
+from ..data.model import RegionData
 from ..data.run_times import span_of_run_ns
 from ..data.timeline import BUCKET_MASK, EDGES_NS, Timeline
 from .text import percent_encoded
@@ -26,7 +27,7 @@ _HEAD = struct.Struct(">IIIIQQd")  # cookie, length, offset, digits, lowest, hig
 _COOKIE, _COMPRESSED_COOKIE = 0x1C849313, 0x1C849314
 _STORED = struct.Struct("<3sHH")  # a zlib stream of one block that is not compressed
 _WORTH_DEFLATING = 200  # bytes; below this, setting zlib up is most of the time of writing a log
-_DIGITS = 3
+DIGITS = 3
 _HOUR_NS = 3600 * 10**9
 _SHARES = 4  # a window takes its part of a coarse bucket from this many places in it
 _BATCH = 256  # histograms that are encoded together
@@ -69,22 +70,32 @@ def _dealt(histogram: Histogram, timeline: Timeline) -> tuple[Integers, Integers
     return windows[order][by_window.searchsorted(cuts)], fine, counts
 
 
-def _intervals(report: Report) -> Iterator[_Intervals]:
-    first_ns, last_ns = span_of_run_ns(report.run.processes)
+def highest_trackable_ns(max_ns: int) -> int:
+    """An hour where that is ample, so that histograms of different regions can be added."""
+    return min(2**63 - 1, max(_HOUR_NS, 2 * max_ns))
+
+
+def tagged_histograms(report: Report) -> Iterator[tuple[str, RegionData, int]]:
+    """For each region's host and device clock, if it was measured: its tag, region and series."""
     for (path, key), data in report.unjudged.items():
         name = "/".join(percent_encoded(step, ", /[", ascii_only=True) for step in path)
         if key is not None:
             name += f"[{percent_encoded(key, ', ', ascii_only=True)}]"
         for series, clock in _CLOCKS.items():
-            if (histogram := data.histograms.get(series)) is None:
-                continue
-            timeline = data.timelines.get(series)
-            if timeline is not None and (counts := _dealt(histogram, timeline)) is not None:
-                starts, ends = timeline.spans_within_ns(first_ns, last_ns).tolist()
-            else:
-                starts, ends, buckets = [first_ns], [last_ns], histogram.buckets.astype(np.int64)
-                counts = np.zeros_like(buckets), buckets, histogram.counts
-            yield _Intervals(f"{clock}:{name}", starts, ends, histogram.max_ns, *counts)
+            if series in data.histograms:
+                yield f"{clock}:{name}", data, series
+
+
+def _intervals(report: Report) -> Iterator[_Intervals]:
+    first_ns, last_ns = span_of_run_ns(report.run.processes)
+    for tag, data, series in tagged_histograms(report):
+        histogram, timeline = data.histograms[series], data.timelines.get(series)
+        if timeline is not None and (counts := _dealt(histogram, timeline)) is not None:
+            starts, ends = timeline.spans_within_ns(first_ns, last_ns).tolist()
+        else:
+            starts, ends, buckets = [first_ns], [last_ns], histogram.buckets.astype(np.int64)
+            counts = np.zeros_like(buckets), buckets, histogram.counts
+        yield _Intervals(tag, starts, ends, histogram.max_ns, *counts)
 
 
 def _varints(values: Integers) -> tuple[bytes, Integers]:
@@ -120,7 +131,7 @@ def _payloads(batch: list[_Intervals]) -> Iterator[tuple[int, bytes, int]]:
 
 
 def _encoded(payload: bytes, highest_ns: int) -> str:
-    plain = _HEAD.pack(_COOKIE, len(payload), 0, _DIGITS, 1, highest_ns, 1.0) + payload
+    plain = _HEAD.pack(_COOKIE, len(payload), 0, DIGITS, 1, highest_ns, 1.0) + payload
     if (size := len(plain)) < _WORTH_DEFLATING:
         packed = _STORED.pack(b"\x78\x01\x01", size, size ^ 0xFFFF) + plain
         packed += zlib.adler32(plain).to_bytes(4, "big")
@@ -132,7 +143,7 @@ def _encoded(payload: bytes, highest_ns: int) -> str:
 def render(report: Report) -> str:
     base_ms = span_of_run_ns(report.run.processes)[0] // 10**6
     histograms = list(_intervals(report))
-    highest_ns = min(2**63 - 1, max([_HOUR_NS, *(2 * each.max_ns for each in histograms)]))
+    highest_ns = highest_trackable_ns(max((each.max_ns for each in histograms), default=0))
 
     @functools.cache
     def times(start_ns: int, end_ns: int) -> str:

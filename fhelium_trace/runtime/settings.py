@@ -14,6 +14,18 @@ from .alerts import suggestion, warn_once
 
 PREFIX = "FHELIUM_TRACE_"
 MODES = ("off", "events", "sampled", "auto", "exact")
+# The formats of a report, each with the suffix that `export` gives its file.
+FORMAT_SUFFIXES = {
+    "text": ".txt",
+    "html": ".html",
+    "markdown": ".md",
+    "json": ".json",
+    "csv": ".csv",
+    "hlog": ".hlog",
+    "hgrm": ".hgrm",
+    "perfetto": ".trace.json",
+    "prometheus": ".prom",
+}
 _TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off", "none")
 
 
@@ -25,6 +37,7 @@ class Settings(NamedTuple):
     gap_ms: float = thresholds.DEFAULT_GAP_MS
     nvtx: bool = False
     budget: float = thresholds.DEFAULT_BUDGET
+    export: tuple[str, ...] = ()
 
     def directory(self) -> str | None:
         """Where runs are saved, or None if they are not."""
@@ -117,12 +130,23 @@ def _budget(name: str, value: Any) -> float:
     return float(share)
 
 
+def _export(name: str, value: Any) -> tuple[str, ...]:
+    if value is None or value is False:
+        return ()
+    words = value.replace(",", " ").split() if isinstance(value, str) else value
+    if not isinstance(words, (list, tuple)):
+        raise TypeError(f"{name} must name formats, such as 'hlog,hgrm', not {value!r}")
+    formats = (choice(f"a format in {name}", word, tuple(FORMAT_SUFFIXES)) for word in words)
+    return tuple(dict.fromkeys(formats))
+
+
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "mode": lambda name, value: choice(name, value, MODES),
     "output": _output,
     "report": flag,
     "nvtx": flag,
     "budget": _budget,
+    "export": _export,
     "ratio": lambda name, value: number(name, value, least=1, inclusive=False),
     "gap_ms": lambda name, value: number(name, value, inclusive=False),
 }
@@ -145,6 +169,8 @@ def _parse(name: str, text: str) -> Any:
         return False if word in _FALSE else None if word in _TRUE else text
     if name in ("report", "nvtx"):
         return True if word in _TRUE else False if word in _FALSE else text
+    if name == "export":
+        return False if word in _FALSE else text
     if name in ("mode", "budget"):
         return text
     try:
