@@ -17,7 +17,7 @@ from .findings import Path, rank_findings
 from .gpu_idle import GpuUse, gpu_use, idle_findings
 from .lines import Line, file_stamps, line_stats, summed_lines
 from .notes import first_call_ns, notes_on
-from .ranks import spread, straggler_finding
+from .ranks import spread, straggler_findings
 from .savings import Owner, line_findings, pinned_rate, with_blame, with_lines
 from .slow_calls import Explained, chief_cause, explain, stalled_children, stalls_finding
 from .stats import Activity, Counts, Finding, Rate, RegionStats, RunActivity, summarise
@@ -321,7 +321,5 @@ class Analysis:
         found = self._with_lines(found) + self._stalls()
         found += tuple(idle_findings(self.gpu_use, self.regions)) if self.gpu_use else ()
         longest_ms = max((process["wall_ms"] for process in self._run.processes), default=0)
-        late = [f for region in self.regions if (f := straggler_finding(region, longest_ms))]
-        above = {finding.path[:depth] for finding in late for depth in range(len(finding.path))}
-        found += tuple(finding for finding in late if finding.path not in above)
+        found += straggler_findings(self.regions, self.tree, longest_ms)
         return tuple(sorted(found, key=lambda finding: -finding.at_stake_ms))

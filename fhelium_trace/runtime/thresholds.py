@@ -92,6 +92,16 @@ OTHER_STREAM_SHARE = 0.1
 # A region under this many times the recorder's own cost is changed by being timed.
 OVERHEAD_RATIO = 10.0
 
+# Repeated siblings ------------------------------------------------------------------------------
+
+# Fewer numbered siblings are often different things, as conv1 to conv3 are, and take little room.
+LEAST_SIBLINGS = 4
+# A sibling keeps a row of its own if its median call is this far from theirs, beyond what a cold
+# cache does to a short call,
+UNLIKE_MEDIAN_RATIO, UNLIKE_MEDIAN_NS = 1.5, 10_000
+# or if its total time is, by this share of the run too. One interruption can double a small total.
+UNLIKE_TOTAL_RATIO, UNLIKE_TOTAL_SHARE = 2.0, 0.01
+
 # Comparing runs ---------------------------------------------------------------------------------
 
 # The chance that any of a clock's intervals misses, shared out among the regions and the wall time.
@@ -114,6 +124,8 @@ LEAST_BATCHES = 3
 
 # How many of a region's kernels, and of the regions that it waited for, are listed.
 TOP_KERNELS = 10
+# The report at exit fits a tall terminal, with a line left for the prompt.
+EXIT_REPORT_LINES = 49
 
 # `run --deep` -----------------------------------------------------------------------------------
 
