@@ -85,6 +85,7 @@ class Recording:
             **{name: dict(entries) for name, entries in self._targets.items()},
             "worker": self._is_worker,
             "blas": has_hooked_blas(),
+            **({"export": list(settings.export)} if settings.export else {}),
             **describe_process(may_ask_driver=backend.core.may_use_cuda()),
         }
 
