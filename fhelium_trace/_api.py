@@ -62,7 +62,7 @@ def report(
 ) -> None:
     """Print the report of `snapshot`, or of this process so far, to `file` or stderr.
 
-    Options: sort, filter, flagged and by_rank.
+    Options: sort, filter, flagged, by_rank, percentiles and full.
     """
     from ._snapshot import Snapshot, write_text
 

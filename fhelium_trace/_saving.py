@@ -73,7 +73,7 @@ def _print(snapshot: Snapshot) -> None:
         sys.stdout.flush()  # so that the table comes last in a shared log
     if not stderr_was_reused():
         with writing_to_stderr():
-            write_text(snapshot, sys.stderr)
+            write_text(snapshot, sys.stderr, is_brief=True)
 
 
 def _outliving_stores() -> list[str]:

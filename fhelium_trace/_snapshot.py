@@ -21,6 +21,7 @@ from .reports import formats, hdr, notebook, records
 from .reports.view import Report, ViewOptions, checked_view
 from .runtime.alerts import suggestion, warn_once
 from .runtime.settings import choice, default_directory, flag
+from .runtime.thresholds import EXIT_REPORT_LINES
 
 if TYPE_CHECKING:
     from hdrh.histogram import HdrHistogram
@@ -138,7 +139,7 @@ class Snapshot:
     def render(self, format: str = "text", **view: "Unpack[ViewOptions]") -> str:
         """The report as text, html, markdown, json, csv, hlog, hgrm, perfetto or prometheus.
 
-        Options: sort, filter, flagged and by_rank.
+        Options: sort, filter, flagged, by_rank, percentiles and full.
         """
         return formats.render(report_of(self, view), format)
 
@@ -215,8 +216,11 @@ def report_of(snapshot: Snapshot, view: ViewOptions | None = None) -> Report:
     return Report(shown._run, shown._analysis, shown._remarks, shown._sources, chosen)
 
 
-def write_text(snapshot: Snapshot, file: TextIO, view: ViewOptions | None = None) -> None:
+def write_text(
+    snapshot: Snapshot, file: TextIO, view: ViewOptions | None = None, *, is_brief: bool = False
+) -> None:
     """One write, so that other threads' and ranks' output does not land in the middle."""
     from .reports import layout, terminal
 
-    file.write(terminal.render(report_of(snapshot, view), layout.Screen(file)))
+    most_lines = EXIT_REPORT_LINES if is_brief else None
+    file.write(terminal.render(report_of(snapshot, view), layout.Screen(file), most_lines))

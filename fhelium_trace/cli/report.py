@@ -36,6 +36,8 @@ def add_to(commands: Any) -> None:
     add("--filter", metavar="TEXT", help="only regions with TEXT in their path; * and ? are wild")
     add("--flagged", action="store_true", help="only regions that diverge or have a finding")
     add("--by-rank", action="store_true", help="show each rank's figures")
+    add("--percentiles", action="store_true", help="show each region's percentiles and histogram")
+    add("--full", action="store_true", help="show every region and finding, with none folded")
     add("--watch", action="store_true", help="follow a running program until it ends")
     parser.set_defaults(run=run)
 
@@ -46,6 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
         filter=arguments.filter,
         flagged=arguments.flagged,
         by_rank=arguments.by_rank,
+        percentiles=arguments.percentiles,
+        full=arguments.full,
     )
     output = None if arguments.output == "-" else arguments.output
     format = arguments.format or ("text" if output is None else format_of(output))

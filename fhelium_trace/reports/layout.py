@@ -10,10 +10,11 @@ from rich.console import Console
 from rich.text import Text
 
 from ..analysis.words import printable
-from .tables import Row, Table
+from .rows import Row, Table
 
 _WIDEST, _NARROWEST = 100, 60
 _AMPLE_NAME, _LEAST_NAME = 30, 8
+_LEAST_CUT_NAME = 26  # a name that would be cut to less takes a line of its own
 _DEEPEST_INDENT = 8
 _GAP = "  "
 
@@ -61,20 +62,15 @@ class Screen:
             yield Text(" " * len(lead) if number else lead) + line
 
     def table(self, table: Table) -> Iterator[Text]:
-        """The headings take two lines where one line would leave too little room for names."""
-        rows = [self._as_written(row) for row in table.rows]
-        headings = [table.heading]
-        wanted = max(cell_len(row.name) for row in (*headings, *rows))
-        if self._room([*headings, *rows]) < min(wanted, _AMPLE_NAME):
-            halves = [words.rpartition(" ") for words in table.heading.figures]
-            upper, _, lower = zip(*halves, strict=True)
-            headings = [Row("", upper)] * any(upper) + [table.heading._replace(figures=lower)]
-        widths = _widths([*headings, *rows])
-        name_width = min(wanted, max(_LEAST_NAME, self._room([*headings, *rows])))
-        for index, row in enumerate([*headings, *rows]):
-            cells = _fitted(row.name, name_width), *map(str.rjust, row.figures, widths), row.remark
+        """In the roomiest arrangement that has room for the names."""
+        heading, *rows = map(self._as_written, (table.heading, *table.rows))
+        for grid in _arrangements(table._replace(heading=heading, rows=rows), self.width):
+            if grid.has_room:
+                break
+        for index, row in enumerate(grid.rows):
             style = "yellow" if row.is_flagged else "dim" if row.is_aside else ""
-            yield Text(_GAP.join(cells).rstrip(), "bold" if index < len(headings) else style)
+            for line in grid.lines(row):
+                yield Text(line.rstrip(), "bold" if index < len(grid.rows) - len(rows) else style)
 
     def _as_written(self, row: Row) -> Row:
         indent = _GAP * min(row.depth, _DEEPEST_INDENT)
@@ -82,10 +78,6 @@ class Screen:
         return row._replace(
             name=indent + self.writable(row.name), figures=figures, remark=self.writable(row.remark)
         )
-
-    def _room(self, rows: Sequence[Row]) -> int:
-        widths = [*_widths(rows), max(len(row.remark) for row in rows)]
-        return self.width - sum(widths) - len(_GAP) * len(widths)
 
     def text(self, sections: Iterable[Iterable[Text]]) -> str:
         """With an empty line between the sections that have something."""
@@ -97,8 +89,64 @@ class Screen:
         return captured.get()
 
 
-def _widths(rows: Sequence[Row]) -> list[int]:
-    return [max(map(len, column)) for column in zip(*(row.figures for row in rows), strict=True)]
+class _Grid:
+    """Rows, headings first, in columns. A name may reach into the blank before its first figure."""
+
+    def __init__(self, rows: Sequence[Row], width: int, *, is_tight: bool = False) -> None:
+        self.rows, self._width = rows, width
+        columns = list(zip(*(row.figures for row in rows), strict=True))
+        # One space is enough before a figure that has none inside it.
+        gaps = [
+            1 if is_tight and not any(" " in x for x in each) else len(_GAP) for each in columns
+        ]
+        self._widths = [max(map(len, each)) + gap for each, gap in zip(columns, gaps, strict=True)]
+        remark = max(cell_len(row.remark) for row in rows)
+        room = width - sum(self._widths) - (remark and remark + len(_GAP))
+        self._name_width = min(max(cell_len(row.name) for row in rows), max(_LEAST_NAME, room))
+
+    def _figures(self, row: Row) -> str:
+        return "".join(map(str.rjust, row.figures, self._widths))
+
+    def _room_for_name(self, row: Row) -> int:
+        figures = self._figures(row)
+        blank = len(figures) - len(figures.lstrip())
+        return self._name_width + max(0, blank - len(_GAP))
+
+    @property
+    def has_room(self) -> bool:
+        return all(
+            self._room_for_name(row) >= cell_len(row.name)
+            or (self._name_width >= _AMPLE_NAME and not _has_key(row.name))
+            for row in self.rows
+        )
+
+    def lines(self, row: Row) -> Iterator[str]:
+        name, room = row.name, self._room_for_name(row)
+        if cell_len(name) > room and (room < _LEAST_CUT_NAME or _has_key(name)):
+            yield _fitted(name, self._width)
+            name = ""
+        yield (
+            _fitted(name, room) + self._figures(row)[room - self._name_width :] + _GAP + row.remark
+        )
+
+
+def _arrangements(table: Table, width: int) -> Iterator[_Grid]:
+    """Headings on one line; on two; columns closer together; and without the spare column."""
+    yield _Grid([table.heading, *table.rows], width)
+    halves = [words.rpartition(" ") for words in table.heading.figures]
+    upper, _, lower = zip(*halves, strict=True)
+    rows = [Row("", upper)] * any(upper) + [table.heading._replace(figures=lower), *table.rows]
+    yield _Grid(rows, width)
+    yield _Grid(rows, width, is_tight=True)
+    if table.spare is not None and width < _WIDEST:
+        at = table.heading.figures.index(table.spare)
+        rows = [row._replace(figures=[*row.figures[:at], *row.figures[at + 1 :]]) for row in rows]
+        yield _Grid(rows, width)
+        yield _Grid(rows, width, is_tight=True)
+
+
+def _has_key(name: str) -> bool:
+    return name.endswith("]")
 
 
 def _fitted(name: str, width: int) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..analysis.words import printable
-from .remarks import finding_places, finding_title, leading_findings, opening, remarks_on
+from .remarks import finding_places, finding_title, leading_findings, opening, table_remarks
 from .tables import Row, Table, all_tables
 from .text import provenance
 from .view import Report
@@ -25,7 +25,7 @@ def escaped(text: str) -> str:
 
 def _line(row: Row) -> str:
     name = "&emsp;" * row.depth + escaped(row.name)
-    figures = (cell.replace("~", r"\~").replace("<", r"\<") for cell in row.figures)
+    figures = (re.sub("[~<*]", r"\\\g<0>", cell.strip()) for cell in row.figures)
     remark = f"**{escaped(row.remark)}**" if row.is_flagged else escaped(row.remark)
     return f"| {' | '.join([name, *figures, remark])} |"
 
@@ -55,7 +55,7 @@ def _blocks(report: Report) -> Iterator[str]:
         )
         yield sentence or ""
         yield from map(table_text, all_tables(report))
-    yield "\n".join(f"- {escaped(remark)}" for remark in (*remarks_on(report), *report.remarks))
+    yield "\n".join(f"- {escaped(remark)}" for remark in (*table_remarks(report), *report.remarks))
 
 
 def render(report: Report) -> str:

@@ -3,7 +3,7 @@
 import html
 
 from ..analysis.words import printable
-from .remarks import finding_places, finding_title, leading_findings, opening, remarks_on
+from .remarks import finding_places, finding_title, leading_findings, opening, table_remarks
 from .tables import Row, Table, all_tables
 from .view import Report
 
@@ -46,7 +46,7 @@ def render(report: Report) -> str:
         for each in findings
     )
     remarks = "".join(
-        f"<li>{escaped(each)}</li>" for each in (*remarks_on(report), *report.remarks)
+        f"<li>{escaped(each)}</li>" for each in (*table_remarks(report), *report.remarks)
     )
     sentence = f"fhelium_trace: {report.emptiness}" if report.emptiness else sentence
     parts = [

@@ -1,12 +1,14 @@
 """The report's sentences: findings, and what else is true of some regions or of the run."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from ..analysis.activity import judged_rows
 from ..analysis.blas import blas_remark
 from ..analysis.evidence import by_class, pooled
+from ..analysis.folded_findings import FoldedFinding
 from ..analysis.notes import MEANINGS
+from ..analysis.siblings import joint_name, short_path
 from ..analysis.stats import Finding, RegionStats, RunActivity
 from ..analysis.units import counted, duration, listed, percent, significant, size
 from ..analysis.words import full_name
@@ -51,6 +53,8 @@ def opening(report: Report) -> str | None:
 
 
 def finding_subject(finding: Finding) -> str:
+    if isinstance(finding, FoldedFinding):
+        return finding.subject
     return full_name(finding.path, finding.key) or "(outside all regions)"
 
 
@@ -71,12 +75,15 @@ def finding_places(report: Report, finding: Finding) -> list[tuple[str, str]]:
     return [*places.items()] or ([(f"defined at {defined}", "")] if defined else [])
 
 
-def leading_findings(report: Report) -> tuple[list[Finding], str | None]:
+def leading_findings(report: Report, most: int | None = None) -> tuple[list[Finding], str | None]:
     """The findings with most at stake, and a sentence on the rest, or on there being none."""
-    shown, rest = report.findings[:_MOST_FINDINGS], report.findings[_MOST_FINDINGS:]
+    findings = report.folded_findings
+    most = most or (len(findings) if report.view.full else _MOST_FINDINGS)
+    shown, rest = findings[:most], findings[most:]
     if rest:
         stake = duration(sum(finding.at_stake_ms for finding in rest) * 1e6)
-        return shown, f"And {counted(len(rest), 'smaller finding')}, with {stake} at stake in all."
+        text = f"And {counted(len(rest), 'smaller finding')}, with {stake} at stake in all."
+        return shown, f"{text} --full shows them."
     is_clean = any(each.device for each in report.regions) and not any(
         each.diverges for each in report.regions
     )
@@ -106,36 +113,91 @@ def _blocks_launches(report: Report) -> bool:
     )
 
 
-def _on_regions(report: Report) -> Iterator[str]:
+def _names(report: Report, regions: Sequence[RegionStats]) -> list[str]:
+    """Repeated siblings, and many keys of one region, are named together."""
+    if report.view.full:
+        return [report.short_name(region) for region in regions]
+    families = defaultdict(list)
+    for region in regions:
+        families[report.family_of[region.path]].append(region)
+    names: list[str] = []
+    for members in families.values():
+        if len(members) < thresholds.LEAST_SIBLINGS:
+            names += map(report.short_name, members)
+            continue
+        paths, keys = {each.path for each in members}, {each.key for each in members}
+        ends = {path[-1] for path in paths}
+        name = joint_name(
+            ends if len(ends) == len(paths) else (full_name(short_path(x), None) for x in paths)
+        )
+        name = full_name([name], members[0].key if len(keys) == 1 else f"{len(keys):,} keys")
+        names.append(name + f" ({len(members):,} regions)" * (len(paths) > 1 and "*" in name))
+    return names
+
+
+def _on_regions(report: Report, notes: bool) -> Iterator[str]:
     """One sentence for each thing that is true of some regions."""
-    names: dict[str, list[str]] = defaultdict(list)
-    namesakes = Counter(path[-1] for path in report.analysis.tree)
+    topics: dict[str, list[tuple[RegionStats, str]]] = defaultdict(list)
     told = {path[:-1] for path in report.analysis.tree}  # by their children, or by a finding
     told |= {finding.path for finding in report.analysis.findings}
     for region in report.regions:
-        name = full_name(region.path[-1 if namesakes[region.path[-1]] == 1 else 0 :], region.key)
-        if region.verdict == "host-bound" and not region.diverges and region.path not in told:
-            names[_unflagged_topic(report.data(region))].append(name)
+        facts = {}  # each topic, with the region's figure
+        if (
+            notes
+            and region.verdict == "host-bound"
+            and not (region.diverges or region.path in told)
+        ):
+            facts[_unflagged_topic(report.data(region))] = ""
         if region.verdict == "undetermined" and region.calls:
-            names[f"Undetermined ({region.advice[:1].lower()}{region.advice[1:-1]})"].append(name)
+            facts[f"Undetermined ({region.advice[:1].lower()}{region.advice[1:-1]})"] = ""
         if region.open_calls:
-            names["Still open"].append(f"{name} ({region.open_calls:,})")
+            facts["Still open"] = f"({region.open_calls:,})"
         if region.errors:
-            names["Calls that raised"].append(f"{name} ({region.errors:,})")
+            facts["Calls that raised"] = f"({region.errors:,})"
         for reason, count in region.untimed.items():
             if count > 0 and (reason != "no_device" or region.device):
-                names[f"No device time ({reason})"].append(f"{name} ({count:,})")
-        for unit, figure in delivered_rates(region):
-            names[f"{unit} delivered"].append(f"{name} {figure}")
+                facts[f"No device time ({reason})"] = f"({count:,})"
+        for unit, figure in () if report.has_many_rates else delivered_rates(region):
+            facts[f"{unit} delivered"] = figure
         for note in region.notes:
-            names[f"{note} ({MEANINGS[note]})"].append(name)
-    return (f"{topic}: {listed(regions)}." for topic, regions in names.items())
+            if notes or note == "partial":
+                facts[f"{note} ({MEANINGS[note]})"] = ""
+        for topic, figure in facts.items():
+            topics[topic].append((region, figure))
+    for topic, found in topics.items():
+        if found[0][1]:
+            names = [f"{report.short_name(region)} {figure}" for region, figure in found]
+        else:
+            names = _names(report, [region for region, _ in found])
+        yield f"{topic}: {listed(names)}."
 
 
-def _on_cost(run: RunActivity, has_hashed: bool) -> Iterator[str]:
+def unlike_siblings(report: Report) -> Iterator[str]:
+    """The rows that are slower than their folded siblings, or have another verdict."""
+    unlike = [(x, x.difference) for x in report.outline if x.difference and x.difference.is_notable]
+    said = {(entry, difference.words) for entry, difference in unlike}
+    unlike = [(x, how) for x, how in unlike if (x.parent, how.words) not in said]
+    unlike.sort(key=lambda each: -each[0].group.time_ns / each[0].siblings)
+    if names := [f"{entry.subject} ({difference.words})" for entry, difference in unlike]:
+        yield f"Unlike their siblings: {listed(names)}."
+
+
+def folding(report: Report) -> Iterator[str]:
+    if any(entry.siblings > 1 for entry in report.outline):
+        yield "A row for several siblings sums their calls and shares. --full shows each."
+
+
+def table_remarks(report: Report) -> list[str]:
+    """All remarks of a report that has the region table."""
+    return [*unlike_siblings(report), *folding(report), *remarks_on(report)]
+
+
+def _on_cost(run: RunActivity, has_hashed: bool, notes: bool) -> Iterator[str]:
     added = duration(run.overhead_ms * 1e6)
     hashing = " That includes hashing some copies, to find needless ones." * has_hashed
-    if run.estimated:
+    if not notes and (run.estimated or run.launches):
+        yield f"Mode {'auto' if run.estimated else 'exact'} added about {added} to these times."
+    elif run.estimated:
         yield (
             f"Mode auto timed some launches and estimated the others, which added about {added}."
             f"{hashing} It makes way for the profilers of Nsight, torch, JAX and Triton; any other"
@@ -169,16 +231,17 @@ def _on_activity(run: RunActivity) -> Iterator[str]:
         )
 
 
-def remarks_on(report: Report) -> Iterator[str]:
+def remarks_on(report: Report, *, notes: bool = True) -> Iterator[str]:
+    """Without `notes`, only what was lost or went wrong, and what is true of the whole run."""
     if _blocks_launches(report):
         yield (
             "CUDA_LAUNCH_BLOCKING=1 was set, so each launch waited for its kernel, and the host"
             " times include those waits. Unset it to time the program as it usually runs."
         )
-    yield from _on_regions(report)
+    yield from _on_regions(report, notes)
     if report.analysis.activity is not None:
         has_hashed = any(line.hashed_bytes for line in report.analysis.lines)
-        yield from _on_cost(report.analysis.activity, has_hashed)
+        yield from _on_cost(report.analysis.activity, has_hashed, notes)
         yield from _on_activity(report.analysis.activity)
     processes = report.run.processes
     if len({(process["ratio"], process["gap_ms"]) for process in processes}) > 1:

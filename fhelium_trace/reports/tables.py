@@ -1,76 +1,39 @@
 """The report's tables as cells of text, for the terminal, Markdown and notebooks."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from ..analysis.ranks import mean_calls_ns
+from ..analysis.ranks import is_collective, mean_calls_ns
+from ..analysis.siblings import short_path
 from ..analysis.slow_calls import cause_in_words
-from ..analysis.stats import Activity, Distribution, RegionStats
-from ..analysis.units import duration, percent, significant, size_cell, time_cell
+from ..analysis.stats import Activity, RankSpread, RegionStats
+from ..analysis.units import duration, listed, significant, size_cell, time_cell
 from ..analysis.words import full_name, kernel_name, printable
+from ..data.layout import Series
 from ..runtime.sources import Source, shown_place
-from .view import Report
+from .outline import Entry
+from .percentiles import percentile_tables
+from .region_table import region_table
+from .rows import Row, Table
+from .view import RATE_UNITS, Report
 
-_MOST_SPREADS, _MOST_LINES, _MOST_SLOW_CALLS = 10, 8, 8
+__all__ = ["Row", "SideTables", "Table", "all_tables"]
+
+_MOST_SPREADS, _MOST_RATES, _MOST_LINES, _MOST_SLOW_CALLS = 10, 20, 8, 8
 _LEAST_LINE_SHARE = 0.01  # of all lines' time
 _KERNEL_WIDTH = 26
 
 
-class Row(NamedTuple):
-    name: str
-    figures: Sequence[str]
-    remark: str = ""  # the last column, which is words
-    depth: int = 0
-    is_flagged: bool = False
-    is_aside: bool = False
-
-
-class Table(NamedTuple):
-    heading: Row
-    rows: Sequence[Row]
-
-
-def _median(clock: Distribution | None) -> str:
-    return "-" if clock is None else duration(clock.p50_ms * 1e6)
-
-
-def _share(ms: float | None, wall_ms: float) -> str:
-    return "-" if ms is None or not wall_ms else percent(ms / wall_ms)
-
-
 def _name(region: RegionStats) -> str:
-    return printable(full_name(region.path, region.key))
+    return printable(full_name(short_path(region.path), region.key))
 
 
-def _extra(region: RegionStats, sort: str | None) -> dict[str, str]:
-    """The figure that the rows are sorted by, if the table does not have it anyway."""
-    if sort == "p99":
-        return {"host p99": "-" if region.host is None else duration(region.host.p99_ms * 1e6)}
-    return {"at stake": duration(region.at_stake_ms * 1e6)} if sort == "stake" else {}
-
-
-def region_table(report: Report) -> Table:
-    wall_ms, sort = report.analysis.wall_ms, report.view.sort
-    rows, figures = [], dict[str, str]()
-    for region, (name, _, depth) in zip(report.regions, report.places, strict=True):
-        figures = {
-            "calls": f"{region.calls:,}" + "+" * ("partial" in region.notes),
-            "share": "-" if region.run_share is None else percent(region.run_share),
-            "self": _share(region.self_ms, wall_ms),
-            "host p50": _median(region.host),
-            "device span": _median(region.device),
-            "GPU busy": "-"
-            if region.busy_share is None
-            else f"{report.busy_mark(region)}{region.busy_share:.0%}",
-            **_extra(region, sort),
-        }
-        verdict = region.verdict + (" !" if region.diverges else "")
-        rows.append(Row(name, [*figures.values()], verdict, depth, region.diverges))
-    if not report.view.selects:
-        outside = _share(report.analysis.outside_ms, wall_ms)
-        cells = [outside if heading in ("share", "self") else "" for heading in figures]
-        rows.append(Row("(outside all regions)", cells, is_aside=True))
-    return Table(Row("region", list(figures), "verdict"), rows)
+def _first_rows(table: Table, most: int | None) -> Table:
+    """With a last row that counts the others."""
+    if most is None or len(table.rows) <= most + bool(most):
+        return table
+    words = f"({most:,} of {len(table.rows):,} shown)"
+    rest = Row(words, [""] * len(table.heading.figures), is_aside=True)
+    return table._replace(rows=[*table.rows[:most], rest] if most else [])
 
 
 def _activity_row(row: Row, activity: Activity) -> Row:
@@ -85,14 +48,13 @@ def _activity_row(row: Row, activity: Activity) -> Row:
 
 def _activity_table(report: Report, *, narrow: bool) -> Table:
     """A region is indented under its parent if that has a row, and else has its whole name."""
-    rows, depths = [], dict[int | None, int]()
-    for index, (region, place) in enumerate(zip(report.regions, report.places, strict=True)):
-        seen = report.analysis.later_activity(report.data(region))
+    rows, depths = [], dict[Entry | None, int]()
+    for entry in report.outline:
+        seen = report.analysis.later_activity(entry.group.activity)
         if seen and (seen.busy_ms or seen.blocked_ms):
-            depth = depths[index] = depths.get(place.parent, -1) + 1
-            rows.append(
-                _activity_row(Row(place.name if depth else _name(region), [], "", depth), seen)
-            )
+            depth = depths[entry] = depths.get(entry.parent, -1) + 1
+            name = entry.name if depth else entry.subject
+            rows.append(_activity_row(Row(name, [], "", depth), seen))
     run = report.analysis.activity
     if run and run.outside.busy_ms and not report.view.selects:
         rows.append(_activity_row(Row("(outside, in all)", [], is_aside=True), run.outside))
@@ -130,14 +92,43 @@ def _slow_call_table(report: Report) -> Table:
     return Table(Row("slow call of", ["number", "at", "host"], "cause"), rows)
 
 
+def _rate_table(report: Report) -> Table:
+    """The greatest time first. With no GPU, the region table has room for the rates."""
+    regions = report.rated if report.has_gpu and report.has_many_rates else []
+    units = {x: unit for x, unit in RATE_UNITS.items() if any(getattr(r, x) for r in regions)}
+    rows = []
+    for region in sorted(
+        regions, key=lambda x: -max(map(report.data(x).total_ns, (Series.HOST, Series.DEVICE)))
+    ):
+        rates = (getattr(getattr(region, name), "delivered", None) for name in units)
+        cells = [f"{region.calls:,}", *("-" if x is None else significant(x) for x in rates)]
+        rows.append(
+            Row(
+                report.short_name(region),
+                cells,
+                "with its cold start" * ("cold-start" in region.notes),
+            )
+        )
+    return Table(Row("delivered by", ["calls", *units.values()]), rows)
+
+
+def _ranks_in_words(report: Report, region: RegionStats, ranks: RankSpread) -> str:
+    if is_collective(region.path[-1]):
+        means = mean_calls_ns(report.data(region))
+        return f"rank {min(sorted(means), key=means.__getitem__)} waits least"
+    slow = [str(rank) for rank in ranks.stragglers or [ranks.slowest]]
+    return f"rank{'s' * (len(slow) > 1)} {listed(slow, 3)}"
+
+
 def _spread_table(report: Report) -> Table:
-    """The regions whose ranks differ most."""
+    """The regions whose ranks differ most come first."""
     spreads = [(region, region.ranks) for region in report.regions if region.ranks is not None]
     spreads.sort(key=lambda each: (each[1].min_ms - each[1].max_ms) * each[0].calls)
     rows = []
-    for region, ranks in spreads[:_MOST_SPREADS]:
+    for region, ranks in spreads:
         times = (duration(ms * 1e6) for ms in (ranks.min_ms, ranks.median_ms, ranks.max_ms))
-        rows.append(Row(_name(region), [f"{ranks.count:,}", *times], f"rank {ranks.slowest}"))
+        words = _ranks_in_words(report, region, ranks)
+        rows.append(Row(_name(region), [f"{ranks.count:,}", *times], words))
     return Table(Row("mean call across ranks", ["ranks", "min", "median", "max"], "slowest"), rows)
 
 
@@ -157,7 +148,29 @@ def _each_rank_table(report: Report) -> Table:
     return Table(Row("by rank", ["calls", "total", "mean call", "of median"]), rows)
 
 
+class SideTables:
+    """The tables after the regions', which can be had at any length."""
+
+    def __init__(self, report: Report, *, narrow: bool = False) -> None:
+        view = report.view
+        ranks = _each_rank_table(report) if view.by_rank else _spread_table(report)
+        # Each with its usual length, and whether it has what no finding or other table has.
+        self._tables: Sequence[tuple[Table, int | None, bool]] = [
+            (_rate_table(report), None if view.full else _MOST_RATES, True),
+            (_activity_table(report, narrow=narrow), None, False),
+            (_line_table(report), None, False),
+            (_slow_call_table(report), None, True),
+            (ranks, None if view.full or view.by_rank else _MOST_SPREADS, True),
+            *((each, None, False) for each in percentile_tables(report)),
+        ]
+
+    def cut_to(self, side_rows: int | None = None, vital_rows: int | None = None) -> list[Table]:
+        tables = []
+        for table, usual, is_vital in self._tables:
+            most = vital_rows if is_vital else side_rows
+            tables.append(_first_rows(table, usual if most is None else most))
+        return [each for each in tables if each.rows]
+
+
 def all_tables(report: Report, *, narrow: bool = False) -> list[Table]:
-    ranks = _each_rank_table(report) if report.view.by_rank else _spread_table(report)
-    others = _activity_table(report, narrow=narrow), _line_table(report), _slow_call_table(report)
-    return [region_table(report), *(each for each in (*others, ranks) if each.rows)]
+    return [region_table(report, report.outline), *SideTables(report, narrow=narrow).cut_to()]

@@ -1,19 +1,23 @@
 """What a report is made from: a run, and the choice and order of its regions."""
 
 import fnmatch
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypedDict
 
 from ..analysis.activity import judged_rows
+from ..analysis.folded_findings import fold_findings, worth_ms
 from ..analysis.run_analysis import Analysis
+from ..analysis.siblings import families, natural_key
 from ..analysis.stats import Finding, LineStats, RegionStats
 from ..analysis.words import full_name, printable
 from ..data.model import RegionData, RunData
 from ..runtime.alerts import suggestion
 from ..runtime.settings import choice, flag
 from ..runtime.sources import Source, shown_place, text_of_line
+from .outline import Entry, flat_outline, tree_outline
 
 # Greatest first. What was not measured comes last.
 _ORDERS: dict[str, Callable[[RegionStats], Any]] = {
@@ -27,6 +31,9 @@ _ORDERS: dict[str, Callable[[RegionStats], Any]] = {
     "stake": lambda region: region.at_stake_ms,
 }
 SORTS = (*_ORDERS, "name")
+RATE_UNITS = {"tflops": "TFLOP/s", "gbps": "GB/s"}
+_FLAGS = ("flagged", "by_rank", "percentiles", "full")
+_FEW_RATES = 3  # so many read well in a sentence
 
 
 class ViewOptions(TypedDict, total=False):
@@ -34,6 +41,8 @@ class ViewOptions(TypedDict, total=False):
     filter: str | None
     flagged: bool
     by_rank: bool
+    percentiles: bool
+    full: bool
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class View:
     filter: str | None = None
     flagged: bool = False
     by_rank: bool = False
+    percentiles: bool = False
+    full: bool = False
 
     @property
     def selects(self) -> bool:
@@ -58,8 +69,7 @@ def checked_view(options: ViewOptions) -> View:
     return View(
         None if sort is None else choice("sort", sort, SORTS),
         text,
-        flag("flagged", options.get("flagged", False)),
-        flag("by_rank", options.get("by_rank", False)),
+        *(flag(name, options.get(name, False)) for name in _FLAGS),
     )
 
 
@@ -93,7 +103,19 @@ class Report:
     @cached_property
     def findings(self) -> list[Finding]:
         """By the predicted saving where there is one, and else by the time at stake."""
-        return sorted(self.findings_by_stake, key=lambda x: -(x.saving_ms or x.at_stake_ms))
+        return sorted(self.findings_by_stake, key=lambda each: -worth_ms(each))
+
+    @cached_property
+    def family_of(self) -> dict[tuple[str, ...], int]:
+        """Paths that may be shown as one have the same number. Empty in the full view."""
+        return {} if self.view.full else families(self.analysis.tree)
+
+    @cached_property
+    def folded_findings(self) -> list[Finding]:
+        """`findings`, with the same finding on repeated siblings told once."""
+        if self.view.full:
+            return self.findings
+        return fold_findings(self.findings, self.analysis.regions, self.family_of)
 
     def place_and_text(self, line: LineStats) -> tuple[str, str]:
         """The text is empty if the file has changed, or is not here."""
@@ -126,7 +148,7 @@ class Report:
         if self.view.flagged:
             regions = [each for each in regions if self.is_flagged(each)]
         if self.view.sort == "name":
-            regions.sort(key=lambda region: full_name(region.path, region.key).casefold())
+            regions.sort(key=lambda region: natural_key(full_name(region.path, region.key)))
         elif self.view.sort is not None:
             value = _ORDERS[self.view.sort]
             regions.sort(key=lambda region: 1 if value(region) is None else -value(region))
@@ -162,6 +184,44 @@ class Report:
             if len(self.analysis.tree[region.path]) == 1:
                 rows[region.path] = index
         return places
+
+    @cached_property
+    def outline(self) -> list[Entry]:
+        """`regions` as the rows of a table."""
+        if self.view.sort:
+            return flat_outline(self.regions, self.analysis)
+        return tree_outline(self.regions, self.analysis, self.family_of)
+
+    @cached_property
+    def has_gpu(self) -> bool:
+        """True if any region has device time, or a reason to lack it other than having no GPU."""
+        return any(
+            each.device or each.busy_share is not None or each.untimed.keys() - {"no_device"}
+            for each in self.analysis.regions
+        )
+
+    @cached_property
+    def rated(self) -> list[RegionStats]:
+        """Those of `regions` that have a delivered rate."""
+        return [
+            each
+            for each in self.regions
+            if any(rate and rate.delivered is not None for rate in (each.tflops, each.gbps))
+        ]
+
+    @property
+    def has_many_rates(self) -> bool:
+        """Then the rates are in columns, and not in a remark."""
+        return len(self.rated) > _FEW_RATES
+
+    @cached_property
+    def _namesakes(self) -> Counter[str]:
+        return Counter(path[-1] for path in self.analysis.tree)
+
+    def short_name(self, region: RegionStats) -> str:
+        """With its path only if other regions have the same name."""
+        is_unique = self._namesakes[region.path[-1]] == 1
+        return full_name(region.path[-1:] if is_unique else region.path, region.key)
 
     def data(self, region: RegionStats) -> RegionData:
         return self.analysis.tree[region.path][region.key]

@@ -209,7 +209,7 @@ def test_names_stay_text_in_tables(machine, shown_in):
         reader.render(snapshot.render("markdown")) if is_markdown else snapshot._repr_html_()
     )
     assert page.tags <= {"div", "h2", "p", "ul", "li", "table", "thead", "tbody", "tr", "th", "td"}
-    assert {len(row) for row in page.rows} == {8} and len(page.rows) == len(snapshot.regions) + 2
+    assert {len(row) for row in page.rows} == {9} and len(page.rows) == len(snapshot.regions) + 3
     by_name = {row[0].strip(): row for row in page.rows}
     assert all(by_name[name.strip()][4] == "1.00 ms" for name in SHOWN_NAMES)
 
@@ -229,6 +229,7 @@ def test_json_is_to_dict(machine):
         ("a.trace.json", '{"displayTimeUnit"'),
         ("a.csv", "path,key"),
         ("a.hlog", "#[Histogram log"),
+        ("a.hgrm", "#[Values are milliseconds]"),
         ("a.prom", "# HELP"),
     ],
 )
@@ -246,6 +247,7 @@ def test_the_suffix_picks_the_format(tmp_path, name, start):
         (["-o", "old.csv/a.csv"], "cannot write"),
         (["-o", ".", "--format", "csv"], "cannot write"),
         (["--format", "csv", "--by-rank"], "only in the formats"),
+        (["--format", "csv", "--percentiles"], "only for the formats"),
         (["--watch"], "needs an output directory"),
         (["--watch", "-o", "a.txt"], "as text on stdout"),
     ],

@@ -43,7 +43,7 @@ def test_names_stay_text_and_the_table_fits_100_columns(gpu):
     gpu.synchronize()
     report = text()
     assert max(map(cell_len, report.splitlines())) <= 100 and "\x1b" not in report
-    for shown in ("[bold]x[/bold]", r"a\x1b[2Jb\nc\udc80", "end [kkkkkkkkk]  ", ":smile:"):
+    for shown in ("[bold]x[/bold]", r"a\x1b[2Jb\nc\udc80", "end [kkkkkkkkk]\n", ":smile:"):
         assert shown in report
 
 
@@ -62,7 +62,9 @@ def test_what_was_not_measured_is_a_dash_and_every_loss_is_named(gpu):
         raise KeyError
     with ft.timed_region("open"):
         report = text()
-    assert ["open", "0", *"-----", "undetermined"] in [line.split() for line in report.splitlines()]
+    assert ["open", "0", *"------", "undetermined"] in [
+        line.split() for line in report.splitlines()
+    ]
     for remark in ("(pending): x (1)", "Still open: open (1)", "Calls that raised: x (1)"):
         assert remark in report
 
@@ -206,8 +208,130 @@ def test_watch_waits_for_a_program_follows_it_and_ends_with_it(tmp_path):
             watcher.kill()
 
 
-def test_the_children_of_several_keys_hang_under_none_of_them(machine):
-    for key in (1, 2):
+def cells(report):
+    """The region table's rows by their names, with the heading's as `region`."""
+    lines = ("region " + report.partition("\nregion ")[2]).partition("\n\n")[0].splitlines()
+    return {name: rest for name, *rest in (re.split(r"(?<=\S)  +", line) for line in lines)}
+
+
+def test_keys_and_children_hang_under_one_row_and_their_shares_add_up(machine):
+    for key, own_ms in ((1, 10), (2, 30)):
         with ft.timed_region("solve", key=key):
-            ft.record("gemm", host_ms=1)
-    assert table_names(text())[:3] == ["solve [1]", "solve [2]", "solve > gemm"]
+            machine.cpu(own_ms)
+            with ft.timed_region("gemm"):
+                machine.cpu(25)
+    machine.cpu(10)
+    rows = {name: row[:3] for name, row in cells(text()).items()}
+    assert list(rows.items())[1:] == [
+        ("solve", ["2", "90%", "40%"]),
+        ("  [2]", ["1", "(55%)", "(30%)"]),
+        ("  [1]", ["1", "(35%)", "(10%)"]),
+        ("  gemm", ["2", "50%", "50%"]),
+        ("(outside all regions)", ["10%", "10%"]),
+    ]
+    assert table_names(ft.snapshot().render(filter="[1]")) == ["solve [1]"]
+
+
+def test_names_sort_by_their_numbers(machine):
+    for name in ("op_10", "Op_9", "op_2", "op", "op_002x", "10", "9"):
+        ft.record(name, host_ms=1)
+    names = table_names(ft.snapshot().render(sort="name"))
+    assert names[:-1] == ["9", "10", "op", "op_2", "op_002x", "Op_9", "op_10"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "heading", "tails"),
+    [
+        ([200], "host p99", ["198 ms"]),
+        ([99], "host max", ["99.0 ms"]),
+        ([200, 99], "host p99/max*", ["198 ms", "99.0 ms*"]),
+    ],
+)
+def test_the_tail_says_what_it_is_and_no_gpu_has_no_columns(machine, counts, heading, tails):
+    for name, count in zip("ab", counts, strict=False):
+        for ms in range(1, count + 1):
+            ft.record(name, host_ms=ms)
+    rows = cells(text())
+    assert rows["region"] == ["calls", "share", "self", "host p50", heading, "verdict"]
+    assert [rows[name][4] for name in "ab"[: len(counts)]] == tails
+
+
+def test_two_stragglers_and_a_collective(machine):
+    def rank(load_ms, own_ms):
+        ft.reset()
+        for _ in range(20):
+            with ft.timed_region("step"):
+                machine.cpu(own_ms)
+                with ft.timed_region("load"):
+                    machine.cpu(load_ms)
+            ft.record("all_reduce", host_ms=12 - load_ms - own_ms)
+            for letter in "abcdefghijklmnopqrstuvwxyzAB":
+                ft.record(letter, host_ms=1)
+        return ft.snapshot()
+
+    times = [(2, 1), (6, 1), (2, 1), (9, 1), (2, 1), (2, 5), (2, 1), (2, 1)]
+    snapshot = scenarios.as_ranks([rank(*each) for each in times])
+    reasons = {each.path[-1]: each.reason for each in snapshot.findings}
+    assert reasons.keys() == {"load", "step"} and "7.00 ms on rank 5" in reasons["step"]
+    assert reasons["load"] == (
+        "The mean call takes 9.00 ms on rank 3, 6.00 ms on rank 1, against 2.00 ms on the median"
+        " of 8 ranks."
+    )
+    spreads = snapshot.render().partition("across ranks")[2].partition("\n\n")[0].splitlines()
+    slowest = {line.split("  ")[0]: line.split("  ")[-1] for line in spreads}
+    assert slowest["step > load"] == "ranks 3, 1" and slowest["all_reduce"] == "rank 3 waits least"
+    assert spreads[-1] == "(10 of 31 shown)"
+    whole = snapshot.render(full=True).partition("across ranks")[2].partition("\n\n")[0]
+    assert len(whole.splitlines()) == 1 + 31
+
+
+SHAPES = [f"{m}x4096x2048" for m in range(8192, 8192 - 130, -1)]
+
+
+@pytest.mark.parametrize("columns", [80, 100])
+@pytest.mark.parametrize("device_ms", [None, 8])
+def test_shapes_stay_whole_and_each_has_its_rate(machine, monkeypatch, columns, device_ms):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    with ft.timed_region("main"), ft.timed_region("solve"):
+        for number, shape in enumerate(SHAPES):
+            with ft.timed_region("cublasSgemm", key=shape, flops=(number + 1) * 1e9):
+                machine.cpu(10 - number / 1000 if number else 20)
+        with ft.timed_region("cublasGemmStridedBatchedEx", key=SHAPES[0]):
+            pass
+    if device_ms:
+        ft.record("elsewhere", host_ms=1, device_ms=device_ms)
+    report = text()
+    assert max(map(len, report.splitlines())) <= columns and ".." not in report.partition("\n")[2]
+    assert all(f" [{shape}]" in report for shape in SHAPES) and "delivered:" not in report
+    assert f"cublasGemmStridedBatchedEx [{SHAPES[0]}]" in report
+    assert re.search(rf"\[{SHAPES[1]}\] .* 0\.2$", report, re.MULTILINE)
+    if not device_ms:  # 8,515 GFLOP in 1,302 ms
+        assert re.search(r"cublasSgemm +130 .* 6\.54$", report, re.MULTILINE)
+
+
+def test_percentiles_show_the_ladder_and_both_clocks_in_ascii(machine, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    for call in range(1, 10_001):
+        ft.record("x", host_ms=call / 1000 if call < 10_000 else 900, device_ms=0.002)
+    ft.record("once", host_ms=0)
+    machine.jump(60_000)
+    ft.report(file=(file := io.TextIOWrapper(io.BytesIO(), "ascii")), percentiles=True)
+    file.seek(0)
+    report = file.read()
+    assert max(map(len, report.splitlines())) <= 80 and "\\" not in report
+    sections = ("x" + report.rpartition("\n\nx")[2]).split("\n\n")[:2]
+    ladder, bars = ([re.split("  +", x.strip()) for x in each.splitlines()] for each in sections)
+    assert {row[0]: row[1] for row in ladder[1:]} == {
+        "calls": "10,000",
+        "min": "1.00 us",
+        "p50": "5.00 ms",
+        "p75": "7.50 ms",
+        "p90": "9.00 ms",
+        "p99": "9.90 ms",
+        "p99.9": "9.99 ms",
+        "p99.99": "10.0 ms",
+        "max": "900 ms",
+    }
+    counts = [[int(x.replace(",", "")) for x in row[1:] if "#" not in x] for row in bars[1:]]
+    assert list(map(sum, zip(*counts, strict=True))) == [10_000, 10_000]
+    assert bars[1][-2:] == ["10,000", "#" * 16] and bars[-1][1:] == ["1", "#", "0"]

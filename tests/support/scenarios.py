@@ -47,7 +47,11 @@ def training(gpu, steps=300, load_ms=1):
 def on_three_ranks(gpu):
     """Rank 1 loads three times as slowly."""
     runs = []
-    for rank, load_ms in enumerate([1, 3, 1]):
+    for load_ms in (1, 3, 1):
         ft.reset()
-        runs.append(ft.Snapshot(_as_rank(training(gpu, 50, load_ms)._run, rank)))
-    return ft.merge(*runs)
+        runs.append(training(gpu, 50, load_ms))
+    return as_ranks(runs)
+
+
+def as_ranks(snapshots):
+    return ft.merge(*(ft.Snapshot(_as_rank(x._run, rank)) for rank, x in enumerate(snapshots)))
