@@ -84,6 +84,11 @@ def _subject(nodes: Sequence[_Node]) -> str:
     return full_name([joint_name(names, _MOST_RANGES)], nodes[0].key)
 
 
+def _position(group: Group, is_key: bool) -> tuple[int, float]:
+    """Keys come first, by either clock: launching takes the same time for every shape."""
+    return (0, -group.time_ns) if is_key else (1, -(group.run_share or 0))
+
+
 class _Outliner:
     def __init__(
         self, regions: Sequence[RegionStats], analysis: Analysis, family_of: Mapping[Path, int]
@@ -120,6 +125,9 @@ class _Outliner:
             parts = [list(siblings)]
             if len(siblings) >= thresholds.LEAST_SIBLINGS:
                 parts = alike_parts(parts[0], self._wall_ns)
+            large = sum(len(part) >= thresholds.LEAST_SIBLINGS for part in parts)
+            if large > thresholds.MOST_SIBLING_ROWS:
+                parts = [[each] for each in siblings]
             usual = parts[0] if len(parts[0]) >= thresholds.LEAST_SIBLINGS else None
             for part in parts:
                 is_folded = len(part) >= thresholds.LEAST_SIBLINGS
@@ -146,7 +154,7 @@ class _Outliner:
                 unlike,
             )
             level.append((entry, nodes))
-        return sorted(level, key=lambda x: (not x[1][0].is_key, -(x[0].group.run_share or 0)))
+        return sorted(level, key=lambda each: _position(each[0].group, each[1][0].is_key))
 
     def entries(self) -> Iterator[Entry]:
         stack = self._level(None, ())[::-1]

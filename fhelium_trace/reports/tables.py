@@ -92,24 +92,28 @@ def _slow_call_table(report: Report) -> Table:
     return Table(Row("slow call of", ["number", "at", "host"], "cause"), rows)
 
 
+def _rate_cell(region: RegionStats, name: str, over: str) -> str:
+    rate = getattr(getattr(region, name), over, None)
+    return "-" if rate is None else significant(rate)
+
+
 def _rate_table(report: Report) -> Table:
     """The greatest time first. With no GPU, the region table has room for the rates."""
-    regions = report.rated if report.has_gpu and report.has_many_rates else []
-    units = {x: unit for x, unit in RATE_UNITS.items() if any(getattr(r, x) for r in regions)}
-    rows = []
-    for region in sorted(
-        regions, key=lambda x: -max(map(report.data(x).total_ns, (Series.HOST, Series.DEVICE)))
-    ):
-        rates = (getattr(getattr(region, name), "delivered", None) for name in units)
-        cells = [f"{region.calls:,}", *("-" if x is None else significant(x) for x in rates)]
-        rows.append(
-            Row(
-                report.short_name(region),
-                cells,
-                "with its cold start" * ("cold-start" in region.notes),
-            )
-        )
-    return Table(Row("delivered by", ["calls", *units.values()]), rows)
+    regions = sorted(
+        report.rated if report.has_gpu and report.has_many_rates else [],
+        key=lambda each: -max(map(report.data(each).total_ns, (Series.HOST, Series.DEVICE))),
+    )
+    columns = {
+        f"{over} {unit}": cells
+        for name, unit in RATE_UNITS.items()
+        for over in ("delivered", "device")
+        if set(cells := [_rate_cell(region, name, over) for region in regions]) - {"-"}
+    }
+    rows = [
+        Row(report.short_name(region), cells, "cold start" * ("cold-start" in region.notes))
+        for region, *cells in zip(regions, *columns.values(), strict=True)
+    ]
+    return Table(Row("rate of all calls", list(columns)), rows)
 
 
 def _ranks_in_words(report: Report, region: RegionStats, ranks: RankSpread) -> str:

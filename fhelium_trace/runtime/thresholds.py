@@ -96,9 +96,11 @@ OVERHEAD_RATIO = 10.0
 
 # Fewer numbered siblings are often different things, as conv1 to conv3 are, and take little room.
 LEAST_SIBLINGS = 4
+# Siblings that would fold into more rows than this have only their names in common.
+MOST_SIBLING_ROWS = 4
 # A sibling keeps a row of its own if its median call is this far from theirs, beyond what a cold
 # cache does to a short call,
-UNLIKE_MEDIAN_RATIO, UNLIKE_MEDIAN_NS = 1.5, 10_000
+UNLIKE_MEDIAN_RATIO, UNLIKE_MEDIAN_NS = 1.5, 20_000
 # or if its total time is, by this share of the run too. One interruption can double a small total.
 UNLIKE_TOTAL_RATIO, UNLIKE_TOTAL_SHARE = 2.0, 0.01
 

@@ -117,6 +117,26 @@ def test_a_slower_member_keeps_its_row_and_is_named(machine, ms_of, names, said)
     assert f"Unlike their siblings: {said}." in words(report)
 
 
+def test_siblings_that_share_only_their_names_are_not_folded(machine):
+    for number in range(40):
+        ft.record(f"op_{number}", host_ms=2 ** (number % 8))
+    assert len(rows(ft.snapshot().render())) == 40
+
+
+@pytest.mark.parametrize("calls_from", ["callbacks"])
+def test_a_finding_on_many_keys_is_told_once_and_queued_shapes_show_their_own_rate(exact):
+    for _ in range(3):
+        for size in range(1, 7):
+            with ft.timed_region("gemm", key=size, flops=size * 1e9):
+                exact.launch(size)
+        exact.synchronize()
+    report = ft.snapshot(wait=True).render()
+    assert re.findall(r"^\d\. (.*?): ", report, re.MULTILINE) == ["gemm [6 keys]"]
+    assert list(rows(report)) == ["gemm", *(f"  [{size}]" for size in range(6, 0, -1))]
+    delivered, device = re.search(r"\ngemm \[6\] +(\S+) +(\S+)\n", report).groups()
+    assert (float(delivered), float(device)) == pytest.approx((6 / 21, 1), rel=0.02)
+
+
 def test_a_child_with_no_number_is_named_by_its_layer(machine):
     report = on_cpu(machine, lambda layer, step: 1 + (layer == 7), attn="attn").render()
     assert list(rows(report)) == ["layers.{0-31}", "  attn (in 31)", "  layers.7 > attn"]
