@@ -87,6 +87,40 @@ def finish() -> None:
         _end()
 
 
+def _leave_store(current: session.Session) -> None:
+    """For a root whose run is saved by `run`, or by nobody."""
+    settings, role = current.settings, current.role
+    current.describe_in_store()
+    current.copy_store()
+    if role.is_guest and role.has_own_output(settings):
+        import_numpy_safely()
+        from ._saving import save_as_guest
+
+        save_as_guest()
+    elif not role.is_guest and (settings.report or settings.export):
+        import_numpy_safely()
+        from ._saving import report_as_sibling
+
+        report_as_sibling()
+
+
+def _hand_in(current: session.Session) -> None:
+    role = current.role
+    if not role.is_root or role.is_supervisor:
+        current.copy_store()
+    elif not (current.has_recorded or current.child_stores()):
+        for target, matched in () if role.supervised else current.targets.items():
+            if not matched:
+                warn_once(target, f"the target {target} never matched.")
+    elif role.is_guest or (role.siblings_run and current.settings.directory()):
+        _leave_store(current)
+    else:
+        import_numpy_safely()
+        from ._saving import save_and_report
+
+        save_and_report()
+
+
 @own_work
 def _end() -> None:
     """Nothing that goes wrong here may change how the program ends."""
@@ -98,30 +132,7 @@ def _end() -> None:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends the wait, not the report
             current.wait(EXIT_WAIT_S)
         current.cupti.close()
-        role = current.role
-        has_calls = (
-            role.is_root
-            and not role.is_supervisor
-            and (current.has_recorded or current.child_stores())
-        )
-        if not role.is_root:
-            current.copy_store()
-        elif has_calls and (role.is_guest or (role.siblings_run and current.settings.directory())):
-            current.describe_in_store()
-            current.copy_store()
-            if role.has_own_output(current.settings) if role.is_guest else current.settings.report:
-                import_numpy_safely()
-                from ._saving import report_as_sibling, save_as_guest
-
-                save_as_guest() if role.is_guest else report_as_sibling()
-        elif has_calls:
-            import_numpy_safely()
-            from ._saving import save_and_report
-
-            save_and_report()
-        elif not role.supervised:
-            for target in (text for text, matched in current.targets.items() if not matched):
-                warn_once(target, f"the target {target} never matched.")
+        _hand_in(current)
     except Exception as error:
         with contextlib.suppress(Exception):
             current.describe_in_store()

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ._exporting import export_beside
 from ._snapshot import Snapshot, write_text
 from .analysis.blas import NO_BLAS_SEEN
 from .data import directory
@@ -80,7 +81,7 @@ def _print(snapshot: Snapshot) -> None:
         sys.stdout.flush()  # so that the table comes last in a shared log
     if not stderr_was_reused():
         with writing_to_stderr():
-            write_text(snapshot, sys.stderr)
+            write_text(snapshot, sys.stderr, is_brief=True)
 
 
 def _outliving_stores() -> list[str]:
@@ -98,18 +99,22 @@ def save_as_guest() -> None:
     """`run` saves the whole run. A program that chose a directory saves its own part there too."""
     if output := session.current.settings.directory():
         try:
-            _save_in(output, collect(Loader()))
+            export_beside(run := collect(Loader()), [_save_in(output, run)])
         except OSError as error:
             warn_unwritable(output, error)
 
 
 def report_as_sibling() -> None:
+    """Nobody saves the siblings' run, so each that ends exports all of it so far."""
     loader, current = Loader(), session.current
-    if has_calls(run := collect(loader)):
-        remark = (
-            f"This is one worker of process {current.role.owner_pid}; the command below shows all."
-        )
-        _print(Snapshot(run, [current.folder.path], [*loader.remarks, remark]))
+    folder = current.folder.path
+    if current.settings.export and (whole := directory.live_run_at(folder)):
+        run = merge_runs(loader.read_ranks(whole))
+        loader.remarks = export_beside(run, [whole[0] + directory.SNAPSHOT_SUFFIX])
+    if current.settings.report and has_calls(run := collect(loader)):
+        owner = current.role.owner_pid
+        remark = f"This is one worker of process {owner}; the command below shows all."
+        _print(Snapshot(run, [folder], [*loader.remarks, remark]))
 
 
 def _is_mostly_unexplained(run: RunData) -> bool:
@@ -152,6 +157,7 @@ def _save_and_report(asked: Asked | None) -> None:
             sources.append(_save_in(output, run))
         except OSError as error:
             warn_unwritable(output, error)
+    loader.remarks += export_beside(run, sources)
     is_safe = bool(sources) or not recorded or not (output or is_member)
     if outliving:
         run, sources = merge_runs([run, *loader.read_each(outliving)]), [current.folder.path]

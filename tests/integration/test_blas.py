@@ -39,7 +39,7 @@ def blas(needs):
 
 def traced(*program):
     """Its calls, once it has printed the same as without us."""
-    assert command("run", "--blas", "--", *program).stdout == execute(*program).stdout
+    assert execute(*program).stdout == command("run", "--blas", "--", *program).stdout
     return keyed_calls(ft.load())
 
 

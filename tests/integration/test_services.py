@@ -1,5 +1,6 @@
 """Servers whose workers come and go, and programs that never end normally."""
 
+import json
 import os
 import socket
 import subprocess
@@ -87,6 +88,21 @@ def test_workers_of_a_parent_that_never_imports_the_package_are_one_run(
     for _ in range(2):
         command("program.py", base=[sys.executable])
     assert calls() == {"job": 3} and len(directory.runs_in(default_directory())) == 2
+
+
+def test_such_workers_export_their_whole_run(monkeypatch):
+    monkeypatch.setenv("FHELIUM_TRACE_EXPORT", "json")
+    write("""
+        import os, sys
+        for _ in range(3):
+            if os.fork() == 0:
+                import fhelium_trace as ft
+                sys.exit(ft.record("job", host_ms=1))
+            os.wait()
+    """)
+    assert command("program.py", base=[sys.executable]).stderr.count("one worker of process") == 3
+    (exported,) = Path(default_directory()).glob("*.json")
+    assert json.loads(exported.read_text())["regions"][0]["calls"] == 3
 
 
 def test_a_daemon_saves_a_run_of_its_own():

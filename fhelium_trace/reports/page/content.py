@@ -6,7 +6,7 @@ from typing import Any
 from ...analysis.lines import line_stats
 from ...analysis.units import duration
 from ...analysis.words import printable
-from ...data.run_times import span_of_run_ns
+from ...data.run_times import elapsed_ms, span_of_run_ns
 from ..remarks import (
     finding_places,
     finding_subject,
@@ -29,7 +29,7 @@ def _processes(report: Report) -> list[list[str]]:
             "-" if process["rank"] is None else str(process["rank"]),
             printable(process["hostname"]),
             str(process["pid"]),
-            duration(process["wall_ms"] * 1e6),
+            duration(elapsed_ms(process) * 1e6),
             printable(shlex.join(map(str, process["command"]))),
         ]
         for process in report.run.processes[:_MOST_PROCESSES]
