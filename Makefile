@@ -18,7 +18,7 @@ IN_PLACE_TESTS := unit/test_targets.py unit/test_decorators.py integration/test_
 IN_PLACE_TESTS += integration/test_instrument.py integration/test_run.py integration/test_deep.py
 IN_PLACE_TESTS += integration/test_transparency.py
 
-.PHONY: demo test quick generate lint sanitize free-threaded newer-python
+.PHONY: demo test quick generate lint sanitize free-threaded newer-python without-torch
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/gemm_offload.py
@@ -47,6 +47,9 @@ free-threaded:
 
 newer-python:
 	.ci/newer-python $(IN_PLACE_TESTS:%=tests/%)
+
+without-torch:
+	.ci/without-torch $(PYTHON)
 
 $(VENV)/installed: pyproject.toml setup.py constraints.txt $(NATIVE)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -81,7 +81,8 @@ def missing_ranks(run: RunData) -> str | None:
         return None
     rest = f" and {len(missing) - 20:,} more" * (len(missing) > 20)
     whole = "the launch" if sizes == {None} else f"the launch's {size:,}"
-    return f"Missing ranks of {whole}: {', '.join(missing[:20])}{rest}. They recorded nothing, or their files are not here."
+    cause = "They recorded nothing, or their files are not here."
+    return f"Missing ranks of {whole}: {', '.join(missing[:20])}{rest}. {cause}"
 
 
 def _runs_at(folder: str) -> list[list[str]]:

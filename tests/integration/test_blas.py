@@ -372,9 +372,12 @@ def test_a_constructor_may_wait_for_threads_that_record(blas, python):
         }
     """
     build(THREADS + constructor, *SHARED, "-fopenmp", *blas, *REGIONS, output="libplugin.so")
-    main = '#include <dlfcn.h>\nvoid in_host() { gemm(0, 2, 2); } int main() { dlopen("./libplugin.so", 1); }'
+    main = """#include <dlfcn.h>
+        void in_host() { gemm(2, 0, 2); }
+        int main() { dlopen("./libplugin.so", RTLD_LAZY); }
+    """
     found = traced(build(GEMM + main, "-rdynamic", *blas))
-    assert found == {("start", None): 4, ("start/dgemm", "0x2x2"): 4}
+    assert found == {("start", None): 4, ("start/dgemm", "2x0x2"): 4}
     python("import ctypes; ctypes.CDLL('./libplugin.so')")
     assert keyed_calls(ft.load()) == {("start", None): 4}
 

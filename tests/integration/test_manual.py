@@ -117,7 +117,9 @@ def given(tmp_path_factory):
         for name in dict.fromkeys([FROM_NOTHING, *pages_with("gpu")])
     ],
 )
-def test_the_examples_run(name, gpu, given, tmp_path):
+def test_the_examples_run(name, gpu, given, needs, tmp_path):
+    is_built = (given / "examples" / "fortran_solver" / "solve").exists()
+    needs(name != "offloading.md" or is_built or shutil.which("gfortran"), "gfortran")
     reader = Reader(tmp_path)
     if not gpu:
         reader.variables["CUDA_VISIBLE_DEVICES"] = ""

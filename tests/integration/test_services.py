@@ -136,7 +136,8 @@ def test_three_thousand_workers_leave_little_on_disk_while_the_root_lives(python
     most = 0
     for _ in range(30):
         work(100)
-        files = glob.glob(current.folder.path + "/*") + glob.glob(own_folder(current.folder.path) + "/*")
+        folders = current.folder.path, own_folder(current.folder.path)
+        files = [file for folder in folders for file in glob.glob(folder + "/*")]
         most = max(most, sum(map(used, files)))
     print(most, len(files), "numpy" in sys.modules, ft.load().region("job").calls)
     """
@@ -155,7 +156,8 @@ def test_few_workers_stay_apart_and_more_are_folded_with_exact_figures(python):
     python(
         WORKERS
         + f"""
-    work(5, "forgotten"), ft.reset(), work(5), ft.dump(), work({KEPT_WORKERS}), ft.dump("late.ftrace")
+    work(5, "forgotten"), ft.reset(), work(5), ft.dump()
+    work({KEPT_WORKERS}), ft.dump("late.ftrace")
     work(3)
     os.kill(os.getpid(), 9)
     """,

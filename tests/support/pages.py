@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-_CODE = ("python", "sh")
+_CODE = ("python", "sh", "c")
 _OTHER = ("text", "json", "toml", "diff")
 _MARK = re.compile(r"<!-- (gpu|install|file \S+|skip .+) -->\n")
 
