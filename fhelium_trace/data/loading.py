@@ -143,7 +143,7 @@ class Loader:
             if merged.processes:
                 break
         else:
-            raise ValueError(f"nothing in {path} can be read. {self.remarks[-1]}")
+            raise ValueError(f"nothing in {path} can be read. {''.join(self.remarks[-1:])}")
         if not self.every_run:
             saved = ranks[0] + directory.SNAPSHOT_SUFFIX
             is_whole = len(ranks) == 1 and not directory.stores_in(ranks[0] + directory.LIVE_SUFFIX)
@@ -168,7 +168,7 @@ class Loader:
                 found = True
                 yield run
         if not found:
-            raise ValueError(f"nothing in {path} can be read. {self.remarks[-1]}")
+            raise ValueError(f"nothing in {path} can be read. {''.join(self.remarks[-1:])}")
 
     def read_each(self, paths: list[str]) -> list[RunData]:
         """The files that can be read. The others become remarks."""

@@ -7,7 +7,13 @@ import stat
 import sys
 import zlib
 
-from ..runtime.environment import LOCAL_PLACES, LOCAL_PREFIX, OWNER_PREFIX, WORKER_COUNTER
+from ..runtime.environment import (
+    COPIED_MARK,
+    LOCAL_PLACES,
+    LOCAL_PREFIX,
+    OWNER_PREFIX,
+    WORKER_COUNTER,
+)
 
 
 def _bases() -> list[str]:
@@ -56,8 +62,9 @@ def folders_of(live_directory: str) -> list[str]:
 
 
 def runs_for(directory: str) -> list[str]:
-    """The names of the live folders that belong in an output directory."""
-    folders = (os.path.split(owner[1]) for owner in map(owner_of, all_folders()) if owner)
+    """The names of the live folders that belong in an output directory, and were never made."""
+    uncopied = (each for each in all_folders() if not os.path.exists(f"{each}/{COPIED_MARK}"))
+    folders = (os.path.split(owner[1]) for owner in map(owner_of, uncopied) if owner)
     return [
         name for parent, name in folders if os.path.realpath(parent) == os.path.realpath(directory)
     ]
@@ -88,7 +95,7 @@ def create(store: str, owner_pid: int) -> str | None:
 def remove_if_unused(local_folder: str) -> None:
     with contextlib.suppress(OSError):
         names = os.listdir(local_folder)
-        if all(name.startswith((OWNER_PREFIX, WORKER_COUNTER)) for name in names):
+        if all(name.startswith((OWNER_PREFIX, WORKER_COUNTER, COPIED_MARK)) for name in names):
             for name in names:
                 os.unlink(os.path.join(local_folder, name))
             os.rmdir(local_folder)

@@ -15,6 +15,7 @@ LOCAL_PLACES = [
 ]
 LOCAL_PREFIX = "fhelium_trace-stores-"
 OWNER_PREFIX = "owner-"
+COPIED_MARK = ".copied"
 WORKER_COUNTER = ".workers"
 PROFILERS = [
     "NV_COMPUTE_PROFILER_PERFWORKS_DIR Nsight Compute",

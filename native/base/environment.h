@@ -23,6 +23,7 @@ static const char *const LOCAL_PLACES[] = {
 };
 #define LOCAL_PREFIX "fhelium_trace-stores-"
 #define OWNER_PREFIX "owner-"
+#define COPIED_MARK ".copied"     /* the run has had a folder in the output directory */
 #define WORKER_COUNTER ".workers" /* see recording/fold_trigger.py */
 
 /* A variable that a tool sets for the programs it launches, or that turns a profiler on, and the

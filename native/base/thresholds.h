@@ -76,6 +76,8 @@
 /* Nobody can ask whether a process on another machine lives. It counts as ended once its store has
  * not changed for this long. */
 #define SILENT_STORE_S 604800
+/* A killed run that its output directory will not take stays on its machine for this long. */
+#define UNCOPIED_STORE_S 3600
 /* A store is copied to the output directory this often, and a first call waits this long for that.
  */
 #define COPY_PERIOD_S 2

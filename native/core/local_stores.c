@@ -13,10 +13,12 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/checksum.h"
 #include "base/environment.h"
+#include "base/thresholds.h"
 #include "core/store_files.h"
 
 enum {
@@ -109,16 +111,29 @@ static int read_owner(DIR *folder, char link[NAME_MAX + 1], char destination[PAT
     return size < 0 ? 0 : pid;
 }
 
+void local_store_mark_copied(const char *local) {
+    char mark[PATH_MAX];
+    snprintf(mark, sizeof mark, "%.*s" COPIED_MARK, (int)(basename(local) - local), local);
+    mknod(mark, S_IFREG | 0600, 0);
+}
+
 /* While the owner lives, no file is made: it may just have removed that store. Afterwards, a store
- * whose folder is gone is not wanted. */
-static void settle_store(const char *folder, const char *name, const char *destination,
+ * whose folder has been deleted is not wanted, and one that never had a folder is kept for a time.
+ */
+static void settle_store(DIR *folder, const char *path, const char *name, char *destination,
                          bool has_owner) {
     char from[PATH_MAX], to[PATH_MAX];
-    if (snprintf(from, sizeof from, "%s/%s", folder, name) >= PATH_MAX ||
-        snprintf(to, sizeof to, "%s/%s", destination, name) >= PATH_MAX)
+    struct stat status;
+    if (snprintf(from, sizeof from, "%s/%s", path, name) >= PATH_MAX ||
+        snprintf(to, sizeof to, "%s/%s", destination, name) >= PATH_MAX || stat(from, &status))
         return;
+    bool had_folder = faccessat(dirfd(folder), COPIED_MARK, F_OK, 0) == 0;
+    if (!has_owner && !had_folder)
+        make_directories(destination, 0700);
     int error = store_file_settle(from, to, !has_owner);
-    if (!error || (!has_owner && (error == ENOENT || error == ENOTDIR)))
+    bool is_unwanted =
+        (had_folder && error == ENOENT) || time(NULL) - status.st_mtime > UNCOPIED_STORE_S;
+    if (!error || (!has_owner && is_unwanted))
         unlink(from);
 }
 
@@ -133,11 +148,12 @@ static void settle_folder(const char *path, bool takes_all) {
             continue;
         bool has_ended = takes_all && process_state_of(entry->d_name) == PROCESS_HAS_ENDED;
         if (has_ended)
-            settle_store(path, entry->d_name, destination, lives(owner));
-        others += !has_ended;
+            settle_store(folder, path, entry->d_name, destination, lives(owner));
+        others += faccessat(dirfd(folder), entry->d_name, F_OK, 0) == 0;
     }
     if (owner && !others && (!lives(owner) || (!takes_all && owner == getpid()))) {
         unlinkat(dirfd(folder), WORKER_COUNTER, 0);
+        unlinkat(dirfd(folder), COPIED_MARK, 0);
         unlinkat(dirfd(folder), link, 0);
     }
     closedir(folder);

@@ -20,6 +20,9 @@ ProcessState process_state_of(const char *store);
 /* Make the local, empty file for the store at `path`. Returns its path, to be freed, or NULL. */
 char *local_store_create(const char *path, int owner_pid);
 
+/* Note that its run now has a folder in the output directory. */
+void local_store_mark_copied(const char *local);
+
 /* Remove that file, and its folder if the owner has no more use for it. */
 void local_store_remove(const char *local);
 

@@ -24,6 +24,7 @@ typedef struct {
     Copied copied;
     bool has_file; /* these two are the thread's own */
     bool has_thread, is_stopping, is_cancelled;
+    bool must_join; /* its thread has ended */
     pthread_t thread;
     uint64_t asked, done; /* turns */
     int error;            /* of the latest one */
@@ -64,6 +65,8 @@ static void tidy_up(const Job *job) {
 /* If the file took so long to make that the store has gone meanwhile, nobody else removes it. */
 static int take_turn(Job *job, bool is_first) {
     int error = job->has_file ? 0 : create_file(job->path, job->place.is_private);
+    if (!job->has_file && !error)
+        local_store_mark_copied(job->local);
     job->has_file = !error;
     error = error ?: store_file_update(job->local, job->path, &job->copied);
     if (job->has_file && !job->copied.size && access(job->local, F_OK) != 0)
@@ -92,6 +95,8 @@ static void *run(void *argument) {
             ;
         if (job->is_stopping || job->is_cancelled)
             break;
+        /* A call that comes from now on either clears the flag, or shows in this turn. */
+        copier_is_paused = pause_ns == COPY_PERIOD_S * SECOND && !job->copied.has_changed;
         uint64_t asked = job->asked;
         bool is_first = !job->done;
         pthread_mutex_unlock(&lock);
@@ -102,8 +107,11 @@ static void *run(void *argument) {
         job->error = error;
         job->done = asked;
         pthread_cond_broadcast(&changed);
+        if (copier_is_paused && !job->copied.has_changed && job->asked == asked)
+            break;
     }
     job->has_thread = false;
+    job->must_join = true;
     pthread_cond_broadcast(&changed);
     if (job->is_cancelled)
         free_job(job);
@@ -113,7 +121,14 @@ static void *run(void *argument) {
 
 /* These need the lock. */
 
+static void join_if_ended(Job *job) {
+    if (job->must_join)
+        pthread_join(job->thread, NULL);
+    job->must_join = false;
+}
+
 static void start(Job *job) {
+    join_if_ended(job);
     copier_is_paused = job->is_stopping = false;
     if (!job->has_thread)
         job->has_thread = start_thread_with(&job->thread, run, job);
@@ -183,6 +198,7 @@ void fht_store_withdraw(Recording *recording) {
         pthread_detach(job->thread);
         pthread_cond_broadcast(&changed);
     } else if (job) {
+        join_if_ended(job);
         free_job(job);
     }
     pthread_mutex_unlock(&lock);
@@ -213,8 +229,9 @@ static void before_fork(void) {
     if (current != job)
         return;
     job->is_stopping = false;
-    if ((copier_is_paused = !job->has_thread))
-        pthread_join(job->thread, NULL);
+    if (!job->has_thread)
+        copier_is_paused = true;
+    join_if_ended(job);
 }
 
 static void after_fork_in_parent(void) {

@@ -21,7 +21,8 @@ EXPORTED void fht_store_withdraw(Recording *recording);
 /* Bring the copy up to date, waiting at most EXIT_WAIT_S. */
 EXPORTED int fht_store_flush(void);
 
-/* The thread is ended for a fork, because Python warns of a fork beside threads. */
+/* The thread ends when the store no longer changes, so that it keeps no process alive. It also ends
+ * for a fork, because Python warns of a fork beside threads. Each entry and exit resumes it. */
 extern atomic_bool copier_is_paused;
 void copier_resume(void);
 

@@ -49,6 +49,7 @@ static int copy_pieces(int from, int to, Copied *copied) {
         if (checksum != copied->checksums[piece] &&
             (written = pwrite(to, words, size, start)) != (ssize_t)size)
             return written < 0 ? errno : ENOSPC;
+        copied->has_changed |= checksum != copied->checksums[piece];
         copied->checksums[piece] = checksum;
         if (copied->size < start + (off_t)size)
             copied->size = start + size;
@@ -56,6 +57,7 @@ static int copy_pieces(int from, int to, Copied *copied) {
 }
 
 static int copy(const char *from, const char *to, int flags, Copied *copied, bool keeps_time) {
+    copied->has_changed = false;
     int source = open(from, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     int target = source < 0 ? -1 : open(to, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | flags, 0666);
     struct stat before, original;

@@ -10,6 +10,7 @@ typedef struct {
     uint64_t *checksums; /* of each piece */
     size_t pieces;
     off_t size;
+    bool has_changed; /* in the latest update */
 } Copied;
 
 /* Write the parts of `from` that have changed into the existing file `to`, without the unused cells

@@ -67,7 +67,7 @@ def test_a_full_disk_is_a_warning_and_not_a_signal(python):
         for region in range(600):
             ft.record(f"region {region}", host_ms=1)
     """)
-    assert result.stderr.count("cannot write to") == 1 and len(ft.load().regions) == 600
+    assert result.stderr.count("cannot grow") == 1 and len(ft.load().regions) == 600
 
 
 @pytest.mark.parametrize(
@@ -95,14 +95,16 @@ def test_a_killed_process_leaves_its_finished_and_open_calls(python):
     assert (ft.load().region("work").calls, ft.load().region("last").open_calls) == (1, 1)
 
 
-def test_importing_and_tracing_load_and_start_nothing(python):
+def test_importing_and_tracing_load_nothing_and_leave_no_thread(python):
     python("""
-        import os, signal, sys
+        import os, signal, sys, time
         heavy = {"torch", "rich", "numpy"}
         assert not heavy & sys.modules.keys() and len(os.listdir("/proc/self/task")) == 1
         with ft.timed_region("x"):
             pass
-        assert not heavy & sys.modules.keys() and len(os.listdir("/proc/self/task")) == 1
+        assert not heavy & sys.modules.keys()
+        while len(os.listdir("/proc/self/task")) > 1:  # the one that copies the store ends
+            time.sleep(0.1)
         ft.report()
         assert "torch" not in sys.modules
         assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

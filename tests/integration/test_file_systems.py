@@ -51,6 +51,17 @@ def test_regions_go_on_while_the_directory_does_not_answer(python):
     """
     python(source, FHELIUM_TRACE_OUTPUT="slow", LD_PRELOAD=shim)
     assert sum(calls("slow").values()) == 2001
+    python("import time; ft.record('later', host_ms=1); time.sleep(0.5)")
+    assert sum(as_on_another_machine("slow").values()) == 2001
+
+
+def test_a_killed_run_that_is_deleted_stays_deleted(python):
+    python("import os; ft.record('x', host_ms=1); os._exit(0)", FHELIUM_TRACE_OUTPUT="runs")
+    shutil.rmtree("runs")
+    with pytest.raises(FileNotFoundError):
+        calls("runs")
+    python("import time; ft.record('later', host_ms=1); time.sleep(0.5)")
+    assert not os.path.exists("runs")
 
 
 @native_only

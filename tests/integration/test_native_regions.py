@@ -140,6 +140,11 @@ def test_its_message_goes_neither_into_a_file_nor_into_a_closed_pipe():
     os.close(writer)
 
 
+def test_a_program_whose_main_thread_leaves_first_still_ends():
+    source = "#include <pthread.h>\n" + ONE_REGION.replace("return 3", "pthread_exit(0)")
+    assert "is saved" in execute(build(source, *REGIONS)).stderr and calls() == {"work": 1}
+
+
 def test_run_reports_a_program_that_is_killed():
     program = build(ONE_REGION.replace("return 3", "raise(SIGKILL)"), *REGIONS)
     assert "\nwork " in command("run", "--", program, status=-signal.SIGKILL).stderr

@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import stat
+import time
 import zipfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 
 import fhelium_trace as ft
 from fhelium_trace.data import archive
+from fhelium_trace.data.local_stores import mapped_file
 from fhelium_trace.recording import session
 from fhelium_trace.runtime.settings import default_directory
 
@@ -119,7 +121,7 @@ def test_the_live_store_is_readable_while_it_grows_and_follows_the_output(machin
 def test_a_store_that_cannot_grow_goes_on_in_memory(machine):
     ft.record("first", host_ms=1)
     (store,) = Path(default_directory()).glob("*.live/*.store")
-    store.unlink()
+    os.unlink(mapped_file(str(store)))
     for region in range(600):
         ft.record(f"region {region}", host_ms=1)
     with pytest.warns(RuntimeWarning, match="goes on in memory"):
@@ -170,7 +172,7 @@ def test_the_default_directory_is_private_and_keeps_twenty_runs_of_ours(machine,
     for file in [*kept, killed]:
         file.parent.mkdir(exist_ok=True)
         file.touch()
-        os.utime(file, (0, 0))
+        os.utime(file, (time.time() - 3600,) * 2)
     for output, expected in ((None, 20), (tmp_path / "chosen", 25)):
         ft.configure(output=output)
         dumps = []
@@ -253,4 +255,4 @@ def test_switching_modes_in_a_loop_does_not_grow_the_store(machine):
         ft.configure(mode="events")
         ft.configure(mode="sampled")
     (store,) = Path(default_directory()).glob("*.live/*.store")
-    assert store.stat().st_size == 256 * 1024
+    assert os.path.getsize(mapped_file(str(store))) == 256 * 1024

@@ -5,10 +5,14 @@ With no thread, the copy is written only at the first call, at exit, and by a la
 
 import contextlib
 import os
+import time
+from pathlib import Path
 
 from ...data import directory, local_stores
 from ...data.layout import CELL_BYTES
 from ...runtime.alerts import pass_on_if_the_programs
+from ...runtime.environment import COPIED_MARK
+from ...runtime.thresholds import UNCOPIED_STORE_S
 from .store import Cells
 
 
@@ -30,6 +34,10 @@ def _settle_ended_stores() -> None:
                     changed = os.stat(store if os.path.exists(store) else mapped).st_mtime_ns
                     _copy(mapped, store, "r+b" if has_owner else "wb")
                     os.utime(store, ns=(changed, changed))
+                elif not os.path.exists(os.path.join(folder, COPIED_MARK)) and (
+                    time.time() - os.path.getmtime(mapped) < UNCOPIED_STORE_S
+                ):
+                    continue
                 os.unlink(mapped)
         if not has_owner:
             local_stores.remove_if_unused(folder)
@@ -50,7 +58,9 @@ class StoreFile:
             os.makedirs(folder, exist_ok=True)
             with open(self._path, "xb"):
                 pass
-            if not self._local:
+            if self._local:
+                Path(self._local).with_name(COPIED_MARK).touch()
+            else:
                 cells.attach(self._path)
             code = self.update_copy()
             if prunes:
