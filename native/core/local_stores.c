@@ -137,6 +137,24 @@ static void settle_store(DIR *folder, const char *path, const char *name, char *
         unlink(from);
 }
 
+/* With no output directory, a root's workers record into a temporary one, for that root alone. A
+ * rank's is `run`'s. */
+static void remove_if_temporary(char *destination) {
+    int end = 0;
+    sscanf(strstr(destination, "/fhelium_trace-") ?: "",
+           "/fhelium_trace-%*16[0-9a-f]/%*8[0-9]-%*6[0-9]-%*8[0-9a-f].live%n", &end);
+    DIR *folder = end ? opendir(destination) : NULL;
+    if (!folder)
+        return;
+    for (struct dirent *entry; (entry = readdir(folder));)
+        if (process_state_of(entry->d_name) == PROCESS_HAS_ENDED)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+    rmdir(destination);
+    *strrchr(destination, '/') = '\0';
+    rmdir(destination);
+}
+
 static void settle_folder(const char *path, bool takes_all) {
     DIR *folder = opendir(path);
     if (!folder)
@@ -155,6 +173,8 @@ static void settle_folder(const char *path, bool takes_all) {
         unlinkat(dirfd(folder), WORKER_COUNTER, 0);
         unlinkat(dirfd(folder), COPIED_MARK, 0);
         unlinkat(dirfd(folder), link, 0);
+        if (!lives(owner))
+            remove_if_temporary(destination);
     }
     closedir(folder);
     if (owner)

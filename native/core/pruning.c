@@ -24,9 +24,12 @@ typedef struct {
 } Entry;
 
 static int is_ours(const struct dirent *entry) {
-    int size = 0;
+    int size = 0, rank_size = 0;
     sscanf(entry->d_name, "%*8[0-9]-%*6[0-9]-%*8[0-9a-f]%n", &size);
-    return size == RUN_NAME_SIZE && (entry->d_name[size] == '.' || entry->d_name[size] == '-');
+    if (size != RUN_NAME_SIZE)
+        return false;
+    sscanf(entry->d_name + size, "-%*8[0-9a-f]-rank%*[0-9]%n", &rank_size);
+    return entry->d_name[size + rank_size] == '.';
 }
 
 static int64_t changed_ns(int directory, const char *name) {
@@ -36,7 +39,10 @@ static int64_t changed_ns(int directory, const char *name) {
                : status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
 }
 
+/* Only a live folder is ours to look into. */
 static DIR *open_folder(int directory, const char *name) {
+    if (strcmp(strchr(name, '.'), ".live"))
+        return NULL;
     int descriptor = openat(directory, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return descriptor < 0 ? NULL : fdopendir(descriptor);
 }
