@@ -99,7 +99,8 @@ static void after_fork_in_child(void) {
     pthread_mutex_init(&lock, NULL);
     recording = NULL;
     record.is_worker = true;
-    record.age_ns = has_ended = 0;
+    record.age_ns = 0;
+    has_ended = false;
     loaded_ns = now_ns();
     run_files_after_fork();
 }

@@ -54,7 +54,9 @@ static bool may_read(Function *function, const StubCall *call) {
 }
 
 static void *find_getter(Function *function, const StubCall *call) {
-    return function->getter = cublas_find_getter(&function->symbol, call->target);
+    void *getter = cublas_find_getter(&function->symbol, call->target);
+    function->getter = getter;
+    return getter;
 }
 
 static void describe(Frame *frame, Function *function, const Arguments *arguments) {
