@@ -93,6 +93,27 @@ def _runs_at(folder: str) -> list[list[str]]:
     return runs
 
 
+@dataclass(frozen=True)
+class _Held:
+    """The processes that a path holds."""
+
+    walls: dict[tuple[str, str], float]
+    roots: set[tuple[str, str]]  # those that are not workers
+    folded: int  # how many workers have lost their ids
+
+    @classmethod
+    def by(cls, run: RunData) -> "_Held":
+        roots = readings(each for each in run.processes if not each.get("worker"))
+        folded = sum(each.get("count", 0) for each in run.processes)
+        return cls(readings(run.processes), set(roots), folded)
+
+    def not_folded_by(self, *others: "_Held") -> set[tuple[str, str]]:
+        """Those to look for in `others`: a later snapshot of a root may have folded its workers."""
+        later = (each for each in others if each.folded >= max(self.folded, 1))
+        is_folded = any(self.roots & each.roots for each in later)
+        return self.roots if is_folded else set(self.walls)
+
+
 @dataclass
 class Loader:
     """Reads paths, and keeps what the user should be told about how it did."""
@@ -108,17 +129,20 @@ class Loader:
 
         def distinct() -> Iterator[RunData]:
             seen: dict[tuple[str, str], tuple[str, float]] = {}
+            held: dict[str, _Held] = {}
             for path in remaining:
                 run = self.read(path)
-                walls = readings(run.processes)
-                shared = walls.keys() & seen.keys()
-                if not shared:
-                    seen.update((process, (path, wall)) for process, wall in walls.items())
+                new = held[path] = _Held.by(run)
+                sources = list(dict.fromkeys(seen[each][0] for each in new.walls if each in seen))
+                if not sources:
+                    seen.update((process, (path, wall)) for process, wall in new.walls.items())
                     yield run
-                elif shared != walls.keys() or any(walls[each] > seen[each][1] for each in shared):
-                    outdated.extend(seen[each][0] for each in shared)
-                    if any(p not in walls for p, (source, _) in seen.items() if source in outdated):
-                        raise ValueError(f"cannot merge {path}: part of it is in {outdated[0]} too")
+                    continue
+                unseen = new.not_folded_by(*(held[each] for each in sources)) - seen.keys()
+                if unseen or any(new.walls[x] > seen[x][1] for x in new.walls if x in seen):
+                    if any(held[each].not_folded_by(new) - new.walls.keys() for each in sources):
+                        raise ValueError(f"cannot merge {path}: part of it is in {sources[0]} too")
+                    outdated.extend(sources)
                     return
 
         while True:  # the files are not all kept in memory, so start again without the earlier one

@@ -169,6 +169,21 @@ def test_few_workers_stay_apart_and_more_are_folded_with_exact_figures(python):
     assert len(processes("late.ftrace")) == 2
 
 
+def test_dumps_of_one_process_load_as_the_latest_though_workers_were_folded(python):
+    python(
+        WORKERS
+        + f"""
+    ft.record("root", host_ms=1)
+    for name, count in ("a", 3), ("b", {KEPT_WORKERS}), ("c", {KEPT_WORKERS + 1}):
+        work(count), ft.dump(name + ".ftrace")
+    """
+    )
+    jobs = {"b": 3 + KEPT_WORKERS, "c": 4 + 2 * KEPT_WORKERS}
+    for names in ("ab", "ba", "bc", "cb", "abc", "cab"):
+        run = ft.load(*(f"{name}.ftrace" for name in names))
+        assert (run.region("root").calls, run.region("job").calls) == (1, jobs[max(names)])
+
+
 @native_only
 def test_a_fold_that_was_cut_off_counts_nothing_twice(python, monkeypatch):
     python(
