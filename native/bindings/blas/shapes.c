@@ -84,12 +84,12 @@ static const Entry *find(Shapes *shapes, const Shape *shape, bool is_rounded) {
         return NULL;
     spin_lock(&lock);
     Entry *_Atomic *slot = slot_for(shapes, shape, is_rounded);
-    entry = *slot;
-    if (!entry && shapes->counts[is_rounded] < most &&
-        (entry = new_entry(shapes->symbol.routine, shape, is_rounded))) {
-        *slot = entry;
-        shapes->counts[is_rounded]++;
+    if (!*slot && shapes->counts[is_rounded] < most) {
+        *slot = new_entry(shapes->symbol.routine, shape, is_rounded);
+        if (*slot)
+            shapes->counts[is_rounded]++;
     }
+    entry = *slot;
     spin_unlock(&lock);
     return entry;
 }
