@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/threads.h"
@@ -83,9 +84,20 @@ static void free_job(Job *job) {
     free(job);
 }
 
+/* From Linux 5.9, the thread gets an empty table of its own. A daemon that closes every descriptor
+ * could else be given the number of one that we are about to write to. The thread sanitizer knows
+ * of one table only. */
+static void leave_the_programs_descriptors(void) {
+#if defined SYS_close_range && !defined __SANITIZE_THREAD__
+    enum { UNSHARE_FIRST = 2 }; /* CLOSE_RANGE_UNSHARE, which older headers lack */
+    syscall(SYS_close_range, 0, ~0U, UNSHARE_FIRST);
+#endif
+}
+
 static void *run(void *argument) {
     Job *job = argument;
     pthread_setname_np(pthread_self(), "fhelium_copier");
+    leave_the_programs_descriptors();
     pthread_mutex_lock(&lock);
     for (int64_t pause_ns = FIRST_PAUSE_NS, work_ns = 0;;
          pause_ns = earlier(2 * pause_ns, COPY_PERIOD_S * SECOND)) {

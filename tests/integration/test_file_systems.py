@@ -77,7 +77,7 @@ def test_a_full_directory_costs_the_workers_nothing(python):
         #include <unistd.h>
         ssize_t pwrite(int file, const void *bytes, size_t size, off_t offset) {
             char link[64], path[4096] = "";
-            sprintf(link, "/proc/self/fd/%d", file);
+            sprintf(link, "/proc/thread-self/fd/%d", file);
             if (readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/full/"))
                 return errno = ENOSPC, -1;
             return ((typeof(pwrite) *)dlsym(RTLD_NEXT, "pwrite"))(file, bytes, size, offset);
@@ -96,6 +96,47 @@ def test_a_full_directory_costs_the_workers_nothing(python):
     """
     assert "No space left" in python(source, FHELIUM_TRACE_OUTPUT="full", LD_PRELOAD=shim).stderr
     assert calls("full") == {"job": 3, "root": 1}
+
+
+@native_only
+def test_a_daemon_that_closes_every_descriptor_keeps_its_new_files_to_itself(python):
+    if tuple(map(int, os.uname().release.split(".")[:2])) < (5, 9):
+        pytest.skip("a thread cannot have descriptors of its own before Linux 5.9")
+    shim = os.path.abspath("shim.so")
+    write(
+        r"""
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <sys/stat.h>
+        #include <unistd.h>
+        ssize_t pwrite(int file, const void *bytes, size_t size, off_t offset) {
+            if (gettid() != getpid() && mkdir("writing", 0700) == 0)
+                while (access("reopened", F_OK) != 0)
+                    usleep(1000);
+            typeof(pwrite) *next = dlsym(RTLD_NEXT, "pwrite");
+            ssize_t done = next(file, bytes, size, offset);
+            mkdir("written", 0700);
+            return done;
+        }
+    """,
+        "shim.c",
+    )
+    subprocess.run(["cc", *SHARED, "shim.c", "-o", shim], check=True)
+    source = """
+        import os, time
+        def wait_for(name):
+            while not os.path.exists(name):
+                time.sleep(0.001)
+        ft.record("x", host_ms=1)
+        wait_for("writing")
+        os.closerange(3, 100)
+        files = [os.open(f"own-{number}", os.O_CREAT | os.O_RDWR) for number in range(20)]
+        os.mkdir("reopened")
+        wait_for("written")
+        time.sleep(0.1)
+        print(sum(os.fstat(file).st_size for file in files))
+    """
+    assert python(source, FHELIUM_TRACE_OUTPUT="runs", LD_PRELOAD=shim).stdout == "0\n"
 
 
 def as_on_another_machine(output):
