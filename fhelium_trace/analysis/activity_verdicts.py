@@ -195,7 +195,8 @@ def _host_bound(calls: Seen, declared: bool, context: Context) -> Judgement:
     is_mere_launch = calls.host <= thresholds.LAUNCH_GAP_NS * min(
         calls.launch_calls, thresholds.MANY_LAUNCHES * calls.calls
     )
-    if is_idle and (declared or (offloads and not is_mere_launch)):
+    mostly_allocates = calls.allocation >= thresholds.EXPLAINED_SHARE * calls.host
+    if is_idle and (declared or (offloads and (mostly_allocates or not is_mere_launch))):
         return Judgement("host-bound", reason, _host_advice(calls), True, calls.idle)
     return Judgement("host-bound", reason)
 

@@ -252,6 +252,20 @@ def test_reusing_buffers_saves_only_the_time_in_which_no_kernel_runs(arrays):
     assert "reusing its buffers" in finding.advice and len(finding.lines) == 2
 
 
+def test_allocating_is_found_in_a_call_that_is_as_short_as_a_few_launches(arrays):
+    def after(number):
+        for _ in range(10):
+            arrays.launch(0.01)
+        arrays.synchronize()
+
+    def before(number):
+        arrays.spend("cudaMalloc", 0.4)
+        after(number)
+        arrays.spend("cudaFree", 0.4)
+
+    assert "reusing its buffers" in follow(arrays, "host-bound", before, after).advice
+
+
 def test_each_second_is_claimed_once_and_reports_rank_by_saving(arrays):
     constant, changing = np.arange(COUNT, dtype=float), np.zeros(2 * COUNT)
 
