@@ -2,7 +2,11 @@
 
 import argparse
 import ctypes
+import os
 from pathlib import Path
+
+# NumPy has an OpenBLAS of its own. Idle threads of each would spin, and hold up the other's.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 import numpy as np
 

@@ -36,8 +36,11 @@ def _remarks(prediction: Prediction) -> Iterator[str]:
     replayed = [each for each in prediction.routines if each.pageable_ms is not None]
     if sizes := [f"{each.name} from {each.pays_from}" for each in replayed if each.pays_from]:
         yield f"Of the replayed sizes, copying at every call pays for {listed(sizes, 10)}."
-    if names := [each.name for each in replayed if not each.pays_from]:
-        yield f"It does not pay even at the largest replayed size of {listed(names, 10)}."
+    if names := [each.name for each in replayed if not any(x.pays for x in each.shapes)]:
+        yield f"Copying at every call pays for no replayed size of {listed(names, 10)}."
+    for each in replayed:
+        if not each.pays_from and each.name not in names:
+            yield f"For {each.name} it depends on the shape: some pay, but not the largest."
     yield (
         "Pageable and pinned copy the inputs and the result at every call. Resident is a best case:"
         " nothing is copied, and the host never waits."

@@ -64,7 +64,7 @@ def _totals(outcome: Outcome) -> Table:
     for region in outcome.regions:
         remark = "" if region.status == "matched" else region.status
         if region.break_even_calls is not None:
-            remark = f"pays from {region.break_even_calls:,} calls"
+            remark = f"pays from {counted(region.break_even_calls, 'call')}"
         about = "~" * region.is_estimate
         times = (
             about * (ms is not None) + _time(ms)

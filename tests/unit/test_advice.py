@@ -13,6 +13,7 @@ import fhelium_trace as ft
 from fhelium_trace.analysis.advice import WayTimes, predict
 from fhelium_trace.analysis.blas import ShapeCalls, calls_at_once
 from fhelium_trace.benchmarks import offloads, replay
+from fhelium_trace.reports.advice import render
 from fhelium_trace.runtime import clocks, driver
 
 PAGEABLE_NS, PINNED_NS = 1000, 100  # for each byte
@@ -154,6 +155,27 @@ def test_small_shapes_stay_on_the_cpu_in_the_best_case_only():
     assert (routine.cpu_ms, routine.pageable_ms, routine.pays_from) == (697, 527, "300x300x300")
     assert result.predicted_wall_ms == {"pageable": 830, "pinned": 500, "resident": 370}
     assert result.best_wall_ms == {"pageable": 580, "pinned": 490, "resident": 370}
+
+
+@pytest.mark.parametrize(
+    ("large_ms", "small_ms", "words"),
+    [
+        (500, 50, "copying at every call pays for dgemm from 90x90x90."),
+        (50, 50, "For dgemm it depends on the shape: some pay, but not the largest."),
+        (50, 5, "Copying at every call pays for no replayed size of dgemm."),
+    ],
+)
+def test_the_remark_on_sizes_agrees_with_the_rows(large_ms, small_ms, words):
+    result = prediction(
+        {
+            calls_of(key="900x900x900", cpu_ms=large_ms): (100, 50, 10),
+            calls_of(key="90x90x90", cpu_ms=small_ms): (10, 5, 1),
+        }
+    )
+    remarks = " ".join(render(result).split()).split(" - ")
+    assert [words in each for each in remarks if " dgemm" in each and "in all" not in each] == [
+        True
+    ]
 
 
 def test_threads_that_compute_at_once_share_one_gpu():
