@@ -265,14 +265,17 @@ def test_four_blocking_streams_overlap_as_they_do_untimed(run, mode):
             start = time.perf_counter()
             for stream in streams:
                 launch(5, stream)
+            launched = time.perf_counter()
             gpu.synchronize()
-            return time.perf_counter() - start
+            return launched - start, time.perf_counter() - launched
         untimed, timed = (
-            statistics.median(step_s(launch) for _ in range(21))
+            list(map(statistics.median, zip(*(step_s(launch) for _ in range(21)))))
             for launch in (gpu.launch, ft.timed("launch")(gpu.launch))
         )
         print(untimed, timed)
-        assert region("launch").calls == 84 and timed < 1.1 * untimed < 0.01, (untimed, timed)
+        assert region("launch").calls == 84
+        assert timed[0] < 0.0025, timed  # no launch waits for a kernel
+        assert timed[1] < 1.05 * untimed[1] < 0.01, (untimed, timed)  # nor does any kernel
         """,
         FHELIUM_TRACE_MODE=mode,
     )
