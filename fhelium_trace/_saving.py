@@ -69,6 +69,8 @@ def save_now(path: str | None) -> str:
     session.current.wait(EXIT_WAIT_S)
     if session.current.role.is_root and session.current.child_stores():
         session.current.describe_in_store()  # then the stores hold all that this file will
+    if session.current.role.shares_folder or not session.current.role.is_root:
+        session.current.note_dump()
     run = collect(Loader())
     if path is None or os.path.isdir(target) or target.endswith(os.sep):
         return _save_in(target, run)

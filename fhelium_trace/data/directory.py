@@ -17,6 +17,7 @@ from .layout import CELL_BYTES
 SNAPSHOT_SUFFIX, LIVE_SUFFIX, STORE_SUFFIX = ".ftrace", ".live", ".store"
 MEMBER_SUFFIX = ".member"  # a note by which a rank tells `run` its name
 BASELINE_SUFFIX = ".before"  # after a store's name: a copy of it, whose calls do not count
+DUMPED = "dumped"  # in a store's record: its process has also saved its calls in a file of its own
 _TIME = "%Y%m%d-%H%M%S"
 _RUN_NAME = re.compile(
     r"(?P<time>\d{8}-\d{6})-[0-9a-f]{8}(-(?P<mark>[0-9a-f]{8})-rank(?P<rank>\d+))?"

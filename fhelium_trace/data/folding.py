@@ -80,7 +80,7 @@ def _is_root(process: Mapping[str, Any]) -> bool:
 
 def fold(live_directory: str) -> None:
     """A living root reads only its own tree's stores, so those are folded apart. Ranks stay as they
-    are, and so does the first root, which gives the run its title."""
+    are, and so do processes that have dumped, and the first root, which gives the run its title."""
     stores = directory.stores_in(live_directory)
     ended = [each for each in stores if directory.has_ended(each)]
     single = [x for x in ended if not x.endswith(directory.folded_store_name(directory.tree_of(x)))]
@@ -94,6 +94,7 @@ def fold(live_directory: str) -> None:
         map(directory.tree_of, {*stores} - {*ended})
     )
     kept = {*roots[:1], *(each for each in roots if records[each]["rank"] is not None)}
+    kept.update(each for each in records if records[each].get(directory.DUMPED))
     groups = defaultdict(list)
     for store in (each for each in records if each not in kept):
         tree = directory.tree_of(store)

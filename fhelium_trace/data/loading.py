@@ -63,10 +63,9 @@ def read_file(path: str) -> RunData:
 def _without_folded(runs: list[RunData]) -> list[RunData]:
     """A store is still there for a moment after it has been folded."""
     folded = {x for run in runs for each in run.processes for x in each.get(FOLDED_IDS, ())}
+    ours = FOLDED_IDS, directory.DUMPED
     return [
-        replace(
-            run, processes=tuple({k: x[k] for k in x if k != FOLDED_IDS} for x in run.processes)
-        )
+        replace(run, processes=tuple({k: x[k] for k in x if k not in ours} for x in run.processes))
         for run in runs
         if not folded.intersection(each["id"] for each in run.processes)
     ]
@@ -81,7 +80,7 @@ def missing_ranks(run: RunData) -> str | None:
         return None
     rest = f" and {len(missing) - 20:,} more" * (len(missing) > 20)
     whole = "the launch" if sizes == {None} else f"the launch's {size:,}"
-    cause = "They recorded nothing, or their files are not here."
+    cause = "They recorded nothing, or their calls are in files that were not read."
     return f"Missing ranks of {whole}: {', '.join(missing[:20])}{rest}. {cause}"
 
 

@@ -56,6 +56,7 @@ class Recording:
         self._start, self._cupti = start, cupti
         self._descriptions, self._is_open = 0, False
         self._in_force: Settings | None = None
+        self.is_dumped = False
 
     def open(self, settings: Settings) -> None:
         start = self._start
@@ -91,6 +92,8 @@ class Recording:
     def save_description(self, settings: Settings, ended_ns: int | None = None) -> None:
         """Write the process's record into the store, for another process that reads the store."""
         record = self.describe(settings)
+        if self.is_dumped:
+            record[directory.DUMPED] = True
         if ended_ns is not None:
             record.update(age_ns=ended_ns - self._start.clock_ns, ended=True)
         if self._descriptions < _MOST_DESCRIPTIONS or ended_ns is not None:
@@ -117,10 +120,17 @@ class Recording:
             directory.remove_stores(os.path.dirname(former), [former])
 
     def _warn_of(self, code: int) -> None:
-        """Others leave that to the process that saves the run."""
-        if code and self.file and self._role.owns_folder:
-            warn_unwritable(
-                os.path.dirname(os.path.dirname(self.file)), OSError(code, os.strerror(code))
+        """Workers leave that to the process that saves the run, if it can read their stores."""
+        if not code or not self.file:
+            return
+        output = os.path.dirname(os.path.dirname(self.file))
+        if self._role.owns_folder:
+            warn_unwritable(output, OSError(code, os.strerror(code)))
+        elif self._role.has_changed_user:
+            warn_once(
+                "other user",
+                f"worker {os.getpid()} runs as another user and cannot write to {output}, so the"
+                " run will lack its calls. Start the whole program as that user.",
             )
 
     def copy_store(self) -> None:

@@ -54,6 +54,10 @@ def _read_announcement() -> Announcement | None:
     return None
 
 
+def _user() -> int | None:
+    return os.geteuid() if hasattr(os, "geteuid") else None
+
+
 class Role:
     def __init__(self) -> None:
         above = self.above = _read_announcement()
@@ -64,6 +68,7 @@ class Role:
         self.tree_id = above.tree_id if above and not self.is_root else os.urandom(4).hex()
         self.owner_pid = above.owner_pid if above and not self.owns_folder else os.getpid()
         self.siblings_run: str | None = None  # its name
+        self._first_user = _user()
         may_have_siblings = self.owns_folder and not self.supervised and not launchers.launch()
         if may_have_siblings and (origin := ancestors.origin(is_spawned=is_worker())):
             self.owner_pid = origin.pid
@@ -77,6 +82,11 @@ class Role:
     def shares_folder(self) -> bool:
         """With the trees of other roots."""
         return self.is_guest or self.siblings_run is not None
+
+    @property
+    def has_changed_user(self) -> bool:
+        """As a server's workers do. The root then cannot find their mapped files."""
+        return _user() != self._first_user
 
     def inherited_settings(self) -> Settings | None:
         inherits = self.supervised or not self.is_root

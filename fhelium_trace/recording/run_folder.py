@@ -1,5 +1,6 @@
 """The folder of a run's live stores: this process's own, and those of its children."""
 
+import contextlib
 import os
 from collections.abc import Collection
 
@@ -48,11 +49,19 @@ class RunFolder:
         if role.owns_folder and role.supervised and role.above and not role.is_supervisor:
             directory.add_member(role.above.folder, self.path)
 
+    def _paths_in_use(self) -> list[str]:
+        """Each reset adds a path, and few of those are ever used again."""
+        names = {os.path.basename(each).rpartition("-")[0] for each in local_stores.all_folders()}
+        for output in set(map(os.path.dirname, self._used_paths - {self.path})):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                names.update(os.listdir(output))
+        return [x for x in self._used_paths if x == self.path or os.path.basename(x) in names]
+
     def stores(self) -> list[str]:
         """The stores of this process and of the processes below it."""
         tree = f"-{self._role.tree_id}" if self._role.shares_folder else ""
         ending = tree + directory.STORE_SUFFIX
-        return [store for path in self._used_paths for store in directory.stores_in(path, ending)]
+        return [x for path in self._paths_in_use() for x in directory.stores_in(path, ending)]
 
     def start_new_run(self, keeping: Collection[str], *, is_closing: bool) -> None:
         """Forget the children's calls. A living child's store stays, and gets a baseline."""
@@ -68,7 +77,7 @@ class RunFolder:
         self.run_name = directory.new_run_name()
 
     def clean_up(self) -> None:
-        for path in self._used_paths:
+        for path in self._paths_in_use():
             directory.remove_stores(path, directory.stores_in(path, directory.MEMBER_SUFFIX))
             if self._role.owner_pid == os.getpid() and (local := local_stores.own_folder(path)):
                 local_stores.remove_if_unused(local)

@@ -184,6 +184,56 @@ def test_dumps_of_one_process_load_as_the_latest_though_workers_were_folded(pyth
         assert (run.region("root").calls, run.region("job").calls) == (1, jobs[max(names)])
 
 
+def test_a_worker_that_dumps_counts_once_though_the_others_are_folded(python):
+    python(
+        WORKERS
+        + f"""
+    if os.fork() == 0:
+        ft.record("dumping", host_ms=1), ft.dump(), ft.record("later", host_ms=1), os._exit(0)
+    os.wait()
+    work({KEPT_WORKERS + 1})
+    """
+    )
+    everything = json.loads(command("report", "--all", "--format", "json").stdout)
+    counted = {each["path"][-1]: each["calls"] for each in everything["regions"]}
+    assert counted == {"dumping": 1, "later": 1, "job": KEPT_WORKERS + 1}
+    assert len(processes()) == 3 and not any("dumped" in each for each in processes())
+
+
+def test_dumps_that_share_only_some_processes_are_refused(python):
+    for name in ("first", "second", "third"):
+        python(f"ft.record('job', host_ms=1), ft.dump('{name}.ftrace')")
+    ft.load("first.ftrace", "second.ftrace").save("left.ftrace")
+    ft.load("second.ftrace", "third.ftrace").save("right.ftrace")
+    with pytest.raises(ValueError, match=r"part of it is in left\.ftrace too"):
+        ft.load("left.ftrace", "right.ftrace")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_a_worker_that_becomes_another_user_says_that_its_calls_are_lost(python):
+    result = python("""
+        import os
+        ft.record("root", host_ms=1)
+        if os.fork() == 0:
+            os.setuid(65534), ft.record("job", host_ms=1), os._exit(0)
+        os.wait()
+    """)
+    assert result.stderr.count("runs as another user") == 1 and calls() == {"root": 1}
+
+
+def test_a_worker_from_before_many_resets_is_still_read(python):
+    python("""
+        import os
+        waiting, going = os.pipe()
+        if os.fork() == 0:
+            os.read(waiting, 1), ft.record("job", host_ms=1), os._exit(0)
+        for _ in range(100):
+            ft.record("forgotten", host_ms=1), ft.reset()
+        os.write(going, b"."), os.wait()
+    """)
+    assert calls() == {"job": 1} and len(os.listdir(default_directory())) == 1
+
+
 @native_only
 def test_a_fold_that_was_cut_off_counts_nothing_twice(python, monkeypatch):
     python(
@@ -228,6 +278,7 @@ def test_runs_that_end_by_a_signal_are_pruned_whole_and_only_once_they_have_ende
         old_run("20200101-000000-00000003-11111111-rank0"),
         old_run("20200101-000000-00000004-11111111-rank1", pid=os.getpid()),
         old_run("mine"),
+        old_run("20200101-000000-00000007 of mine"),
     ]
     gone = [
         old_run("20200101-000000-00000005", host="elsewhere"),
@@ -257,3 +308,13 @@ def test_a_later_run_tidies_up_after_a_killed_one(python):
     owners = filter(None, map(local_stores.owner_of, local_stores.all_folders()))
     assert [folder for _, folder in owners if folder.startswith(os.getcwd())] == []
     assert calls("killed") == {"x": 1}
+
+
+def test_a_later_run_removes_the_temporary_folder_of_a_killed_one(python):
+    os.mkdir("temporary")
+    source = WORKERS + "\n    work(2), print(*os.listdir('temporary'), flush=True)"
+    source += "\n    os.kill(os.getpid(), 9)"
+    variables = {"FHELIUM_TRACE_OUTPUT": "false", "TMPDIR": os.path.abspath("temporary")}
+    assert python(source, status=-9, **variables).stdout.startswith("fhelium_trace-")
+    python("import time; ft.record('y', host_ms=1); time.sleep(0.3)")
+    assert os.listdir("temporary") == []

@@ -22,6 +22,14 @@ def _copy(mapped: str, store: str, mode: str) -> None:
         target.write(content[: -(-len(content.rstrip(b"\0")) // CELL_BYTES) * CELL_BYTES])
 
 
+def _remove_if_temporary(live_directory: str) -> None:
+    if directory.is_temporary(live_directory):
+        ended = filter(directory.has_ended, directory.stores_in(live_directory))
+        directory.remove_stores(live_directory, list(ended))
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.dirname(live_directory))
+
+
 def _settle_ended_stores() -> None:
     for folder in local_stores.all_folders():
         if not (owner := local_stores.owner_of(folder)):
@@ -41,6 +49,7 @@ def _settle_ended_stores() -> None:
                 os.unlink(mapped)
         if not has_owner:
             local_stores.remove_if_unused(folder)
+            _remove_if_temporary(owner[1])
 
 
 class StoreFile:
