@@ -45,6 +45,10 @@ def _remarks(prediction: Prediction) -> Iterator[str]:
         "Pageable and pinned copy the inputs and the result at every call. Resident is a best case:"
         " nothing is copied, and the host never waits."
     )
+    yield (
+        f"Starting CUDA, importing {prediction.library} and the one upload of resident data are"
+        " left out. A short run may not earn them back."
+    )
     yield "Reused: calls whose largest matrix an earlier call had read, unchanged by a spot check."
     yield "A BLAS that is linked statically is not seen, and neither are LAPACK's rarer routines."
     if prediction.calls_at_once >= _NOTICEABLY_AT_ONCE:

@@ -207,6 +207,7 @@ def test_a_saved_run_is_advised_on_as_text_and_as_data(python, library):
     )
     text = " ".join(str(advice).split())
     assert "a test with numpy 1" in text and "Resident is a best case" in text
+    assert "Starting CUDA, importing numpy and the one upload of resident data are left out" in text
 
     library.free = 10**6
     assert "do not fit the GPU's free 1 MB: dgemm 300x300x300" in " ".join(
