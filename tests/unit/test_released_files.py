@@ -1,8 +1,7 @@
 """What a release has saved opens, whole, in every later one.
 
-The runs in `data/` are from commit 2a0bd62 (format 1) on an H200, and must never be replaced. The
-JSON beside each has the figures that the same release read from it. `data/solver.py` made the last
-three; rank 1 used the fallback recorder.
+The runs in `data/` have format 1, and must never be replaced. The JSON beside each has the figures
+that the code which saved it read from it.
 """
 
 import json
@@ -15,7 +14,10 @@ from paths import DATA
 import fhelium_trace as ft
 from fhelium_trace.reports.formats import FORMATS
 
+# From commit 2a0bd62, on an H200. `data/solver.py` made the last three; rank 1 used the fallback.
 RUNS = ["gemm_offload.ftrace", "gemm_offload_exact.ftrace", "killed", "workers.ftrace", "ranks"]
+# With what that release did not record: source lines, slow calls, BLAS calls and folded workers.
+RUNS += ["gemm_offload_lines.ftrace", "service"]
 # The busy sampler cannot tell this region's copies from the kernel that they wait for.
 CORRECTED = {"gemm_offload.ftrace": (("step", "gram", None), "undetermined", False)}
 AFTER_THE_RUNS = 4e9  # seconds from 1970
