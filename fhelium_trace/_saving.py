@@ -171,6 +171,7 @@ def _save_and_report(asked: Asked | None) -> None:
     if is_safe:  # else the live stores are the only copy
         current.close(outliving)
     else:
+        current.describe_in_store()
         current.copy_store()
     if current.role.is_supervisor and launch is None:
         loader.remarks += filter(None, [missing_ranks(run)])

@@ -56,7 +56,7 @@ class Recording:
         self._start, self._cupti = start, cupti
         self._descriptions, self._is_open = 0, False
         self._in_force: Settings | None = None
-        self.is_dumped = False
+        self._is_dumped = False
 
     def open(self, settings: Settings) -> None:
         start = self._start
@@ -92,13 +92,20 @@ class Recording:
     def save_description(self, settings: Settings, ended_ns: int | None = None) -> None:
         """Write the process's record into the store, for another process that reads the store."""
         record = self.describe(settings)
-        if self.is_dumped:
+        if self._is_dumped:
             record[directory.DUMPED] = True
         if ended_ns is not None:
             record.update(age_ns=ended_ns - self._start.clock_ns, ended=True)
         if self._descriptions < _MOST_DESCRIPTIONS or ended_ns is not None:
             self._descriptions += 1
             self.store.describe(json.dumps(record).encode())
+
+    def note_dump(self, settings: Settings) -> None:
+        """Keep this process from being folded: its id is how readers count its calls once."""
+        if not self._is_dumped:
+            self._is_dumped = True
+            self._descriptions -= 1  # there must be room for this one
+            self.save_description(settings)
 
     def move_to(self, folder: str | None) -> None:
         """Keep the store in `folder`, or in memory if that is None."""
@@ -112,6 +119,12 @@ class Recording:
                 os.fsencode(self.file), role.owner_pid, directory.is_private(output), prunes
             )
             self._warn_of(code)
+            if not role.owns_folder and role.has_changed_user:
+                warn_once(
+                    "other user",
+                    f"worker {os.getpid()} runs as another user than its parent, so the run may"
+                    " lack its calls. Start the whole program as that user.",
+                )
             try:
                 count_process(folder)
             except OSError as error:
@@ -120,17 +133,10 @@ class Recording:
             directory.remove_stores(os.path.dirname(former), [former])
 
     def _warn_of(self, code: int) -> None:
-        """Workers leave that to the process that saves the run, if it can read their stores."""
-        if not code or not self.file:
-            return
-        output = os.path.dirname(os.path.dirname(self.file))
-        if self._role.owns_folder:
-            warn_unwritable(output, OSError(code, os.strerror(code)))
-        elif self._role.has_changed_user:
-            warn_once(
-                "other user",
-                f"worker {os.getpid()} runs as another user and cannot write to {output}, so the"
-                " run will lack its calls. Start the whole program as that user.",
+        """Others leave that to the process that saves the run."""
+        if code and self.file and self._role.owns_folder:
+            warn_unwritable(
+                os.path.dirname(os.path.dirname(self.file)), OSError(code, os.strerror(code))
             )
 
     def copy_store(self) -> None:

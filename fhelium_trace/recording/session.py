@@ -173,12 +173,10 @@ class Session:
             (self._recording or self._open()).save_description(self.settings, self.ended_ns)
 
     def note_dump(self) -> None:
-        """Keep this process from being folded: its id is how readers count its calls once."""
         with self._lock:
             self._adopt_native_store()
-            if self._recording is not None and not self._recording.is_dumped:
-                self._recording.is_dumped = True
-                self._describe_again()
+            if self._recording is not None:
+                self._recording.note_dump(self.settings)
 
     def copy_store(self) -> None:
         """At exit: bring the store's copy in the output directory up to date."""

@@ -274,7 +274,7 @@ def test_four_blocking_streams_overlap_as_they_do_untimed(run, mode):
         )
         print(untimed, timed)
         assert region("launch").calls == 84
-        assert timed[0] < 0.0025, timed  # no launch waits for a kernel
+        assert timed[0] < untimed[1] / 2, timed  # no launch waits for a kernel
         assert timed[1] < 1.05 * untimed[1] < 0.01, (untimed, timed)  # nor does any kernel
         """,
         FHELIUM_TRACE_MODE=mode,

@@ -89,3 +89,12 @@ def test_missing_ranks_are_named(make_program):
         execute(*program, "work", "0", PMI_RANK=rank, PMI_SIZE="8")
     for paths in ([], Path(default_directory()).iterdir()):
         assert "Missing ranks of the launch's 8: 1, 3, 4, 6, 7." in command("report", *paths).stdout
+
+
+def test_ranks_that_end_one_by_one_under_run_are_whole_with_no_output(recorder, monkeypatch):
+    monkeypatch.setenv("FHELIUM_TRACE_RECORDER", recorder)
+    monkeypatch.setenv("FHELIUM_TRACE_OUTPUT", "false")
+    in_turn = 'for rank in 0 1; do PMI_RANK=$rank PMI_SIZE=2 "$@" "work$rank" 0.2; done'
+    report = command("run", "--", "sh", "-c", in_turn, "sh", *in_python()).stderr
+    assert "work0" in report and "work1" in report
+    assert "Missing" not in report and "was killed" not in report

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from commands import calls, command, write
 import fhelium_trace as ft
 from fhelium_trace.data import directory, folding, local_stores
 from fhelium_trace.reports.formats import FORMATS
+from fhelium_trace.runtime.environment import LOCAL_PLACES, LOCAL_PREFIX
 from fhelium_trace.runtime.settings import default_directory
 from fhelium_trace.runtime.thresholds import KEPT_RUNS, KEPT_WORKERS, SILENT_STORE_S
 
@@ -189,7 +191,10 @@ def test_a_worker_that_dumps_counts_once_though_the_others_are_folded(python):
         WORKERS
         + f"""
     if os.fork() == 0:
-        ft.record("dumping", host_ms=1), ft.dump(), ft.record("later", host_ms=1), os._exit(0)
+        ft.record("dumping", host_ms=1)
+        for mode in ["off", "events"] * 100:
+            ft.configure(mode=mode)
+        ft.dump(), ft.record("later", host_ms=1), os._exit(0)
     os.wait()
     work({KEPT_WORKERS + 1})
     """
@@ -210,15 +215,22 @@ def test_dumps_that_share_only_some_processes_are_refused(python):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
-def test_a_worker_that_becomes_another_user_says_that_its_calls_are_lost(python):
-    result = python("""
+@pytest.mark.parametrize("records_first", [False, True])
+def test_a_worker_that_becomes_another_user_warns_if_its_calls_are_lost(python, records_first):
+    user = 2**30 + os.getpid() % 2**20  # has no files but this test's
+    result = python(f"""
         import os
         ft.record("root", host_ms=1)
         if os.fork() == 0:
-            os.setuid(65534), ft.record("job", host_ms=1), os._exit(0)
+            if {records_first}:
+                ft.record("job", host_ms=1)
+            os.setuid({user}), ft.record("job", host_ms=1), os._exit(0)
         os.wait()
     """)
-    assert result.stderr.count("runs as another user") == 1 and calls() == {"root": 1}
+    for place in LOCAL_PLACES:
+        shutil.rmtree(f"{place}/{LOCAL_PREFIX}{user}", ignore_errors=True)
+    expected = (0, {"root": 1, "job": 2}) if records_first else (1, {"root": 1})
+    assert (result.stderr.count("runs as another user"), calls()) == expected
 
 
 def test_a_worker_from_before_many_resets_is_still_read(python):

@@ -23,7 +23,8 @@ def _copy(mapped: str, store: str, mode: str) -> None:
 
 
 def _remove_if_temporary(live_directory: str) -> None:
-    if directory.is_temporary(live_directory):
+    """A rank's folder is for `run` to read, once the rank has ended."""
+    if directory.is_temporary(live_directory) and "-rank" not in os.path.basename(live_directory):
         ended = filter(directory.has_ended, directory.stores_in(live_directory))
         directory.remove_stores(live_directory, list(ended))
         with contextlib.suppress(OSError):
