@@ -139,7 +139,7 @@ def test_the_time_chart_closes_in_on_a_region_of_a_short_phase(show, machine):
 
 
 def test_kernel_names_and_time_windows_need_no_hover(show):
-    page = show(snapshot := ft.load(DATA / "gemm_offload_auto.ftrace"))
+    page = show(snapshot := ft.load(DATA / "gemm_offload_lines.ftrace"))
     button(page, "gram").click()
     kernel = snapshot.region("step", "gram").activity.top_kernels[0].name
     assert kernel not in page.inner_text("#tree")

@@ -40,7 +40,7 @@ def visible_names(page):
 
 
 @pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize("run", ["gemm_offload_auto.ftrace", "gemm_offload_exact.ftrace", "ranks"])
+@pytest.mark.parametrize("run", ["gemm_offload_lines.ftrace", "gemm_offload_exact.ftrace", "ranks"])
 def test_a_real_run_fits_with_everything_open(show, run, width):
     page = show(ft.load(DATA / run), width)
     assert visible_names(page) == names(page)
@@ -86,7 +86,7 @@ def test_a_deep_path_of_long_names_fits_a_phone(show, gpu):
 
 
 def test_a_narrowed_window_can_still_sort_by_every_column(show):
-    page = show(ft.load(DATA / "gemm_offload_auto.ftrace"), 1920)
+    page = show(ft.load(DATA / "gemm_offload_lines.ftrace"), 1920)
     button(page, "gram").click()
     all_headings = headings(page)
     page.set_viewport_size({"width": 390, "height": 720})

@@ -62,7 +62,7 @@ def test_a_real_run_sorts_folds_and_filters_by_keyboard(show):
 
 
 def test_flagged_only_keeps_the_region_in_which_the_gpu_stands_idle(show):
-    page = show(ft.load(DATA / "gemm_offload_auto.ftrace"))
+    page = show(ft.load(DATA / "gemm_offload_lines.ftrace"))
     page.get_by_label("flagged only").press("Space")
     assert sorted(names(page)) == ["assemble", "corner", "gram", "invert", "step"]
 
