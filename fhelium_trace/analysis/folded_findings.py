@@ -35,25 +35,27 @@ def _cause(finding: Finding, region: RegionStats | None) -> object:
     return _FIGURE.sub("", finding.advice) if finding.kind == "stalls" else None
 
 
-def _name(member: Finding | RegionStats, paths: Sequence[Path]) -> str:
-    """From the first step in which `paths` differ."""
+def _first_difference(paths: Sequence[Path]) -> int:
     steps = enumerate(zip(*paths, strict=True))
-    start = next((depth for depth, names in steps if len(set(names)) > 1), -1)
+    return next((depth for depth, names in steps if len(set(names)) > 1), -1)
+
+
+def _name(member: Finding | RegionStats, start: int) -> str:
     return full_name(short_path(member.path[start:]), member.key)
 
 
 def _exceptions(found: Sequence[Finding], family: Sequence[RegionStats]) -> Iterator[str]:
     have, keys = {each.path for each in found}, {each.key for each in found}
-    paths = [*have, *(each.path for each in family)]
+    start = _first_difference([*have, *(each.path for each in family)])
     usual_ms = statistics.median_low(each.at_stake_ms for each in found)
     if greater := [x for x in found if x.at_stake_ms > thresholds.UNLIKE_TOTAL_RATIO * usual_ms]:
         greater.sort(key=lambda each: -each.at_stake_ms)
-        stakes = [f"{_name(x, paths)} ({duration(x.at_stake_ms * 1e6)})" for x in greater]
+        stakes = [f"{_name(x, start)} ({duration(x.at_stake_ms * 1e6)})" for x in greater]
         yield f"Far more than the usual {duration(usual_ms * 1e6)} is at stake in {listed(stakes)}."
     others = [each for each in family if each.path not in have and each.key in keys]
     if others and len(others) < len(found):
-        others.sort(key=lambda each: natural_key(_name(each, paths)))
-        yield f"Not in {listed([f'{_name(x, paths)} ({x.verdict})' for x in others])}."
+        others.sort(key=lambda each: natural_key(_name(each, start)))
+        yield f"Not in {listed([f'{_name(x, start)} ({x.verdict})' for x in others])}."
 
 
 def _folded(found: Sequence[Finding], family: Sequence[RegionStats]) -> FoldedFinding:
@@ -62,10 +64,11 @@ def _folded(found: Sequence[Finding], family: Sequence[RegionStats]) -> FoldedFi
     subject = joint_name((full_name(short_path(path), None) for path in paths), _MOST_RANGES)
     key = quoted.key if len(keys) == 1 else f"{len(keys):,} keys"
     savings = [each.saving_ms for each in found if each.saving_ms is not None]
+    median = _name(quoted, _first_difference(paths))
     sentences = [
         f"That is the sum of {len(found):,} regions.",
         *_exceptions(found, family),
-        f"What follows is of the median one, {_name(quoted, paths)}. {quoted.reason}",
+        f"What follows is of the median one, {median}. {quoted.reason}",
     ]
     return FoldedFinding(
         quoted.kind,
