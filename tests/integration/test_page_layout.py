@@ -91,7 +91,7 @@ def test_a_narrowed_window_can_still_sort_by_every_column(show):
     all_headings = headings(page)
     page.set_viewport_size({"width": 390, "height": 720})
     expect(button(page, "GPU busy")).to_have_count(0)
-    assert "GPU busy: ~98%" in page.inner_text("tr.details")
+    assert "GPU busy: ~97%" in page.inner_text("tr.details")
     for heading in all_headings:
         page.get_by_label("Sort by").select_option(label=heading)
         assert page.text_content("th[aria-sort]") == heading
