@@ -84,20 +84,46 @@ static void free_job(Job *job) {
     free(job);
 }
 
-/* From Linux 5.9, the thread gets an empty table of its own. A daemon that closes every descriptor
- * could else be given the number of one that we are about to write to. The thread sanitizer knows
- * of one table only. */
-static void leave_the_programs_descriptors(void) {
+typedef struct {
+    Job *job;
+    bool is_first;
+    int error;
+    int64_t work_ns;
+} Turn;
+
+static void take_timed_turn(Turn *turn) {
+    int64_t began_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    turn->error = take_turn(turn->job, turn->is_first);
+    turn->work_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+}
+
+/* From Linux 5.9, this thread gets an empty table of descriptors. A daemon that closes all of its
+ * own could else be given the number of one that we are about to write to. The thread sanitizer
+ * knows of one table only. */
+static void *take_turn_apart(void *turn) {
 #if defined SYS_close_range && !defined __SANITIZE_THREAD__
     enum { UNSHARE_FIRST = 2 }; /* CLOSE_RANGE_UNSHARE, which older headers lack */
     syscall(SYS_close_range, 0, ~0U, UNSHARE_FIRST);
 #endif
+    take_timed_turn(turn);
+    return NULL;
+}
+
+/* The copier itself keeps the program's descriptors: the last thread to end runs the exit handlers,
+ * and flushes the program's files. */
+static Turn have_turn_taken(Job *job, bool is_first) {
+    Turn turn = {.job = job, .is_first = is_first};
+    pthread_t helper;
+    if (start_thread_with(&helper, take_turn_apart, &turn))
+        pthread_join(helper, NULL);
+    else
+        take_timed_turn(&turn);
+    return turn;
 }
 
 static void *run(void *argument) {
     Job *job = argument;
     pthread_setname_np(pthread_self(), "fhelium_copier");
-    leave_the_programs_descriptors();
     pthread_mutex_lock(&lock);
     for (int64_t pause_ns = FIRST_PAUSE_NS, work_ns = 0;;
          pause_ns = earlier(2 * pause_ns, COPY_PERIOD_S * SECOND)) {
@@ -112,11 +138,10 @@ static void *run(void *argument) {
         uint64_t asked = job->asked;
         bool is_first = !job->done;
         pthread_mutex_unlock(&lock);
-        int64_t began_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
-        int error = take_turn(job, is_first);
-        work_ns = is_first ? 0 : read_clock(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+        Turn turn = have_turn_taken(job, is_first);
+        work_ns = is_first ? 0 : turn.work_ns;
         pthread_mutex_lock(&lock);
-        job->error = error;
+        job->error = turn.error;
         job->done = asked;
         pthread_cond_broadcast(&changed);
         if (copier_is_paused && !job->copied.has_changed && job->asked == asked)
