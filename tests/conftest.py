@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 import standin
+from compiling import SYSTEM
 from paths import ROOT, SUPPORT
 from real_gpu import START
 from standin.arrays import Arrays, install_as_library
@@ -74,6 +75,14 @@ def environment(monkeypatch, tmp_path):
 @pytest.fixture
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def blas(needs):
+    """The flags that link with the reference BLAS."""
+    folder = SYSTEM / "blas"
+    needs((folder / "libblas.so").exists(), "libblas-dev")
+    return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lblas"]
 
 
 @pytest.fixture(scope="session")

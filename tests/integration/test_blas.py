@@ -1,4 +1,4 @@
-"""`run --blas` and `instrument_blas`, on real libraries and on ones that a test builds."""
+"""What `run --blas` and `instrument_blas` record of a call."""
 
 import os
 import shutil
@@ -7,44 +7,19 @@ import sys
 from pathlib import Path
 
 import pytest
+from blas_programs import GEMM, shapes, traced
 from commands import command, write
-from compiling import REGIONS, SHARED, SYSTEM, build, execute, keyed_calls
+from compiling import SHARED, SYSTEM, build, keyed_calls
 
 import fhelium_trace as ft
-from fhelium_trace.analysis.blas import shape_calls
 from fhelium_trace.runtime.thresholds import EXACT_SHAPES, ROUNDED_SHAPES
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
-GEMM = """
-    void dgemm_();
-    double a[400 * 400], b[400 * 400], c[400 * 400], one = 1, zero = 0;
-    void gemm(int m, int n, int k) {
-        dgemm_("N", "N", &m, &n, &k, &one, a, &m, b, &k, &zero, c, &m, 1, 1);
-    }
-"""
 
 
 @pytest.fixture
 def recorder():
     return "native"
-
-
-@pytest.fixture
-def blas(needs):
-    """The flags that link with the reference BLAS."""
-    folder = SYSTEM / "blas"
-    needs((folder / "libblas.so").exists(), "libblas-dev")
-    return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lblas"]
-
-
-def traced(*program):
-    """Its calls, once it has printed the same as without us."""
-    assert execute(*program).stdout == command("run", "--blas", "--", *program).stdout
-    return keyed_calls(ft.load())
-
-
-def shapes():
-    return {(each.routine, each.key): each for each in shape_calls(ft.load()._run)}
 
 
 def test_numpy_and_scipy_appear_with_their_shapes_and_the_same_bits():
@@ -86,106 +61,6 @@ def test_numpy_and_scipy_appear_with_their_shapes_and_the_same_bits():
     assert work["dgetrf", "50x50"] == (pytest.approx(2 / 3 * 50**3), 2 * 8 * 2500)
 
 
-@pytest.mark.parametrize(
-    "flags",
-    [[], ["-Wl,-z,now,-z,relro"], ["-fno-plt"], ["-no-pie", "-fno-pie"], ["-O2"]],
-    ids=" ".join,
-)
-def test_a_program_that_imports_only_cblas(blas, flags):
-    source = r"""
-        #include <cblas.h>
-        #include <stdio.h>
-        double a[12] = {1, 2, 3, 4, 5, 6, 7, 8, 9}, b[20] = {.1, .2, .3, .4, .5, .6}, c[15];
-        float x[12] = {1.5, 2}, y[9] = {3};
-        int main(void) {
-            typeof(cblas_dgemm) *volatile pointer = cblas_dgemm;
-            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, 3, 5, 4, .7, a, 4, b, 4, 0, c, 5);
-            pointer(CblasColMajor, CblasNoTrans, CblasNoTrans, 3, 5, 4, .3, a, 3, b, 4, 1.1, c, 3);
-            cblas_ssyrk(CblasRowMajor, CblasUpper, CblasNoTrans, 3, 4, .3f, x, 4, .9f, y, 3);
-            cblas_dtrsm(CblasRowMajor, CblasRight, CblasUpper, CblasNoTrans, CblasUnit, 5, 3, 2,
-                        a, 3, c, 3);
-            printf("%a %a %a %d\n", c[0], c[4], y[0], pointer == cblas_dgemm);
-        }
-    """
-    assert traced(build(source, *flags, *blas)) == {
-        ("dgemm", "3x5x4"): 2,
-        ("ssyrk", "3x3x4"): 1,
-        ("dtrsm", "5x3x3"): 1,
-    }
-    assert shapes()["dgemm", "3x5x4"].adding_calls == shapes()["ssyrk", "3x3x4"].adding_calls == 1
-
-
-@pytest.mark.parametrize(
-    ("library", "package", "integer"),
-    [
-        ("blas/libblas.so.3", "libblas-dev", "c_int32"),
-        ("blas64/libblas64.so.3", "libblas64-3", "c_int64"),
-        ("openblas-pthread/libopenblas.so.0", "libopenblas0-pthread", "c_int32"),
-    ],
-)
-def test_each_library_keeps_its_own_function_beside_numpys(
-    python, needs, library, package, integer
-):
-    needs((SYSTEM / library).exists(), package)
-    result = python(f"""
-        import ctypes, numpy as np
-        ft.instrument_blas()
-        other = ctypes.CDLL({str(SYSTEM / "blas/libblas.so.3")!r}).dgemm_
-        gemm = ctypes.CDLL({str(SYSTEM / library)!r}).dgemm_
-        m, n, k = (ctypes.byref(ctypes.{integer}(each)) for each in (2, 3, 4))
-        one, a, c = np.ones(1), np.ones((4, 4)), np.zeros(6)
-        gemm(b"N", b"N", m, n, k, one.ctypes, a.ctypes, m, a.ctypes, k, one.ctypes, c.ctypes, m)
-        print(c.sum(), (a @ a.copy()).sum())
-    """)
-    assert result.stdout == "24.0 64.0\n"
-    assert keyed_calls(ft.load()) == {("dgemm", "2x3x4"): 1, ("dgemm", "4x4x4"): 1}
-
-
-def test_the_names_of_mkl_openblas_and_lapacke():
-    narrow, wide = ["dgetrf", "DGETRF"], ["dgetrf_64", "dgetrf_64_", "dgetrf64_"]
-    by_value = ["LAPACKE_dgetrf", "LAPACKE_dgetrf_64"]
-    names = narrow + wide + by_value
-    build("".join(f"int {name}() {{ return 7; }}" for name in names), *SHARED, output="libm1.so")
-    source = f"""
-        int {", ".join(f"{name}()" for name in names)};
-        int main(void) {{
-            int n = 2, sum = 0;
-            long wide = 2, huge = 1L << 33, none = 0;
-            double a[4];
-            {"".join(f"sum += {name}(&n, &n, a, &n);" for name in narrow)}
-            {"".join(f"sum += {name}(&wide, &wide, a, &wide);" for name in wide)}
-            {"".join(f"sum += {name}(101, wide, wide, a, wide);" for name in by_value)}
-            return sum + dgetrf_64(&none, &huge, a, &wide) != 56;
-        }}
-    """
-    program = build(source, os.path.abspath("libm1.so"))
-    assert traced(program) == {("dgetrf", "2x2"): 7, ("dgetrf", "0x8589934592"): 1}
-
-
-@pytest.mark.parametrize("how", ["RTLD_LAZY", "RTLD_NOW", "RTLD_LAZY | RTLD_DEEPBIND"])
-@pytest.mark.parametrize(
-    "name", ["libplugin.so", "./plugins/libplugin.so", "$ORIGIN/plugins/libplugin.so"]
-)
-def test_a_plugin_is_found_as_ever_and_hooked_each_time_it_is_loaded(blas, name, how):
-    os.mkdir("plugins")
-    build(GEMM, *SHARED, *blas, output="plugins/libplugin.so")
-    source = f"""
-        #include <dlfcn.h>
-        int main(void) {{
-            for (int round = 0; round < 3; round++) {{
-                void *plugin = dlopen("{name}", {how});
-                if (dlerror() || dlsym(plugin, "sgemm_64_") || !dlerror())
-                    return 1;
-                for (int call = 0; call < 5; call++)
-                    ((void (*)(int, int, int))dlsym(plugin, "gemm"))(2, 3, 4);
-                dlclose(plugin);
-            }}
-            return dlopen("./absent.so", RTLD_NOW) || !dlerror();
-        }}
-    """
-    assert traced(build(source, "-Wl,-rpath,$ORIGIN/plugins")) == {("dgemm", "2x3x4"): 15}
-
-
 def test_threads_that_start_at_once_are_all_counted(blas):
     source = """
         void dgemm_();
@@ -200,25 +75,6 @@ def test_threads_that_start_at_once_are_all_counted(blas):
     """
     expected = {("dgemm", f"{n}x{n}x{n}"): 40_000 for n in range(1, 5)}
     assert traced(build(source, "-fopenmp", *blas)) == expected
-
-
-def test_a_programs_own_function_of_the_same_name_is_left_alone():
-    own = (
-        "double dgemm(int n, double x, int m) { return n * x + m; } int other(int n) { return n; }"
-    )
-    build(own + "int dgetrf_(int n) { return -n; }", *SHARED, output="libown.so")
-    source = r"""
-        #include <stdio.h>
-        double dgemm(int, double, int);
-        int main(void) { printf("%g\n", dgemm(3, .5, 4)); }
-    """
-    result = command("run", "--blas", "--", build(source, os.path.abspath("libown.so")))
-    assert result.stdout == "5.5\n" and "No BLAS, LAPACK or cuBLAS call was seen" in result.stderr
-
-
-def test_a_static_blas_is_named_as_the_likely_cause(blas):
-    program = build(GEMM + "int main() { gemm(2, 2, 2); }", SYSTEM / "blas/libblas.a", "-lgfortran")
-    assert "linked statically cannot be seen" in command("run", "--blas", "--", program).stderr
 
 
 def test_calls_go_on_being_counted_after_an_error_handler_throws(blas):
@@ -341,80 +197,6 @@ def test_lapacks_drivers_count_once_and_its_other_routines_calls_are_set_apart(b
     assert {key for _, key in traced(program)} == {"inside LAPACK"}
 
 
-THREADS = """
-    void dgemm_(), fhelium_begin(), fhelium_end();
-    void work(void) {
-        #pragma omp parallel num_threads(4)
-        for (int call = 0; call < 500; call++) {
-            double a[4] = {1}, c[4], one = 1;
-            int n = 2;
-            dgemm_("N", "N", &n, &n, &n, &one, a, &n, a, &n, &one, c, &n, 1, 1);
-        }
-    }
-"""
-
-
-@pytest.mark.parametrize("name", ["./libplugin.so", "libplugin.so"])
-def test_a_lazy_plugins_threads_are_all_counted(blas, name):
-    build(THREADS, *SHARED, "-fopenmp", *blas, output="libplugin.so")
-    host = (
-        f'#include <dlfcn.h>\nint main() {{ ((void (*)())dlsym(dlopen("{name}", 1), "work"))(); }}'
-    )
-    assert traced(build(host, "-Wl,-rpath,$ORIGIN")) == {("dgemm", "2x2x2"): 2000}
-
-
-def test_a_constructor_may_wait_for_threads_that_record(blas, python):
-    constructor = """
-        void in_host(void) __attribute__((weak));
-        __attribute__((constructor)) static void start(void) {
-            #pragma omp parallel num_threads(4)
-            { fhelium_begin("start"); if (in_host) in_host(); fhelium_end("start"); }
-        }
-    """
-    build(THREADS + constructor, *SHARED, "-fopenmp", *blas, *REGIONS, output="libplugin.so")
-    main = """#include <dlfcn.h>
-        void in_host() { gemm(2, 0, 2); }
-        int main() { dlopen("./libplugin.so", RTLD_LAZY); }
-    """
-    found = traced(build(GEMM + main, "-rdynamic", *blas))
-    assert found == {("start", None): 4, ("start/dgemm", "2x0x2"): 4}
-    python("import ctypes; ctypes.CDLL('./libplugin.so')")
-    assert keyed_calls(ft.load()) == {("start", None): 4}
-
-
-def test_a_plugin_that_takes_anothers_place_gets_its_own_hooks():
-    for name, call in (("a", 'dlsym(0, "puts")'), ("b", 'dlopen("libm.so.6", 1)')):
-        build(f"#include <dlfcn.h>\nvoid *f() {{ return {call}; }}", *SHARED, output=f"{name}.so")
-    host = """
-        #include <dlfcn.h>
-        int use(char *name) {
-            void *plugin = dlopen(name, RTLD_LAZY);
-            return !((void *(*)())dlsym(plugin, "f"))() + dlclose(plugin);
-        }
-        int main() { return use("./a.so") + use("./b.so"); }
-    """
-    assert "nothing was recorded" in command("run", "--blas", "--", build(host)).stderr
-
-
-def test_a_routine_from_the_global_scope_is_hooked_and_a_missed_plugin_is_named(blas):
-    register = "void (*registered)(); __attribute__((constructor)) void go() { registered = gemm; }"
-    build(GEMM + "extern " + register, *SHARED, *blas, output="libplugin.so")
-    host = """
-        #include <dlfcn.h>
-        void (*registered)(int, int, int);
-        int main() {
-            double a[1] = {1};
-            int n = 1;
-            ((void (*)())dlsym(0, "dgemm_"))("N", "N", &n, &n, &n, a, a, &n, a, &n, a, a, &n, 1, 1);
-            dlopen("libplugin.so", RTLD_NOW);
-            registered(2, 2, 2);
-        }
-    """
-    program = build(host, "-rdynamic", "-Wl,--no-as-needed,-rpath,$ORIGIN", *blas)
-    assert "are not timed" in command("run", "--blas", "--", program).stderr
-    assert keyed_calls(ft.load()) == {("dgemm", "1x1x1"): 1}
-
-
 def test_instrument_blas_can_be_undone_and_takes_options(python):
     python("""
         import numpy as np, pytest
@@ -462,13 +244,6 @@ def test_deep_includes_it():
     write("import numpy as np\ndef f(a): return a @ (a + 1)\nf(np.ones((2, 2)))")
     command("run", "--deep", "program.py")
     assert keyed_calls(ft.load()) == {("f", None): 1, ("f/dgemm", "2x2x2"): 1}
-
-
-def test_a_package_in_a_folder_with_a_space_is_preloaded_too(blas, monkeypatch):
-    shutil.copytree(Path(ft.__file__).parent, "my packages/fhelium_trace")
-    monkeypatch.setenv("PYTHONPATH", os.path.abspath("my packages"))
-    program = build(GEMM + "int main() { gemm(2, 2, 2); }", *blas)
-    assert traced("sh", "-c", program) == {("dgemm", "2x2x2"): 1}
 
 
 CUBLAS = """

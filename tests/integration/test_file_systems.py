@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from commands import COMMAND, calls, write
-from compiling import SHARED
+from compiling import SHARED, build
 from paths import SUPPORT
 
 from fhelium_trace.data import local_stores
@@ -17,6 +17,10 @@ from fhelium_trace.runtime.thresholds import COPY_PERIOD_S
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 native_only = pytest.mark.parametrize("recorder", ["native"])
+
+
+def build_shim(source, *flags):
+    return build(source, *SHARED, *flags, file="shim.c", output="shim.so")
 
 
 @pytest.mark.parametrize("ending", ["", "os.kill(os.getpid(), 9)"], ids=["exit", "kill"])
@@ -36,9 +40,7 @@ def test_cutting_its_files_short_loses_nothing(python, damage, ending):
 
 @native_only
 def test_regions_go_on_while_the_directory_does_not_answer(python):
-    shim = os.path.abspath("shim.so")
-    source = SUPPORT / "native" / "slow_directory.c"
-    subprocess.run(["cc", *SHARED, "-DSLOW_S=1000", source, "-o", shim], check=True)
+    shim = build_shim((SUPPORT / "native" / "slow_directory.c").read_text(), "-DSLOW_S=1000")
     source = """
         import os
         for number in range(2000):
@@ -66,9 +68,7 @@ def test_a_killed_run_that_is_deleted_stays_deleted(python):
 
 @native_only
 def test_a_full_directory_costs_the_workers_nothing(python):
-    shim = os.path.abspath("shim.so")
-    write(
-        r"""
+    shim = build_shim(r"""
         #define _GNU_SOURCE
         #include <dlfcn.h>
         #include <errno.h>
@@ -82,10 +82,7 @@ def test_a_full_directory_costs_the_workers_nothing(python):
                 return errno = ENOSPC, -1;
             return ((typeof(pwrite) *)dlsym(RTLD_NEXT, "pwrite"))(file, bytes, size, offset);
         }
-    """,
-        "shim.c",
-    )
-    subprocess.run(["cc", *SHARED, "shim.c", "-o", shim], check=True)
+    """)
     source = """
         import os
         for _ in range(3):
@@ -102,9 +99,7 @@ def test_a_full_directory_costs_the_workers_nothing(python):
 def test_a_daemon_that_closes_every_descriptor_keeps_its_new_files_to_itself(python):
     if tuple(map(int, os.uname().release.split(".")[:2])) < (5, 9):
         pytest.skip("a thread cannot have descriptors of its own before Linux 5.9")
-    shim = os.path.abspath("shim.so")
-    write(
-        r"""
+    shim = build_shim(r"""
         #define _GNU_SOURCE
         #include <dlfcn.h>
         #include <sys/stat.h>
@@ -118,10 +113,7 @@ def test_a_daemon_that_closes_every_descriptor_keeps_its_new_files_to_itself(pyt
             mkdir("written", 0700);
             return done;
         }
-    """,
-        "shim.c",
-    )
-    subprocess.run(["cc", *SHARED, "shim.c", "-o", shim], check=True)
+    """)
     source = """
         import os, time
         def wait_for(name):
