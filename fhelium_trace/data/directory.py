@@ -43,6 +43,11 @@ def is_named_by_us(run: str) -> bool:
     return bool(_RUN_NAME.fullmatch(os.path.basename(run)))
 
 
+def is_of_a_rank(live_directory: str) -> bool:
+    name = _RUN_NAME.fullmatch(os.path.basename(live_directory).removesuffix(LIVE_SUFFIX))
+    return bool(name and name["rank"])
+
+
 def _host() -> str:
     name = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
     return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)

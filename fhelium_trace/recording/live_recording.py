@@ -91,21 +91,23 @@ class Recording:
 
     def save_description(self, settings: Settings, ended_ns: int | None = None) -> None:
         """Write the process's record into the store, for another process that reads the store."""
+        if self._descriptions < _MOST_DESCRIPTIONS or ended_ns is not None:
+            self._write_description(settings, ended_ns)
+
+    def _write_description(self, settings: Settings, ended_ns: int | None = None) -> None:
         record = self.describe(settings)
         if self._is_dumped:
             record[directory.DUMPED] = True
         if ended_ns is not None:
             record.update(age_ns=ended_ns - self._start.clock_ns, ended=True)
-        if self._descriptions < _MOST_DESCRIPTIONS or ended_ns is not None:
-            self._descriptions += 1
-            self.store.describe(json.dumps(record).encode())
+        self._descriptions += 1
+        self.store.describe(json.dumps(record).encode())
 
     def note_dump(self, settings: Settings) -> None:
         """Keep this process from being folded: its id is how readers count its calls once."""
         if not self._is_dumped:
             self._is_dumped = True
-            self._descriptions -= 1  # there must be room for this one
-            self.save_description(settings)
+            self._write_description(settings)
 
     def move_to(self, folder: str | None) -> None:
         """Keep the store in `folder`, or in memory if that is None."""

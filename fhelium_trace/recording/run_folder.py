@@ -51,8 +51,11 @@ class RunFolder:
 
     def _paths_in_use(self) -> list[str]:
         """Each reset adds a path, and few of those are ever used again."""
+        former = self._used_paths - {self.path}
+        if not former:
+            return list(self._used_paths)
         names = {os.path.basename(each).rpartition("-")[0] for each in local_stores.all_folders()}
-        for output in set(map(os.path.dirname, self._used_paths - {self.path})):
+        for output in set(map(os.path.dirname, former)):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 names.update(os.listdir(output))
         return [x for x in self._used_paths if x == self.path or os.path.basename(x) in names]

@@ -24,7 +24,7 @@ def _copy(mapped: str, store: str, mode: str) -> None:
 
 def _remove_if_temporary(live_directory: str) -> None:
     """A rank's folder is for `run` to read, once the rank has ended."""
-    if directory.is_temporary(live_directory) and "-rank" not in os.path.basename(live_directory):
+    if directory.is_temporary(live_directory) and not directory.is_of_a_rank(live_directory):
         ended = filter(directory.has_ended, directory.stores_in(live_directory))
         directory.remove_stores(live_directory, list(ended))
         with contextlib.suppress(OSError):
