@@ -4,12 +4,11 @@ The names in `__all__` and the modules `benchmarks.timing` and `runtime.topology
 Everything else is private.
 """
 
-import atexit as _atexit
 import importlib as _importlib
 import typing as _typing
 
 from ._api import configure, dump, gather, load, merge, report, reset, snapshot
-from ._exit import finish as _finish
+from ._exit import register as _register_exit
 from .recording.api.decorators import timed
 from .recording.api.regions import Call, record, start, timed_iter, timed_region
 from .runtime.version import VERSION as _VERSION
@@ -109,4 +108,4 @@ else:
         return sorted({*globals(), *__all__})
 
 
-_atexit.register(_finish)
+_register_exit()

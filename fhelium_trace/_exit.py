@@ -1,5 +1,6 @@
 """What happens when the program ends."""
 
+import atexit
 import contextlib
 import mmap
 import os
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 
 from .recording import backend, session
 from .recording.own_work import own_work
+from .runtime import ancestors
 from .runtime.alerts import warn_once
 from .runtime.thresholds import EXIT_WAIT_S
 
@@ -78,7 +80,23 @@ def warn_unsaved(error: BaseException) -> None:
     warn_once("exit", f"the run could not be saved or reported: {error!r}.{hint}")
 
 
-def finish() -> None:
+def register() -> None:
+    """Older versions of multiprocessing end a forked child without calling atexit's handlers. A
+    sibling has no root above it to export the run instead."""
+    atexit.register(_finish)
+    util = sys.modules.get("multiprocessing.util")
+    if util is None or not (util.process.parent_process() and session.current.role.siblings_run):
+        return
+    if next(ancestors.lineage()).is_forked:
+        util.Finalize(None, _end_unless_ended, exitpriority=-sys.maxsize)
+
+
+def _end_unless_ended() -> None:
+    if session.current.ended_ns is None:
+        _end()
+
+
+def _finish() -> None:
     """The exit handler. If multiprocessing has yet to end or join its children, run after that."""
     util = sys.modules.get("multiprocessing.util")
     if util is not None and not util.is_exiting() and util.process.active_children():

@@ -23,6 +23,7 @@ from .runtime.settings import default_directory
 from .runtime.thresholds import EXIT_WAIT_S, UNEXPLAINED_NS
 
 _DEEP = "`run --deep` times every function of the project, and the phases of known frameworks."
+_UNEXPLAINED = "Most of the time is outside all regions, or is self time of regions called once."
 
 
 class Asked(NamedTuple):
@@ -183,7 +184,7 @@ def _save_and_report(asked: Asked | None) -> None:
         return
     if has_calls(run):
         if asked and not (asked.targets or asked.is_deep) and _is_mostly_unexplained(run):
-            loader.remarks.append(f"Most of the time is in code that was not timed. {_DEEP}")
+            loader.remarks.append(f"{_UNEXPLAINED} {_DEEP}")
         _print(Snapshot(run, sources, loader.remarks))
     elif asked and current.settings.mode != "off":
         _print(Snapshot(run, (), [*loader.remarks, *_why_nothing(asked)]))

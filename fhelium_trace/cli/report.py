@@ -28,7 +28,7 @@ def add_to(commands: Any) -> None:
         type=str.lower,
         choices=FORMATS,
         metavar="F",
-        help=f"{', '.join(FORMATS)} (default: by FILE's suffix, else text)",
+        help=f"{', '.join(FORMATS)} (default: by FILE's suffix, or text on stdout)",
     )
     add("-o", "--output", metavar="FILE", help="write to FILE instead of stdout")
     add("--force", action="store_true", help="replace FILE if it exists")

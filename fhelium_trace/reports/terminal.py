@@ -1,5 +1,6 @@
 """The report as text: findings first, then the tables and remarks."""
 
+import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -56,7 +57,10 @@ def _remarks(report: Report, screen: Screen, remarks: Iterable[str]) -> Iterator
     for remark in remarks:
         yield from screen.paragraph("- ", remark)
     for remark in report.remarks:
-        yield Text(f"- {screen.writable(remark)}")  # not wrapped: it has paths to copy
+        if os.sep in remark:
+            yield Text(f"- {screen.writable(remark)}")  # not wrapped: it has a path to copy
+        else:
+            yield from screen.paragraph("- ", remark)
 
 
 def _command(report: Report, screen: Screen) -> list[Text]:

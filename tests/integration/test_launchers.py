@@ -88,7 +88,9 @@ def test_missing_ranks_are_named(make_program):
     for rank in "025":
         execute(*program, "work", "0", PMI_RANK=rank, PMI_SIZE="8")
     for paths in ([], Path(default_directory()).iterdir()):
-        assert "Missing ranks of the launch's 8: 1, 3, 4, 6, 7." in command("report", *paths).stdout
+        report = command("report", *paths).stdout
+        assert "Missing ranks of the launch's 8: 1, 3, 4, 6, 7." in report
+        assert max(len(line) for line in report.splitlines() if os.sep not in line) <= 100
 
 
 def test_ranks_that_end_one_by_one_under_run_are_whole_with_no_output(recorder, monkeypatch):

@@ -107,6 +107,31 @@ def test_such_workers_export_their_whole_run(monkeypatch):
     assert json.loads(exported.read_text())["regions"][0]["calls"] == 3
 
 
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_such_workers_of_multiprocessing_end_their_run_and_export_it(monkeypatch, method):
+    monkeypatch.setenv("FHELIUM_TRACE_EXPORT", "json")
+    write(f"""
+        import multiprocessing, threading
+        def work():
+            import fhelium_trace as ft
+            ft.record("job", host_ms=1)
+            def outlast_the_target():
+                threading.main_thread().join()
+                ft.record("late", host_ms=1)
+            threading.Thread(target=outlast_the_target).start()
+        if __name__ == "__main__":
+            for _ in range(3):
+                worker = multiprocessing.get_context("{method}").Process(target=work)
+                worker.start(), worker.join()
+                assert worker.exitcode == 0
+    """)
+    assert command("program.py", base=[sys.executable]).stderr.count("one worker of process") == 3
+    (exported,) = Path(default_directory()).glob("*.json")
+    regions = json.loads(exported.read_text())["regions"]
+    assert [each["calls"] for each in regions if each["path"] == ["job"]] == [3]
+    assert calls() == {"job": 3, "late": 3} and "still going" not in command("report").stdout
+
+
 def test_a_daemon_saves_a_run_of_its_own():
     write("""
         import os
