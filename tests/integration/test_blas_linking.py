@@ -135,7 +135,8 @@ def test_a_programs_own_function_of_the_same_name_is_left_alone():
 
 def test_a_static_blas_is_named_as_the_likely_cause(blas):
     program = build(GEMM + "int main() { gemm(2, 2, 2); }", SYSTEM / "blas/libblas.a", "-lgfortran")
-    assert "linked statically cannot be seen" in command("run", "--blas", "--", program).stderr
+    report = command("run", "--blas", "--", program).stderr
+    assert "linked statically cannot be seen" in " ".join(report.split())
 
 
 THREADS = """
