@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from ..analysis.units import duration, listed
-from ..data.run_times import elapsed_ms
+from ..data.run_times import elapsed_ms, span_of_run_ns
 
 Process = Mapping[str, Any]
 
@@ -57,19 +57,32 @@ def _gpus(process: Process) -> str:
     return ", ".join(parts)
 
 
+def _length(processes: Sequence[Process]) -> str:
+    """The longest process stands for the run, unless another ran wholly before or after it."""
+    longest = max(processes, key=elapsed_ms)
+    start_ns, end_ns = span_of_run_ns([longest])
+    length = duration(elapsed_ms(longest) * 1e6)
+    spans = (span_of_run_ns([each]) for each in processes)
+    if all(start < end_ns and start_ns < end for start, end in spans):
+        return length
+    start_ns, end_ns = span_of_run_ns(processes)
+    return f"{duration(end_ns - start_ns)} (the longest process {length})"
+
+
 def provenance(processes: Sequence[Process], width: int = 100) -> list[str]:
     """What ran, when, where and with what. The resources are those of one process."""
     first = min(processes, key=lambda process: bool(process.get("worker")))
     fullest = max(processes, key=lambda process: len(process["cuda"].get("devices", ())))
     title = f"fhelium_trace: {shlex.join(map(str, first['command']))}"
-    started = datetime.fromisoformat(first["started"]).strftime("%Y-%m-%d %H:%M:%S UTC")
-    wall = duration(max(map(elapsed_ms, processes)) * 1e6)
+    starts = (datetime.fromisoformat(process["started"]) for process in processes)
+    started = min(starts, key=datetime.timestamp)
     count = sum(process.get("count", 1) for process in processes)
     several = f", {count:,} processes" if count > 1 else ""
     reasons = dict.fromkeys(filter(None, (process.get("mode_reason") for process in processes)))
     lines = [
         title if len(title) < width else title[: width - 4] + "...",
-        f"{started}, {wall} on {_distinct([p['hostname'] for p in processes])}{several};"
+        f"{started:%Y-%m-%d %H:%M:%S UTC}, {_length(processes)}"
+        f" on {_distinct([p['hostname'] for p in processes])}{several};"
         f" {_distinct([p['recorder'] for p in processes])} recorder,"
         f" mode {_distinct([p['mode'] for p in processes])}",
         *(f"mode sampled was used, because {reason}" for reason in reasons),

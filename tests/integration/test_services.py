@@ -132,6 +132,25 @@ def test_such_workers_of_multiprocessing_end_their_run_and_export_it(monkeypatch
     assert calls() == {"job": 3, "late": 3} and "still going" not in command("report").stdout
 
 
+@pytest.mark.parametrize("has_root", [False, True])
+def test_the_header_covers_workers_that_ran_one_after_another(has_root):
+    write(f"""
+        import os, time
+        if {has_root}:
+            import fhelium_trace
+        for pause_s in (2, 0):
+            if os.fork() == 0:
+                import fhelium_trace as ft
+                ft.record("job", host_ms=1), os._exit(0)
+            os.wait(), time.sleep(pause_s)
+    """)
+    command("program.py", base=[sys.executable])
+    header = command("report").stdout.partition("UTC, ")[2]
+    length, unit = header.split()[:2]
+    assert unit == "s" and float(length) >= 2
+    assert ("(the longest process " in header) != has_root
+
+
 def test_a_daemon_saves_a_run_of_its_own():
     write("""
         import os
