@@ -18,6 +18,9 @@ FLAGS += ["-fno-builtin-memset"]  # the library's clears a call several times as
 # A call passes through many small functions, so they are inlined across files. The objects keep
 # their machine code as well, or a linker that cannot read the rest would make an empty library.
 LTO = ["-flto=auto", "-ffat-lto-objects", "-finline-limit=1000", "--param=inline-unit-growth=200"]
+# A launch reads a dozen small variables. Between the large arrays, each would be on its own page.
+LTO += ["-fdata-sections"]
+LTO_LINKING = [*LTO, "-Wl,--sort-section=alignment"]
 
 runpy.run_path("native/write_headers.py", run_name="__main__")
 
@@ -83,7 +86,7 @@ class Build(build_ext):
         """With link-time optimisation, if the linker has it."""
         optimised = copy.copy(extension)
         optimised.extra_compile_args = FLAGS + LTO
-        optimised.extra_link_args = FLAGS + LTO + extension.extra_link_args
+        optimised.extra_link_args = FLAGS + LTO_LINKING + extension.extra_link_args
         try:
             super().build_extension(optimised)
         except CCompilerError:

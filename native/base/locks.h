@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/export.h"
 
 /* Defines a pthread_mutex_t or a SpinLock that is free in a forked child, where its holder may not
  * exist. That comes before the core's other fork handlers. */
@@ -27,7 +28,7 @@ typedef atomic_bool SpinLock;
 
 static inline void spin_lock(SpinLock *is_held) {
     enum { SPINS = 2000 };
-    while (atomic_exchange_explicit(is_held, true, memory_order_acquire))
+    while (RARELY(atomic_exchange_explicit(is_held, true, memory_order_acquire)))
         for (int64_t spins = 0; atomic_load_explicit(is_held, memory_order_relaxed); spins++)
             if (spins >= SPINS)
                 pause_for(10 * MICROSECOND);

@@ -2,5 +2,15 @@
 #pragma once
 #include <stdint.h>
 
-/* Within about 0.1 µs of now_ns(), and never less than this thread's previous reading. */
-uint64_t tsc_now_ns(void);
+/* Each thread needs one of its own, which starts zeroed. */
+typedef struct {
+    struct {
+        uint64_t ticks;
+        int64_t ns;
+    } base, rated;  /* the latest reading, and the one at which the rate was worked out */
+    double tick_ns; /* 0 while it is not known */
+    int64_t given_ns;
+} TscClock;
+
+/* Within about 0.1 µs of now_ns(), and never less than the clock's previous answer. */
+int64_t tsc_now_ns(TscClock *clock);

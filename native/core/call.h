@@ -32,7 +32,6 @@ typedef struct Call {
     uint64_t log_number; /* of the call that its GPU work belongs to */
     uint64_t log_stream;
     HeardCount heard; /* at entry */
-    int64_t cpu_ns;   /* its thread's CPU time at entry, if it `reads_cpu` */
     struct Call *older_early,
         *newer_early;      /* among the calls that were entered before CUDA started */
     uint32_t early_thread; /* os_thread_id(), while it is among those */

@@ -124,10 +124,8 @@ static void open_call(Call *call, const CallOptions *options, Cursor *cursor,
     else if (call_log_awaits_cuda)
         call_log_add_early(call);
     int64_t now = now_ns();
-    if (pauses_are_stale(now)) {
-        pauses_note_cpu_time(now, thread_cpu_ns());
+    if (pauses_renew(now, call->reads_cpu ? FRESH_PAUSES_NS : EXPLAINED_CALL_NS))
         now = now_ns();
-    }
     call->pauses = pauses_of_thread()->totals;
     call->entered_ns = now;
     call_run(call, now);
@@ -155,8 +153,7 @@ Call *fht_call_prepare(const CallOptions *options, int device, Cursor *cursor, b
         call->chosen = !call->host_only && choose_for_device_timing(call, site);
         call->reused_stream = !call->chosen && reuse_previous_stream(call, site, device);
     }
-    if (call && may_start && is_selected && !span.device && !call->limit && !call->reads_cpu &&
-        !notices_are_due())
+    if (call && may_start && is_selected && !span.device && !call->limit && !notices_are_due())
         open_call(call, options, cursor, 0);
     host_unlock();
     if (call && !is_selected && !call->reused_stream)
@@ -191,8 +188,6 @@ void fht_call_begin_span(Call *call) {
 void fht_call_start(Call *call, const CallOptions *options, Cursor *cursor) {
     Span *span = &call->span;
     uint64_t cupti_stream = call_log_on ? call_log_stream_of(span) : 0;
-    if (call->reads_cpu)
-        call->cpu_ns = thread_cpu_ns();
     host_lock();
     node_claim(call->node);
     open_call(call, options, cursor, cupti_stream);

@@ -9,10 +9,6 @@
 #include "listener/copy_contents.h"
 #include "attribution/region_log.h"
 
-/* Reading the CPU time takes two system calls, so it is left out of calls that are likely to be
- * shorter than this. */
-#define CPU_TIMED_CALL_NS (200 * MICROSECOND)
-
 atomic_bool call_log_on, call_log_awaits_cuda;
 static _Atomic uint64_t default_streams[MAX_DEVICES]; /* their keys in mode exact */
 
@@ -39,10 +35,11 @@ uint64_t call_log_stream_of(const Span *span) {
     return key;
 }
 
+/* Reading it takes system calls, so it is left out of calls that are likely to be short. */
 bool call_log_wants_cpu_time(const Call *call) {
     return (call_log_on || call_log_awaits_cuda) && !call->host_only &&
            (call->node->entries <= FIRST_TIMED_CALLS ||
-            call->node->latest_host_ns >= CPU_TIMED_CALL_NS);
+            call->node->latest_host_ns >= EXPLAINED_CALL_NS);
 }
 
 void call_log_add_early(Call *call) {
@@ -171,9 +168,10 @@ bool call_log_may_widen(const Call *call) {
 }
 
 static float off_cpu_ns(const Call *call, LoggedExit exit) {
-    bool is_known =
-        call->reads_cpu && exit.counts && !exit.unclassified && call->thread == this_thread();
-    return is_known ? later(0, call->host_ns - (exit.cpu_ns - call->cpu_ns)) : -1;
+    if (!call->reads_cpu || !exit.counts || exit.unclassified || call->thread != this_thread())
+        return -1;
+    int64_t ns = pauses_of_thread()->totals.ns[PAUSE_OFF_CPU] - call->pauses.ns[PAUSE_OFF_CPU];
+    return later(0, earlier(ns, call->host_ns));
 }
 
 void call_log_close(const Call *call, const Cursor *cursor, LoggedExit exit) {

@@ -46,7 +46,6 @@ typedef struct {
     bool counts; /* or else the call leaves no figures */
     bool unclassified;
     int64_t at_ns;
-    int64_t cpu_ns; /* its thread's CPU time at exit, if it `reads_cpu` */
     struct Widening *widening;
 } LoggedExit;
 

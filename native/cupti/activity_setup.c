@@ -25,6 +25,11 @@ Role cupti_role(const ApiRecord *record) {
     return record->function < MOST_FUNCTIONS ? known_roles[domain][record->function] : ROLE_NONE;
 }
 
+static uint64_t host_clock(void) {
+    static _Thread_local TscClock own;
+    return tsc_now_ns(&own);
+}
+
 static uint64_t default_clock(void) {
     return read_clock(CLOCK_REALTIME);
 }
@@ -88,7 +93,7 @@ int cupti_start(BufferRequest request, BufferReturn complete) {
         return error;
     bool is_subscribed = cupti_subscribe(host_calls_callback) == RESULT_OK;
     bool uses_callbacks = is_subscribed && !avoids_callbacks && !driver_was_hooked_late;
-    error = cupti.set_thread_ids(THREAD_ID_SYSTEM) ?: cupti.set_clock(tsc_now_ns);
+    error = cupti.set_thread_ids(THREAD_ID_SYSTEM) ?: cupti.set_clock(host_clock);
     error = error ?: follow_calls(uses_callbacks);
     if (!error) {
         cupti.enable(RECORD_INTERNAL_LAUNCH); /* these are rare, so a failure is ignored */

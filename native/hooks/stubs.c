@@ -19,17 +19,17 @@ static struct {
     void *hook;
 } owners[STUB_COUNT];
 
-static bool call_before(StubCall *call) {
+#define CALLED_BY_STUBS __attribute__((used, hot, visibility("hidden")))
+
+CALLED_BY_STUBS bool stub_before(StubCall *call) {
     call->handlers = owners[call->number].handlers;
     call->hook = owners[call->number].hook;
     return call->handlers->before(call);
 }
 
-static void call_after(StubCall *call) {
+CALLED_BY_STUBS void stub_after(StubCall *call) {
     call->handlers->after(call);
 }
-
-__attribute__((used, visibility("hidden"))) StubHandlers stub_handlers = {call_before, call_after};
 
 /* clang-format off */
 #if defined(__x86_64__)
@@ -45,22 +45,14 @@ __asm__(
     ".macro load to, offset; mov \\offset(%rsp), \\to; .endm\n"
     ".macro save_float from, offset; movups \\from, \\offset(%rsp); .endm\n"
     ".macro load_float to, offset; movups \\offset(%rsp), \\to; .endm\n"
-    ".pushsection .text\n"
-    ".balign 16\n"
-    ".hidden stubs; .globl stubs\n"
-    "stubs: .cfi_startproc\n"
-    ".set number, 0\n"
-    ".rept " TEXT(STUB_COUNT) "\n"
-    "endbr64; mov $number, %r11d; jmp .Lcommon\n"
-    ".balign 16; .set number, number+1\n"
-    ".endr\n"
-    ".Lcommon:\n"
+    ".pushsection .text.hot, \"ax\"\n"
+    ".balign 16; .Lcommon: .cfi_startproc\n"
     "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16\n"
     "mov %rsp, %rbp; .cfi_def_cfa_register %rbp\n"
     "sub $448, %rsp; and $-16, %rsp\n"
     "each_argument save, save_float\n"
     "lea 16(%rbp), %rax; save %rax, 392; save %r11, 400\n"
-    "lea 192(%rsp), %rdi; call *stub_handlers(%rip)\n"
+    "lea 192(%rsp), %rdi; call stub_before\n"
     "test %al, %al; jnz .Lcall\n"
     "each_argument load, load_float\n"
     "load %r11, 408\n"
@@ -74,10 +66,16 @@ __asm__(
     "each_argument load, load_float\n"
     "call *408(%rsp)\n"
     "save %rax, 320; save %rdx, 328; save_float %xmm0, 192; save_float %xmm1, 208\n"
-    "lea 192(%rsp), %rdi; call *stub_handlers+8(%rip)\n"
+    "lea 192(%rsp), %rdi; call stub_after\n"
     "load %rax, 320; load %rdx, 328; load_float %xmm0, 192; load_float %xmm1, 208\n"
     "leave; .cfi_def_cfa %rsp, 8; .cfi_restore %rbp\n"
-    "ret; .cfi_endproc\n"
+    "ret\n"
+    ".balign 16; .hidden stubs; .globl stubs; stubs:\n"
+    ".set number, 0\n"
+    ".rept " TEXT(STUB_COUNT) "\n"
+    "endbr64; mov $number, %r11d; jmp .Lcommon\n"
+    ".balign 16; .set number, number+1\n"
+    ".endr; .cfi_endproc\n"
     ".popsection\n"
 );
 #elif defined(__aarch64__)
@@ -88,30 +86,18 @@ __asm__(
     "\\move_pair x0, x1, [sp, 320]; \\move_pair x2, x3, [sp, 336]\n"
     "\\move_pair x4, x5, [sp, 352]; \\move_pair x6, x7, [sp, 368]; \\move x8, [sp, 384]\n"
     ".endm\n"
-    ".macro call_handler offset\n"
-    "adrp x9, stub_handlers+\\offset; ldr x9, [x9, :lo12:stub_handlers+\\offset]\n"
-    "add x0, sp, 192; blr x9\n"
-    ".endm\n"
     ".macro leave_frame\n"
     "mov sp, x29; ldp x29, x30, [sp], 16\n"
     ".cfi_def_cfa sp, 0; .cfi_restore x29; .cfi_restore x30\n"
     ".endm\n"
-    ".pushsection .text\n"
-    ".balign 16\n"
-    ".hidden stubs; .globl stubs\n"
-    "stubs: .cfi_startproc\n"
-    ".set number, 0\n"
-    ".rept " TEXT(STUB_COUNT) "\n"
-    "hint 34; mov x17, number; b .Lcommon\n"
-    ".balign 16; .set number, number+1\n"
-    ".endr\n"
-    ".Lcommon:\n"
+    ".pushsection .text.hot, \"ax\"\n"
+    ".balign 16; .Lcommon: .cfi_startproc\n"
     "stp x29, x30, [sp, -16]!; mov x29, sp\n"
     ".cfi_def_cfa x29, 16; .cfi_offset x29, -16; .cfi_offset x30, -8\n"
     "sub sp, sp, 448\n"
     "each_argument stp, str\n"
     "add x9, x29, 16; stp x9, x17, [sp, 392]\n"
-    "call_handler 0\n"
+    "add x0, sp, 192; bl stub_before\n"
     "tbnz w0, 0, .Lcall\n"
     "each_argument ldp, ldr\n"
     "ldr x17, [sp, 408]\n"
@@ -124,10 +110,16 @@ __asm__(
     "each_argument ldp, ldr\n"
     "ldr x17, [sp, 408]; blr x17\n"
     "each_argument stp, str\n"
-    "call_handler 8\n"
+    "add x0, sp, 192; bl stub_after\n"
     "each_argument ldp, ldr\n"
     "leave_frame\n"
-    "ret; .cfi_endproc\n"
+    "ret\n"
+    ".balign 16; .hidden stubs; .globl stubs; stubs:\n"
+    ".set number, 0\n"
+    ".rept " TEXT(STUB_COUNT) "\n"
+    "hint 34; mov x17, number; b .Lcommon\n"
+    ".balign 16; .set number, number+1\n"
+    ".endr; .cfi_endproc\n"
     ".popsection\n"
 );
 #else

@@ -103,12 +103,9 @@ static bool makes_host_wait(Role role, const Queued *work) {
            (work->route == ROUTE_PAGEABLE_UP && work->size > LARGEST_QUEUED_UPLOAD);
 }
 
-void notes_take(HeardCall *call, const DriverCall *asked) {
+SELDOM static void take(HeardCall *call, const DriverCall *asked, bool is_launch) {
     Role role = call->role;
     int64_t ns = call->end_ns - call->start_ns;
-    bool is_launch = role == ROLE_LAUNCH || role == ROLE_GRAPH_LAUNCH;
-    if (is_launch && ns <= BLOCKED_LAUNCH_NS)
-        return;
     Queued work = {call->form == FORM_OTHER ? 0 : call->work, call->route, .size = call->size};
     if (is_upload(&work) || is_download(&work) || role == ROLE_WAIT || role == ROLE_COPY)
         note_contents(call, asked, &work);
@@ -122,6 +119,12 @@ void notes_take(HeardCall *call, const DriverCall *asked) {
         call->notes.source = call->notes.source ?: sources_find() ?: borrow_line(&work);
     if (makes_host_wait(role, &work))
         sources_count_wait(call->notes.source);
+}
+
+void notes_take(HeardCall *call, const DriverCall *asked) {
+    bool is_launch = call->role == ROLE_LAUNCH || call->role == ROLE_GRAPH_LAUNCH;
+    if (is_launch ? call->end_ns - call->start_ns > BLOCKED_LAUNCH_NS : call->role)
+        take(call, asked, is_launch);
 }
 
 void notes_after_fork(void) {

@@ -178,7 +178,7 @@ void contents_forget_download(void) {
     awaited.source = 0;
 }
 
-void contents_note_free(void) {
+SELDOM void contents_note_free(void) {
     pthread_mutex_lock(&freeing_lock);
     frees++;
     pthread_mutex_unlock(&freeing_lock);

@@ -83,16 +83,9 @@ static Queued prefetch(bool is_to_device, uint64_t bytes) {
     return (Queued){WORK_COPY, is_to_device ? ROUTE_PINNED_UP : ROUTE_PINNED_DOWN, .size = bytes};
 }
 
-Queued driver_call_work(const DriverCall *call) {
-    const uintptr_t *arguments = call->arguments;
+SELDOM static Queued other_work(const uintptr_t *arguments, Form form) {
     const void *first = pointer(arguments, 0);
-    if (!first)
-        return (Queued){0};
-    switch (call->function->form) {
-    case FORM_KERNEL:
-        return kernel(first, arguments + 1, sizeof *arguments);
-    case FORM_CONFIGURED_KERNEL:
-        return kernel(pointer(arguments, 1), first, sizeof(unsigned));
+    switch (form) {
     case FORM_GRAPH:
         return (Queued){WORK_GRAPH, .function = first};
     case FORM_MEMSET:
@@ -119,4 +112,14 @@ Queued driver_call_work(const DriverCall *call) {
     default:
         return (Queued){0};
     }
+}
+
+Queued driver_call_work(const DriverCall *call) {
+    const void *first = pointer(call->arguments, 0);
+    Form form = call->function->form;
+    return RARELY(!first)        ? (Queued){0}
+           : form == FORM_KERNEL ? kernel(first, call->arguments + 1, sizeof *call->arguments)
+           : form == FORM_CONFIGURED_KERNEL
+               ? kernel(pointer(call->arguments, 1), first, sizeof(unsigned))
+               : other_work(call->arguments, form);
 }

@@ -39,7 +39,7 @@ static void *hook_export(const char *name, void *function) {
 
 /* The driver has only been seen to give exported addresses. Of any other, the version is not known,
  * so its arguments are not read. */
-void *driver_hooks_answer(const char *name, void *function) {
+SELDOM void *driver_hooks_answer(const char *name, void *function) {
     void *stub = is_stub(function) ? function : fht_driver_stub_of(function);
     if (stub)
         return stub;

@@ -25,7 +25,8 @@ static atomic_int open_waits[WAIT_SLOTS];
 uint64_t heard_stream_key(CUcontext context, CUstream stream) {
     if (stream > STREAM_PER_THREAD)
         return (uintptr_t)stream;
-    return (uintptr_t)context ^ (stream == STREAM_PER_THREAD ? (uint64_t)os_thread_id() << 42 : 0);
+    return (uintptr_t)context ^
+           (RARELY(stream == STREAM_PER_THREAD) ? (uint64_t)os_thread_id() << 42 : 0);
 }
 
 static void count_launch(uint64_t stream) {
@@ -37,7 +38,7 @@ static void count_launch(uint64_t stream) {
     atomic_store_explicit(&count, next, memory_order_release);
 }
 
-void heard_call_drop_inspection(HeardCall *call) {
+SELDOM void heard_call_drop_inspection(HeardCall *call) {
     if (call->inspection) {
         inspection_release(call->inspection);
         estimate_retry(call->estimate);
@@ -47,7 +48,7 @@ void heard_call_drop_inspection(HeardCall *call) {
 
 void heard_calls_add(HeardCall *call) {
     spin_lock(&lock);
-    bool has_room = tail - head < CALLS;
+    bool has_room = !RARELY(tail - head == CALLS);
     if (has_room) {
         HeardCall *added = heard_call_at(tail++);
         *added = *call;
@@ -61,7 +62,8 @@ void heard_calls_add(HeardCall *call) {
     spin_unlock(&lock);
     if (!has_room)
         heard_call_drop_inspection(call);
-    if (is_due || (attribution_is_dozing && atomic_exchange(&attribution_is_dozing, false)))
+    if (RARELY(is_due) ||
+        (RARELY(attribution_is_dozing) && atomic_exchange(&attribution_is_dozing, false)))
         sem_post(&attribution_wakeup);
 }
 

@@ -1,5 +1,7 @@
 #include "listener/listener.h"
 
+#include <string.h>
+
 #include "base/threads.h"
 #include "base/tsc_clock.h"
 #include "cuda/device.h"
@@ -17,7 +19,9 @@ typedef struct {
     bool is_inside;
     bool is_captured;  /* its work goes into a graph, and does not run */
     CUcontext context; /* of its latest call, on `device` */
-    int device;
+    uint32_t device, thread;
+    TscClock clock;
+    Polling polling;
     DriverCall asked;
     HeardCall call;
 } Caller;
@@ -30,7 +34,7 @@ static atomic_bool is_installed, is_inspecting;
 static atomic_bool has_heard_start;         /* a cuInit before which CUDA was not running */
 static atomic_int captures, holding_copies; /* that are known to be under way */
 static atomic_bool has_heard_hold;          /* at any time. Such a stream may wait for the GIL */
-static _Atomic uint32_t orders;             /* see count_order() */
+static _Atomic uint32_t serial; /* of the streams as they are; 0 until it is asked for */
 
 static bool has_cuda_started(void) {
     int count;
@@ -51,24 +55,42 @@ static void count_capture_end(void) {
 }
 
 /* A capture may have begun before the hooks came. Any error means that the launch will fail. */
-static bool is_capturing(CUstream stream) {
+SELDOM static bool is_capturing(CUstream stream) {
     int status = 0, result = cuda.stream_is_capturing(stream, &status), none = 0;
     if (status)
         atomic_compare_exchange_strong(&captures, &none, 1);
     return status || result != CUDA_SUCCESS;
 }
 
+SELDOM static void begin_inspection(Caller *caller) {
+    HeardCall *call = &caller->call;
+    if (!(caller->is_captured = is_capturing(caller->asked.stream)))
+        call->inspection = inspection_begin(call->context, caller->asked.stream);
+    if (!call->inspection)
+        estimate_retry(call->estimate);
+    int64_t now = tsc_now_ns(&caller->clock);
+    call->added_ns += now - call->start_ns;
+    call->start_ns = now;
+}
+
+SELDOM static void end_inspection(Caller *caller, bool has_succeeded) {
+    HeardCall *call = &caller->call;
+    if (has_succeeded && inspection_end(call->inspection, caller->asked.stream))
+        call->added_ns += tsc_now_ns(&caller->clock) - call->end_ns;
+    else
+        heard_call_drop_inspection(call);
+}
+
 static void begin_work(Caller *caller) {
     HeardCall *call = &caller->call;
-    CUstream stream = caller->asked.stream;
-    if ((caller->is_captured = captures && is_capturing(stream)))
+    if ((caller->is_captured = captures && is_capturing(caller->asked.stream)))
         return;
     Queued work = driver_call_work(&caller->asked);
     call->work = work.kind ?: WORK_KERNEL;
     call->route = work.route;
     call->size = work.size;
     call->added_ns = HEARING_NS;
-    if (!work.kind) {
+    if (RARELY(!work.kind)) {
         call->form = FORM_OTHER;
         return;
     }
@@ -76,20 +98,13 @@ static void begin_work(Caller *caller) {
         estimates_choose(&work, is_inspecting && !fht_inspection_pauses, call->start_ns);
     call->estimate = choice.estimate;
     call->is_first_launch = choice.is_first_launch;
-    if (!choice.inspects)
-        return;
-    if (!(caller->is_captured = is_capturing(stream)))
-        call->inspection = inspection_begin(call->context, stream);
-    if (!call->inspection)
-        estimate_retry(choice.estimate);
-    int64_t now = tsc_now_ns();
-    call->added_ns += now - call->start_ns;
-    call->start_ns = now;
+    if (choice.inspects)
+        begin_inspection(caller);
 }
 
 /* Count the call in or out, if it waits for a stream or holds one. The driver holds the stream
  * throughout a copy that the host has to wait for. */
-static void count_under_way(const HeardCall *call, int change) {
+SELDOM static void count_under_way(const HeardCall *call, int change) {
     bool is_copy = call->work == WORK_COPY;
     bool awaits_copy = call->role == ROLE_COPY || (is_copy && call->route == ROUTE_PAGEABLE_DOWN);
     if (awaits_copy || call->form == FORM_STREAM_WAIT || call->form == FORM_CONTEXT_WAIT)
@@ -98,92 +113,101 @@ static void count_under_way(const HeardCall *call, int change) {
         holding_copies += change;
 }
 
-static CUcontext find_context(Caller *caller) {
-    CUcontext context = NULL;
-    if (caller->asked.function->names_context)
-        context = (CUcontext)caller->asked.arguments[0];
-    if (!context)
-        cuda.context_current(&context);
-    if (context && context != caller->context)
+/* The thread's number changes only in a fork, and a child has no context. */
+SELDOM static void note_context(Caller *caller, CUcontext context) {
+    caller->thread = os_thread_id();
+    if (context)
         caller->device = later(0, context_ordinal(caller->context = context)) % MAX_DEVICES;
-    return context;
+}
+
+SELDOM static void add_staging(const Caller *caller, int64_t began_ns, int64_t now) {
+    heard_calls_add(&(HeardCall){began_ns, now, .thread = caller->thread, .role = ROLE_STAGING});
 }
 
 static void begin_call(Caller *caller) {
     const DriverFunction *function = caller->asked.function;
-    uint32_t thread = os_thread_id();
-    int64_t now = tsc_now_ns(), staged_ns = polling_interrupt(function->role, now);
+    int64_t now = tsc_now_ns(&caller->clock);
+    CUcontext context = function->names_context ? (CUcontext)caller->asked.arguments[0] : NULL;
+    if (!RARELY(context))
+        cuda.context_current(&context);
+    if (!context || context != caller->context)
+        note_context(caller, context);
+    int64_t staged_ns = polling_interrupt(&caller->polling, function->role, now);
     if (staged_ns)
-        heard_calls_add(&(HeardCall){staged_ns, now, .thread = thread, .role = ROLE_STAGING});
+        add_staging(caller, staged_ns, now);
     notes_begin(function->role);
-    CUcontext context = find_context(caller);
     caller->is_captured = false;
-    caller->call =
-        (HeardCall){.start_ns = now,
-                    .context = context,
-                    .stream = heard_stream_key(context, caller->asked.stream),
-                    .thread = thread,
-                    .device = caller->device,
-                    .role = function->role,
-                    .form = function->form == FORM_HOLD ? FORM_EVENT_WAIT : function->form};
+    HeardCall *call = memset(&caller->call, 0, sizeof *call);
+    call->start_ns = now;
+    call->context = context;
+    call->stream = heard_stream_key(context, caller->asked.stream);
+    call->thread = caller->thread;
+    call->device = caller->device;
+    call->role = function->role;
+    call->form = function->form == FORM_HOLD ? FORM_EVENT_WAIT : function->form;
     if (queues_work(function->role))
         begin_work(caller);
-    count_under_way(&caller->call, 1);
+    if (function->role != ROLE_LAUNCH)
+        count_under_way(call, 1);
 }
 
 static void end_call(Caller *caller, bool has_succeeded) {
     HeardCall *call = &caller->call;
-    call->end_ns = tsc_now_ns();
-    if (call->inspection && has_succeeded && inspection_end(call->inspection, caller->asked.stream))
-        call->added_ns += tsc_now_ns() - call->end_ns;
-    else
-        heard_call_drop_inspection(call);
-    if (has_succeeded && !caller->is_captured) {
-        if (call->role)
-            notes_take(call, &caller->asked);
+    call->end_ns = tsc_now_ns(&caller->clock);
+    if (call->inspection)
+        end_inspection(caller, has_succeeded);
+    if (!RARELY(!has_succeeded || caller->is_captured)) {
+        notes_take(call, &caller->asked);
         heard_calls_add(call);
     }
-    count_under_way(call, -1);
+    if (call->role != ROLE_LAUNCH)
+        count_under_way(call, -1);
 }
 
-static void end_poll(const DriverCall *asked, int result) {
-    int64_t began_ns = polling_note((void *)asked->arguments[0], result);
+SELDOM static void end_poll(Caller *caller, int result) {
+    int64_t began_ns = polling_note(&caller->polling, (void *)caller->asked.arguments[0], result);
     if (!began_ns)
         return;
     HeardCall call = {began_ns, now_ns(), .thread = os_thread_id(), .role = ROLE_WAIT};
-    notes_take(&call, asked);
+    notes_take(&call, &caller->asked);
     heard_calls_add(&call);
 }
 
 /* At both ends of a call, because nobody knows when in between its stream gets the order. */
-static void count_order(const DriverFunction *function) {
+static void note_order(const DriverFunction *function) {
     if (function->role != ROLE_WAIT && function->role != ROLE_POLL)
-        orders++;
+        atomic_store_explicit(&serial, 0, memory_order_release);
 }
 
-static bool before(StubCall *stub) {
+/* For the functions that are heard in every mode. Returns whether to follow the call. */
+SELDOM static bool note_in_any_mode(const DriverFunction *function) {
+    if (function->form == FORM_INIT && !has_heard_start && !has_cuda_started())
+        has_heard_start = true;
+    if (function->form != FORM_HOLD)
+        return true;
+    has_heard_hold = true;
+    return notes_are_taken() && function->stream != NO_STREAM;
+}
+
+EACH_LAUNCH static bool before(StubCall *stub) {
     const DriverHook *hook = stub->hook;
     const DriverFunction *function = &hook->function;
     stub->target = hook->target;
-    if (function->form == FORM_HOLD)
-        has_heard_hold = true;
-    if (function->form == FORM_INIT && !has_heard_start && !has_cuda_started())
-        has_heard_start = true;
-    if (function->form <= FORM_HOLD &&
-        (!notes_are_taken() || (function->form == FORM_HOLD && function->stream == NO_STREAM)))
+    if (function->form < FORM_HOLD ? !notes_are_taken() : !note_in_any_mode(function))
         return false;
-    Caller *caller = stub->state = &own;
-    if (function->form == FORM_LOOK_UP) { /* the driver's callers may ask from inside it */
+    if (RARELY(function->form == FORM_LOOK_UP)) { /* the driver's callers may ask from inside it */
         stub->state = (void *)stub->registers[1];
         stub->name = (const char *)stub->registers[0];
         return true;
     }
-    if (caller->is_inside || (function->role == ROLE_POLL && driver_query_is_ours))
+    Caller *caller = stub->state = &own;
+    __asm__("" : "+r"(caller)); /* or the compiler asks the loader for the address at each use */
+    if (RARELY(caller->is_inside || (function->role == ROLE_POLL && driver_query_is_ours)))
         return false;
     caller->is_inside = true;
-    count_order(function);
+    note_order(function);
     void (*save_results)(void) = function->form == FORM_RESET ? before_device_reset : NULL;
-    if (save_results)
+    if (RARELY(save_results))
         save_results();
     driver_call_read(&caller->asked, function, stub);
     if (function->form <= FORM_HOLD && function->role != ROLE_POLL)
@@ -191,29 +215,34 @@ static bool before(StubCall *stub) {
     return true;
 }
 
-static void after(StubCall *stub) {
+SELDOM static void end_in_any_mode(Form form, int result) {
+    if (form == FORM_BEGIN_CAPTURE)
+        captures += result == CUDA_SUCCESS;
+    else if (form == FORM_END_CAPTURE)
+        count_capture_end();
+    else if (form == FORM_UNLOAD)
+        estimates_note_unload();
+    else if (form == FORM_INIT && !result && after_cuda_init && !listener_bypass())
+        after_cuda_init();
+}
+
+EACH_LAUNCH static void after(StubCall *stub) {
     const DriverFunction *function = &((const DriverHook *)stub->hook)->function;
     int result = stub->registers[0];
-    if (function->form == FORM_LOOK_UP) {
+    if (RARELY(function->form == FORM_LOOK_UP)) {
         void **found = stub->state;
         if (result == CUDA_SUCCESS && found && *found)
             *found = driver_hooks_answer(stub->name, *found);
         return;
     }
     Caller *caller = stub->state;
-    count_order(function);
+    note_order(function);
     if (function->role == ROLE_POLL)
-        end_poll(&caller->asked, result);
+        end_poll(caller, result);
     else if (function->form <= FORM_HOLD)
         end_call(caller, result == CUDA_SUCCESS);
-    else if (function->form == FORM_BEGIN_CAPTURE)
-        captures += result == CUDA_SUCCESS;
-    else if (function->form == FORM_END_CAPTURE)
-        count_capture_end();
-    else if (function->form == FORM_UNLOAD)
-        estimates_note_unload();
-    else if (function->form == FORM_INIT && !result && after_cuda_init && !listener_bypass())
-        after_cuda_init();
+    else
+        end_in_any_mode(function->form, result);
     caller->is_inside = false;
 }
 
@@ -242,8 +271,13 @@ bool listener_rules_out_holds(void) {
 }
 
 uint64_t listener_work_serial(void) {
+    static _Atomic uint32_t serials;
     uint64_t epoch = fht_notes_epoch();
-    return listener_rules_out_captures() && !holding_copies ? epoch << 32 | orders : 0;
+    if (!listener_rules_out_captures() || holding_copies)
+        return 0;
+    uint32_t known = serial, fresh = known ?: ++serials;
+    return epoch << 32 |
+           (known || atomic_compare_exchange_strong(&serial, &known, fresh) ? fresh : known);
 }
 
 void listener_correlate(uint32_t correlation) {

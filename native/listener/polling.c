@@ -11,49 +11,40 @@ enum { LEAST_QUESTIONS = 2 };
 #define LONGEST_PAUSE_NS (3 * MILLISECOND)
 #define LEAST_STAGING_NS (20 * MICROSECOND)
 
-static _Thread_local struct {
-    const void *subject;
-    int unanswered;
-    int64_t first_ns, latest_ns;
-} run;
-
 /* A loop may also sleep for longer, or ask about several things in turn. Its time is not known, but
  * its line waits. Only the program's own code counts: NCCL's watchdog asks like that too. */
 enum { SLOW_LOOP_QUESTIONS = 3 };
-static _Thread_local struct {
-    const void *subject;
-    int unanswered;
-} slow_loop;
 
-static void follow_slow_loop(const void *subject, bool is_ready) {
-    if (!slow_loop.unanswered)
-        slow_loop.subject = subject;
-    if (subject != slow_loop.subject)
+static void follow_slow_loop(Polling *own, const void *subject, bool is_ready) {
+    if (!own->slow_loop.unanswered)
+        own->slow_loop.subject = subject;
+    if (subject != own->slow_loop.subject)
         return;
-    bool is_due = !is_ready && slow_loop.unanswered == SLOW_LOOP_QUESTIONS - 1;
-    slow_loop.unanswered = is_ready || is_due ? 0 : slow_loop.unanswered + 1;
+    bool is_due = !is_ready && own->slow_loop.unanswered == SLOW_LOOP_QUESTIONS - 1;
+    own->slow_loop.unanswered = is_ready || is_due ? 0 : own->slow_loop.unanswered + 1;
     uint32_t source = is_due ? sources_find() : SOURCE_UNKNOWN;
     if (source)
         sources_count_wait(source);
 }
 
-int64_t polling_note(const void *subject, int result) {
+int64_t polling_note(Polling *own, const void *subject, int result) {
     contents_forget_download();
-    follow_slow_loop(subject, result != CUDA_NOT_READY);
+    follow_slow_loop(own, subject, result != CUDA_NOT_READY);
     int64_t now = now_ns();
-    if (subject != run.subject || now - run.latest_ns > LONGEST_PAUSE_NS)
-        run.unanswered = 0;
-    if (!run.unanswered)
-        run.first_ns = now;
-    run.subject = subject;
-    run.latest_ns = now;
-    bool has_waited = result == CUDA_SUCCESS && run.unanswered >= LEAST_QUESTIONS;
-    run.unanswered = result == CUDA_NOT_READY ? earlier(run.unanswered, LEAST_QUESTIONS) + 1 : 0;
-    return has_waited ? run.first_ns : 0;
+    if (subject != own->run.subject || now - own->latest_ns > LONGEST_PAUSE_NS)
+        own->run.unanswered = 0;
+    if (!own->run.unanswered)
+        own->first_ns = now;
+    own->run.subject = subject;
+    own->latest_ns = now;
+    bool has_waited = result == CUDA_SUCCESS && own->run.unanswered >= LEAST_QUESTIONS;
+    own->run.unanswered =
+        result == CUDA_NOT_READY ? earlier(own->run.unanswered, LEAST_QUESTIONS) + 1 : 0;
+    return has_waited ? own->first_ns : 0;
 }
 
-int64_t polling_interrupt(Role role, int64_t now) {
-    int64_t asked_ns = run.latest_ns;
-    slow_loop.unanswered = run.unanswered = run.latest_ns = 0;
+int64_t polling_interrupt(Polling *own, Role role, int64_t now) {
+    int64_t asked_ns = own->latest_ns;
+    own->slow_loop.unanswered = own->run.unanswered = own->latest_ns = 0;
     return role == ROLE_ASYNC_COPY && now - asked_ns >= LEAST_STAGING_NS ? asked_ns : 0;
 }

@@ -2,9 +2,18 @@
 #pragma once
 #include "attribution/items.h"
 
+/* Each thread has one, which starts zeroed. */
+typedef struct {
+    struct {
+        const void *subject;
+        int unanswered;
+    } run, slow_loop;
+    int64_t first_ns, latest_ns; /* of the run */
+} Polling;
+
 /* Call it as cuEventQuery or cuStreamQuery returns. If that ends a wait, returns when the wait
  * began, and otherwise 0. */
-int64_t polling_note(const void *subject, int result);
+int64_t polling_note(Polling *own, const void *subject, int result);
 
 /* Call it as the thread enters any other function, so it is not waiting.
  *
@@ -12,4 +21,4 @@ int64_t polling_note(const void *subject, int result);
  * of such buffers first ask whether earlier uploads have finished. So if this is an asynchronous
  * copy that directly follows a question, the time since then may have gone on filling its buffer.
  * Returns when that time began, and otherwise 0. */
-int64_t polling_interrupt(Role role, int64_t now);
+int64_t polling_interrupt(Polling *own, Role role, int64_t now);

@@ -40,8 +40,9 @@ typedef struct {
 } Key;
 
 struct Estimate {
-    Key key;
-    Estimate *general; /* for the kernel in any region, at any size; itself if it is that one */
+    _Alignas(64) Key key; /* one cache line in all */
+    Estimate *next;       /* what was launched after it, the last time */
+    Estimate *general;    /* for the kernel in any region, at any size; itself if it is that one */
     char *name;
     uint32_t name_number;
     uint32_t unloads; /* how many there had been when the handle was last known to have that name */
@@ -56,10 +57,9 @@ static _Atomic uint32_t unloads;
 
 /* Guards all below. No other lock is taken inside it. */
 FORK_SAFE_LOCK(SpinLock, lock);
-/* Each launch reads both arrays, and a miss in the TLB costs more than all the rest. So they take
- * few pages: `table` holds positions in `estimates`, and position 0 marks a free slot. */
-static uint16_t table[SLOTS];
-static Estimate estimates[1 + MOST_ENTRIES], other = {.general = &other};
+static uint16_t table[SLOTS]; /* of positions in `estimates`. Position 0 marks a free slot */
+static Estimate estimates[1 + MOST_ENTRIES], other = {.next = &other, .general = &other};
+static Estimate *latest = &other;
 static int entries;
 static double credit_ns = MOST_CREDIT_NS;
 static int64_t credited_until_ns;
@@ -88,7 +88,7 @@ static Estimate *look_up(const Key *key) {
 static Estimate *add(const Key *key, Estimate *general) {
     Estimate *estimate = &estimates[++entries];
     *slot_for(key) = entries;
-    *estimate = (Estimate){*key, general ?: estimate};
+    *estimate = (Estimate){*key, estimate, general ?: estimate};
     return estimate;
 }
 
@@ -118,15 +118,26 @@ static Estimate *find_anew(const Key *key, const char *name, bool *is_first_laun
 }
 
 /* Needs the lock, and lets go of it while it asks the driver. */
-static Estimate *find(const Queued *work, bool *is_first_launch) {
-    Key key = {work->function, launching_region, size_class(work->size), work->kind, work->route};
+SELDOM static Estimate *search(Key key, bool *is_first_launch) {
     Estimate *estimate = look_up(&key);
     if (estimate && estimate->unloads == unloads)
         return estimate;
     spin_unlock(&lock);
-    const char *name = work->kind == WORK_KERNEL ? driver_kernel_name(work->function) : NULL;
+    const char *name = key.kind == WORK_KERNEL ? driver_kernel_name(key.function) : NULL;
     spin_lock(&lock);
     return find_anew(&key, name, is_first_launch);
+}
+
+/* A program mostly repeats its order of launches, so the next estimate can be fetched ahead. */
+static Estimate *find(const Queued *work, bool *is_first_launch) {
+    Key key = {work->function, launching_region, size_class(work->size), work->kind, work->route};
+    Estimate *estimate = latest->next;
+    if (memcmp(&estimate->key, &key, sizeof key) || estimate->unloads != unloads) {
+        estimate = search(key, is_first_launch);
+        latest->next = estimate;
+    }
+    __builtin_prefetch(estimate->next);
+    return latest = estimate;
 }
 
 /* Half of the budget goes on launches chosen at random. The chance falls as the credit does, so the
@@ -136,15 +147,16 @@ static bool draw(double mean_ns, int64_t now) {
         earlier(later(0, now - credited_until_ns), LONGEST_CREDITED_NS) * inspection_budget / 2;
     credit_ns = least(credit_ns, MOST_CREDIT_NS);
     credited_until_ns = later(now, credited_until_ns);
-    double chance = credit_ns / MOST_CREDIT_NS * (1 + mean_ns / SHORT_WORK_NS);
+    double chance = credit_ns * (1 / MOST_CREDIT_NS) * (1 + mean_ns * (1 / SHORT_WORK_NS));
     bool is_drawn = (next_random(&randomness) >> 11) * 0x1p-53 < chance;
-    credit_ns -= is_drawn * INSPECTION_NS;
+    if (RARELY(is_drawn))
+        credit_ns -= INSPECTION_NS;
     return is_drawn;
 }
 
 Choice estimates_choose(const Queued *work, bool may_inspect, int64_t now) {
     Choice choice = {0};
-    if (!work->function && work->size < SMALL_SIZE)
+    if (RARELY(!work->function) && work->size < SMALL_SIZE)
         return choice;
     spin_lock(&lock);
     Estimate *estimate = choice.estimate = find(work, &choice.is_first_launch);
@@ -208,7 +220,7 @@ void estimates_reset(void) {
     for (int position = 1; position <= entries; position++)
         free(estimates[position].name);
     memset(table, 0, sizeof table);
-    other = (Estimate){.general = &other};
+    *(latest = &other) = (Estimate){.next = &other, .general = &other};
     entries = credited_until_ns = 0;
     credit_ns = MOST_CREDIT_NS;
     randomness = SEED;

@@ -1,7 +1,6 @@
 #include "store/pauses.h"
 
 #include "base/clock.h"
-#include "generated/thresholds.h"
 
 /* A thread may wait this long for the GIL after a collection, and then has its call to finish. */
 #define RESUMING_NS (10 * MILLISECOND)
@@ -28,13 +27,12 @@ void fht_pauses_add(enum Pause pause, int64_t ns) {
     }
 }
 
-bool pauses_are_stale(int64_t now) {
-    return (uint64_t)(now - own.cpu_read_ns) > (uint64_t)EXPLAINED_CALL_NS;
-}
-
-void pauses_note_cpu_time(int64_t now, int64_t cpu_ns) {
+bool pauses_renew(int64_t now, int64_t oldest_ns) {
+    if ((uint64_t)(now - own.cpu_read_ns) <= (uint64_t)oldest_ns)
+        return false;
     own.cpu_read_ns = now;
-    own.totals.ns[PAUSE_OFF_CPU] = now - cpu_ns;
+    own.totals.ns[PAUSE_OFF_CPU] = now - thread_cpu_ns();
+    return true;
 }
 
 int64_t pauses_late_collection(int64_t entered_ns, int64_t exited_ns) {

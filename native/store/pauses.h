@@ -19,9 +19,10 @@ const ThreadPauses *pauses_of_thread(void);
 
 EXPORTED void fht_pauses_add(enum Pause pause, int64_t ns);
 
-/* Whether the thread's time off the CPU is too old to start a call from. */
-bool pauses_are_stale(int64_t now);
-void pauses_note_cpu_time(int64_t now, int64_t cpu_ns);
+/* Bring the thread's time off the CPU up to date, if it is older than this. Returns whether it was.
+ * That takes a system call, so calls that begin or end within FRESH_PAUSES_NS share one. */
+bool pauses_renew(int64_t now, int64_t oldest_ns);
+enum { FRESH_PAUSES_NS = 20000 };
 
 /* Another thread's collection stops this one only if it wants to run Python. That is known of a
  * call that ended just after the collection. Returns their overlap, or 0. */
