@@ -16,7 +16,7 @@ from targets import Targets, print_machine
 
 import fhelium_trace as ft
 
-LIMIT, ROUNDS = 0.05, 9
+LIMIT, ROUNDS = 0.05, 45  # many short rounds, as the host's speed drifts
 STEPS = [(1, False), (40, True), (200, True)]  # launches, and whether they keep the GIL
 
 
@@ -38,7 +38,7 @@ def compute():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=0.5, help="a block (default: 0.5)")
+    parser.add_argument("--seconds", type=float, default=0.1, help="a block (default: 0.1)")
     seconds, targets = parser.parse_args().seconds, Targets()
     ft.configure(report=False, mode="auto")
     gpus = {keeps_gil: Spinner(keeps_gil=keeps_gil) for keeps_gil in (False, True)}

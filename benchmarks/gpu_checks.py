@@ -51,7 +51,7 @@ TIMED = {
     "modes": Part("benchmarks/programs.py --only modes", 150, "--seconds 2.5", True, ONE_THREAD),
     "timers": Part("benchmarks/programs.py --only timers", 80, "--seconds 4", True, ONE_THREAD),
     "overhead": Part("benchmarks/overhead.py", 80, waits=True),
-    "busy-thread": Part("benchmarks/busy_thread.py", 30, "--seconds 0.1"),
+    "busy-thread": Part("benchmarks/busy_thread.py", 30, "--seconds 0.028"),
     "exact-costs": Part("benchmarks/exact_costs.py", 60, "--rounds 50", waits=True),
     "native-costs": Part("benchmarks/native_costs.py", 40),
     "estimates": Part("benchmarks/estimates.py", 70, waits=True),

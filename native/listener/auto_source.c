@@ -57,7 +57,7 @@ static void learn(HeardCall *call, const EventTimes *times) {
         return;
     }
     call->work_ns = later(LEAST_WORK_NS, times->elapsed_ns - launching_ns - EVENTS_NS);
-    estimate_learn(call->estimate, call->work_ns);
+    estimate_learn(call->estimate, call->work_ns, call->added_ns);
     if (times->began_ns) {
         call->reached_ns = began_ns;
         call->finished_ns = ended_ns - EVENTS_NS / 2;

@@ -18,7 +18,7 @@ enum { FIRST_INSPECTIONS = 3, MEAN_WINDOW = 16 };
 /* After this many samples in a row that differ from the mean by this factor, it starts again. */
 enum { SURPRISES = 3 };
 #define SURPRISING_RATIO 1.25
-/* What an inspection costs the host and the GPU together. */
+/* What an inspection costs the host and the GPU together, unless the host's part proves greater. */
 #define INSPECTION_NS 8e3
 /* Unused budget is saved up to this much. */
 #define MOST_CREDIT_NS 4e6
@@ -61,7 +61,7 @@ static uint16_t table[SLOTS]; /* of positions in `estimates`. Position 0 marks a
 static Estimate estimates[1 + MOST_ENTRIES], other = {.next = &other, .general = &other};
 static Estimate *latest = &other;
 static int entries;
-static double credit_ns = MOST_CREDIT_NS;
+static double credit_ns = MOST_CREDIT_NS, inspection_ns = INSPECTION_NS;
 static int64_t credited_until_ns;
 static uint64_t randomness = SEED;
 
@@ -150,7 +150,7 @@ static bool draw(double mean_ns, int64_t now) {
     double chance = credit_ns * (1 / MOST_CREDIT_NS) * (1 + mean_ns * (1 / SHORT_WORK_NS));
     bool is_drawn = (next_random(&randomness) >> 11) * 0x1p-53 < chance;
     if (RARELY(is_drawn))
-        credit_ns -= INSPECTION_NS;
+        credit_ns -= inspection_ns;
     return is_drawn;
 }
 
@@ -192,8 +192,10 @@ static void add_sample(Estimate *estimate, double ns) {
     estimate->mean_ns = mean_ns + (ns - mean_ns) / weight;
 }
 
-void estimate_learn(Estimate *estimate, double ns) {
+void estimate_learn(Estimate *estimate, double ns, double cost_ns) {
     spin_lock(&lock);
+    cost_ns = most(INSPECTION_NS, least(cost_ns, 2 * inspection_ns)); /* it may have been held up */
+    inspection_ns += (cost_ns - inspection_ns) / MEAN_WINDOW;
     add_sample(estimate, ns);
     if (estimate->general != estimate)
         add_sample(estimate->general, ns);
@@ -223,6 +225,7 @@ void estimates_reset(void) {
     *(latest = &other) = (Estimate){.next = &other, .general = &other};
     entries = credited_until_ns = 0;
     credit_ns = MOST_CREDIT_NS;
+    inspection_ns = INSPECTION_NS;
     randomness = SEED;
     spin_unlock(&lock);
 }

@@ -25,7 +25,9 @@ void estimates_note_unload(void);
 
 /* A launch that was chosen gave no measurement. */
 void estimate_retry(Estimate *estimate);
-void estimate_learn(Estimate *estimate, double ns);
+
+/* `cost_ns` is what the measurement added to the launch. */
+void estimate_learn(Estimate *estimate, double ns, double cost_ns);
 
 /* The expected duration, or 0 if no launch of this kernel has been measured. */
 double estimate_ns(const Estimate *estimate);
