@@ -4,7 +4,7 @@
 #include "attribution/items.h"
 
 typedef struct {
-    /* Returns 0 or CUPTI's error. It makes no driver call, because CUDA may be starting. */
+    /* If any. Returns 0 or CUPTI's error. It makes no driver call: CUDA may be starting. */
     int (*start)(void);
     /* Set the next batch. Returns NULL, or why the source is lost and has no more. */
     const char *(*take)(Batch *batch);

@@ -36,12 +36,7 @@ static void write_stamp(FILE *json, Text file) {
 }
 
 /* [file, line, function, stamp], and then any native frames */
-static char *describe(const Place *place) {
-    char *text = NULL;
-    size_t size;
-    FILE *json = open_memstream(&text, &size);
-    if (!json)
-        return NULL;
+static void describe(FILE *json, const Place *place) {
     fputc('[', json);
     text_write_json(json, place->file);
     fprintf(json, ",%d,", place->line);
@@ -55,8 +50,6 @@ static char *describe(const Place *place) {
         frames_write_json(json, &place->frames);
     }
     fputc(']', json);
-    fclose(json);
-    return text;
 }
 
 static uint32_t slot_for(uint64_t hash) {
@@ -69,7 +62,8 @@ static uint32_t slot_for(uint64_t hash) {
 static uint32_t add(const Place *place, uint64_t hash) {
     pthread_mutex_lock(&lock);
     uint32_t slot = slot_for(hash);
-    char *json = !sources[slot].hash && count < SOURCE_NUMBERS / 2 ? describe(place) : NULL;
+    bool is_new = !sources[slot].hash && count < SOURCE_NUMBERS / 2;
+    char *json = is_new ? WRITTEN_TO(file, describe(file, place)) : NULL;
     if (json) {
         sources[slot].json = json;
         sources[slot].hash = hash;

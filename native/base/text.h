@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* An odd number with no pattern in its bits, for multiplying a hash by. */
@@ -37,6 +38,18 @@ static inline bool text_equals(Text a, Text b) {
 Text text_copy(Text text, char **space);
 
 bool text_is_longer_than(Text text, size_t characters);
+
+/* What `call` writes to `file`, as a string to be freed, or NULL. */
+#define WRITTEN_TO(file, call)                                                                     \
+    ({                                                                                             \
+        char *written = NULL;                                                                      \
+        size_t written_size;                                                                       \
+        FILE *file = open_memstream(&written, &written_size);                                      \
+        bool is_whole = file && (call, !ferror(file));                                             \
+        if (file && (fclose(file) || !is_whole))                                                   \
+            written = (free(written), NULL);                                                       \
+        written;                                                                                   \
+    })
 
 /* Write a JSON string, or null. */
 void text_write_json(FILE *file, Text text);

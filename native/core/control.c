@@ -36,7 +36,7 @@ static int64_t horizon_ns, drain_until_ns, pause_ns;
 static void finish(TraceState state) {
     if (state == TRACE_OFF)
         feed_batch(sources[control_mode]->stop());
-    listener_end();
+    notes_switch(false);
     sources[control_mode]->release();
     control_state = state;
     attribution_reset(&process_attribution, &region_log);
@@ -96,12 +96,21 @@ static void *run(void *unused) {
     return NULL;
 }
 
+static int start_source(Mode mode) {
+    heard_calls_discard();
+    listener_inspects = mode == MODE_AUTO;
+    notes_switch(true);
+    int error = sources[mode]->start ? sources[mode]->start() : 0;
+    if (error)
+        notes_switch(false);
+    return error;
+}
+
 static int start(Mode mode) {
     if (!was_started)
         sem_init(&attribution_wakeup, 0, 0);
     feed_begin(mode == MODE_AUTO);
-    int error =
-        region_log_prepare() && heard_calls_prepare() ? sources[mode]->start() : OUT_OF_MEMORY;
+    int error = region_log_prepare() && heard_calls_prepare() ? start_source(mode) : OUT_OF_MEMORY;
     static bool is_registered[2]; /* after CUDA's and CUPTI's exit handlers, to run before them */
     if (!is_registered[mode])
         is_registered[mode] = !atexit(control_stop);

@@ -42,13 +42,7 @@ void process_mode_begin(const char *mode, const char *driver_library) {
     if (!listens(mode) || !cuda.loaded || (obstacle = fht_listener_install(driver_library)))
         return;
     fht_contents_load(HASH_LIBRARY);
-    char *candidates = NULL;
-    size_t size;
-    FILE *list = strcmp(mode, "exact") ? NULL : open_memstream(&candidates, &size);
-    if (list) {
-        list_candidates(list);
-        fclose(list);
-    }
+    char *candidates = strcmp(mode, "exact") ? NULL : WRITTEN_TO(list, list_candidates(list));
     fht_cuda_start_await(candidates ? MODE_EXACT : MODE_AUTO, candidates ?: "");
     free(candidates);
     if (fht_mode_status().is_late)

@@ -33,11 +33,8 @@ static void write_cpu(FILE *file) {
 }
 
 static void write_gpus(FILE *file) {
-    int count = 0;
-    if (!cuda.loaded || cuda_forbidden || cuda.device_count(&count))
-        count = 0;
     fputs(",\"cuda\":{\"devices\":[", file);
-    for (int ordinal = 0; ordinal < count; ordinal++) {
+    for (int ordinal = 0, count = driver_device_count(); ordinal < count; ordinal++) {
         char name[256] = "";
         size_t memory = 0;
         int major = 0, minor = 0;
@@ -105,13 +102,9 @@ static void write_record(FILE *file, int64_t epoch_ns, const ProcessRecord *reco
 }
 
 void process_record_save(Recording *recording, const ProcessRecord *record) {
-    char *json = NULL;
-    size_t size;
-    FILE *file = open_memstream(&json, &size);
-    if (!file)
-        return;
-    write_record(file, recording->origin_ns + recording->to_epoch_ns, record);
-    if (fclose(file) == 0 && json)
-        fht_recording_describe(recording, json, size);
+    int64_t epoch_ns = recording->origin_ns + recording->to_epoch_ns;
+    char *json = WRITTEN_TO(file, write_record(file, epoch_ns, record));
+    if (json)
+        fht_recording_describe(recording, json, strlen(json));
     free(json);
 }

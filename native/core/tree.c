@@ -73,14 +73,9 @@ static void write_definition(FILE *file, const Site *site) {
     }
 }
 
-/* Writes {"path":[[name,module],...],"key":key,"defined":[file,line],"frames":[...]} into the
- * store, for the next region's number. `site` is NULL for a region that has no one definition. */
-static bool describe_next_region(Tree *tree, const Path *path, Text key, const Site *site) {
-    char *json = NULL;
-    size_t size;
-    FILE *file = open_memstream(&json, &size);
-    if (!file)
-        return false;
+/* {"path":[[name,module],...],"key":key,"defined":[file,line],"frames":[...]}. `site` is NULL for a
+ * region that has no one definition. */
+static void describe(FILE *file, const Path *path, Text key, const Site *site) {
     fputs("{\"path\":[", file);
     write_path(file, path);
     fputs("],\"key\":", file);
@@ -88,11 +83,15 @@ static bool describe_next_region(Tree *tree, const Path *path, Text key, const S
     if (site)
         write_definition(file, site);
     fputc('}', file);
-    bool is_whole = !ferror(file);
-    if ((is_whole &= fclose(file) == 0 && json))
-        store_add_text(tree->store, tree->regions + 1, json, size);
+}
+
+static bool describe_next_region(Tree *tree, const Path *path, Text key, const Site *site) {
+    char *json = WRITTEN_TO(file, describe(file, path, key, site));
+    if (!json)
+        return false;
+    store_add_text(tree->store, tree->regions + 1, json, strlen(json));
     free(json);
-    return is_whole;
+    return true;
 }
 
 static Node *add_node(Tree *tree, const Path *path, Text key, const Site *site) {

@@ -62,9 +62,8 @@ Device *device_latest(void) {
 
 /* Only primary contexts are timed: the program could destroy any other context while the read-back
  * thread is using it. */
-Device *device_of_context(CUcontext context, bool *is_own) {
+Device *device_of_context(CUcontext context, atomic_bool *is_own) {
     Device *device = device_latest();
-    *is_own = false;
     if (device && device->context == context)
         return device;
     int ordinal = context_ordinal(context);
@@ -75,7 +74,8 @@ Device *device_of_context(CUcontext context, bool *is_own) {
         latest_ordinal = ordinal;
         return device;
     }
-    *is_own = !driver_failure();
+    if (!driver_failure())
+        *is_own = true;
     return NULL;
 }
 

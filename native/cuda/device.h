@@ -92,7 +92,7 @@ Device *device_open(int ordinal);
 
 /* The Device whose primary context this is, or NULL. `*is_own` is set if the program made the
  * context itself. */
-Device *device_of_context(CUcontext context, bool *is_own);
+Device *device_of_context(CUcontext context, atomic_bool *is_own);
 
 /* The one that device_of_context() last found, or else device 0. It may be NULL. */
 Device *device_latest(void);

@@ -33,26 +33,17 @@ static void pop_context(bool pushed) {
         cuda.context_pop(&popped);
 }
 
-static Device *device_of(CUcontext context) {
-    bool is_own;
-    Device *device = device_of_context(context, &is_own);
-    if (is_own)
-        met_own_context = true;
-    return device;
-}
-
 static Device *find_device(Span *span, int ordinal, CUstream stream, CUcontext context) {
     if (ordinal >= 0) {
         Device *device = device_open(ordinal);
-        int count;
-        if (!device && cuda.device_count(&count) == CUDA_SUCCESS && ordinal >= count)
+        if (!device && ordinal >= driver_device_count())
             met_no_such_device = true;
         return device;
     }
     if (stream > STREAM_PER_THREAD && !driver_ok(cuda.stream_context(stream, &context)))
         return NULL;
     if (context)
-        return device_of(context);
+        return device_of_context(context, &met_own_context);
     span->tentative = true;
     return thread_has_no_context ? NULL : device_open(0);
 }
@@ -105,10 +96,9 @@ static EventPair *take_pair(Device *device) {
     EventPair *pair = device_take_pair(device);
     if (pair || driver_failure())
         return pair;
-    if (!readback_thread_help(0))
-        for (int64_t deadline = now_ns() + PAIR_PATIENCE_NS; !device->returned;)
-            if (now_ns() > deadline)
-                break;
+    int64_t deadline = readback_thread_help(0) ? 0 : now_ns() + PAIR_PATIENCE_NS;
+    while (!device->returned && now_ns() < deadline)
+        ;
     return device_take_pair(device);
 }
 

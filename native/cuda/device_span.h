@@ -5,8 +5,7 @@
 
 enum { DEVICE_CURRENT = -1, DEVICE_HOST = -2 };
 
-/* A span's `untimed` is TIMED, or the column of TABLE_CALLS that counts the reason why it is not.
- */
+/* A span's `untimed` is TIMED, or the column of TABLE_CALLS that counts why it is not. */
 enum { TIMED = -1 };
 
 typedef struct Span {
@@ -26,8 +25,7 @@ typedef struct Span {
     struct Span *newer, *older;
 } Span;
 
-/* Set when a call goes untimed for a reason that the user should hear. core/notices.c clears them.
- */
+/* Set when a call goes untimed for a reason that the user should hear. notices.c clears them. */
 extern atomic_bool met_own_context, met_no_such_device;
 
 /* Choose the device: `ordinal`, else the one of `stream` (if not NULL), else the current one. */

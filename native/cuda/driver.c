@@ -46,6 +46,11 @@ bool fht_load_driver(const char *library) {
     return cuda.loaded;
 }
 
+int driver_device_count(void) {
+    int count;
+    return cuda.loaded && !cuda_forbidden && cuda.device_count(&count) == CUDA_SUCCESS ? count : 0;
+}
+
 int driver_query(CUevent event) {
     driver_query_is_ours = true;
     int result = cuda.event_query(event);

@@ -11,7 +11,7 @@ typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 
-enum { CUDA_SUCCESS = 0, CUDA_NOT_INITIALIZED = 3, CUDA_DEINITIALIZED = 4, CUDA_NOT_READY = 600 };
+enum { CUDA_SUCCESS = 0, CUDA_DEINITIALIZED = 4, CUDA_NOT_READY = 600 };
 enum { CUDA_CONTEXT_IS_DESTROYED = 709 };
 enum { STREAM_BLOCKING = 0, STREAM_NON_BLOCKING = 1 };
 enum { EVENT_TIMING = 0 };
@@ -69,14 +69,16 @@ static inline int driver_failure(void) {
     return atomic_load_explicit(&cuda.failure, memory_order_relaxed);
 }
 
+/* 0 until CUDA has started. */
+int driver_device_count(void);
+
 /* Set while driver_query() runs, so that the listener does not take it for the program's. */
 extern _Thread_local bool driver_query_is_ours;
 
 /* cuEventQuery, for an event of ours. */
 int driver_query(CUevent event);
 
-/* What cuEventQuery would return, after up to `patience_ns`. It breaks no other thread's capture.
- */
+/* What cuEventQuery would return, after up to `patience_ns`. It breaks no thread's capture. */
 int driver_poll(CUevent event, int64_t patience_ns);
 
 /* The ordinal of the context's device, or -1. */

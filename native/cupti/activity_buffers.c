@@ -226,13 +226,13 @@ static void read_buffers(Records *records) {
 static void read_heard_calls(Records *records) {
     Unread unread = heard_calls_unread();
     records->batch.dropped += unread.dropped;
-    if (host_calls_take_stuck() && !cupti_records_calls())
+    if (host_calls_take_stuck() && !cupti_records_calls)
         stuck_ns = now_ns();
     records->is_stuck = stuck_ns;
     for (uint64_t position = unread.first; position < unread.past; position++) {
         HeardCall *call = heard_call_at(position);
         Item item = host_call(call->role, call->start_ns, call->end_ns, call->thread,
-                              cupti_records_calls() ? 0 : call->correlation);
+                              cupti_records_calls ? 0 : call->correlation);
         item.notes = call->notes;
         if (call->work || call->form == FORM_STREAM_WAIT || call->form == FORM_CONTEXT_WAIT)
             item.device = call->device;
@@ -277,7 +277,7 @@ static void join_alike(Item *first, Item *past) {
 
 /* Give all work the thread and the time of its host call. */
 static void join(void) {
-    if (cupti_records_calls())
+    if (cupti_records_calls)
         count = host_calls_link(items, count);
     qsort(items, count, sizeof *items, by_correlation);
     for (size_t first = 0, past; first < count; first = past) {

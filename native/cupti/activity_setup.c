@@ -5,18 +5,17 @@
 #include "listener/driver_hooks.h"
 #include "base/tsc_clock.h"
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-
 /* CUPTI numbers the functions of each domain below this. */
 enum { MOST_FUNCTIONS = 2048 };
 
 static unsigned char known_roles[3][MOST_FUNCTIONS];
 static int former_thread_ids;
-static bool avoids_callbacks, records_calls;
+static bool avoids_callbacks;
+bool cupti_records_calls;
 
-static const int call_kinds[] = {RECORD_DRIVER, RECORD_RUNTIME};
-static const int work_kinds[] = {RECORD_OVERHEAD, RECORD_KERNEL, RECORD_COPY, RECORD_MEMSET,
-                                 RECORD_PEER_COPY};
+static const int call_kinds[] = {RECORD_DRIVER, RECORD_RUNTIME, 0};
+static const int work_kinds[] = {RECORD_OVERHEAD, RECORD_KERNEL,    RECORD_COPY,
+                                 RECORD_MEMSET,   RECORD_PEER_COPY, 0};
 
 Role cupti_role(const ApiRecord *record) {
     if (record->kind == RECORD_INTERNAL_LAUNCH)
@@ -48,23 +47,23 @@ static void choose_functions(int domain, bool for_callbacks) {
     }
 }
 
-static int enable(const int *kinds, size_t count) {
+static int enable(const int *kinds) {
     int error = 0;
-    while (count-- && !error)
+    while (*kinds && !error)
         error = cupti.enable(*kinds++);
     return error;
 }
 
-static void disable(const int *kinds, size_t count) {
-    while (count--)
+static void disable(const int *kinds) {
+    while (*kinds)
         cupti.disable(*kinds++);
 }
 
 /* Enabling single functions gives no records. Enabling all, and then disabling the rest, does. */
 static int follow_calls(bool by_callbacks) {
-    int error = by_callbacks ? 0 : enable(call_kinds, COUNT(call_kinds));
+    int error = by_callbacks ? 0 : enable(call_kinds);
     if (!error) {
-        records_calls = !by_callbacks;
+        cupti_records_calls = !by_callbacks;
         choose_functions(DOMAIN_DRIVER, by_callbacks);
         choose_functions(DOMAIN_RUNTIME, by_callbacks);
     }
@@ -73,10 +72,6 @@ static int follow_calls(bool by_callbacks) {
 
 void cupti_record_calls(void) {
     avoids_callbacks = avoids_callbacks || follow_calls(false) == RESULT_OK;
-}
-
-bool cupti_records_calls(void) {
-    return records_calls;
 }
 
 void cupti_send_canary(int kind) {
@@ -97,7 +92,7 @@ int cupti_start(BufferRequest request, BufferReturn complete) {
     error = error ?: follow_calls(uses_callbacks);
     if (!error) {
         cupti.enable(RECORD_INTERNAL_LAUNCH); /* these are rare, so a failure is ignored */
-        error = enable(work_kinds, COUNT(work_kinds));
+        error = enable(work_kinds);
     }
     if (error)
         cupti_stop();
@@ -105,8 +100,8 @@ int cupti_start(BufferRequest request, BufferReturn complete) {
 }
 
 void cupti_stop(void) {
-    disable(work_kinds, COUNT(work_kinds));
-    disable(call_kinds, COUNT(call_kinds));
+    disable(work_kinds);
+    disable(call_kinds);
     cupti.disable(RECORD_INTERNAL_LAUNCH);
     cupti.flush(FLUSH_FORCED);
     cupti.set_clock(default_clock);

@@ -9,7 +9,7 @@ int cupti_start(BufferRequest request, BufferReturn complete);
 /* Take correlation ids from CUPTI's activity records instead of its callbacks, from here on and
  * after any later start. */
 void cupti_record_calls(void);
-bool cupti_records_calls(void);
+extern bool cupti_records_calls;
 
 /* Have CUPTI make a record of each existing context or device: `kind` is RECORD_CONTEXT or
  * RECORD_DEVICE. */

@@ -4,8 +4,6 @@
 #include "cuda/device.h"
 #include "cupti/activity_buffers.h"
 #include "listener/feed.h"
-#include "listener/heard_calls.h"
-#include "listener/listener.h"
 
 /* Work that never finishes holds back all later records, so after this long a flush is forced. */
 #define LONGEST_LAG_NS (32 * SECOND)
@@ -15,11 +13,7 @@ static bool was_unanswered, has_context;
 static int silent_polls;
 
 static int start(void) {
-    heard_calls_discard();
-    listener_begin(false);
     int error = cupti_start(buffers_provide, buffers_receive);
-    if (error)
-        listener_end();
     horizon_ns = now_ns();
     silent_polls = was_unanswered = has_context = 0;
     return error;
@@ -36,13 +30,8 @@ static bool is_lost(const Records *records, bool forced) {
                             (batch->complete && !batch->dropped && silent_polls > 1));
 }
 
-static bool cuda_is_starting(void) {
-    int count;
-    return !has_context && cuda.loaded && cuda.device_count(&count) == CUDA_NOT_INITIALIZED;
-}
-
 static const char *take(Batch *batch) {
-    if (cuda_is_starting()) { /* no canary would come back */
+    if (!has_context && cuda.loaded && !driver_device_count()) { /* no canary would come back yet */
         *batch = (Batch){.horizon_ns = horizon_ns};
         return NULL;
     }
@@ -76,7 +65,6 @@ static const char *take(Batch *batch) {
 
 static Batch stop(void) {
     cupti_stop();
-    listener_end();
     return buffers_take(INT64_MAX).batch;
 }
 

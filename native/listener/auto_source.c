@@ -115,12 +115,6 @@ static void discard_unread(void) {
     launch_blocking = -1;
 }
 
-static int start(void) {
-    discard_unread();
-    listener_begin(true);
-    return 0;
-}
-
 static bool measure(HeardCall *call) {
     EventTimes times;
     if (!call->inspection || !inspection_read(call->inspection, &times))
@@ -178,13 +172,12 @@ static const char *take(Batch *batch) {
 }
 
 static Batch stop(void) {
-    listener_end();
     Batch batch = next_batch(true);
     batch.horizon_ns = INT64_MAX;
     return batch;
 }
 
-const Source auto_source = {start, take, stop, discard_unread};
+const Source auto_source = {NULL, take, stop, discard_unread};
 
 void auto_source_reset(void) {
     discard_unread();

@@ -72,11 +72,6 @@ static uint32_t borrow_line(const Queued *work) {
     return source;
 }
 
-void notes_begin(Role role) {
-    if (role == ROLE_FREE || role == ROLE_ALLOCATE) /* the second may unregister memory */
-        contents_note_free();
-}
-
 static void note_contents(HeardCall *call, const DriverCall *asked, const Queued *work) {
     if (call->form == FORM_STREAM_WAIT || call->form == FORM_CONTEXT_WAIT)
         contents_note_wait(&call->notes, call->context,

@@ -7,15 +7,12 @@
 /* A launch that takes longer was loading its kernel, or waiting for room in the queue. */
 #define BLOCKED_LAUNCH_NS (200 * MICROSECOND)
 
-/* The listening begins or ends. */
+/* The listening begins or ends. While it is off, the stubs only pass calls on. */
 void notes_switch(bool on);
 bool notes_are_taken(void);
 
 /* Counts those switches, so it is odd while notes are taken. */
 EXPORTED uint64_t fht_notes_epoch(void);
-
-/* A call is about to be made. */
-void notes_begin(Role role);
 
 /* The call has succeeded. Fill in its notes. */
 void notes_take(HeardCall *call, const DriverCall *asked);

@@ -34,8 +34,7 @@ typedef struct {
 } HeardCount;
 
 /* Any thread may call these five. */
-void heard_call_drop_inspection(
-    HeardCall *call); /* if it has one. A later launch makes up for it */
+void heard_call_drop_inspection(HeardCall *call); /* if any. A later launch makes up for it */
 void heard_calls_add(HeardCall *call);
 HeardCount heard_count(void);
 /* False if all work that any thread has queued since `before` went to `stream`. */

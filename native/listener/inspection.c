@@ -111,7 +111,7 @@ static bool is_of_context(CUstream stream, CUcontext context) {
 Inspection *inspection_begin(CUcontext context, CUstream stream) {
     if (inspection_problem || !context || !is_of_context(stream, context))
         return NULL;
-    bool is_own;
+    atomic_bool is_own = false;
     Device *device = device_of_context(context, &is_own);
     if (!device || !device_is_intact(device)) {
         inspection_problem = is_own ? OWN_CONTEXT : FAILED;

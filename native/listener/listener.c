@@ -6,6 +6,7 @@
 #include "base/tsc_clock.h"
 #include "cuda/device.h"
 #include "listener/call_notes.h"
+#include "listener/copy_contents.h"
 #include "listener/driver_hooks.h"
 #include "listener/heard_calls.h"
 #include "listener/polling.h"
@@ -26,24 +27,20 @@ typedef struct {
     HeardCall call;
 } Caller;
 
+atomic_bool listener_inspects;
 atomic_int fht_inspection_pauses;
 void (*_Atomic after_cuda_init)(void), (*_Atomic before_device_reset)(void);
 
 static _Thread_local Caller own;
-static atomic_bool is_installed, is_inspecting;
+static atomic_bool is_installed;
 static atomic_bool has_heard_start;         /* a cuInit before which CUDA was not running */
 static atomic_int captures, holding_copies; /* that are known to be under way */
 static atomic_bool has_heard_hold;          /* at any time. Such a stream may wait for the GIL */
 static _Atomic uint32_t serial; /* of the streams as they are; 0 until it is asked for */
 
-static bool has_cuda_started(void) {
-    int count;
-    return cuda.loaded && !cuda_forbidden && cuda.device_count(&count) == CUDA_SUCCESS;
-}
-
 const char *listener_bypass(void) {
     bool is_unheard = is_installed && !driver_was_hooked_late && !has_heard_start;
-    return is_unheard && has_cuda_started() && !has_heard_start
+    return is_unheard && driver_device_count() && !has_heard_start
                ? "CUDA started without a call that could be heard"
                : NULL;
 }
@@ -95,7 +92,7 @@ static void begin_work(Caller *caller) {
         return;
     }
     Choice choice =
-        estimates_choose(&work, is_inspecting && !fht_inspection_pauses, call->start_ns);
+        estimates_choose(&work, listener_inspects && !fht_inspection_pauses, call->start_ns);
     call->estimate = choice.estimate;
     call->is_first_launch = choice.is_first_launch;
     if (choice.inspects)
@@ -135,7 +132,8 @@ static void begin_call(Caller *caller) {
     int64_t staged_ns = polling_interrupt(&caller->polling, function->role, now);
     if (staged_ns)
         add_staging(caller, staged_ns, now);
-    notes_begin(function->role);
+    if (function->role == ROLE_FREE || function->role == ROLE_ALLOCATE) /* which may unregister */
+        contents_note_free();
     caller->is_captured = false;
     HeardCall *call = memset(&caller->call, 0, sizeof *call);
     call->start_ns = now;
@@ -181,7 +179,7 @@ static void note_order(const DriverFunction *function) {
 
 /* For the functions that are heard in every mode. Returns whether to follow the call. */
 SELDOM static bool note_in_any_mode(const DriverFunction *function) {
-    if (function->form == FORM_INIT && !has_heard_start && !has_cuda_started())
+    if (function->form == FORM_INIT && !has_heard_start && !driver_device_count())
         has_heard_start = true;
     if (function->form != FORM_HOLD)
         return true;
@@ -251,15 +249,6 @@ const char *listener_install(const char *library) {
     const char *problem = driver_hooks_install(library, &handlers);
     is_installed = !problem;
     return problem ?: listener_bypass();
-}
-
-void listener_begin(bool inspects) {
-    is_inspecting = inspects;
-    notes_switch(true);
-}
-
-void listener_end(void) {
-    notes_switch(false);
 }
 
 bool listener_rules_out_captures(void) {

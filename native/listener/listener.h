@@ -13,11 +13,8 @@ const char *listener_install(const char *library);
 /* NULL, unless CUDA has started behind the hooks. Then much else may pass them too. */
 const char *listener_bypass(void);
 
-/* These two need the lock in control.c. While it is off, the stubs only pass calls on. */
-void listener_begin(bool inspects);
-void listener_end(void);
-
-/* Nothing is inspected while this is above 0. */
+/* Launches are inspected only while the first is set and the second is 0. */
+extern atomic_bool listener_inspects;
 EXPORTED extern atomic_int fht_inspection_pauses;
 
 /* If they are set: called when cuInit has succeeded, and before a reset destroys our events, as

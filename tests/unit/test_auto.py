@@ -73,13 +73,14 @@ def test_kernel_time_is_right_although_few_launches_are_inspected(auto, pause_ms
     assert events < 0.3 * 2 * 18_000
 
 
-@pytest.mark.parametrize("budget", [0.01, 0.1])
-def test_inspections_keep_to_the_budget(auto, budget):
+@pytest.mark.parametrize(("budget", "record_ns"), [(0.01, 0), (0.1, 0), (0.01, 20_000)])
+def test_inspections_keep_to_the_budget(auto, budget, record_ns):
     ft.configure(budget=budget)
+    auto.driver.standin_slow_records(record_ns)
     run_and_poll(auto, 20_000, lambda: auto.launch(0.002))
     began, records = auto.now(), auto.count("records")
     run_and_poll(auto, 50_000, lambda: auto.launch(0.002))
-    spent_ns = (auto.count("records") - records) / 2 * 8000
+    spent_ns = (auto.count("records") - records) * max(4000, record_ns)
     assert 0.2 * budget < spent_ns / (auto.now() - began) < budget
 
 

@@ -40,7 +40,7 @@ typedef struct {
 static struct {
     int initialised, real_time, captures, blocking_captures, one_queue, failure;
     pid_t pid;
-    int64_t clock, events, waits, broken_captures, calls_after_fork, records, reads;
+    int64_t clock, events, waits, broken_captures, calls_after_fork, records, reads, record_ns;
     uint64_t pinned, pinned_bytes;
     char failing[64];
     Context contexts[DEVICES], own;
@@ -316,6 +316,7 @@ int cuEventRecord(Event *event, Stream *handle) {
         wait_until(stream->queue[stream->queued % QUEUE_DEPTH]);
     }
     gpu.records++;
+    gpu.clock += gpu.record_ns;
     event->at = enqueue(stream, standin_now(), EVENT_NS);
     watched_sum += record_watcher ? record_watcher() : 0;
     return end(0);
@@ -456,6 +457,10 @@ void standin_fail(const char *function, int code) {
 }
 
 /* As with CUDA_DEVICE_MAX_CONNECTIONS=1: every stream waits behind the default one. */
+void standin_slow_records(int ns) {
+    gpu.record_ns = ns;
+}
+
 void standin_one_queue(void) {
     gpu.one_queue = 1;
 }
