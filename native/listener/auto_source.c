@@ -51,14 +51,12 @@ static void learn(HeardCall *call, const EventTimes *times) {
     int64_t launching_ns = later(0, call->end_ns + DISPATCH_NS - began_ns);
     launching_ns =
         runs_during_call(call) ? 0 : earlier(launching_ns, call->end_ns - call->start_ns);
-    if (times->recorded_ns - call->end_ns > UNEXPLAINED_NS &&
-        ended_ns < times->recorded_ns + DISPATCH_NS && estimate_ns(call->estimate)) {
-        estimate_retry(call->estimate);
-        return;
-    }
-    call->work_ns = later(LEAST_WORK_NS, times->elapsed_ns - launching_ns - EVENTS_NS);
+    bool was_held_up = times->recorded_ns - call->end_ns > UNEXPLAINED_NS &&
+                       ended_ns < times->recorded_ns + DISPATCH_NS;
+    if (!was_held_up || !estimate_ns(call->estimate))
+        call->work_ns = later(LEAST_WORK_NS, times->elapsed_ns - launching_ns - EVENTS_NS);
     estimate_learn(call->estimate, call->work_ns, call->added_ns);
-    if (times->began_ns) {
+    if (call->work_ns && times->began_ns) {
         call->reached_ns = began_ns;
         call->finished_ns = ended_ns - EVENTS_NS / 2;
     }

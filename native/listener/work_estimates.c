@@ -196,10 +196,15 @@ void estimate_learn(Estimate *estimate, double ns, double cost_ns) {
     spin_lock(&lock);
     cost_ns = most(INSPECTION_NS, least(cost_ns, 2 * inspection_ns)); /* it may have been held up */
     inspection_ns += (cost_ns - inspection_ns) / MEAN_WINDOW;
-    add_sample(estimate, ns);
-    if (estimate->general != estimate)
+    if (ns)
+        add_sample(estimate, ns);
+    if (ns && estimate->general != estimate)
         add_sample(estimate->general, ns);
+    bool retries = !ns && estimate->samples < FIRST_INSPECTIONS && credit_ns > 0;
+    credit_ns -= retries ? inspection_ns : 0;
     spin_unlock(&lock);
+    if (retries)
+        estimate_retry(estimate);
 }
 
 double estimate_ns(const Estimate *estimate) {

@@ -26,7 +26,7 @@ void estimates_note_unload(void);
 /* A launch that was chosen gave no measurement. */
 void estimate_retry(Estimate *estimate);
 
-/* `cost_ns` is what the measurement added to the launch. */
+/* `ns` is 0 if the events showed nothing. `cost_ns` is what they added to the launch. */
 void estimate_learn(Estimate *estimate, double ns, double cost_ns);
 
 /* The expected duration, or 0 if no launch of this kernel has been measured. */
