@@ -122,7 +122,7 @@ bool fht_call_exit(Call *call, Cursor *cursor, bool failed) {
         exit_began_ns - call->entered_ns >= CUDA_START_NS && span_missed_cuda_start(span);
     LoggedExit logged = {!call->warmup && !captured};
     if (call->reads_cpu || exit_began_ns - call->entered_ns >= EXPLAINED_CALL_NS)
-        pauses_renew(exit_began_ns, FRESH_PAUSES_NS);
+        pauses_renew(now_ns(), FRESH_PAUSES_NS);
     bool is_on_stream = lock_call(call);
     bool is_live = call_is_live(call), is_logged = is_live && call_log_on;
     bool is_timed = is_live && is_on_stream && span->untimed == TIMED;

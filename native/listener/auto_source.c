@@ -55,7 +55,8 @@ static void learn(HeardCall *call, const EventTimes *times) {
                        ended_ns < times->recorded_ns + DISPATCH_NS;
     if (!was_held_up || !estimate_ns(call->estimate))
         call->work_ns = later(LEAST_WORK_NS, times->elapsed_ns - launching_ns - EVENTS_NS);
-    estimate_learn(call->estimate, call->work_ns, call->added_ns);
+    bool may_have_been_full = began_ns - call->end_ns > MILLISECOND; /* then a record waits */
+    estimate_learn(call->estimate, call->work_ns, may_have_been_full ? 0 : call->added_ns);
     if (call->work_ns && times->began_ns) {
         call->reached_ns = began_ns;
         call->finished_ns = ended_ns - EVENTS_NS / 2;

@@ -163,7 +163,7 @@ Choice estimates_choose(const Queued *work, bool may_inspect, int64_t now) {
     bool is_new = may_inspect && estimate->inspections < FIRST_INSPECTIONS;
     estimate->inspections += is_new;
     double mean_ns = estimate->mean_ns;
-    choice.inspects = may_inspect && (is_new || mean_ns * inspection_budget >= INSPECTION_NS ||
+    choice.inspects = may_inspect && (is_new || mean_ns * inspection_budget >= inspection_ns ||
                                       draw(mean_ns, now));
     spin_unlock(&lock);
     return choice;

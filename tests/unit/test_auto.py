@@ -73,6 +73,21 @@ def test_kernel_time_is_right_although_few_launches_are_inspected(auto, pause_ms
     assert events < 0.3 * 2 * 18_000
 
 
+def test_waiting_for_a_full_queue_is_no_cost_of_inspections(auto):
+    run_and_poll(auto, 40_000, lambda: auto.launch(0.05))
+    began, records = auto.now(), auto.count("records")
+    run_and_poll(auto, 20_000, lambda: auto.launch(0.05))
+    assert (auto.count("records") - records) / 2 / (auto.now() - began) * 1e9 > 200
+
+
+def test_slow_records_raise_the_length_from_which_all_kernels_are_inspected(auto):
+    auto.driver.standin_slow_records(20_000)
+    run_and_poll(auto, 1000, lambda: (auto.launch(1), auto.synchronize()))
+    records = auto.count("records")
+    run_and_poll(auto, 1000, lambda: (auto.launch(1), auto.synchronize()))
+    assert 50 < (auto.count("records") - records) / 2 < 300
+
+
 @pytest.mark.parametrize(("budget", "record_ns"), [(0.01, 0), (0.1, 0), (0.01, 20_000)])
 def test_inspections_keep_to_the_budget(auto, budget, record_ns):
     ft.configure(budget=budget)
@@ -367,3 +382,15 @@ def test_a_rare_copy_is_booked_on_its_own_stream(auto):
             auto.synchronize(stream)
     snapshot = finished(auto)
     assert snapshot.region("default").activity and not snapshot.region("side").activity
+
+
+def test_cpu_time_in_the_end_record_does_not_hide_a_sleep(auto):
+    for number in range(20):
+        with ft.timed_region("step"):
+            auto.launch(0.01)
+            with auto.asleep():
+                auto.cpu(20 if number == 10 else 0.3)
+            auto.driver.standin_slow_records(30_000_000 if number == 10 else 0)
+        auto.driver.standin_slow_records(0)
+    slowest = finished(auto).region("step").slowest
+    assert next(each.cause for each in slowest if each.number == 10) == "off-cpu"

@@ -457,12 +457,12 @@ void standin_fail(const char *function, int code) {
 }
 
 /* As with CUDA_DEVICE_MAX_CONNECTIONS=1: every stream waits behind the default one. */
-void standin_slow_records(int ns) {
-    gpu.record_ns = ns;
-}
-
 void standin_one_queue(void) {
     gpu.one_queue = 1;
+}
+
+void standin_slow_records(int ns) {
+    gpu.record_ns = ns;
 }
 
 int64_t standin_count(const char *what) {
