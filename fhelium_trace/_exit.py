@@ -9,8 +9,10 @@ import sys
 from collections.abc import Iterator
 
 from .recording import backend, session
+from .recording.live_recording import stop_sampling
 from .recording.own_work import own_work
 from .runs import ancestors
+from .runs.membership import only_serves_workers
 from .runtime.alerts import warn_once
 from .runtime.thresholds import EXIT_WAIT_S
 
@@ -86,6 +88,8 @@ def register() -> None:
     """Older versions of multiprocessing end a forked child without calling atexit's handlers. A
     sibling has no root above it to export the run instead."""
     atexit.register(_finish)
+    if not only_serves_workers():
+        session.current.sample_from_start()
     util = sys.modules.get("multiprocessing.util")
     if util is None or not (util.process.parent_process() and session.current.member.master):
         return
@@ -135,6 +139,7 @@ def _hand_in(current: session.Session) -> None:
 def _end() -> None:
     """Nothing that goes wrong here may change how the program ends."""
     current = session.current
+    stop_sampling()
     current.ended_ns = backend.core.now_ns()
     interval = sys.getswitchinterval()
     sys.setswitchinterval(min(interval, _SWITCH_INTERVAL_S))

@@ -3,7 +3,7 @@
 import os
 
 from ._snapshot import Snapshot
-from .data.model import RunData, has_calls
+from .data.model import RunData, has_figures
 from .recording import session
 from .runs import pruning
 from .runtime.alerts import warn_once
@@ -21,7 +21,7 @@ def export_beside(run: RunData, saved: str | None) -> list[str]:
     """`saved` is the run's file or live folder, if there is one. Returns the files' paths."""
     current, formats, written = session.current, _wanted(run), list[str]()
     launch = current.member.launch
-    if formats and has_calls(run) and not saved and not (launch and launch.rank):
+    if formats and has_figures(run) and not saved and not (launch and launch.rank):
         has_output = current.settings.directory()
         cause = "the run was not saved" if has_output else "there is no output directory"
         warn_once("export", f"nothing was exported as {', '.join(formats)}, because {cause}.")

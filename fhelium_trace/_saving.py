@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ._exporting import export_beside, exports_in_words
 from ._snapshot import Snapshot, write_text
 from .analysis.blas import NO_BLAS_SEEN
-from .data.model import RunData, has_calls, merge_runs, run_since
+from .data.model import RunData, has_calls, has_figures, merge_runs, run_since
 from .recording import session
 from .recording.session import warn_unwritable
 from .runs import catalog, pruning
@@ -21,10 +21,9 @@ from .runs.membership import by_seat
 from .runs.reading import StoreReader, baseline_of
 from .runtime.alerts import stderr_was_reused, writing_to_stderr
 from .runtime.settings import make_output_directory
-from .runtime.thresholds import EXIT_WAIT_S, UNEXPLAINED_NS
+from .runtime.thresholds import EXIT_WAIT_S
 
 _DEEP = "`run --deep` times every function of the project, and the phases of known frameworks."
-_UNEXPLAINED = "Most of the time is outside all regions, or is self time of regions called once."
 
 
 class Asked(NamedTuple):
@@ -121,16 +120,6 @@ def report_as_sibling() -> None:
         _print(Snapshot(run, [member.copies] if member.copies else [], remarks))
 
 
-def _is_mostly_unexplained(run: RunData) -> bool:
-    """The time that is outside all regions, or in the own code of one that is called just once."""
-    processes = [x for x in run.processes if "python" in x["versions"] and not x.get("worker")]
-    once = (each.self_ms or 0 for each in Snapshot(run).regions if each.calls == 1)
-    unexplained_ms = sum(each["outside_ms"] for each in processes) + sum(once)
-    return bool(
-        unexplained_ms > max(sum(x["wall_ms"] for x in processes) / 2, UNEXPLAINED_NS / 1e6)
-    )
-
-
 def _why_nothing(asked: Asked) -> list[str]:
     whose = "the project's" if asked.is_deep else "the script's"
     wanted = ", ".join(asked.targets) or f"{whose} own functions"
@@ -162,7 +151,7 @@ def _save() -> tuple[RunData, list[str], list[str]]:
         for seat, own in groups.items():
             run, saved = reader.merged([*_own_calls(), *reader.each(own)]), None
             # The file's name tells readers which run the calls of outliving workers are in.
-            is_needed = has_calls(run) or (outliving and member.said.resets)
+            is_needed = has_figures(run) or (outliving and member.said.resets)
             if output and (is_needed or any("lost" in each for each in run.processes)):
                 try:
                     sources.append(saved := _save_in(output, run, seat))
@@ -204,10 +193,9 @@ def save_and_report(asked: Asked | None = None) -> None:
         remarks += filter(None, [missing_ranks(run)])
     # That caveat's remark says why functions were not timed, and a hint would mislead.
     may_hint = not any("not-named" in each.get("caveats", {}).values() for each in run.processes)
-    if has_calls(run):
-        is_plain = asked and not (asked.targets or asked.is_deep)
-        if is_plain and may_hint and _is_mostly_unexplained(run):
-            remarks.append(f"{_UNEXPLAINED} {_DEEP}")
+    if has_figures(run):
+        if asked and may_hint and not has_calls(run) and (asked.targets or asked.has_blas):
+            remarks += _why_nothing(asked)
         _print(Snapshot(run, sources, remarks))
     elif remarks or any("lost" in each for each in run.processes):
         _print(Snapshot(run, (), remarks))

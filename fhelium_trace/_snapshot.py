@@ -80,6 +80,18 @@ class Snapshot:
         """The source lines that waited, copied or allocated, greatest host time first."""
         return line_stats(self._analysis.lines)
 
+    @property
+    @own_work
+    def profile(self) -> tuple[LineStats, ...]:
+        """Where the threads' time went: a row for each line and cause, greatest first."""
+        return self._analysis.profile
+
+    @property
+    @own_work
+    def setup_ms(self) -> float | None:
+        """The wall time that a longer run would not do more of; None without samples."""
+        return self._analysis.setup_ms
+
     @own_work
     def region(self, *path: str, key: object = None) -> RegionStats:
         """The region with this path from the root, and this key. KeyError if there is none."""
@@ -142,7 +154,8 @@ class Snapshot:
 
     @own_work
     def render(self, format: str = "text", **view: "Unpack[ViewOptions]") -> str:
-        """The report as text, html, markdown, json, csv, hlog, hgrm, perfetto or prometheus.
+        """The report as text, html, markdown, json, csv, hlog, hgrm, perfetto, prometheus or
+        speedscope.
 
         Options: sort, filter, flagged, by_rank, percentiles and full.
         """

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..data.activity import ActivityData, Ranking
 from ..data.cells import column_numbers
+from ..data.identities import RegionId
 from ..data.layout import (
     FIRST_ACTIVITY_TABLES,
     LATER_ACTIVITY_TABLES,
@@ -19,7 +20,7 @@ from ..data.layout import (
     Route,
     Series,
 )
-from ..data.model import RegionData, RegionId
+from ..data.model import RegionData
 from ..runtime import thresholds
 from .stats import Activity, CopyStats, KernelStats, RunActivity, WaitStats
 from .verdicts.certainty import is_alike

@@ -1,7 +1,8 @@
 """Which regions are hooked BLAS, LAPACK and cuBLAS calls, and what a report says of them."""
 
+from ..data.identities import RegionId
 from ..data.layout import BLAS_MODULE, CUBLAS_MODULE, Series
-from ..data.model import RegionData, RegionId, RunData
+from ..data.model import RegionData, RunData
 from ..data.run_times import elapsed_ms, span_of_run_ns
 from .overflow import overflow_of
 

@@ -95,10 +95,10 @@ def line_stats(lines: Iterable[Line]) -> tuple[LineStats, ...]:
     return tuple(line.stats for line in lines)
 
 
-def file_stamps(parts: Iterable[Lines]) -> dict[str, str]:
+def file_stamps(sources: Iterable[Source]) -> dict[str, str]:
     """A file that differed between the processes has an empty one."""
     stamps: dict[str, str] = {}
-    for source in {identity.source for lines in parts for identity in lines}:
+    for source in sources:
         is_same = stamps.get(source.file, source.stamp) == source.stamp
         stamps[source.file] = source.stamp if is_same else ""
     return stamps

@@ -3,8 +3,9 @@ that something is absent, or complete, without allowing for those calls."""
 
 from collections.abc import Iterable
 
+from ..data.identities import Label, RegionId
 from ..data.layout import Calls
-from ..data.model import Label, RegionData, RegionId, RunData
+from ..data.model import RegionData, RunData
 from ..runtime.thresholds import OVERFLOW_NAME
 from .units import counted
 

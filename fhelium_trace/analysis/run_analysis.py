@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
 from ..data.activity import ActivityData
+from ..data.identities import RegionId
 from ..data.journal import mark_of
 from ..data.layout import Calls, LineSeries, Readback, Series, Table
-from ..data.model import RegionData, RegionId, RunData, merge_regions
-from ..data.run_times import elapsed_ms, span_of_run_ns
+from ..data.model import RegionData, RunData, merge_regions
+from ..data.run_times import elapsed_ms, main_processes, span_of_run_ns, whole_ms
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
 from .blas import is_cublas
@@ -18,9 +19,10 @@ from .findings.savings import Owner, line_findings, pinned_rate, with_blame, wit
 from .findings.slow_calls import Explained, chief_cause, explain, stalled_children, stalls_finding
 from .groups import Group, Member
 from .lines import Line, file_stamps, line_stats, summed_lines
+from .profile import ProfileAnalysis
 from .ranks import spread, straggler_findings
 from .siblings import Path
-from .stats import Activity, Counts, Finding, Rate, RegionStats, RunActivity, summarise
+from .stats import Activity, Counts, Finding, LineStats, Rate, RegionStats, RunActivity, summarise
 from .verdicts.by_activity import judge_by_activity
 from .verdicts.by_events import Context, judge
 from .verdicts.evidence import by_class, pooled, whole
@@ -91,8 +93,13 @@ def _outermost_ns(regions: Iterable[RegionData]) -> float:
 class Analysis:
     def __init__(self, run: RunData) -> None:
         self._run = run
-        self.wall_ms: float = sum(process["wall_ms"] for process in run.processes)
-        self.outside_ms: float = sum(process["outside_ms"] for process in run.processes)
+        self.wall_ms = whole_ms(run.processes)
+        mains = main_processes(run.processes) or run.processes
+        wall_ms, outside_ms = (
+            sum(each[name] for each in mains) for name in ("wall_ms", "outside_ms")
+        )
+        self.outside_ms: float = wall_ms and outside_ms * (self.wall_ms / wall_ms)
+        self.profiler = ProfileAnalysis(run)
         self.ratio: float = max(
             (p["ratio"] for p in run.processes), default=thresholds.DEFAULT_RATIO
         )
@@ -167,15 +174,51 @@ class Analysis:
         return summed_lines([self._run.lines], [LineSeries.ALL])
 
     @cached_property
+    def profile(self) -> tuple[LineStats, ...]:
+        return self.profiler.rows(self.lines)
+
+    @property
+    def setup_ms(self) -> float | None:
+        """The main threads'."""
+        if not self.profiler.has_samples:
+            return None
+        return sum(row.setup_ms or 0 for row in self.profile if row.thread == "main")
+
+    @cached_property
     def stamps(self) -> dict[str, str]:
-        return file_stamps([self._run.lines, *(each.lines for each in self._run.regions.values())])
+        lines = [self._run.lines, *(each.lines for each in self._run.regions.values())]
+        frames = (frame.source for frame in self._run.profile.frames)
+        return file_stamps([*frames, *(identity.source for each in lines for identity in each)])
+
+    @cached_property
+    def _identities(self) -> dict[RegionData, list[RegionId]]:
+        """For each region in the tree, those that it was merged from."""
+        found = defaultdict(list)
+        for identity, path in self.shown_paths.items():
+            if identity.key in self.tree.get(path, ()):
+                found[self.tree[path][identity.key]].append(identity)
+        return found
+
+    @cached_property
+    def _causes(self) -> dict[Path, dict[str | None, float]]:
+        """The sampled time of each path by cause, with that of the paths inside it."""
+        found: dict[Path, dict[str | None, float]] = defaultdict(lambda: defaultdict(float))
+        for share in self.profiler.shares:
+            path = (
+                self._path_of(share.row.region) if share.row.region and not share.is_kernel else ()
+            )
+            for depth in range(len(path)):
+                found[path[: depth + 1]][share.cause] += share.sums.ns
+        return found
 
     @cached_property
     def _names(self) -> dict[int, str]:
         return {mark_of(identity): path[-1] for identity, path in self.shown_paths.items()}
 
     def _explain(self, region: RegionData) -> list[Explained]:
-        return explain(region, self._origin_ns, lambda mark: self._names.get(mark))
+        identities = self._identities.get(region, ())
+        sampled = self._causes.get(self.shown_paths[identities[0]], {}) if identities else {}
+        return explain(region, self._origin_ns, lambda mark: self._names.get(mark), sampled)
 
     def _stats(self, path: Path, key: str | None, region: RegionData, *paths: Path) -> RegionStats:
         """`region` is shown under `path`, and has the calls of `paths`."""
@@ -190,6 +233,12 @@ class Analysis:
         moved = (seen.bytes, seen.bytes_kernel) if seen else (0, 0)
         seen_share = _seen_busy_share(region)
         has_self = region.count(Series.HOST) and not region.tally(Calls.OVERLAPPED)
+        lines = summed_lines([region.lines])
+        parts = (
+            [region]
+            if region in self._identities
+            else [x for each in paths for x in self.tree[each].values()]
+        )
         has_share = self.wall_ms and region.calls
         return RegionStats(
             path=path,
@@ -225,9 +274,12 @@ class Analysis:
                 costs=self._run.costs,
                 gap_ns=context.gap_ns,
             ),
-            lines=line_stats(summed_lines([region.lines])),
+            lines=line_stats(lines),
             slowest=tuple(each.call for each in self.slowest(region)),
             defined_at=region.defined_at and f"{region.defined_at.file}:{region.defined_at.line}",
+            profile=self.profiler.rows(
+                lines, (x for each in parts for x in self._identities[each])
+            ),
         )
 
     def region(self, path: Path, key: str | None) -> RegionStats:

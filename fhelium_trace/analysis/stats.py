@@ -141,7 +141,10 @@ class RunActivity:
 
 @dataclass(frozen=True)
 class LineStats:
-    """The totals of one kind of CUDA call on one source line. `line` is 0 if the row has none."""
+    """The totals of one source line: of one kind of CUDA call, or in a profile of one cause.
+
+    `line` is 0 if the row has none. Only a profile's rows have the fields from `cause` on.
+    """
 
     file: str
     line: int
@@ -153,6 +156,12 @@ class LineStats:
     copied_bytes: int
     unchanged_bytes: int | None
     estimated: bool
+    cause: str | None = None
+    thread: str | None = None
+    setup_ms: float | None = None
+    idle_ms: float | None = None
+    kernel_ms: float | None = None
+    inside: str | None = None
 
 
 @dataclass(frozen=True)
@@ -201,6 +210,7 @@ class RegionStats:
     lines: tuple[LineStats, ...] = ()
     slowest: tuple[SlowCall, ...] = ()
     defined_at: str | None = None
+    profile: tuple[LineStats, ...] = ()
 
 
 @dataclass(frozen=True)

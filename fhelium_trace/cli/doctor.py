@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .._api import configure, reset, snapshot
+from .._api import configure, reset
+from .._saving import collect
 from ..analysis.units import duration
 from ..recording import backend, session
 from ..recording.api.regions import timed_region
@@ -100,7 +101,7 @@ def run(arguments: argparse.Namespace) -> int:
                 modes.append("exact")
         except Unavailable as reason:
             problems.append((f"Mode exact cannot run, because {reason}", "The other modes can."))
-    print(*provenance(snapshot().to_dict()["processes"])[2:], sep="\n")
+    print(*provenance(collect())[2:], sep="\n")
     reset()
     print(f"\nRecorder: {backend.core.NAME}")
     print(

@@ -97,7 +97,7 @@ def sample_of(run: RunData) -> RunSample:
         max(map(elapsed_ms, run.processes), default=0) * 1e6,
         run.processes,
         {
-            (path, key): _region(region, analysis.wall_ms * 1e6)
+            (path, key): _region(region, sum(each["wall_ms"] for each in run.processes) * 1e6)
             for path, keyed in analysis.in_order.items()
             for key, region in keyed.items()
             if region.calls

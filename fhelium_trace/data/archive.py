@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from ..runtime.thresholds import LONGEST_NAME
 from . import checks, journal
 from .activity import ActivityData, Ranking, blank_activity_tables, ranking_of, ranks_kernels
+from .archive_profile import read_profile, write_profile
 from .buckets import GREATEST_NS
 from .histogram import Histogram, Integers, PackedHistograms, Rows, end_to_end
+from .identities import RegionId
 from .layout import BUCKETS, RANKINGS, WORDS, LineKind, LineSeries, Table
 from .lines import LineId, Lines, lines_of
-from .model import SERIES_BITS, Details, Histograms, PackedRegions, RegionId, RunData
+from .model import SERIES_BITS, Details, Histograms, PackedRegions, RunData
 from .slow_calls import SLOW_CALL, SlowCalls, is_whole
 from .timeline import BUCKET_BITS, PackedTimelines, Timeline, rows_of_windows
 
@@ -158,6 +160,11 @@ def _members(run: RunData) -> dict[str, bytes]:
         "windows.bin": b"".join(each.tobytes() for each in windows),
         "calls.bin": run.journal.tobytes(),
         "slow.bin": b"".join(region.slow_calls.tobytes() for region in run.regions.values()),
+        **(
+            {"profile.json": write_profile(run.profile, list(run.regions))}
+            if run.profile.rows
+            else {}
+        ),
     }
 
 
@@ -267,9 +274,11 @@ def read_archive(file: BinaryIO) -> RunData:
         costs, histograms, timelines = _series(archive, manifest)
         calls = np.frombuffer(_member(archive, "calls.bin", optional=True), journal.CALL)
         slow_calls = _slow_calls(records, _member(archive, "slow.bin", optional=True))
-    identities = list(map(checks.checked_region_id, records))
+        identities = list(map(checks.checked_region_id, records))
+        profile = read_profile(_member(archive, "profile.json", optional=True), identities)
     details = list(map(_details, records, slow_calls))
     regions = PackedRegions(identities, tables, histograms, timelines, details)
     processes = tuple(checks.checked_process(process) for process in manifest["processes"])
     checks.check_activities([activity := _activity(manifest), *(each[1] for each in details)])
-    return RunData(processes, regions, costs, journal.possible(calls), activity, _lines(manifest))
+    calls = journal.possible(calls)
+    return RunData(processes, regions, costs, calls, activity, _lines(manifest), profile)

@@ -17,6 +17,7 @@ from . import debug_info
 from .activity import ActivityData
 from .buckets import GREATEST_NS
 from .histogram import PackedHistograms
+from .identities import Label, RegionId
 from .layout import (
     FINEST_LEVEL,
     FIRST_EVIDENCE_TABLES,
@@ -30,7 +31,8 @@ from .layout import (
     Table,
 )
 from .lines import LineSums
-from .model import Label, RegionId, RunData, blank_tables, packed
+from .model import RunData, blank_tables, packed
+from .profile import Sums
 
 # Within these bounds, nothing that is worked out from the figures can overflow.
 _LEAST_SUM, _GREATEST_SUM = 1e-30, 1e40  # of calls or nanoseconds, unless it is zero
@@ -67,6 +69,8 @@ _PROCESS_FIELDS: dict[str, Any] = {
     "mode": str,
     "mode_reason": (str, _UNKNOWN),
     "heard_late": (bool, _ABSENT),
+    "profile_reason": (str, _ABSENT),
+    "roots_ms": (_NUMBER, _ABSENT),
     "recorder": str,
     "ratio": _NUMBER,
     "gap_ms": _NUMBER,
@@ -149,7 +153,8 @@ def checked_process(record: Mapping[str, Any]) -> Mapping[str, Any]:
         and record["gap_ms"] > 0
         and 0 <= record["wall_ms"] < _LATEST_NS / 1e6 - abs(started_ms)
         and 0 <= record.get("span_ms", 0) < _LATEST_NS / 1e6 - abs(started_ms)
-        and not 0 < record["wall_ms"] < _LEAST_SUM
+        and 0 <= record.get("roots_ms", 0) < _LATEST_NS
+        and not any(0 < record.get(each, 0) < _LEAST_SUM for each in ("wall_ms", "roots_ms"))
     ):
         raise ValueError("a process has impossible settings or times")
     return record
@@ -207,6 +212,16 @@ def checked_line(sums: list[float], origin: Source | None) -> LineSums:
     if not all(value == 0 or _LEAST_SUM <= value < _GREATEST_SUM for value in sums):
         raise ValueError("a source line's sums are out of range")
     return LineSums(tuple(map(float, [*sums, *[0] * LINE_COLUMNS][:LINE_COLUMNS])), origin)
+
+
+def checked_sums(sums: Sums) -> Sums:
+    """Of a row of the profile."""
+    parts = sums.setup_ns, sums.watched_ns, sums.idle_ns
+    if not (
+        _LEAST_SUM <= sums.ns < _GREATEST_SUM and 0 <= sums.launches < _GREATEST_SUM
+    ) or not all(0 <= each <= 2 * sums.ns for each in parts):
+        raise ValueError("a row of the profile is out of range")
+    return sums
 
 
 def check_windows(keys: NDArray[np.int64], totals_ns: NDArray[np.float64]) -> None:

@@ -38,6 +38,8 @@ RANKING_LENGTH, RANKED_A_CELL, NAME_BYTES = 120, 10, 244
 
 SLOW_CALLS_A_CELL, PAUSE_KINDS, LINE_COLUMNS = 2, 8, 16
 
+STACKS_A_CELL, ROWS_A_CELL = 15, 3
+
 # Cells ------------------------------------------------------------------------------------------
 
 
@@ -55,6 +57,9 @@ class Kind:
     SOURCE = 11  # a NamePiece of the JSON that describes a source line
     LINE = 12  # a LineEntry; the series is a LineSeries
     SLOW = 13  # SlowRecords
+    FUNCTION = 14  # a NamePiece of the JSON that describes a function, as it does a source line
+    STACKS = 15  # StackRecords
+    PROFILE = 16  # ProfileRows
 
 
 CELL_HEADER_FIELDS = [
@@ -115,6 +120,32 @@ SLOW_RECORD_FIELDS = [
     ("child_ns", "<q"),  # how much more that child took
     ("known", "<q"),  # a Known
     ("paused_ns", "<q", PAUSE_KINDS),  # by Pause
+]
+
+# A stack is its caller's stack and one more frame. Stack 0 is empty.
+STACK_RECORD_FIELDS = [
+    ("number", "<I"),  # 0 if the record is unused
+    ("caller", "<I"),  # a lower number
+    ("line", "<I"),
+    ("function", "<H"),  # its number as a Kind.FUNCTION, or 0 for frames that were left out
+    ("owner", "<H"),  # a Code
+]
+
+# The samples of one stack, or the launches of one kernel from it. A row with no `ns` is unused.
+PROFILE_ROW_FIELDS = [
+    ("stack", "<I"),
+    ("region", "<I"),  # the owner of the innermost open call, or PROCESS
+    ("kernel", "<H"),  # the number of its name
+    ("doing", "<B"),
+    ("on_main", "<B"),  # whether it is of the process's main thread
+    ("spare", "<I"),
+    ("ns", "<q"),  # on the host; for Doing.KERNEL, on the GPU
+    ("count", "<q"),  # how often a thread came to this stack, or the launches
+    ("first_ns", "<q"),  # these two count from the start of the process's wall time
+    ("last_ns", "<q"),
+    ("first_visit_ns", "<q"),  # the part of `ns` before a thread first left this stack
+    ("watched_ns", "<q"),  # the part of `ns` in which it is known whether the GPU had work,
+    ("idle_ns", "<q"),  # and the part in which it had none
 ]
 
 
@@ -427,3 +458,35 @@ class Known:
     WITHOUT_CUDA = 1  # CUDA was in use, and its calls were not heard
     ALL = 2
     FOR_THREAD = 3  # all, but other tasks ran on its thread meanwhile
+
+
+# The profile ------------------------------------------------------------------------------------
+
+
+# What a sample found its thread doing. data/causes.py joins this with what the frames tell.
+class Doing:
+    RUNNING = 0
+    NO_CORE = 1  # ready to run
+    GIL = 2
+    BLOCKED = 3  # in any system call but a futex
+    LOCKED = 4  # in a futex
+    UNEXPLAINED = 5  # not running, and the system did not say why
+    COLLECTING = 6
+    FORKING = 7
+    PLANNING = 8
+    LAUNCHING = 9
+    WAITING = 10  # these three are in a CUDA call, which the listener measures too
+    COPYING = 11
+    ALLOCATING = 12
+    FIRST_WAIT = 13  # the first time that it is asleep for long after it has forked
+    KERNEL = 14  # no sample, but GPU work that was launched
+    NOT_SAMPLED = 15  # readers add this row, for the rest of the main thread's wall time
+    COUNT = 16
+
+
+# Whose code a file is. recording/code_owners.py has the rules.
+class Code:
+    USERS = 0
+    INSTALLED = 1
+    ARRAY_LIBRARY = 2
+    PLUMBING = 3

@@ -21,6 +21,7 @@ from .histogram import Histogram, Integers, combine_sparse, run_starts
 from .layout import Kind, Process, Table
 from .live_activity import read_activity
 from .live_causes import read_lines, read_slow_calls
+from .live_profile import latest_sample_ns, read_profile
 from .model import RegionData, RunData, by_owner, with_rank
 from .slow_calls import NO_SLOW_CALLS
 from .timeline import BUCKET_MASK, Timeline, timelines_of
@@ -138,7 +139,8 @@ def read_store(
 ) -> RunData:
     """The store's own process passes its `age_ns` and a fresher `process` record.
 
-    To anyone else, the process's time ends where it said so, or with its last entry or exit.
+    To anyone else, the process's time ends where it said so, or with its last entry, exit or
+    sample.
     """
     if len(content) < layout.CELL_BYTES:
         raise ValueError("it is cut short")
@@ -151,7 +153,8 @@ def read_store(
     histograms = by_owner(_histograms(cells))
     timelines = by_owner(_timelines(cells))
     saved_process = descriptions.pop(layout.PROCESS, {})
-    age_ns = int(saved_process.pop("age_ns", 0)) if age_ns is None else age_ns
+    if age_ns is None:
+        age_ns = int(saved_process.pop("age_ns", 0)) or latest_sample_ns(cells)
     times = _times(tables[layout.PROCESS][0], age_ns)
     record = checks.checked_process({**(process or saved_process), **times})
     look_up(x for each in descriptions.values() for x in checked_frames(each.get("frames", ())))
@@ -183,4 +186,5 @@ def read_store(
         calls,
         activity.get(layout.PROCESS),
         lines.get(layout.PROCESS, {}),
+        read_profile(cells, record, identities),
     )

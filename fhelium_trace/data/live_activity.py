@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from ..runtime.demangling import demangled
 from . import checks, layout
 from .activity import ActivityData, Ranking, blank_activity_tables, ranking_of, ranks_kernels
+from .identities import RegionId
 from .layout import WORDS, Kind
-from .model import RegionId
 
 _ENTRY = np.dtype(layout.RANKING_ENTRY_FIELDS)
-_UNNAMED = "(other kernels)"
+UNNAMED_KERNELS = "(other kernels)"
 
 
 def read_names(cells: NDArray[np.void], kind: int) -> dict[int, bytes]:
@@ -21,6 +21,10 @@ def read_names(cells: NDArray[np.void], kind: int) -> dict[int, bytes]:
     for payload in map(bytes, cells["payload"][cells["kind"] == kind]):
         texts[int.from_bytes(payload[:4], "little")] += payload[4:].rstrip(b"\0")
     return {number: text for number, text in texts.items() if number}
+
+
+def read_kernel_names(cells: NDArray[np.void]) -> dict[int, str]:
+    return {number: demangled(text) for number, text in read_names(cells, Kind.NAME).items()}
 
 
 def read_activity(
@@ -37,13 +41,15 @@ def read_activity(
     for cell in cells[cells["kind"] == Kind.RANKING]:
         listed = cell["payload"][: layout.RANKED_A_CELL * _ENTRY.itemsize].view(_ENTRY)
         entries[int(cell["owner"]), int(cell["series"])] += listed.tolist()
-    names = {number: demangled(text) for number, text in read_names(cells, Kind.NAME).items()}
+    names = read_kernel_names(cells)
     regions = {**identities, layout.PROCESS: RegionId((), None)}
 
     def ranking(owner: int, series: int) -> Ranking:
         listed = entries[owner, series]
         if ranks_kernels(series):
-            return ranking_of((names.get(each, _UNNAMED), count, ns) for each, count, ns in listed)
+            return ranking_of(
+                (names.get(each, UNNAMED_KERNELS), count, ns) for each, count, ns in listed
+            )
         return ranking_of(
             (regions[each], count, ns) for each, count, ns in listed if each in regions
         )

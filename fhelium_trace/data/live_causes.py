@@ -22,19 +22,19 @@ _LINE = np.dtype(layout.LINE_ENTRY_FIELDS)
 _SLOW = np.dtype(layout.SLOW_RECORD_FIELDS)
 
 
-def _sources(cells: NDArray[np.void]) -> dict[int, Source]:
+def read_sources(cells: NDArray[np.void], kind: int) -> dict[int, Source]:
     described = {}
-    for number, text in read_names(cells, Kind.SOURCE).items():
+    for number, text in read_names(cells, kind).items():
         with contextlib.suppress(ValueError):  # it was still being written
             described[number] = checks.parse_json(text)
     look_up(x for fields in described.values() for each in fields[4:] for x in checked_frames(each))
-    sources = {number: checks.checked_live_source(each) for number, each in described.items()}
-    return {**sources, SpecialSource.REST: REST}
+    return {number: checks.checked_live_source(each) for number, each in described.items()}
 
 
 def read_lines(cells: NDArray[np.void]) -> dict[int, Lines]:
     """By owner."""
-    sources, cells = _sources(cells), cells[cells["kind"] == Kind.LINE]
+    sources = read_sources(cells, Kind.SOURCE) | {SpecialSource.REST: REST}
+    cells = cells[cells["kind"] == Kind.LINE]
     entries = np.ascontiguousarray(cells["payload"][:, : _LINE.itemsize]).view(_LINE).ravel()
     found: dict[int, list[tuple[LineId, LineSums]]] = defaultdict(list)
     places: Iterable[Any] = zip(

@@ -7,14 +7,16 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..runtime.sources import Source
 from .activity import ActivityData, activity_since, merge_activity
+from .causes import within_limit
 from .histogram import Histogram, Integers, PackedHistograms, merge_histograms
+from .identities import RegionId
 from .journal import Journal, journal_since, merge_journals, no_calls
 from .layout import (
     FIRST_EVIDENCE_TABLES,
@@ -28,6 +30,7 @@ from .layout import (
     Table,
 )
 from .lines import Lines, lines_since, merge_lines
+from .profile import Profile, merge_profiles, profile_since
 from .slow_calls import NO_SLOW_CALLS, SlowCalls, merge_slow_calls, slow_calls_since
 from .timeline import PackedTimelines, Timeline, merge_timelines
 
@@ -46,18 +49,6 @@ _COUNTED_REASONS = {
     "device_error": Calls.DEVICE_ERROR,
 }
 UNTIMED_REASONS = (*_COUNTED_REASONS, "pending", "other_stream")
-
-
-class Label(NamedTuple):
-    """One step of a path. `module` is empty unless the name is a function's own."""
-
-    name: str
-    module: str
-
-
-class RegionId(NamedTuple):
-    path: tuple[Label, ...]
-    key: str | None
 
 
 def blank_tables() -> NDArray[np.float64]:
@@ -175,10 +166,15 @@ class RunData:
     journal: Journal = field(default_factory=no_calls)
     activity: ActivityData | None = None
     lines: Lines = field(default_factory=dict)  # all of them, and those outside all regions
+    profile: Profile = field(default_factory=Profile)
 
 
 def has_calls(run: RunData) -> bool:
     return any(region.was_entered for region in run.regions.values())
+
+
+def has_figures(run: RunData) -> bool:
+    return has_calls(run) or bool(run.profile.rows)
 
 
 def with_rank(region: RegionData, rank: int | None) -> RegionData:
@@ -322,6 +318,7 @@ def _merge_batch(runs: Sequence[RunData]) -> RunData:
         merge_journals([run.journal for run in runs]),
         merge_activity(run.activity for run in runs),
         merge_lines(run.lines for run in runs),
+        within_limit(merge_profiles(run.profile for run in runs)),
     )
 
 
@@ -386,4 +383,5 @@ def run_since(later: RunData, earlier: RunData) -> RunData:
         calls,
         activity_since(later.activity, earlier.activity),
         lines_since(later.lines, earlier.lines),
+        profile_since(later.profile, earlier.profile),
     )

@@ -1,4 +1,4 @@
-"""When a run began and ended."""
+"""When a run began and ended, and whose time is the run's."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,3 +18,34 @@ def span_of_run_ns(processes: Sequence[Mapping[str, Any]]) -> tuple[int, int]:
         start + 2 + math.ceil(elapsed_ms(p)) for start, p in zip(starts, processes, strict=True)
     ]
     return min(starts, default=0) * 10**6, max(ends, default=0) * 10**6
+
+
+def role_of(process: Mapping[str, Any]) -> str:
+    """A root is a program of its own. A subprocess is one that the run's own Python started."""
+    if process.get("worker"):
+        return "worker"
+    if process["rank"] is not None:
+        return "rank"
+    return "subprocess" if process.get("subprocess") else "root"
+
+
+def main_role(processes: Sequence[Mapping[str, Any]]) -> str | None:
+    """That of the processes whose time is the run's. Above ranks, a root is only their launcher."""
+    roles = set(map(role_of, processes))
+    return next((each for each in ("rank", "root", "subprocess") if each in roles), None)
+
+
+def main_processes(processes: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    role = main_role(processes)
+    return [each for each in processes if role_of(each) == role]
+
+
+def whole_ms(processes: Sequence[Mapping[str, Any]]) -> float:
+    """What shares are of: the main processes' wall time. With none, or if they are a server's
+    workers, it is the time from the first start to the last end."""
+    mains = main_processes(processes)
+    if processes[1:] and all(each.get("sibling") for each in mains):
+        start_ns, end_ns = span_of_run_ns(processes)
+        return (end_ns - start_ns) / 1e6
+    folded_ms = sum(each.get("roots_ms", 0) for each in processes)
+    return float(sum(each["wall_ms"] for each in mains or processes) + folded_ms)

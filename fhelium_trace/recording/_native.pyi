@@ -23,6 +23,10 @@ class Store:
         """Add a newer version of the process's JSON record."""
     def open_file(self) -> int:
         """Give the store the process's file. Returns 0, or the errno of the output directory."""
+    def open_file_later(self) -> None:
+        """The same, at the next call or when the sampler has run for a while."""
+    def sample(self, usable_cores: float, /) -> str | None:
+        """Sample the threads into this store. Returns None, or why the system does not allow it."""
     def read(self) -> mmap:
         """A copy of the cells in which each region is consistent. Other threads go on recording."""
 
@@ -130,6 +134,8 @@ class _Modes:
         """Load the driver and hook it, or say why its calls cannot be heard."""
     def redirect(self, address: int, /) -> None:
         """If the pointer at `address` is to a hooked function, point it at the hook."""
+    def hook_planners(self, binaries: str, /) -> None:
+        """Hook the calls of cuDNN's and cuFFT's planning from the binaries that match."""
     def load_cupti(self, path: str, /) -> str | None:
         """Or say why it cannot be used."""
     def other_client(self) -> tuple[bool, bool]:
@@ -222,6 +228,10 @@ def follow_collector(phase: str, info: object, /) -> None:
 
 def add_compile_time(ns: int, /) -> None:
     """This thread has just spent that long compiling."""
+
+def stop_sampling() -> None: ...
+def flush_samples() -> None:
+    """Book the threads' time since their latest samples."""
 
 def read_back() -> tuple[int, int]:
     """Store the calls whose events have fired. Returns how many were ever queued, and stored."""

@@ -2,16 +2,8 @@
 
 import os
 import sys
-from enum import IntEnum
 
-
-class Code(IntEnum):
-    """As in native/bindings/python/source_lines.c. A file that matches no rule is the user's."""
-
-    INSTALLED = 1
-    ARRAY_LIBRARY = 2
-    PLUMBING = 3
-
+from ..data.layout import Code
 
 _ARRAY_LIBRARIES = [
     "torch",
@@ -31,8 +23,8 @@ _STARTERS = ("/.local/bin/", "/usr/local/bin/", "/usr/bin/", "<string>")
 _GENERATED = ("/torchinductor_", "<eval_with_key>")
 
 
-def rules() -> list[tuple[bytes, Code]]:
-    """Parts of file names. The first that a name contains decides."""
+def rules() -> list[tuple[bytes, int]]:
+    """Parts of file names. The first in a name decides. With none, the file is the user's."""
     parts = [
         (os.path.dirname(os.path.dirname(__file__)) + os.sep, Code.PLUMBING),
         *((f"-packages/{name}/", Code.ARRAY_LIBRARY) for name in _ARRAY_LIBRARIES),

@@ -12,6 +12,7 @@ from ..runtime.provenance import describe_process
 from ..runtime.settings import Settings
 from . import backend
 from .blas_hooks import has_hooked_blas
+from .integrations import pauses
 from .modes import Modes
 
 if TYPE_CHECKING:
@@ -19,6 +20,15 @@ if TYPE_CHECKING:
     from ._native import Store
 
 _MOST_DESCRIPTIONS = 100  # each takes new cells, and a program may switch modes in a loop
+
+
+def is_sampling(settings: Settings) -> bool:
+    return backend.core.NAME == "native" and settings.mode in ("sampled", "auto", "exact")
+
+
+def stop_sampling() -> None:
+    if backend.core.NAME == "native":
+        backend.core.stop_sampling()
 
 
 class Recording:
@@ -29,17 +39,40 @@ class Recording:
         self.store: Store | None = None
         self._epoch_ns, self._clock_ns = clocks.epoch_ns(), backend.core.now_ns()
         self._modes, self._more_facts = modes, more_facts
-        self._descriptions = 0
+        self._descriptions, self._refusal, self._cores = 0, "", 1.0
+        self._sampled: Store | None = None
         self._in_force: Settings | None = None
+
+    def _make_store(self, settings: Settings) -> "Store":
+        record = self._describe(settings)
+        self._cores = record["resources"]["usable_cores"] or 1
+        store = backend.core.Store(self._clock_ns, self._epoch_ns, thresholds.MOST_REGIONS)
+        store.describe(json.dumps(record).encode())
+        return store
 
     def open(self, settings: Settings) -> int:
         """Returns 0, or the errno of the output directory."""
-        record = json.dumps(self._describe(settings)).encode()
-        store = backend.core.Store(self._clock_ns, self._epoch_ns, thresholds.MOST_REGIONS)
-        store.describe(record)
+        store = self._make_store(settings)
         code, self.store = store.open_file(), store
         backend.core.use(store)
         return code
+
+    def open_for_samples(self, settings: Settings) -> None:
+        """The store gets its file only if the process lives for a while, or makes a call."""
+        store = self._make_store(settings)
+        store.open_file_later()
+        self.follow(settings, store)
+
+    def follow(self, settings: Settings, store: "Store | None" = None) -> None:
+        """Start or stop sampling, as the mode says."""
+        self._sampled = store or self.store or self._sampled
+        if not (self._sampled and is_sampling(settings)):
+            stop_sampling()
+        elif not self._refusal:
+            pauses.follow_collector()
+            if refusal := self._sampled.sample(self._cores):
+                self._refusal = refusal
+                self.save_description(settings)
 
     def _describe(self, settings: Settings) -> dict[str, Any]:
         """The process's record, but for the times that the store holds."""
@@ -53,6 +86,7 @@ class Recording:
             "mode": mode,
             "mode_reason": reason,
             **({"heard_late": True} if self._modes.is_late and mode in ("auto", "exact") else {}),
+            **({"profile_reason": self._refusal} if self._refusal else {}),
             "recorder": backend.core.NAME,
             "ratio": self._in_force.ratio,
             "gap_ms": self._in_force.gap_ms,
@@ -75,6 +109,8 @@ class Recording:
         from ..data.live import read_store
 
         process = self._describe(settings)
-        content = self.store.read() if self.store else cells.HEADER.ljust(layout.CELL_BYTES, b"\0")
+        if is_sampling(settings):
+            backend.core.flush_samples()
         age_ns = (ended_ns or backend.core.now_ns()) - self._clock_ns
+        content = self.store.read() if self.store else cells.HEADER.ljust(layout.CELL_BYTES, b"\0")
         return read_store(content, age_ns=age_ns, process=process)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..runtime import clocks, driver
 from ..runtime.alerts import is_the_programs, warn_once
 from . import backend
-from .integrations import array_libraries, autograd, profilers
+from .integrations import array_libraries, autograd, planners, profilers
 from .integrations.getter import instances
 from .integrations.profilers import TORCH, TORCH_MONITOR
 
@@ -83,6 +83,7 @@ def _install_listener() -> None:
         raise Unavailable(problem)
     _redirect_ctypes()
     autograd.follow_backward()
+    planners.follow_planners()
     if path := hash_library():
         backend.core.modes.load_hash(os.fsencode(path))
 

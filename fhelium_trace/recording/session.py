@@ -15,7 +15,7 @@ from ..runtime.alerts import absorb_fault, warn_once
 from . import backend, code_owners
 from .api.options import Spec
 from .callbacks import Callbacks
-from .live_recording import Recording
+from .live_recording import Recording, is_sampling, stop_sampling
 from .modes import Modes
 from .own_work import own_work
 
@@ -42,7 +42,7 @@ class Session:
         self.targets: dict[str, bool] = {}  # those given to instrument(), and whether they matched
         self.caveats: dict[str, str] = {}
         self._caveats_told = 0
-        self._closed = False
+        self._closed, self._forks = False, 0
         self._begin()
         self._apply()
 
@@ -62,6 +62,8 @@ class Session:
             "targets": dict(self.targets),
             "caveats": dict(self.caveats),
             "worker": not self.member.is_root,
+            **({"subprocess": True} if self.member.is_subprocess else {}),
+            **({"sibling": True} if self.member.master else {}),
             **(
                 {"rank": launch.rank, "launch_size": launch.size}
                 if launch
@@ -82,6 +84,21 @@ class Session:
             mode if mode in ("auto", "exact") and not self.member.is_supervisor else None
         )
         self.aim()
+        if not (self._closed or self.ended_ns):
+            self._recording.follow(self.settings)
+
+    def sample_from_start(self) -> None:
+        """Under `run`, and in the workers of a sampled process, sampling waits for no region."""
+        with self._lock:
+            if self._wants_samples() and not self._recording.store:
+                self._open_safely("the profile")
+
+    def _wants_samples(self) -> bool:
+        member = self.member
+        is_wanted = member.is_supervised or (member.is_sampled and not member.is_root)
+        return (
+            is_wanted and is_sampling(self.settings) and not (self._closed or member.is_supervisor)
+        )
 
     def aim(self) -> None:
         """Tell the recorder where its file goes: a call from C may come before any from Python."""
@@ -152,6 +169,7 @@ class Session:
 
     def _drop_recording(self) -> str:
         """Returns its id."""
+        stop_sampling()
         backend.core.remove_store_file()
         backend.core.use(None)
         self.modes.forget_use()
@@ -166,6 +184,7 @@ class Session:
             self._apply()
             if self.member.is_root and self.member.has_dumped and not self._closed:
                 self._open()
+            self.sample_from_start()
 
     def close(self, saved: Iterable[Store]) -> None:
         """At exit, with the turn. Any later call is recorded in memory only."""
@@ -184,11 +203,18 @@ class Session:
             self._recording.save_description(self.settings, self.ended_ns)
         self._warn_of(backend.core.flush_store_file(self.ended_ns is not None))
 
-    def after_fork(self) -> None:
+    def after_fork(self, *, will_exec: bool) -> None:
         """In the child: it joins the parent's run, with a recording of its own."""
         self.member.become_worker()
         self._begin()
         self._apply()
+        if self._wants_samples() and not will_exec:
+            self._recording.open_for_samples(self.settings)
+            if self._forks % thresholds.FORKS_A_TIDYING == 0:
+                housekeeping.do_chores(self.member, False, own_work)
+
+    def count_fork(self) -> None:
+        self._forks += 1
 
     def stores_below(self) -> list[Store]:
         return self.member.stores_below(self._recording.id)
@@ -228,14 +254,18 @@ class Session:
             if self._is_opening or sys.is_finalizing():  # the first: opening ran a timed finalizer
                 return False
             if not self._recording.store:
-                self._is_opening = True
-                try:
-                    self._open()
-                except Exception as error:
-                    absorb_fault(spec.name, error)
-                finally:
-                    self._is_opening = False
+                self._open_safely(spec.name)
             return self._recording.store is not None
+
+    @own_work
+    def _open_safely(self, name: str) -> None:
+        self._is_opening = True
+        try:
+            self._open()
+        except Exception as error:
+            absorb_fault(name, error)
+        finally:
+            self._is_opening = False
 
     def _describe_again(self) -> None:
         with self._lock:
@@ -256,16 +286,25 @@ class Session:
                 f" no busy share, because {backend.fallback_reason}.",
             )
         backend.core.load_driver(driver.LIBRARY)
+        self.member.is_sampled |= is_sampling(self.settings)
         self.aim()
         is_first = not local_folders.has_begun(self.member.folder)
         self._warn_of(self._recording.open(self.settings))
         if not (self._has_done_chores or self._closed):
             self._has_done_chores = True
             housekeeping.do_chores(self.member, is_first, own_work)
+        if not (self._closed or self.ended_ns):
+            self._recording.follow(self.settings)
+
+
+def _after_fork() -> None:
+    """`subprocess` forks only to run a `preexec_fn`, which may need to be the only thread."""
+    forker = sys._getframe().f_back
+    current.after_fork(will_exec=bool(forker and forker.f_globals.get("__name__") == "subprocess"))
 
 
 if backend.core.NAME == "native":
     backend.core.set_code_rules(*code_owners.rules())
 current = Session()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: current.after_fork())
+    os.register_at_fork(before=lambda: current.count_fork(), after_in_child=_after_fork)

@@ -17,6 +17,7 @@ _FORMATS = {
     "hgrm": ("exports.hgrm", "render", ()),
     "perfetto": ("exports.perfetto", "render", (".perfetto.json", ".perfetto", ".pftrace")),
     "prometheus": ("exports.prometheus", "render", ()),
+    "speedscope": ("exports.speedscope", "render", ()),
 }
 FORMATS = tuple(FORMAT_SUFFIXES)
 FOR_PEOPLE = ("text", "html", "markdown")  # these hold the report's sentences too

@@ -7,6 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from ..analysis.units import duration, duration_ms, listed
+from ..data.layout import Doing
+from ..data.model import RunData
 from ..data.run_times import elapsed_ms, span_of_run_ns
 
 Process = Mapping[str, Any]
@@ -28,14 +30,15 @@ def _machine(process: Process) -> str:
     return ", ".join(parts)
 
 
-def _gpus(process: Process) -> str:
+def _gpus(process: Process, has_work: bool) -> str:
+    """A process that is killed before its first region has not said which GPUs it has."""
     cuda = process["cuda"]
     cards = Counter(
         f"{device['name']} ({_gibibytes(device['total_memory_bytes'])})"
         for device in cuda.get("devices", ())
     )
     parts = [card if count == 1 else f"{count} x {card}" for card, count in cards.items()]
-    parts = parts or ["no GPU in use"]
+    parts = parts or ["an unknown GPU" if has_work else "no GPU in use"]
     if cuda.get("driver"):
         parts.append(f"driver {cuda['driver']}")
     if cuda.get("driver_api"):
@@ -55,9 +58,21 @@ def _length(processes: Sequence[Process]) -> str:
     return f"{duration(end_ns - start_ns)} (the longest process {length})"
 
 
-def provenance(processes: Sequence[Process], width: int = 100) -> list[str]:
+def _gaps_in_profile(run: RunData) -> list[str]:
+    reasons = dict.fromkeys(each.get("profile_reason") for each in run.processes)
+    lacks = "some processes have" if run.profile.rows else "there is"
+    said = [f"{lacks} no profile, because {reason}" for reason in filter(None, reasons)]
+    if any(row.doing == Doing.UNEXPLAINED for row in run.profile.rows):
+        said.append(
+            "the system did not say why threads waited, so `off-cpu` includes `gil` and `no-core`"
+        )
+    return said
+
+
+def provenance(run: RunData, width: int = 100) -> list[str]:
     """The title, and then lines of facts. The resources are those of one process."""
-    first = min(processes, key=lambda process: bool(process.get("worker")))
+    processes = run.processes
+    first = min(processes, key=lambda x: bool(x.get("worker")))
     fullest = max(processes, key=lambda process: len(process["cuda"].get("devices", ())))
     title = f"fhelium_trace: {shlex.join(map(str, first['command']))}"
     starts = (datetime.fromisoformat(process["started"]) for process in processes)
@@ -79,11 +94,12 @@ def provenance(processes: Sequence[Process], width: int = 100) -> list[str]:
         f"{started:%Y-%m-%d %H:%M:%S UTC}, {_length(processes)} on {hosts}{several};"
         f" {recorders} recorder, mode {modes}",
         *reasons,
+        *_gaps_in_profile(run),
         "CUDA was running before this mode began, so some of its calls may be missing"
         if is_late
         else "",
         _machine(fullest),
-        _gpus(fullest),
+        _gpus(fullest, any(row.doing == Doing.KERNEL for row in run.profile.rows)),
         ", ".join(f"{name} {version}" for name, version in fullest["versions"].items()),
     ]
     return list(filter(None, lines))

@@ -204,6 +204,11 @@ class Report:
         return [] if self.view.selects else self.analysis.lines
 
     @property
+    def profile(self) -> Sequence[LineStats]:
+        """The whole run's, unless only some regions are shown."""
+        return () if self.view.selects else self.analysis.profile
+
+    @property
     def spreads(self) -> list[tuple[RegionStats, RankSpread]]:
         """The regions that several ranks called. Those whose ranks differ most come first."""
         found = [(region, region.ranks) for region in self.regions if region.ranks]
@@ -212,7 +217,7 @@ class Report:
     @property
     def emptiness(self) -> str | None:
         """The sentence that stands in for the table, if there is no region to show."""
-        if self.unjudged:
+        if self.unjudged or (self.profile and not self.analysis.tree):
             return None
         if not self.analysis.tree:
             return "nothing was recorded."

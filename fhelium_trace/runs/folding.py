@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..data import journal
 from ..data.archive import write_archive
 from ..data.model import RunData
-from ..data.run_times import span_of_run_ns
+from ..data.run_times import role_of, span_of_run_ns
 from . import names
 from .housekeeping import foldable_stores
 from .live_run import LiveRun, Store
@@ -29,6 +29,10 @@ def _as_one(run: RunData, identity: str) -> RunData:
         "count": sum(each.get("count", 1) for each in run.processes),
         "wall_ms": sum(each["wall_ms"] for each in run.processes),
         "outside_ms": sum(each["outside_ms"] for each in run.processes),
+        "roots_ms": sum(
+            each.get("roots_ms", 0) + (role_of(each) in ("root", "rank")) * each["wall_ms"]
+            for each in run.processes
+        ),
         "span_ms": (end_ns - start_ns) / 1e6,
         FOLDED_IDS: keys[-_MOST_IDS:],
     }

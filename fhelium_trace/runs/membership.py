@@ -27,6 +27,12 @@ from .names import RunName, StoreName
 
 VARIABLE = "_FHELIUM_TRACE_ROOT"
 _WORKER_SIGNS = ("--multiprocessing-fork", "multiprocessing.forkserver", "loky.backend.popen_loky")
+_HELPER_SIGNS = (".resource_tracker import main", "multiprocessing.forkserver import main")
+
+
+def only_serves_workers() -> bool:
+    """Whether this is one of the helper processes of multiprocessing or loky."""
+    return any(sign in argument for argument in sys.orig_argv for sign in _HELPER_SIGNS)
 
 
 def is_worker() -> bool:
@@ -42,13 +48,14 @@ class _Announcement(NamedTuple):
     said: StoreName
     settings: Settings
     is_supervised: bool
+    is_sampled: bool
 
 
 def _read_announcement() -> _Announcement | None:
     with contextlib.suppress(KeyError, TypeError, ValueError):
-        folder, copies, said, values, is_supervised = json.loads(os.environ[VARIABLE])
+        folder, copies, said, values, *facts = json.loads(os.environ[VARIABLE])
         settings = changed(Settings(), dict(zip(Settings._fields, values, strict=True)))
-        return _Announcement(folder + "", copies + "", StoreName(*said), settings, is_supervised)
+        return _Announcement(folder + "", copies + "", StoreName(*said), settings, *facts)
     return None
 
 
@@ -70,6 +77,8 @@ class Member:
             above = None
         self.inherited_settings = above and above.settings
         self.is_supervised = is_supervisor or bool(above and above.is_supervised)
+        self.is_sampled = bool(above and above.is_sampled)  # it, or a process above it
+        self.is_subprocess = self.is_root and self.is_sampled
         self.launch = launchers.launch()
         self.master: int | None = None  # of siblings
         self.tree, self._resets, self.has_dumped = names.random_mark(), 0, False
@@ -126,7 +135,9 @@ class Member:
             self._take_lock(hold)
         if self.chooses_output:
             self._use_output(settings.directory())
-        text = json.dumps([self.folder, self.copies, self.said, settings, self.is_supervised])
+        text = json.dumps(
+            [self.folder, self.copies, self.said, settings, self.is_supervised, self.is_sampled]
+        )
         if os.environ.get(VARIABLE) != text:
             os.environ[VARIABLE] = text
 

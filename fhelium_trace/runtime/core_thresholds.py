@@ -57,6 +57,13 @@ STALL_SHARE = 0.1
 # A shorter call gets no cause, because reading the CPU time would cost it more than 0.2%.
 EXPLAINED_CALL_NS = 200e3
 
+# The profile ------------------------------------------------------------------------------------
+
+# The shortest mean pause between samples. In 5 s, a line's share is then good to about a point.
+SAMPLE_PERIOD_NS = 3e6
+# Of more threads, only the newest are sampled.
+MOST_SAMPLED_THREADS = 4096
+
 # Limits -----------------------------------------------------------------------------------------
 
 # Beyond these limits, names are being built in a loop. Further regions are counted as one.

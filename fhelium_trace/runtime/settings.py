@@ -25,6 +25,7 @@ FORMAT_SUFFIXES = {
     "hgrm": ".hgrm",
     "perfetto": ".trace.json",
     "prometheus": ".prom",
+    "speedscope": ".speedscope.json",
 }
 _TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off", "none")
 

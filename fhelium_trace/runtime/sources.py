@@ -1,6 +1,7 @@
 """Lines of the program's source, as they were recorded and as they are shown."""
 
 import contextlib
+import functools
 import linecache
 import os
 from typing import NamedTuple
@@ -16,6 +17,7 @@ class Source(NamedTuple):
 
 
 UNKNOWN, REST = Source("(no source line)", 0), Source("(other lines)", 0)
+NOT_SAMPLED = Source("(not sampled)", 0)
 
 
 def shown_place(source: Source) -> str:
@@ -35,10 +37,43 @@ def stamp_of(path: str, *, latest_ns: int | None = None) -> str:
     return ""
 
 
+def _is_unchanged(source: Source) -> bool:
+    return (
+        bool(source.stamp) and stamp_of(source.file) == source.stamp and os.path.isfile(source.file)
+    )
+
+
 def text_of_line(source: Source) -> str | None:
     """None unless the file is here, and unchanged since it ran."""
-    if not source.stamp or stamp_of(source.file) != source.stamp or not os.path.isfile(source.file):
+    if not _is_unchanged(source):
         return None
     linecache.checkcache(source.file)
     text = linecache.getline(source.file, source.line).strip()
     return (text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "...") or None
+
+
+@functools.lru_cache(256)
+def _loops_in(text: str) -> dict[int, int]:
+    """For each line in a loop statement of its own function: the outermost one's first line."""
+    import ast
+    import warnings
+
+    loops: dict[int, int] = {}
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for node in ast.walk(ast.parse(text)):  # outer statements come first
+            if isinstance(node, ast.For | ast.AsyncFor | ast.While):
+                for line in range(node.lineno, (node.body[-1].end_lineno or 0) + 1):
+                    loops.setdefault(line, node.lineno)
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                for line in range(node.lineno, (node.end_lineno or 0) + 1):
+                    loops.pop(line, None)
+    return loops
+
+
+def loops_of(file: str, stamp: str) -> dict[int, int]:
+    """Empty unless the file is unchanged since it ran, or is a notebook's cell in this process."""
+    if os.path.exists(file) and not _is_unchanged(Source(file, 0, stamp=stamp)):
+        return {}
+    linecache.checkcache(file)
+    return _loops_in("".join(linecache.getlines(file)))

@@ -124,10 +124,29 @@ MOST_BATCHES = 6
 # and fewer say next to nothing of their spread.
 LEAST_BATCHES = 3
 
+# The profile ------------------------------------------------------------------------------------
+
+# A phase of a program repeats if this share of its time is in stacks that it has come back to.
+RECURRING_SHARE = 0.5
+# A phase only prepares a later one that is more like a main loop, if that takes this share of its
+# time. A shorter one may be a final evaluation.
+MAIN_LOOP_SHARE = 0.2
+# Warming up begins within this share of a phase, and takes more samples than chance would give.
+WARM_UP_SHARE = 0.1
+LEAST_WARM_UP_NS = 30e6
+# It has stopped if it has been absent for this many times as long as in all its earlier pauses.
+STOPPED_RATIO = 2
+# The listener has missed calls, as it does one that is still under way, if the samples in CUDA
+# calls come to this many times its figure, and this much more. Chance gives less.
+UNHEARD_RATIO = 1.25
+UNHEARD_NS = 50e6
+
 # Limits -----------------------------------------------------------------------------------------
 
 # A run's ended workers are folded into one entry when there are more than this many.
 KEPT_WORKERS = 64
+# Workers that only have samples see to that in turn, one in this many.
+FORKS_A_TIDYING = 16
 # Saving waits this long for another process to finish folding, and so does a first call that folds.
 TURN_PATIENCE_S = 20
 # How many of a region's kernels, and of the regions that it waited for, are listed.
@@ -145,5 +164,3 @@ TINY_GAP_NS = 1_000_000
 # It then goes untimed for this long, and longer for each tiny function, before it gets a few calls.
 TINY_REST_S, TINY_REST_EACH_S = 0.02, 0.004
 TINY_AGAIN_CALLS = 4
-# A plain `run` suggests --deep if over half of its time, and this much, is in no repeated region.
-UNEXPLAINED_NS = 200_000_000

@@ -37,6 +37,7 @@ static void attribute_launch(Attribution *state, const Launch *launch, int64_t n
     if (helpers)
         launch_add_to((owners.own = helpers), launch, true);
     lines_add_launch(&state->lines, launch, owners);
+    profile_add_launch(&state->names, &state->lines.process, launch, owners);
     gpu_time_add(&state->recent.time, &(Item){launch->graph.start_ns, launch->graph.end_ns,
                                               .kind = WORK_GRAPH, .device = launch->device});
     for (const Item *work = launch->work; work < launch->past; work++) {
@@ -208,6 +209,10 @@ void attribute(Attribution *state, RegionLog *log, const Batch *batch) {
     state->accounts[ACCOUNT_ALL].sums[ACTIVITY_DROPPED] += batch->dropped;
     state->totals.dropped += batch->dropped;
     follow_before(state, log, batch->horizon_ns + (batch->horizon_ns < INT64_MAX));
+    if (state->samples)
+        profile_watch(state->samples, &state->recent.time, &state->threads,
+                      later(state->unknown_until_ns, state->incomplete_until_ns),
+                      batch->horizon_ns);
     if (!state->lines.process.awaits_store)
         store_accounts(state);
 }
@@ -218,5 +223,7 @@ void attribution_reset(Attribution *state, RegionLog *log) {
             widening_give_work(entry->widening, unknown_work(state, NULL));
     begin(state, &(LogEntry){.call = IN_UNSEEN_CALL});
     recent_work_reset(&state->recent);
+    if (state->samples)
+        state->samples->head = state->samples->tail;
     state->incomplete_until_ns = state->unknown_until_ns = state->has_unknown_work = 0;
 }

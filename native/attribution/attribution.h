@@ -2,8 +2,8 @@
  * calls that it belongs to. The results go to the Stats that the log names. It reads no clock and
  * no driver. All its state is in an Attribution, which one thread uses at a time. */
 #pragma once
-#include "attribution/kernel_names.h"
 #include "attribution/line_accounts.h"
+#include "attribution/profile_accounts.h"
 
 /* Sums over all GPU work, in a region or not. */
 typedef struct {
@@ -20,6 +20,7 @@ typedef struct {
     KernelNames names;
     CallActivity accounts[ACCOUNT_COUNT]; /* the process's sums since they were last stored */
     Totals totals;
+    SampleLog *samples; /* if there are any */
     uint64_t visits;
     int64_t incomplete_until_ns;
     int64_t unknown_until_ns; /* until when some GPU may have run work of unknown times */

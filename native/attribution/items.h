@@ -40,11 +40,20 @@ typedef enum {
 
 /* What can be learnt of a host call only while its thread is in it. See call_notes.h. */
 typedef struct {
-    uint32_t source : 13; /* its line, as in sources.h */
-    uint32_t origin : 13; /* for CONTENTS_RETURNED, the download's line */
-    uint32_t contents : 3;
-    uint32_t looks_repeated : 1; /* its spot check matched an earlier upload of the line */
-    float hashing_ns;            /* spent after the call's `end_ns` */
+    union {
+        struct {
+            uint32_t source : 13; /* its line, as in sources.h */
+            uint32_t origin : 13; /* for CONTENTS_RETURNED, the download's line */
+            uint32_t contents : 3;
+            uint32_t looks_repeated : 1; /* its spot check matched an earlier upload of the line */
+        };
+        uint32_t word;
+        struct { /* for a launch: where it probably came from. See work_estimates.h */
+            uint32_t : 13;
+            uint32_t stack : 16, on_main : 1, has_stack : 1;
+        };
+    };
+    float hashing_ns; /* spent after the call's `end_ns` */
 } Notes;
 
 /* A host call that names no stream or context, such as a wait for an event, has UNKNOWN_DEVICE. */

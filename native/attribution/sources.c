@@ -1,8 +1,6 @@
 #include "attribution/sources.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/locks.h"
 #include "base/places.h"
@@ -17,40 +15,6 @@ static struct {
 
 FORK_SAFE_LOCK(pthread_mutex_t, lock); /* for adding. It is the innermost lock */
 static int count;
-static int64_t loaded_ns;
-
-__attribute__((constructor)) static void note_loading(void) {
-    loaded_ns = read_clock(CLOCK_REALTIME);
-}
-
-/* A file that was changed after the program started may not be the one that it runs. */
-static void write_stamp(FILE *json, Text file) {
-    char *path = strndup(file.bytes, file.size);
-    struct stat status;
-    if (path && stat(path, &status) == 0) {
-        long long changed_ns = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
-        if (changed_ns <= loaded_ns)
-            fprintf(json, "%lld:%lld", (long long)status.st_size, changed_ns);
-    }
-    free(path);
-}
-
-/* [file, line, function, stamp], and then any native frames */
-static void describe(FILE *json, const Place *place) {
-    fputc('[', json);
-    text_write_json(json, place->file);
-    fprintf(json, ",%d,", place->line);
-    text_write_json(json, place->function);
-    fputs(",\"", json);
-    if (place->file.bytes)
-        write_stamp(json, place->file);
-    fputc('"', json);
-    if (place->frames.count) {
-        fputc(',', json);
-        frames_write_json(json, &place->frames);
-    }
-    fputc(']', json);
-}
 
 static uint32_t slot_for(uint64_t hash) {
     uint32_t slot = 1 + hash % SOURCE_NUMBERS;
@@ -62,8 +26,7 @@ static uint32_t slot_for(uint64_t hash) {
 static uint32_t add(const Place *place, uint64_t hash) {
     pthread_mutex_lock(&lock);
     uint32_t slot = slot_for(hash);
-    bool is_new = !sources[slot].hash && count < SOURCE_NUMBERS / 2;
-    char *json = is_new ? WRITTEN_TO(file, describe(file, place)) : NULL;
+    char *json = !sources[slot].hash && count < SOURCE_NUMBERS / 2 ? place_as_json(place) : NULL;
     if (json) {
         sources[slot].json = json;
         sources[slot].hash = hash;

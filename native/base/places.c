@@ -12,22 +12,27 @@
 
 enum { DEEPEST_WALK = 64, CACHED_ADDRESSES = 1024 };
 
-typedef enum { CODE_USERS = 1, CODE_PASSED_OVER = 2, CODE_INTERPRETED = 3, CODE_MASK = 3 } Code;
+typedef enum {
+    BINARY_USERS = 1,
+    BINARY_PASSED_OVER = 2,
+    BINARY_INTERPRETED = 3,
+    BINARY_MASK = 3
+} Code;
 
 /* The first pattern that a binary's path matches decides. Any other binary is the user's. */
 static const struct {
     const char *pattern;
     Code code;
 } rules[] = {
-    {"*/libfhelium_trace.so", CODE_PASSED_OVER}, {"*/libc.so*", CODE_PASSED_OVER},
-    {"*/libcuda.so*", CODE_PASSED_OVER},         {"*/libcudart*", CODE_PASSED_OVER},
-    {"*/libcupti*", CODE_PASSED_OVER},           {"*/libcublas*", CODE_PASSED_OVER},
-    {"*/libcusolver*", CODE_PASSED_OVER},        {"*/libcusparse*", CODE_PASSED_OVER},
-    {"*/libcufft*", CODE_PASSED_OVER},           {"*/libpython3*", CODE_INTERPRETED},
-    {"*/bin/python*", CODE_INTERPRETED},         {"*/libffi*", CODE_INTERPRETED},
-    {"*/lib-dynload/*", CODE_INTERPRETED},       {"*-packages/numpy*", CODE_INTERPRETED},
-    {"*-packages/scipy*", CODE_INTERPRETED},     {"*-packages/torch/*", CODE_INTERPRETED},
-    {"*-packages/cupy*", CODE_INTERPRETED},      {"*-packages/jax*", CODE_INTERPRETED},
+    {"*/libfhelium_trace.so", BINARY_PASSED_OVER}, {"*/libc.so*", BINARY_PASSED_OVER},
+    {"*/libcuda.so*", BINARY_PASSED_OVER},         {"*/libcudart*", BINARY_PASSED_OVER},
+    {"*/libcupti*", BINARY_PASSED_OVER},           {"*/libcublas*", BINARY_PASSED_OVER},
+    {"*/libcusolver*", BINARY_PASSED_OVER},        {"*/libcusparse*", BINARY_PASSED_OVER},
+    {"*/libcufft*", BINARY_PASSED_OVER},           {"*/libpython3*", BINARY_INTERPRETED},
+    {"*/bin/python*", BINARY_INTERPRETED},         {"*/libffi*", BINARY_INTERPRETED},
+    {"*/lib-dynload/*", BINARY_INTERPRETED},       {"*-packages/numpy*", BINARY_INTERPRETED},
+    {"*-packages/scipy*", BINARY_INTERPRETED},     {"*-packages/torch/*", BINARY_INTERPRETED},
+    {"*-packages/cupy*", BINARY_INTERPRETED},      {"*-packages/jax*", BINARY_INTERPRETED},
 };
 
 typedef struct {
@@ -77,8 +82,8 @@ static char *binary_at(uintptr_t address, uintptr_t *offset) {
 static Code apply_rules(uintptr_t address) {
     uintptr_t offset;
     char *path = binary_at(address, &offset);
-    Code code = path ? CODE_USERS : CODE_PASSED_OVER;
-    for (size_t index = 0; code == CODE_USERS && index < sizeof rules / sizeof *rules; index++)
+    Code code = path ? BINARY_USERS : BINARY_PASSED_OVER;
+    for (size_t index = 0; code == BINARY_USERS && index < sizeof rules / sizeof *rules; index++)
         if (!fnmatch(rules[index].pattern, path, 0))
             code = rules[index].code;
     free(path);
@@ -91,7 +96,7 @@ static Code code_at(uintptr_t address) {
     uint64_t known = *slot;
     if (known >> 2 != address)
         *slot = known = address << 2 | apply_rules(address);
-    return known & CODE_MASK;
+    return known & BINARY_MASK;
 }
 
 typedef struct {
@@ -103,10 +108,10 @@ typedef struct {
 static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *argument) {
     Walk *walk = argument;
     uintptr_t after_call = _Unwind_GetIP(context);
-    Code code = after_call ? code_at(after_call - 1) : CODE_PASSED_OVER;
-    if (code == CODE_USERS)
+    Code code = after_call ? code_at(after_call - 1) : BINARY_PASSED_OVER;
+    if (code == BINARY_USERS)
         walk->frames->addresses[walk->frames->count++] = after_call - 1;
-    bool goes_on = code != CODE_INTERPRETED && walk->frames->count < MOST_NATIVE_FRAMES &&
+    bool goes_on = code != BINARY_INTERPRETED && walk->frames->count < MOST_NATIVE_FRAMES &&
                    ++walk->depth < DEEPEST_WALK;
     return goes_on ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
@@ -128,6 +133,44 @@ void frames_write_json(FILE *file, const NativeFrames *frames) {
         free(path);
     }
     fputc(']', file);
+}
+
+static int64_t loaded_ns;
+
+__attribute__((constructor)) static void note_loading(void) {
+    loaded_ns = read_clock(CLOCK_REALTIME);
+}
+
+/* A file that was changed after the program started may not be the one that it runs. */
+static void write_stamp(FILE *json, Text file) {
+    char *path = strndup(file.bytes, file.size);
+    struct stat status;
+    if (path && stat(path, &status) == 0) {
+        long long changed_ns = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
+        if (changed_ns <= loaded_ns)
+            fprintf(json, "%lld:%lld", (long long)status.st_size, changed_ns);
+    }
+    free(path);
+}
+
+static void describe(FILE *json, const Place *place) {
+    fputc('[', json);
+    text_write_json(json, place->file);
+    fprintf(json, ",%d,", place->line);
+    text_write_json(json, place->function);
+    fputs(",\"", json);
+    if (place->file.bytes)
+        write_stamp(json, place->file);
+    fputc('"', json);
+    if (place->frames.count) {
+        fputc(',', json);
+        frames_write_json(json, &place->frames);
+    }
+    fputc(']', json);
+}
+
+char *place_as_json(const Place *place) {
+    return WRITTEN_TO(file, describe(file, place));
 }
 
 static _Atomic Locator connected;

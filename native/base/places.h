@@ -40,3 +40,6 @@ bool place_find(Place *place, PlaceWanted wanted);
 
 /* [[binary, offset, stamp], ...], where the stamp is the binary's size and time of change. */
 void frames_write_json(FILE *file, const NativeFrames *frames);
+
+/* [file, line, function, stamp] and then any native frames, to be freed. NULL without memory. */
+char *place_as_json(const Place *place);

@@ -1,6 +1,8 @@
 #define _GNU_SOURCE
 #include "base/threads.h"
 
+#include <dirent.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,13 +15,27 @@ typedef struct {
     uint32_t thread_id;
 } Task;
 
-/* Before Linux 5.9 the table stays shared. The thread sanitizer knows of one table only. */
+_Thread_local bool has_own_descriptors;
+
+/* Before Linux 5.9, the table has to be copied and then emptied. A container may refuse that. The
+ * thread sanitizer knows of one table only. */
+static bool leave_descriptors(void) {
+#ifdef __SANITIZE_THREAD__
+    return false;
+#endif
+    enum { CLOSE_RANGE = 436, UNSHARE_FIRST = 2 }; /* older headers lack both */
+    if (syscall(CLOSE_RANGE, 0, ~0U, UNSHARE_FIRST) == 0)
+        return true;
+    DIR *listing = unshare(CLONE_FILES) == 0 ? opendir("/proc/thread-self/fd") : NULL;
+    for (struct dirent *entry; listing && (entry = readdir(listing));)
+        if (*entry->d_name != '.' && atoi(entry->d_name) != dirfd(listing))
+            close(atoi(entry->d_name));
+    return listing && closedir(listing) == 0;
+}
+
 static void *run_task(void *argument) {
     Task *task = argument;
-#ifndef __SANITIZE_THREAD__
-    enum { CLOSE_RANGE = 436, UNSHARE_FIRST = 2 }; /* older headers lack both */
-    syscall(CLOSE_RANGE, 0, ~0U, UNSHARE_FIRST);
-#endif
+    has_own_descriptors = leave_descriptors();
     task->thread_id = os_thread_id();
     task->result = task->work(task->argument);
     return NULL;

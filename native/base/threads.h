@@ -29,6 +29,9 @@ void join_thread(pthread_t thread, const uint32_t *thread_id);
  * gets EFBIG where the program would get SIGXFSZ. */
 int run_apart(int (*work)(void *), void *argument);
 
+/* Inside such work: false if the system gave it no table of its own. */
+extern _Thread_local bool has_own_descriptors;
+
 static inline struct timespec deadline_after(int64_t ns) {
     ns += read_clock(CLOCK_REALTIME);
     return (struct timespec){ns / SECOND, ns % SECOND};

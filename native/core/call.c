@@ -2,12 +2,30 @@
 
 #include <stdlib.h>
 
+#include "base/threads.h"
 #include "core/host_lock.h"
 
-uint64_t this_thread(void) {
+enum { REMEMBERED_THREADS = 4096 };
+static _Atomic uint32_t thread_ids[REMEMBERED_THREADS];
+static _Thread_local uint64_t number;
+
+SELDOM static uint64_t number_thread(void) {
     static _Atomic uint64_t threads;
-    static _Thread_local uint64_t number;
-    return number ?: (number = ++threads);
+    number = ++threads;
+    thread_ids[number % REMEMBERED_THREADS] = os_thread_id();
+    return number;
+}
+
+uint64_t this_thread(void) {
+    return number ?: number_thread();
+}
+
+uint32_t thread_id_of(uint64_t thread) {
+    return thread_ids[thread % REMEMBERED_THREADS];
+}
+
+void this_thread_after_fork(void) {
+    thread_ids[number % REMEMBERED_THREADS] = os_thread_id();
 }
 
 /* Freed calls are quicker to reuse than to allocate. AddressSanitizer must see each one freed. */

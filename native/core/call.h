@@ -69,6 +69,10 @@ typedef struct {
 /* A number for the calling thread, from 1. It is never reused. Needs no lock. */
 uint64_t this_thread(void);
 
+/* Its os_thread_id(), unless thousands of threads have been numbered since. Needs no lock. */
+uint32_t thread_id_of(uint64_t thread);
+void this_thread_after_fork(void);
+
 /* Zeroed, with one reference. NULL when memory runs out. */
 Call *call_allocate(void);
 

@@ -107,6 +107,7 @@ static void after_fork_in_child(void) {
     unlock_after_fork();
     readback_thread_after_fork();
     os_thread_id_after_fork();
+    this_thread_after_fork();
     cuda_forbidden |= devices_forget();
     call_log_on = false;
     cuda_forbidden |= control_after_fork_in_child();

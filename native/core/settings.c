@@ -14,6 +14,7 @@
 #include "base/warn.h"
 #include "core/budget.h"
 #include "core/host_lock.h"
+#include "core/sampler.h"
 #include "listener/work_estimates.h"
 #include "store/device_stats.h"
 
@@ -26,7 +27,7 @@ void fht_configure(Settings settings) {
     budget_share = settings.budget;
     host_unlock();
     device_stats_set_thresholds((Thresholds){settings.ratio, settings.gap_ms * 1e6});
-    inspection_budget = settings.budget;
+    sampling_budget = inspection_budget = settings.budget;
     fht_is_on = settings.on;
 }
 

@@ -27,6 +27,7 @@ typedef struct {
 FORK_SAFE_LOCK(pthread_mutex_t, lock);
 static StoreAim aim;         /* owns its texts */
 static Recording *recording; /* the one that has the file; holds a reference */
+static Recording *promised;  /* one that is to get it; holds a reference */
 static char name[256];
 static MappedFile mapped;
 
@@ -158,20 +159,41 @@ int store_file_aim(StoreAim given) {
     return error;
 }
 
-int fht_store_file_open(Recording *given) {
+static void forget_promise(void) {
+    if (promised)
+        fht_recording_release(promised);
+    promised = NULL;
+}
+
+static int give_file(Recording *given, int64_t patience_ns) {
     int error = 0;
-    pthread_mutex_lock(&lock);
     if (given != recording && aim.folder && aim.tail && aim.copies && *aim.folder) {
         unmap();
         recording_retain(recording = given);
-        error = open_file(true, FIRST_COPY_PATIENCE_NS);
+        error = open_file(true, patience_ns);
     }
+    forget_promise();
+    return error;
+}
+
+int fht_store_file_open(Recording *given) {
+    pthread_mutex_lock(&lock);
+    int error = give_file(given, FIRST_COPY_PATIENCE_NS);
     pthread_mutex_unlock(&lock);
     return error;
 }
 
+void fht_store_file_promise(Recording *given) {
+    pthread_mutex_lock(&lock);
+    forget_promise();
+    recording_retain(promised = given);
+    store_has_left_file = true;
+    pthread_mutex_unlock(&lock);
+}
+
 void fht_store_file_close(bool with_copy) {
     pthread_mutex_lock(&lock);
+    forget_promise();
     unmap();
     if (with_copy)
         copier_aim((CopyAim){0}, EXIT_WAIT_S * SECOND);
@@ -192,6 +214,8 @@ void store_file_attend(void) {
     if (!store_has_left_file || pthread_mutex_trylock(&lock) != 0)
         return;
     store_has_left_file = false;
+    if (promised)
+        give_file(promised, FIRST_COPY_PATIENCE_NS);
     if (recording && !unmapped_error && recording->store.error)
         map_somewhere(recording->store.error);
     pthread_mutex_unlock(&lock);
@@ -201,7 +225,7 @@ void store_file_attend(void) {
 static void after_fork_in_child(void) {
     hold_release(&mapped.hold, false);
     mapped.path = NULL;
-    recording = NULL;
+    recording = promised = NULL;
     aim.id = random_bits();
 }
 

@@ -38,11 +38,18 @@ uint64_t random_bits(void);
 char *local_base(int place);
 enum { LOCAL_PLACE_COUNT = 2 };
 
+/* The recording gets the file at the next store_file_attend(). */
+EXPORTED void fht_store_file_promise(Recording *recording);
+
 void store_file_attend(void);
+
+static inline bool store_file_needs_attention(void) {
+    return atomic_load_explicit(&copier_is_paused, memory_order_relaxed) ||
+           atomic_load_explicit(&store_has_left_file, memory_order_relaxed);
+}
 
 /* For each entry and exit, with no lock held. */
 static inline void store_file_attend_if_due(void) {
-    if (atomic_load_explicit(&copier_is_paused, memory_order_relaxed) ||
-        atomic_load_explicit(&store_has_left_file, memory_order_relaxed))
+    if (store_file_needs_attention())
         store_file_attend();
 }

@@ -16,3 +16,6 @@ typedef struct {
  * returns NULL, the result is written to the slot. Returns whether there was anything to visit.
  * Every call must give the same function. */
 bool imports_visit(void *(*replace)(const Import *import));
+
+/* The same for the binaries whose paths match the pattern, new or not, and with any function. */
+void imports_visit_some(const char *pattern, void *(*replace)(const Import *import));

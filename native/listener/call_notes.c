@@ -1,9 +1,12 @@
 #include "listener/call_notes.h"
 
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "base/locks.h"
+#include "base/threads.h"
 #include "listener/copy_contents.h"
+#include "stacks/stack_table.h"
 #include "store/pauses.h"
 
 /* The driver puts a smaller pageable upload into the stream's queue, and returns. */
@@ -14,9 +17,10 @@ static _Atomic uint64_t epoch;
 FORK_SAFE_LOCK(pthread_mutex_t, loan_lock); /* the innermost lock */
 static struct {
     int lenders;
-    uint32_t source;
+    uint32_t source, stack;
     bool only_to_downloads, was_used;
 } loan;
+static _Atomic uint32_t backward_caller; /* the lender, if it is in backward() */
 
 void notes_switch(bool on) {
     contents_note_free(); /* frees go unheard while the listener is off */
@@ -33,13 +37,17 @@ uint64_t fht_notes_epoch(void) {
 
 uint32_t notes_lend_line(bool only_to_downloads) {
     uint32_t source = notes_are_taken() ? sources_find() : SOURCE_UNKNOWN;
+    uint32_t stack = notes_are_taken() ? stack_of_caller() : 0;
     pthread_mutex_lock(&loan_lock);
     if (loan.lenders++ == 0) {
         loan.source = source;
+        loan.stack = stack;
+        backward_caller = stack && !only_to_downloads ? os_thread_id() : 0;
         loan.only_to_downloads = only_to_downloads;
         loan.was_used = false;
     } else if (source && source != loan.source) {
         loan.source = SOURCE_UNKNOWN;
+        loan.stack = 0;
     }
     pthread_mutex_unlock(&loan_lock);
     return source;
@@ -48,9 +56,26 @@ uint32_t notes_lend_line(bool only_to_downloads) {
 bool notes_end_loan(void) {
     pthread_mutex_lock(&loan_lock);
     loan.lenders -= loan.lenders > 0;
+    if (!loan.lenders || backward_caller == os_thread_id())
+        backward_caller = 0;
     bool was_used = loan.was_used;
     pthread_mutex_unlock(&loan_lock);
     return was_used;
+}
+
+uint32_t notes_backward_caller(void) {
+    return backward_caller;
+}
+
+SELDOM Notes notes_origin(void) {
+    uint32_t stack = stack_of_caller(), thread = os_thread_id();
+    pthread_mutex_lock(&loan_lock);
+    if (!stack && backward_caller) {
+        stack = loan.stack;
+        thread = backward_caller;
+    }
+    pthread_mutex_unlock(&loan_lock);
+    return (Notes){.stack = stack, .on_main = thread == (uint32_t)getpid(), .has_stack = true};
 }
 
 static bool is_download(const Queued *work) {
@@ -123,6 +148,6 @@ void notes_take(HeardCall *call, const DriverCall *asked) {
 }
 
 void notes_after_fork(void) {
-    loan.lenders = 0;
+    loan.lenders = backward_caller = 0;
     notes_switch(false);
 }

@@ -24,4 +24,10 @@ uint32_t notes_lend_line(bool only_to_downloads);
 /* Returns whether the line was used. */
 bool notes_end_loan(void);
 
+/* The thread for which autograd's threads are working, or 0. Any thread may ask. */
+uint32_t notes_backward_caller(void);
+
+/* The calling thread's stack, or that of the backward() that it works for. */
+Notes notes_origin(void);
+
 void notes_after_fork(void);

@@ -8,6 +8,7 @@
 #define AUTOGRAD_NAME "pt_autograd"
 
 Attribution process_attribution;
+SampleLog process_samples;
 
 static bool is_autograds(uint32_t thread) {
     char path[64], name[sizeof AUTOGRAD_NAME] = "";
@@ -21,6 +22,7 @@ static bool is_autograds(uint32_t thread) {
 
 void feed_begin(bool source_estimates) {
     process_attribution.is_estimate = source_estimates;
+    process_attribution.samples = &process_samples;
     process_attribution.threads.main_id = getpid();
     process_attribution.threads.is_autograds = is_autograds;
     attribution_reset(&process_attribution, &region_log);

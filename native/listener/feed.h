@@ -4,6 +4,7 @@
 #include "attribution/attribution.h"
 
 extern Attribution process_attribution;
+extern SampleLog process_samples;
 
 /* A source starts. Mode auto's estimates some of its times. */
 void feed_begin(bool source_estimates);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/peek.h"
 #include "base/threads.h"
 #include "base/tsc_clock.h"
 #include "cuda/device.h"
@@ -10,6 +11,7 @@
 #include "listener/driver_hooks.h"
 #include "listener/heard_calls.h"
 #include "listener/polling.h"
+#include "stacks/stack_table.h"
 #include "store/layout.h"
 
 /* What the listener adds to a launch that is not inspected. */
@@ -21,6 +23,7 @@ typedef struct {
     bool is_captured;  /* its work goes into a graph, and does not run */
     CUcontext context; /* of its latest call, on `device` */
     uint32_t device, thread;
+    uint16_t planning_stack, planners; /* as in a CallerState */
     TscClock clock;
     Polling polling;
     DriverCall asked;
@@ -32,6 +35,9 @@ atomic_int fht_inspection_pauses;
 void (*_Atomic after_cuda_init)(void), (*_Atomic before_device_reset)(void);
 
 static _Thread_local Caller own;
+/* The sampler peeks at these. Threads end without notice, so a slot can dangle. */
+enum { CALLER_SLOTS = 4096 };
+static Caller *_Atomic callers[CALLER_SLOTS], *_Atomic latest_caller;
 static atomic_bool is_installed;
 static atomic_bool has_heard_start;         /* a cuInit before which CUDA was not running */
 static atomic_int captures, holding_copies; /* that are known to be under way */
@@ -78,6 +84,16 @@ SELDOM static void end_inspection(Caller *caller, bool has_succeeded) {
         heard_call_drop_inspection(call);
 }
 
+SELDOM static uint32_t read_origin(Caller *caller) {
+    HeardCall *call = &caller->call;
+    uint32_t origin = frame_reader && !fht_inspection_pauses ? notes_origin().word : 0;
+    if (origin) {
+        estimate_set_origin(call->estimate, origin);
+        call->start_ns = tsc_now_ns(&caller->clock);
+    }
+    return origin;
+}
+
 static void begin_work(Caller *caller) {
     HeardCall *call = &caller->call;
     if ((caller->is_captured = captures && is_capturing(caller->asked.stream)))
@@ -95,6 +111,10 @@ static void begin_work(Caller *caller) {
         estimates_choose(&work, listener_inspects && !fht_inspection_pauses, call->start_ns);
     call->estimate = choice.estimate;
     call->is_first_launch = choice.is_first_launch;
+    if (work.function) {
+        caller->planning_stack = 0;
+        call->notes.word = RARELY(choice.reads_stack) ? read_origin(caller) : choice.origin;
+    }
     if (choice.inspects)
         begin_inspection(caller);
 }
@@ -113,6 +133,7 @@ SELDOM static void count_under_way(const HeardCall *call, int change) {
 /* The thread's number changes only in a fork, and a child has no context. */
 SELDOM static void note_context(Caller *caller, CUcontext context) {
     caller->thread = os_thread_id();
+    callers[caller->thread % CALLER_SLOTS] = caller;
     if (context)
         caller->device = later(0, context_ordinal(caller->context = context)) % MAX_DEVICES;
 }
@@ -134,6 +155,7 @@ static void begin_call(Caller *caller) {
         add_staging(caller, staged_ns, now);
     if (function->role == ROLE_FREE || function->role == ROLE_ALLOCATE) /* which may unregister */
         contents_note_free();
+    atomic_store_explicit(&latest_caller, caller, memory_order_relaxed);
     caller->is_captured = false;
     HeardCall *call = memset(&caller->call, 0, sizeof *call);
     call->start_ns = now;
@@ -267,6 +289,32 @@ uint64_t listener_work_serial(void) {
     uint32_t known = serial, fresh = known ?: ++serials;
     return epoch << 32 |
            (known || atomic_compare_exchange_strong(&serial, &known, fresh) ? fresh : known);
+}
+
+void listener_note_planning(int change) {
+    own.planners += change;
+    if (change > 0 && !own.planning_stack && frame_reader) {
+        own.planning_stack = notes_origin().stack;
+        note_context(&own, NULL);
+        latest_caller = &own;
+    }
+}
+
+/* A function that is not timed, such as a query, leaves the previous call in place. */
+CallerState listener_caller_state(uint32_t thread) {
+    Caller copy;
+    const Caller *caller = thread == LATEST_CALLER ? latest_caller : callers[thread % CALLER_SLOTS];
+    if (!notes_are_taken() || !PEEK(&copy, caller) ||
+        (thread != LATEST_CALLER && copy.thread != thread))
+        return (CallerState){0};
+    const HeardCall *call = &copy.call;
+    return (CallerState){call->start_ns,
+                         call->end_ns,
+                         copy.planning_stack,
+                         call->role,
+                         copy.is_inside && !call->end_ns,
+                         call->is_first_launch,
+                         copy.planners > 0};
 }
 
 void listener_correlate(uint32_t correlation) {

@@ -31,6 +31,21 @@ bool listener_rules_out_holds(void);
  * 0 while that could go unheard or into a graph, or a copy holds a stream. */
 uint64_t listener_work_serial(void);
 
+/* The calling thread enters (1) or leaves (-1) a function that plans. */
+void listener_note_planning(int change);
+
+/* A thread's latest CUDA call. It is read while that thread runs, so it may be torn. */
+typedef struct {
+    int64_t start_ns, end_ns;
+    uint32_t planning_stack; /* where it began to plan, unless it has launched since; else 0 */
+    uint8_t role;
+    bool is_inside, is_first_launch, is_in_planner;
+} CallerState;
+
+/* Any thread may ask about any other, or about whichever called last. */
+enum { LATEST_CALLER = 0 };
+CallerState listener_caller_state(uint32_t thread);
+
 /* Inside a driver call: give the call the number that CUPTI's records of its work will have. */
 void listener_correlate(uint32_t correlation);
 

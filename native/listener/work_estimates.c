@@ -15,6 +15,9 @@
 enum { SLOTS = 1 << 15, MOST_KINDS = 1 << 14, MOST_ENTRIES = 3 << 13 };
 /* The first launch may load the kernel and meets cold caches, so the second replaces it. */
 enum { FIRST_INSPECTIONS = 3, MEAN_WINDOW = 16 };
+/* A kind's stack is also read at its first launches, and at its n-th with this chance in n. So a
+ * line that has stopped launching it soon gets no more of its time. */
+enum { FIRST_STACKS = 4 };
 /* After this many samples in a row that differ from the mean by this factor, it starts again. */
 enum { SURPRISES = 3 };
 #define SURPRISING_RATIO 1.25
@@ -46,8 +49,10 @@ struct Estimate {
     char *name;
     uint32_t name_number;
     uint32_t unloads; /* how many there had been when the handle was last known to have that name */
-    int inspections, samples;
-    int surprises; /* how many samples in a row were far above the mean; negative if below */
+    _Atomic uint32_t origin; /* as in a Choice */
+    uint32_t launches;
+    int8_t inspections, samples;
+    int8_t surprises; /* how many samples in a row were far above the mean; negative if below */
     _Atomic float mean_ns;
 };
 
@@ -163,10 +168,18 @@ Choice estimates_choose(const Queued *work, bool may_inspect, int64_t now) {
     bool is_new = may_inspect && estimate->inspections < FIRST_INSPECTIONS;
     estimate->inspections += is_new;
     double mean_ns = estimate->mean_ns;
-    choice.inspects = may_inspect && (is_new || mean_ns * inspection_budget >= inspection_ns ||
-                                      draw(mean_ns, now));
+    bool is_chosen = is_new || mean_ns * inspection_budget >= inspection_ns || draw(mean_ns, now);
+    choice.inspects = may_inspect && is_chosen;
+    estimate->launches += estimate->launches < UINT32_MAX;
+    choice.origin = atomic_load_explicit(&estimate->origin, memory_order_relaxed);
+    choice.reads_stack =
+        is_chosen || (randomness * HASH_MULTIPLIER >> 32) * estimate->launches >> 32 < FIRST_STACKS;
     spin_unlock(&lock);
     return choice;
+}
+
+void estimate_set_origin(Estimate *estimate, uint32_t origin) {
+    atomic_store_explicit(&estimate->origin, origin, memory_order_relaxed);
 }
 
 void estimates_note_unload(void) {
@@ -182,7 +195,10 @@ void estimate_retry(Estimate *estimate) {
 static void add_sample(Estimate *estimate, double ns) {
     double mean_ns = estimate->mean_ns;
     int side = (ns > SURPRISING_RATIO * mean_ns) - (SURPRISING_RATIO * ns < mean_ns);
-    estimate->surprises = side * estimate->surprises > 0 ? estimate->surprises + side : side;
+    estimate->surprises =
+        side * estimate->surprises > 0
+            ? earlier(SURPRISES + 1, later(-SURPRISES - 1, estimate->surprises + side))
+            : side;
     if (abs(estimate->surprises) == SURPRISES && estimate->samples == MEAN_WINDOW) {
         estimate->samples = 1;
         estimate->surprises = 0;

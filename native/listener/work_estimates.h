@@ -16,9 +16,15 @@ typedef struct {
     Estimate *estimate; /* NULL for a copy or a memset that is too small to be worth inspecting */
     bool inspects;
     bool is_first_launch;
+    /* Reading the stack costs too much for each launch. So a launch is taken to come from where the
+     * latest one of its kind did whose stack was read. */
+    bool reads_stack;
+    uint32_t origin; /* as given to estimate_set_origin(), or 0 */
 } Choice;
 
 Choice estimates_choose(const Queued *work, bool may_inspect, int64_t now);
+
+void estimate_set_origin(Estimate *estimate, uint32_t origin);
 
 /* A new kernel may now get the handle of a former one. */
 void estimates_note_unload(void);

@@ -15,6 +15,8 @@ typedef struct {
         NamePiece name;
         LineEntry line;
         SlowRecord slow[SLOW_CALLS_A_CELL];
+        StackRecord stacks[STACKS_A_CELL];
+        ProfileRow rows[ROWS_A_CELL];
     };
 } Cell;
 

@@ -100,6 +100,7 @@ void stats_add_corrected(Stats *stats, int64_t value_ns, int64_t interval_ns) {
 void stats_free(Stats *stats) {
     free(stats->activity_cells);
     free(stats->line_cells);
+    free(stats->profile_cells);
     free(stats->histories[SERIES_HOST].timeline);
     free(stats->histories[SERIES_DEVICE].timeline);
     for (int series = 0; series < SERIES_COUNT; series++) {

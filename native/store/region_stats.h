@@ -44,6 +44,7 @@ static inline int top_times_add(TopTimes *top, uint64_t ns) {
 typedef struct Histogram Histogram;
 typedef struct ActivityCells ActivityCells;
 typedef struct LineCells LineCells;
+typedef struct ProfileCells ProfileCells;
 
 /* One clock's time windows and slowest calls. */
 typedef struct {
@@ -61,6 +62,9 @@ typedef struct {
         *activity_cells;       /* for modes auto and exact; one allocation, on the device side */
     LineCells *line_cells;     /* likewise */
     ClockHistory histories[2]; /* indexed, like `latest`, by SERIES_HOST and SERIES_DEVICE */
+    /* Only the process has these two. */
+    ProfileCells *profile_cells;
+    _Atomic int64_t origin_ns; /* as in its Recording */
 } Stats;
 
 static inline double *stats_table(Stats *stats, int table) {

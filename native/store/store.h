@@ -16,7 +16,7 @@ typedef struct {
     atomic_int error;   /* errno of the failure that ended the use of the file, or 0 */
 } Store;
 
-/* Set when a store's file fails, so that a caller with no lock held can find it another. */
+/* Set when a store lacks its file, so that a caller with no lock held can find it one. */
 extern atomic_bool store_has_left_file;
 
 /* A new, zeroed cell. Never NULL: when memory runs out, the result is a scratch cell that nobody

@@ -6,8 +6,8 @@ import pytest
 
 import fhelium_trace as ft
 from fhelium_trace.analysis.overflow import overflow_of
+from fhelium_trace.data.identities import Label, RegionId
 from fhelium_trace.data.layout import BLAS_MODULE, CUBLAS_MODULE
-from fhelium_trace.data.model import Label, RegionId
 from fhelium_trace.offload.advice import WayTimes, predict
 from fhelium_trace.offload.shapes import shape_calls
 from fhelium_trace.reports.formats import FOR_PEOPLE

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...data.layout import PAUSE_KINDS, Calls, Known, Pause, Series, Table
@@ -26,10 +26,27 @@ CAUSES = {  # in words, and what to do
         "Look for file or network access, sleeps, locks, or other load on the machine.",
     ),
     "cpu": ("CPU work", "Find what those calls do that the others do not."),
+    "copy": ("copying", "Keep the data on the GPU, or copy it in the background."),
+    "import": ("importing", "Import that module before the calls that matter."),
+    "planning": (
+        "planning for a new shape",
+        "Pad the inputs to a few shapes, or warm each one up first.",
+    ),
+    "process-start": ("starting or ending workers", "Start the workers once, and keep them."),
+    "launching": ("launching GPU work", "Find what those calls launch that the others do not."),
+    "gil": ("waiting for the GIL", "Move the other threads' Python work to another process."),
+    "no-core": ("waiting for a core", "Run fewer threads, or give the program more cores."),
     None: ("an unknown cause", "Put regions around its parts, and run in mode 'auto'."),
 }
 # Time on or off the CPU may be a wait for the GPU, and the thread's work may be another task's.
 _DOUBTFUL = {Known.WITHOUT_CUDA: ("cpu", "off-cpu"), Known.FOR_THREAD: ("cpu",)}
+
+# The profile's causes that each measured cause can stand for.
+_FINER = {
+    "cpu": ("import", "compile", "planning", "process-start", "launching"),
+    "off-cpu": ("gil", "no-core", "import", "compile", "process-start"),
+    "gpu-wait": ("copy",),
+}
 
 
 class Explained(NamedTuple):
@@ -74,10 +91,23 @@ def _cause(excess_ns: float, paused: Sequence[float]) -> tuple[str, float]:
     return cause, min(excess_ns, parts[cause])
 
 
+def _refined(cause: str, ns: float, sampled: Mapping[str | None, float]) -> str:
+    """If all of the region's samples of this cause cannot account for half of that time, a finer
+    cause must. The measured cause stands if no samples show which."""
+    finer = max(_FINER.get(cause, [cause]), key=lambda each: sampled.get(each, 0))
+    return finer if sampled.get(cause, 0) < ns / 2 <= sampled.get(finer, 0) else cause
+
+
 def explain(
-    region: RegionData, origin_ns: int, name_of: Callable[[int], str | None]
+    region: RegionData,
+    origin_ns: int,
+    name_of: Callable[[int], str | None],
+    sampled: Mapping[str | None, float],
 ) -> list[Explained]:
-    """Slowest first. With too few calls to have a typical one, the whole of each is explained."""
+    """Slowest first. With too few calls to have a typical one, the whole of each is explained.
+
+    `sampled` is the region's time in the profile, by cause.
+    """
     host = region.histograms.get(Series.HOST)
     if host is None or not len(region.slow_calls):
         return []
@@ -92,6 +122,7 @@ def explain(
         if excess_ns >= least_ns and known != Known.NOTHING:
             beyond = [max(0, ns - base) for ns, base in zip(paused, usual, strict=True)]
             cause, cause_ns = _cause(excess_ns, beyond)
+            cause = _refined(cause, cause_ns, sampled)
         is_named = cause in CAUSES and cause not in _DOUBTFUL.get(known, ())
         is_in_child = excess_ns >= least_ns and child_ns >= thresholds.EXPLAINED_SHARE * excess_ns
         call = SlowCall(

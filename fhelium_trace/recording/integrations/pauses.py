@@ -42,10 +42,14 @@ _waiting: list[tuple[str, Callable[[Any], object]]] = [
 ]
 
 
-def install() -> None:
-    """Call it again when more modules have been imported."""
+def follow_collector() -> None:
     if backend.core.follow_collector not in gc.callbacks:
         gc.callbacks.append(backend.core.follow_collector)
+
+
+def install() -> None:
+    """Call it again when more modules have been imported."""
+    follow_collector()
     for entry in list(_waiting):
         name, hook = entry
         spec = getattr(sys.modules.get(name), "__spec__", None)

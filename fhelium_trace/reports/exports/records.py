@@ -25,6 +25,8 @@ def as_dict(report: Report) -> dict[str, Any]:
         "busy_share": report.analysis.busy_share,
         "activity": plain(report.analysis.activity),
         "lines": plain(line_stats(report.analysis.lines)),
+        "profile": plain(report.analysis.profile),
+        "setup_ms": report.analysis.setup_ms,
     }
 
 

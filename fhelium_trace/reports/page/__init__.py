@@ -31,7 +31,7 @@ def _asset(name: str) -> str:
 
 def render(report: Report) -> str:
     script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
-    title, *facts = provenance(report.run.processes, 200) if report.regions else ["fhelium_trace"]
+    title, *facts = provenance(report.run, 200) if not report.emptiness else ["fhelium_trace"]
     data = json.dumps(page_data(report), allow_nan=False, separators=(",", ":"))
     return string.Template(_asset("page.html")).substitute(
         title=escaped(title),

@@ -91,7 +91,7 @@ def page_data(report: Report) -> dict[str, Any]:
         "outside": report.outside_share,
         "ratio": report.analysis.ratio,
         "remarks": [printable(each) for each in (*remarks_on(report), *report.remarks)],
-        "provenance": [printable(each) for each in provenance(processes)[1:]] if processes else [],
+        "provenance": [printable(each) for each in provenance(report.run)[1:]] if processes else [],
         "processes": _processes(report),
         "processCount": len(processes),
     }

@@ -40,7 +40,7 @@ def _blocks(report: Report) -> Iterator[str]:
     if report.emptiness:
         yield escaped(f"fhelium_trace: {report.emptiness}")
     else:
-        title, *facts = provenance(report.run.processes)
+        title, *facts = provenance(report.run)
         yield f"## {escaped(title)}"
         yield "\n".join(f"- {escaped(fact)}" for fact in facts)
         yield escaped(opening(report) or "")

@@ -55,7 +55,7 @@ def render(report: Report) -> str:
         f"<p>{escaped(text)}</p>" if (text := opening(report)) else "",
         found and f"<ol>{found}</ol>",
         f"<p>{escaped(sentence)}</p>" if sentence else "",
-        *(map(_table, all_tables(report)) if report.regions else ()),
+        *(() if report.emptiness else map(_table, all_tables(report))),
         remarks and f"<ul>{remarks}</ul>",
     ]
     # The classes keep MathJax away from a $ in a name.

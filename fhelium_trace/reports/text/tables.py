@@ -10,16 +10,15 @@ from ...analysis.units import duration, duration_ms, listed, significant, size_c
 from ...analysis.words import full_name, kernel_name
 from ...data.activity import merge_activity
 from ...data.layout import Series
-from ...runtime.sources import Source, shown_place
-from ..columns import LINE_COLUMNS, RANK_COLUMNS, RATE_COLUMNS
+from ..columns import RANK_COLUMNS, RATE_COLUMNS
 from ..outline import Entry
 from ..view import Report
+from .line_table import line_table
 from .percentiles import percentile_tables
 from .region_table import region_table
 from .rows import Row, Table
 
-_MOST_SPREADS, _MOST_RATES, _MOST_LINES, _MOST_SLOW_CALLS = 10, 20, 8, 8
-_LEAST_LINE_SHARE = 0.01  # of all lines' time
+_MOST_SPREADS, _MOST_RATES, _MOST_SLOW_CALLS = 10, 20, 8
 _KERNEL_WIDTH = 26
 
 
@@ -61,15 +60,6 @@ def _activity_table(report: Report, *, narrow: bool) -> Table:
         rows.append(_activity_row("(outside, in all)", run.outside)._replace(is_aside=True))
     heading, *rows = (row._replace(remark="") if narrow else row for row in rows)
     return Table(heading, rows)
-
-
-def _line_table(report: Report) -> Table:
-    lines, columns = report.lines, LINE_COLUMNS[:-1]
-    least_ns, rows = _LEAST_LINE_SHARE * sum(line.host for line in lines), []
-    for line in (each.stats for each in lines[:_MOST_LINES] if each.host >= least_ns):
-        place = shown_place(Source(line.file, line.line)).rpartition("/")[2]
-        rows.append(Row(place, [x.text(line) for x in columns], line.kind.replace("_", " ")))
-    return Table(Row("line, in all", [each.label for each in columns], "kind"), rows)
 
 
 def _slow_call_table(report: Report) -> Table:
@@ -151,25 +141,25 @@ class SideTables:
     """The tables after the regions', which can be had at any length."""
 
     def __init__(self, report: Report, *, narrow: bool = False) -> None:
-        view = report.view
+        self._report, view = report, report.view
         ranks = _each_rank_table(report) if view.by_rank else _spread_table(report)
         # Each with its usual length, and whether it has what no finding or other table has.
         self._tables: Sequence[tuple[Table, int | None, bool]] = [
             (_rate_table(report), None if view.full else _MOST_RATES, True),
             (_activity_table(report, narrow=narrow), None, False),
-            (_line_table(report), None, False),
             (_slow_call_table(report), None, True),
             (ranks, None if view.full or view.by_rank else _MOST_SPREADS, True),
             *((each, None, False) for each in percentile_tables(report)),
         ]
 
     def cut_to(self, side_rows: int | None = None, vital_rows: int | None = None) -> list[Table]:
-        tables = []
+        tables = [line_table(self._report, vital_rows)]
         for table, usual, is_vital in self._tables:
             most = vital_rows if is_vital else side_rows
             tables.append(_first_rows(table, usual if most is None else most))
         return [each for each in tables if each.rows]
 
 
-def all_tables(report: Report) -> list[Table]:
-    return [region_table(report, report.outline), *SideTables(report).cut_to()]
+def all_tables(report: Report, *, narrow: bool = False) -> list[Table]:
+    regions = [region_table(report, report.outline)] if report.regions else []
+    return [*regions, *SideTables(report, narrow=narrow).cut_to()]

@@ -22,13 +22,13 @@ from ..view import Report
 from .abridging import EXTENTS, Extent, by_importance, matters
 from .layout import Screen
 from .region_table import region_table
-from .tables import SideTables
+from .tables import SideTables, all_tables
 
 
 def _top(report: Report, screen: Screen) -> list[list[Text]]:
     if report.emptiness:
         return [screen.paragraph("", f"fhelium_trace: {report.emptiness}")]
-    title, *facts = provenance(report.run.processes, screen.width)
+    title, *facts = provenance(report.run, screen.width)
     header = screen.paragraph("", "", title) + screen.paragraphs("  ", facts)
     return [header, screen.paragraph("", text)] if (text := opening(report)) else [header]
 
@@ -57,7 +57,7 @@ def _remarks(report: Report, screen: Screen, remarks: Iterable[str]) -> Iterator
 
 def _command(report: Report, screen: Screen) -> list[Text]:
     command = screen.writable(shlex.join(["fhelium-trace", "report", *report.arguments]))
-    return [Text(command, "dim")] if report.arguments and report.regions else []
+    return [Text(command, "dim")] if report.arguments and not report.emptiness else []
 
 
 def _some_rows(report: Report, screen: Screen, kept: set[Entry]) -> list[list[Text]]:
@@ -101,8 +101,7 @@ def _abridged(report: Report, screen: Screen, sides: SideTables, room: int) -> l
 def render(report: Report, screen: Screen | None = None, most_lines: int | None = None) -> str:
     screen = screen or Screen()
     top = _top(report, screen)
-    sides = SideTables(report, narrow=screen.is_narrow)
-    tables = [region_table(report, report.outline), *sides.cut_to()] if report.regions else []
+    tables = [] if report.emptiness else all_tables(report, narrow=screen.is_narrow)
     body = [
         list(_findings(report, screen, Extent())),
         *(list(screen.table(each)) for each in tables),
@@ -110,5 +109,6 @@ def render(report: Report, screen: Screen | None = None, most_lines: int | None 
         _command(report, screen),
     ]
     if most_lines is not None and report.regions and _height([*top, *body]) > most_lines:
+        sides = SideTables(report, narrow=screen.is_narrow)
         body = _abridged(report, screen, sides, most_lines - _height(top) - 1)
     return screen.text([*top, *body])

@@ -1,15 +1,6 @@
 #include "bindings/python/compat.h"
 
-#define Py_BUILD_CORE
-#undef _PyGC_FINALIZED /* the internal headers of 3.12 have their own */
-#if PY_VERSION_HEX >= 0x030E0000
-#include <internal/pycore_interpframe_structs.h>
-#elif PY_VERSION_HEX >= 0x030B0000
-#include <internal/pycore_frame.h>
-#else
-#include <frameobject.h>
-#endif
-#undef Py_BUILD_CORE
+#include "bindings/python/compat_frames.h"
 
 int compat_declare_thread_safe(PyObject *module) {
 #ifdef Py_GIL_DISABLED
@@ -177,19 +168,13 @@ bool compat_frames_are_hooked(void) {
 #if PY_VERSION_HEX < 0x030B0000
 #define ADD_LEVELS(thread, levels) ((thread)->recursion_depth -= (levels))
 #define RUNNING_FRAME(thread) (thread)->frame
-#define CALLER f_back
-typedef PyFrameObject Frame;
 #elif PY_VERSION_HEX < 0x030C0000
 #define ADD_LEVELS(thread, levels) ((thread)->recursion_remaining += (levels))
 #define RUNNING_FRAME(thread) (thread)->cframe->current_frame
-#define CALLER previous
 #define LAST_OFFSET(frame) (_PyInterpreterFrame_LASTI(frame) * (int)sizeof(_Py_CODEUNIT))
-typedef _PyInterpreterFrame Frame;
 #else
 #define ADD_LEVELS(thread, levels) ((thread)->py_recursion_remaining += (levels))
-#define CALLER previous
 #define LAST_OFFSET PyUnstable_InterpreterFrame_GetLasti
-typedef _PyInterpreterFrame Frame;
 #endif
 
 /* The module `profile` fails unless a frame's caller is the last frame that it has heard of. Its
@@ -260,24 +245,8 @@ void compat_hide_frame(bool is_starting) {
 
 #endif
 
-#if PY_VERSION_HEX >= 0x030E0000
-#define OBJECT_IN(slot) ((PyObject *)((slot).bits & ~(uintptr_t)3)) /* the rest is a tag */
-#else
-#define OBJECT_IN(slot) (slot)
-#endif
-
-/* The interpreter puts frames of its own between the program's. */
 static PyCodeObject *code_of(const Frame *frame) {
-#if PY_VERSION_HEX >= 0x030E0000
-    PyObject *code =
-        frame->owner < FRAME_OWNED_BY_INTERPRETER ? OBJECT_IN(frame->f_executable) : NULL;
-#elif PY_VERSION_HEX >= 0x030D0000
-    PyObject *code = frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : frame->f_executable;
-#elif PY_VERSION_HEX >= 0x030C0000
-    PyObject *code = frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : (PyObject *)frame->f_code;
-#else
-    PyObject *code = (PyObject *)frame->f_code;
-#endif
+    PyObject *code = executable_of(frame);
     return code && PyCode_Check(code) ? (PyCodeObject *)code : NULL;
 }
 

@@ -1,4 +1,4 @@
-/* All that depends on CPython's version, its build or its internals. No other file may.
+/* All that depends on CPython's version, its build or its internals. Only compat* files may.
  *
  * Checked on CPython 3.10 to 3.14, and on free-threaded 3.14. Each use of an internal is here only
  * because it pays, or because nothing public can do its job: CONTRIBUTING.md has the rule and the

@@ -89,3 +89,8 @@ const Cursor *current_cursor(void) {
     CursorObject *object = (CursorObject *)compat_context_value(&CursorType);
     return object ? &object->cursor : &outside;
 }
+
+const void *peek_cursor(KnownThread thread) {
+    const CursorObject *object = compat_peek_variable(thread, variable);
+    return object ? &object->cursor : NULL;
+}

@@ -1,6 +1,6 @@
 /* Keeps a core Cursor for each thread, task and greenlet, in a context variable. */
 #pragma once
-#include "bindings/python/compat.h"
+#include "bindings/python/compat_threads.h"
 #include "core/call.h"
 
 typedef struct CursorObject CursorObject;
@@ -25,3 +25,6 @@ void position_release(Position *position);
 
 /* The caller's cursor, to read only. It needs no GIL, and lasts until the thread runs Python. */
 const Cursor *current_cursor(void);
+
+/* As `find_cursor` in a FrameReader. */
+const void *peek_cursor(KnownThread thread);

@@ -11,6 +11,7 @@
 #include "listener/copy_contents.h"
 #include "listener/driver_hooks.h"
 #include "listener/listener.h"
+#include "listener/planners.h"
 
 static Mode mode_named(const char *name) {
     return strcmp(name, "exact") ? MODE_AUTO : MODE_EXACT;
@@ -35,6 +36,14 @@ static PyObject *redirect(PyObject *module, PyObject *address) {
     if (stub)
         __atomic_store_n(slot, stub, __ATOMIC_RELEASE);
     return slot ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *hook_planners(PyObject *module, PyObject *args) {
+    const char *binaries;
+    if (!PyArg_ParseTuple(args, "s", &binaries))
+        return NULL;
+    WITHOUT_GIL(fht_planners_hook(binaries));
+    Py_RETURN_NONE;
 }
 
 static PyObject *load_cupti(PyObject *module, PyObject *path) {
@@ -151,6 +160,7 @@ static PyModuleDef definition = {
         (PyMethodDef[]){
             {"install", install, METH_O},
             {"redirect", redirect, METH_O},
+            {"hook_planners", hook_planners, METH_VARARGS},
             {"load_cupti", load_cupti, METH_O},
             {"other_client", other_client, METH_NOARGS},
             {"await_cuda", await_cuda, METH_VARARGS},

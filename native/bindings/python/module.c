@@ -165,6 +165,8 @@ static PyModuleDef definition = {
             {"set_code_rules", set_code_rules, METH_VARARGS},
             {"follow_collector", (PyCFunction)(void (*)(void))follow_collector, METH_FASTCALL},
             {"add_compile_time", add_compile_time, METH_O},
+            {"stop_sampling", stop_sampling, METH_NOARGS},
+            {"flush_samples", flush_samples, METH_NOARGS},
             {"read_back", read_back, METH_NOARGS},
             {"stop", stop, METH_NOARGS},
             {"simulate", simulate, METH_VARARGS},

@@ -5,6 +5,7 @@
 #include "bindings/python/callbacks.h"
 #include "core/call_log.h"
 #include "core/recorder.h"
+#include "core/sampler.h"
 #include "listener/call_notes.h"
 
 /* One collection runs at a time. */
@@ -14,6 +15,7 @@ PyObject *follow_collector(PyObject *module, PyObject *const *args, Py_ssize_t c
         return PyErr_Format(PyExc_TypeError, "expected the collector's phase");
     bool starts = !PyUnicode_CompareWithASCIIString(args[0], "start");
     int64_t now = fht_now_ns(), since_ns = atomic_exchange(&started_ns, starts ? now : 0);
+    fht_sampler_note_collection(starts);
     if (!starts && since_ns)
         fht_pauses_add(PAUSE_GC, now - since_ns);
     Py_RETURN_NONE;

@@ -3,10 +3,9 @@
 
 #include <stdatomic.h>
 
-#include "base/places.h"
+#include "generated/layout.h"
 
-/* As `Code` in recording/code_owners.py. */
-typedef enum { CODE_USERS, CODE_INSTALLED, CODE_ARRAY_LIBRARY, CODE_PLUMBING } Code;
+typedef enum Code Code;
 
 enum { MOST_RULES = 64, CACHED_FILES = 1024, CODE_MASK = 3 };
 
@@ -32,8 +31,7 @@ static Text as_text(PyObject *string, char *space, size_t room) {
     return text_of(space, size);
 }
 
-static Code apply_rules(PyObject *name, Place *scratch) {
-    Text file = as_text(name, scratch->file_space, sizeof scratch->file_space);
+static Code apply_rules(Text file) {
     for (int index = 0; index < rule_count; index++)
         if (memmem(file.bytes, file.size, rules[index].part, strlen(rules[index].part)))
             return rules[index].code & CODE_MASK;
@@ -49,9 +47,21 @@ static Code code_in(PyObject *name, Place *scratch) {
     uint64_t key = (((uintptr_t)name * odd + length) * odd + middle) * odd & ~(uint64_t)CODE_MASK;
     _Atomic uint64_t *slot = &cache[(key >> 40) % CACHED_FILES];
     uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
-    if ((known & ~(uint64_t)CODE_MASK) != key)
-        atomic_store_explicit(slot, known = key | apply_rules(name, scratch), memory_order_relaxed);
+    if ((known & ~(uint64_t)CODE_MASK) != key) {
+        known = key | apply_rules(as_text(name, scratch->file_space, sizeof scratch->file_space));
+        atomic_store_explicit(slot, known, memory_order_relaxed);
+    }
     return known & CODE_MASK;
+}
+
+static void write_names(Place *place, PyObject *file, PyObject *function) {
+    place->file = as_text(file, place->file_space, sizeof place->file_space);
+    place->function = as_text(function, place->function_space, sizeof place->function_space);
+}
+
+int place_name(Place *place, PyObject *file, PyObject *function) {
+    write_names(place, file, function);
+    return apply_rules(place->file);
 }
 
 static bool locate(Place *place, PlaceWanted wanted) {
@@ -67,9 +77,7 @@ static bool locate(Place *place, PlaceWanted wanted) {
     }
     if (best.frame) {
         PyCodeObject *code = best.code;
-        place->file = as_text(code->co_filename, place->file_space, sizeof place->file_space);
-        place->function =
-            as_text(code->co_name, place->function_space, sizeof place->function_space);
+        write_names(place, code->co_filename, code->co_name);
         int line = compat_frame_line(best);
         place->line = line > 0 ? line : code->co_firstlineno;
     }

@@ -40,6 +40,16 @@ static PyObject *method_open_file(StoreObject *store, PyObject *unused) {
     return PyLong_FromLong(WITHOUT_GIL(fht_store_file_open(store->recording)));
 }
 
+static PyObject *method_open_file_later(StoreObject *store, PyObject *unused) {
+    fht_store_file_promise(store->recording);
+    Py_RETURN_NONE;
+}
+
+static PyObject *method_sample(StoreObject *store, PyObject *args) {
+    double cores;
+    return PyArg_ParseTuple(args, "d", &cores) ? sample_into(store->recording, cores) : NULL;
+}
+
 /* Zeroed memory. Unlike a bytes object, a map is freed without the GIL. */
 static PyObject *new_map(size_t cells, Cell **start) {
     PyObject *module = PyImport_ImportModule("mmap");
@@ -105,6 +115,8 @@ PyTypeObject StoreType = {
         (PyMethodDef[]){
             {"describe", (PyCFunction)method_describe, METH_VARARGS},
             {"open_file", (PyCFunction)method_open_file, METH_NOARGS},
+            {"open_file_later", (PyCFunction)method_open_file_later, METH_NOARGS},
+            {"sample", (PyCFunction)method_sample, METH_VARARGS},
             {"read", (PyCFunction)method_read, METH_NOARGS},
             {0},
         },

@@ -1,0 +1,90 @@
+"""Reads a live store's profile."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..runtime import thresholds
+from . import checks, layout
+from .causes import Stacks, is_workers_start
+from .identities import RegionId
+from .layout import Doing, Kind
+from .live_activity import UNNAMED_KERNELS, read_kernel_names
+from .live_causes import read_sources
+from .profile import LEFT_OUT, Frame, Profile, ProfileBuilder, RowId, Sums
+from .run_times import role_of
+from .set_up import Sampled, SetUp
+
+_GPU_WORK = [Doing.KERNEL, Doing.COPYING]
+
+
+def _records(cells: NDArray[np.void], kind: int, fields: Any, count: int) -> NDArray[np.void]:
+    record = np.dtype(fields)
+    payloads = cells["payload"][cells["kind"] == kind, : count * record.itemsize]
+    return np.asarray(np.ascontiguousarray(payloads).view(record).ravel())
+
+
+def _read_stacks(cells: NDArray[np.void], builder: ProfileBuilder) -> dict[int, int]:
+    """The builder's number for each of the store's. A stack may lack callers yet to be written."""
+    functions, numbers = read_sources(cells, Kind.FUNCTION), {0: 0}
+    records = _records(cells, Kind.STACKS, layout.STACK_RECORD_FIELDS, layout.STACKS_A_CELL)
+    for number, caller, line, function, owner in sorted(records[records["number"] > 0].tolist()):
+        frame = LEFT_OUT
+        if (source := functions.get(function)) and line < 2**31:
+            frame = Frame(source._replace(line=line), owner)
+        caller = 0 if is_workers_start(frame) else numbers.get(caller, 0)
+        numbers[number] = builder.stack(caller, builder.frame(frame))
+    return numbers
+
+
+def _rows(cells: NDArray[np.void]) -> NDArray[np.void]:
+    rows = _records(cells, Kind.PROFILE, layout.PROFILE_ROW_FIELDS, layout.ROWS_A_CELL)
+    return rows[(rows["ns"] > 0) & (rows["doing"] < Doing.COUNT)]
+
+
+def latest_sample_ns(cells: NDArray[np.void]) -> int:
+    return int(_rows(cells)["last_ns"].max(initial=0))
+
+
+def read_profile(
+    cells: NDArray[np.void], process: Mapping[str, Any], regions: Mapping[int, RegionId]
+) -> Profile:
+    """A process that has given no GPU any work has no idle time of a GPU."""
+    if not len(rows := _rows(cells)):
+        return Profile()
+    role, has_gpu = role_of(process), bool(np.isin(rows["doing"], _GPU_WORK).any())
+    builder, names = ProfileBuilder(), read_kernel_names(cells)
+    numbers = _read_stacks(cells, builder)
+    timing = rows[["doing", "ns", "count", "first_ns", "last_ns", "first_visit_ns"]].tolist()
+    sampled = [
+        Sampled(numbers.get(stack, 0), *rest)
+        for stack, rest in zip(rows["stack"].tolist(), timing, strict=True)
+    ]
+    set_up, on_main = SetUp(Stacks(builder.result())), (rows["on_main"] > 0).tolist()
+    setup_ns: dict[Sampled, float] = {}
+    for wanted in (False, True):
+        setup_ns |= set_up.of([x for x, own in zip(sampled, on_main, strict=True) if own == wanted])
+    others = rows[["region", "kernel", "watched_ns", "idle_ns"]].tolist()
+    for row, is_main, (region, kernel, watched_ns, idle_ns) in zip(
+        sampled, on_main, others, strict=True
+    ):
+        is_kernel = row.doing == Doing.KERNEL
+        name = names.get(kernel, UNNAMED_KERNELS) if is_kernel else ""
+        watched_ns = min(row.ns, watched_ns) if has_gpu else 0
+        parts = min(row.ns, setup_ns.get(row, 0)), watched_ns, min(watched_ns, idle_ns)
+        builder.add(
+            RowId(row.stack, row.doing, role, is_main, regions.get(region), name),
+            checks.checked_sums(Sums(row.ns, row.visits if is_kernel else 0, *parts)),
+        )
+    own = [
+        x
+        for x, is_main in zip(sampled, on_main, strict=True)
+        if is_main and x.doing != Doing.KERNEL
+    ]
+    rest_ns = process["wall_ms"] * 1e6 - sum(row.ns for row in own)
+    if own and rest_ns >= thresholds.SAMPLE_PERIOD_NS:
+        before_ns = max(0, min(rest_ns, *(row.first_ns for row in own)))
+        builder.add(RowId(0, Doing.NOT_SAMPLED, role, True, None, ""), Sums(rest_ns, 0, before_ns))
+    return builder.result()

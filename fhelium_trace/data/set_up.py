@@ -1,0 +1,153 @@
+"""Tells a thread's set-up from its steady work: the time that a longer run would do more of.
+
+The thread's time is cut into *phases*: lines whose samples alternate, or that are in one loop
+statement, are in the same phase. A phase that does not repeat is set-up, and so is one that only
+prepares a later loop. In the others, set-up is what happens in the first iterations alone.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..runtime import thresholds
+from ..runtime.sources import loops_of
+from .causes import Stacks
+from .layout import Code, Doing
+
+
+class Sampled(NamedTuple):
+    """As a ProfileRow in layout.py."""
+
+    stack: int
+    doing: int
+    ns: int
+    visits: int  # for Doing.KERNEL, the launches
+    first_ns: int
+    last_ns: int
+    first_visit_ns: int
+
+
+@dataclass
+class _Span:
+    rows: list[Sampled] = field(default_factory=list)
+    first_ns: float = float("inf")
+    last_ns: float = 0
+    ns: float = 0
+
+    def add(self, row: Sampled) -> None:
+        self.rows.append(row)
+        self.first_ns = min(self.first_ns, row.first_ns)
+        self.last_ns = max(self.last_ns, row.last_ns)
+        self.ns += row.ns
+
+
+def _spans(keyed: Sequence[tuple[Hashable, Sampled]]) -> list[_Span]:
+    """One for each key, earliest first."""
+    spans: dict[Hashable, _Span] = defaultdict(_Span)
+    for key, row in keyed:
+        spans[key].add(row)
+    return sorted(spans.values(), key=lambda span: span.first_ns)
+
+
+class SetUp:
+    def __init__(self, stacks: Stacks) -> None:
+        self._stacks = stacks
+        # For each stack, its outermost loop statement: the stack of that function's caller, and
+        # the statement's place.
+        self._loops: list[Hashable] = [None]
+        loops_in = functools.cache(loops_of)
+        for caller, number in stacks.profile.stacks[1:]:
+            frame, loop = stacks.profile.frames[number], self._loops[caller]
+            file, line, _, stamp = frame.source
+            if not loop and frame.owner == Code.USERS and line in loops_in(file, stamp):
+                loop = caller, file, loops_in(file, stamp)[line]
+            self._loops.append(loop)
+
+    def _path(self, row: Sampled) -> int:
+        return self._stacks.facts[row.stack].blamed
+
+    def _cause(self, row: Sampled) -> str:
+        return self._stacks.cause(row.stack, row.doing)
+
+    def _unit(self, row: Sampled) -> Hashable:
+        return self._loops[self._path(row)] or self._path(row)
+
+    def _phases(self, samples: Sequence[Sampled]) -> list[_Span]:
+        phases: list[_Span] = []
+        for unit in _spans([(self._unit(row), row) for row in samples]):
+            if not phases or unit.first_ns >= phases[-1].last_ns:
+                phases.append(_Span())
+            for row in unit.rows:
+                phases[-1].add(row)
+        return phases
+
+    def _strength(self, phase: _Span, kernels: Sequence[Sampled]) -> int:
+        """How much the phase is like a program's main loop, from 0 for not at all."""
+        rows = [row for row in phase.rows if self._cause(row) != "import"]
+        again_ns = sum(row.ns - row.first_visit_ns for row in rows)
+        is_in_loop = any(self._loops[self._path(row)] for row in rows)
+        units = set(map(self._unit, rows))
+        if again_ns >= thresholds.RECURRING_SHARE * phase.ns:
+            launches = sum(row.visits for row in kernels if self._unit(row) in units)
+            return (
+                4
+                if launches >= thresholds.MANY_LAUNCHES
+                else 3
+                if is_in_loop or len(units) > 1
+                else 1
+            )
+        waiting_ns = sum(x.ns for x in rows if self._stacks.waits_for_others(x.stack, x.doing))
+        return 2 if is_in_loop else int(waiting_ns > phase.ns / 2)
+
+    def _warm_up(self, phase: _Span) -> set[Sampled]:
+        """The lines and causes that came at the phase's start, and have long been absent since."""
+        found: set[Sampled] = set()
+        until_ns = phase.first_ns + thresholds.WARM_UP_SHARE * phase.ns
+        for span in _spans([((self._path(row), self._cause(row)), row) for row in phase.rows]):
+            away_ns = max(span.last_ns - span.first_ns - span.ns, thresholds.LEAST_WARM_UP_NS)
+            has_stopped = phase.last_ns - span.last_ns > thresholds.STOPPED_RATIO * away_ns
+            is_long = (
+                span.ns >= thresholds.LEAST_WARM_UP_NS or self._cause(span.rows[0]) == "import"
+            )
+            if span.first_ns <= until_ns and has_stopped and is_long:
+                found.update(span.rows)
+                until_ns += span.ns
+        return found
+
+    def _slow_start_ns(self, row: Sampled) -> float:
+        """How much longer than the later ones the first visit was, if it stands out."""
+        if row.visits < thresholds.FEW_CALLS:
+            return 0
+        usual_ns = (row.ns - row.first_visit_ns) / (row.visits - 1)
+        least_ns = thresholds.STALL_RATIO * usual_ns + thresholds.LEAST_WARM_UP_NS
+        return row.first_visit_ns - usual_ns if row.first_visit_ns > least_ns else 0
+
+    def _queued_ns(self, row: Sampled, kernels: Sequence[Sampled]) -> float:
+        """A wait after a loop grows with the work that the loop has queued."""
+        if self._cause(row) not in ("gpu-wait", "copy") and not self._stacks.may_wait_for_gpu(
+            row.stack
+        ):
+            return 0
+        looped = (x for x in kernels if self._loops[self._path(x)] and x.first_ns < row.last_ns)
+        return sum(x.ns for x in looped)
+
+    def of(self, rows: Sequence[Sampled]) -> dict[Sampled, float]:
+        """The set-up time in each of one thread's rows."""
+        kernels = [row for row in rows if row.doing == Doing.KERNEL]
+        phases = self._phases([row for row in rows if row.doing != Doing.KERNEL])
+        found: dict[Sampled, float] = {}
+        longest_ns = [0.0] * 5  # among the later phases, by their strength
+        for phase in reversed(phases):
+            strength = self._strength(phase, kernels)
+            prepares = (
+                max(longest_ns[strength + 1 :], default=0) >= thresholds.MAIN_LOOP_SHARE * phase.ns
+            )
+            longest_ns[strength] = max(longest_ns[strength], phase.ns)
+            if strength and not prepares:
+                early = self._warm_up(phase)
+                found |= {x: x.ns if x in early else self._slow_start_ns(x) for x in phase.rows}
+            else:
+                found |= {x: max(0, x.ns - self._queued_ns(x, kernels)) for x in phase.rows}
+        return found

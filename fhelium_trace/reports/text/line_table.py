@@ -1,0 +1,77 @@
+"""The table of the lines that take most time."""
+
+from collections.abc import Callable, Sequence
+
+from ...analysis.stats import LineStats
+from ...analysis.units import percent, size_cell, time_cell
+from ...analysis.words import kernel_name
+from ...runtime.sources import Source, shown_place
+from ..view import Report
+from .rows import Row, Table
+
+_MOST_LINES, _MOST_BESIDE, _MOST_KERNEL_LINES, _MOST_SETUP_LINES = 8, 3, 2, 3
+_LEAST_SHARE = 0.01  # of the steady time
+_INSIDE_WIDTH = 26
+_WHOSE = {"other": "thread ", "worker": "worker "}
+
+
+def _steady_ms(line: LineStats) -> float:
+    return max(0.0, line.host_ms - (line.setup_ms or 0))
+
+
+def _greatest(
+    lines: Sequence[LineStats], by: Callable[[LineStats], float], least_ms: float, most: int | None
+) -> list[LineStats]:
+    return sorted((x for x in lines if by(x) and by(x) >= least_ms), key=by, reverse=True)[:most]
+
+
+def _inside(line: LineStats) -> str:
+    if not line.inside:
+        return ""
+    if (line.kernel_ms or 0) > line.host_ms:
+        return f": {kernel_name(line.inside, _INSIDE_WIDTH)}"
+    package, *_, name = (
+        [*line.inside.split("."), ""][:-1] if "." in line.inside else (line.inside, "")
+    )
+    return f" in {package}{name and ' '}{name}"[: _INSIDE_WIDTH + 4]
+
+
+def line_table(report: Report, most: int | None = None) -> Table:
+    """The main thread's steady work, the lines whose kernels take longest, what other threads and
+    workers do beside that, and then set-up. With `most`, there are about that many rows."""
+    wall_ms, setup_ms = report.analysis.wall_ms, report.analysis.setup_ms or 0
+    main = [each for each in report.profile if each.thread == "main"]
+    beside = [each for each in report.profile if each.thread != "main" and each.cause]
+    least_ms = _LEAST_SHARE * sum(map(_steady_ms, main))
+
+    def limit(usual: int) -> int | None:
+        return None if report.view.full else usual if most is None else usual * most // _MOST_LINES
+
+    steady = _greatest(main, _steady_ms, least_ms, limit(_MOST_LINES))
+    steady += _greatest(main, lambda x: x.kernel_ms or 0, 10 * least_ms, limit(_MOST_KERNEL_LINES))
+    steady += _greatest(beside, _steady_ms, 5 * least_ms, limit(_MOST_BESIDE))
+    setup = _greatest(
+        main, lambda x: x.setup_ms or 0, _LEAST_SHARE * wall_ms, limit(_MOST_SETUP_LINES)
+    )
+
+    def row(line: LineStats, ms: float, depth: int) -> Row:
+        part = ms / line.host_ms if line.host_ms else 1
+        place = shown_place(Source(line.file, line.line)).rpartition("/")[2]
+        cells = [time_cell(ms), percent(ms / wall_ms) if wall_ms else "-"]
+        cells.append("-" if line.idle_ms is None else time_cell(line.idle_ms * part))
+        cells.append(time_cell(line.kernel_ms) if line.kernel_ms and not depth else "")
+        cells.append(size_cell(line.copied_bytes * part) if line.copied_bytes else "")
+        name = _WHOSE.get(line.thread or "", "") + place
+        return Row(name, cells, (line.cause or "") + _inside(line), depth, is_aside=depth > 0)
+
+    rows = [row(each, _steady_ms(each), 0) for each in dict.fromkeys(steady)]
+    if setup_ms >= _LEAST_SHARE * wall_ms > 0 and main and most != 0:
+        cells = [time_cell(setup_ms), percent(setup_ms / wall_ms), "", "", ""]
+        rows += [
+            Row("(set-up)", cells, is_aside=True),
+            *(row(x, x.setup_ms or 0, 1) for x in setup),
+        ]
+    heading = Row("line", ["host", "share", "GPU idle", "kernels", "copied"], "cause")
+    used = [at for at in range(5) if any(x.figures[at] not in ("", "-") for x in rows)]
+    heading, *rows = (x._replace(figures=[x.figures[at] for at in used]) for x in (heading, *rows))
+    return Table(heading, rows)
