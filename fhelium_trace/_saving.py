@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from ._exporting import export_beside, exports_in_words
 from ._snapshot import Snapshot, write_text
 from .analysis.blas import NO_BLAS_SEEN
 from .data.model import RunData, has_calls, has_figures, merge_runs, run_since
+from .data.profile import Profile
 from .recording import session
 from .recording.session import warn_unwritable
 from .runs import catalog, pruning
@@ -150,15 +152,21 @@ def _save() -> tuple[RunData, list[str], list[str]]:
             ).extend(own)
         for seat, own in groups.items():
             run, saved = reader.merged([*_own_calls(), *reader.each(own)]), None
-            # The file's name tells readers which run the calls of outliving workers are in.
-            is_needed = has_figures(run) or (outliving and member.said.resets)
+            if groups.keys() - {seat} and not (seat or has_calls(run)):
+                run = replace(run, profile=Profile())  # of the ranks' launcher
+            # Samples alone do not make a run of what follows the last reset. The file's name tells
+            # readers which run the calls of outliving workers are in.
+            was_reset = member.said.resets or any(store.said.resets for store in own)
+            is_needed = (has_calls if was_reset else has_figures)(run) or (
+                outliving and member.said.resets
+            )
             if output and (is_needed or any("lost" in each for each in run.processes)):
                 try:
                     sources.append(saved := _save_in(output, run, seat))
                 except OSError as error:
                     warn_unwritable(output, error)
                     unsaved.append(seat)
-            exported.extend(export_beside(run, saved))
+            exported.extend(export_beside(run, saved) if is_needed else ())
             yield run
 
     run = merge_runs(save_each_rank())
@@ -193,7 +201,7 @@ def save_and_report(asked: Asked | None = None) -> None:
         remarks += filter(None, [missing_ranks(run)])
     # That caveat's remark says why functions were not timed, and a hint would mislead.
     may_hint = not any("not-named" in each.get("caveats", {}).values() for each in run.processes)
-    if has_figures(run):
+    if has_calls(run) or (asked and has_figures(run)):
         if asked and may_hint and not has_calls(run) and (asked.targets or asked.has_blas):
             remarks += _why_nothing(asked)
         _print(Snapshot(run, sources, remarks))

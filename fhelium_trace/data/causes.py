@@ -158,7 +158,7 @@ class Stacks:
         """On a queue, an event, a thread or a process; or in a library's thread of its own."""
         frame = self.frame(stack)
         return (
-            self.cause(stack, doing) == "off-cpu"
+            self.cause(stack, doing) in ("off-cpu", "gil", "no-core")
             and frame.owner == Code.PLUMBING
             and (
                 not self.facts[stack].is_users or bool(_WAITS_FOR_OTHERS.search(frame.source.file))

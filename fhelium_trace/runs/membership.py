@@ -32,7 +32,8 @@ _HELPER_SIGNS = (".resource_tracker import main", "multiprocessing.forkserver im
 
 def only_serves_workers() -> bool:
     """Whether this is one of the helper processes of multiprocessing or loky."""
-    return any(sign in argument for argument in sys.orig_argv for sign in _HELPER_SIGNS)
+    has_sign = any(sign in argument for argument in sys.orig_argv for sign in _HELPER_SIGNS)
+    return has_sign and not next(ancestors.lineage()).is_forked
 
 
 def is_worker() -> bool:

@@ -176,7 +176,8 @@ static const char *begin(Recording *given, const FrameReader *reader, double cor
         return "the system does not allow process_vm_readv";
     pthread_once(&once, watch_forks);
     recording_retain(recording = given);
-    samples_begin(recording, frame_reader = reader);
+    frame_reader = reader;
+    samples_begin(recording, reader);
     usable_cores = cores;
     due_ns = now_ns();
     attend_ns = due_ns + ATTEND_AFTER_NS;

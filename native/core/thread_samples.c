@@ -73,41 +73,46 @@ static Watch *watch_of(uint32_t id) {
     return all.count ? bsearch(&wanted, all.watches, all.count, sizeof wanted, by_id) : NULL;
 }
 
-/* A new thread's time counts from the previous listing. */
+static void add_sample(Sample sample, int64_t until_ns, int64_t entered_ns) {
+    sample.aim = (ProfileAim){&all.recording->process, all.recording->generation};
+    profile_add_time(sample.aim, sample.key, until_ns, sample.ns, entered_ns);
+    if (call_log_on && control_is_running())
+        sample_log_add(&process_samples, sample);
+    else if (call_log_awaits_cuda && sample.key.on_main)
+        profile_add_watched(sample.aim, sample.key, sample.ns, true);
+}
+
+static void book(Watch *watch, int64_t until_ns) {
+    Sample sample = {
+        .key = watch->key, watch->thread.id, watch->looked_ns, until_ns - watch->booked_ns};
+    if (watch->is_counted && sample.ns > 0)
+        add_sample(sample, until_ns, watch->entered_ns);
+    watch->booked_ns = later(watch->booked_ns, until_ns);
+}
+
+/* A thread is taken to have begun, or ended, halfway between two listings. */
 static void list_threads(int64_t now) {
     static KnownThread found[MOST_SAMPLED_THREADS];
     int count = all.reader->list_threads(found, MOST_SAMPLED_THREADS);
     Watch *watches = malloc((count + 1) * sizeof *watches);
+    int64_t since_ns = all.count ? now - (now - all.listed_ns) / 2 : all.listed_ns;
     if (!watches)
         return;
     for (int index = 0; index < count; index++) {
-        const Watch *known = watch_of(found[index].id);
-        int64_t since_ns = all.listed_ns;
+        Watch *known = watch_of(found[index].id);
         watches[index] = known ? *known : (Watch){.booked_ns = since_ns, .met_ns = since_ns};
         watches[index].thread = found[index];
+        if (known)
+            known->is_counted = false;
     }
+    for (int index = 0; index < all.count; index++)
+        book(&all.watches[index], since_ns);
     qsort(watches, count, sizeof *watches, by_id);
     free(all.watches);
     all.watches = watches;
     all.count = count;
     all.listed_ns = now;
     all.rounds_unlisted = count / THREADS_A_ROUND;
-}
-
-static void add_sample(RowKey key, uint32_t thread, int64_t at_ns, int64_t ns, int64_t entered_ns) {
-    ProfileAim aim = {&all.recording->process, all.recording->generation};
-    profile_add_time(aim, key, at_ns, ns, entered_ns);
-    if (call_log_on && control_is_running())
-        sample_log_add(&process_samples, (Sample){aim, key, thread, at_ns, ns});
-    else if (call_log_awaits_cuda && key.on_main)
-        profile_add_watched(aim, key, ns, true);
-}
-
-static void book(Watch *watch, int64_t until_ns) {
-    if (watch->is_counted && until_ns > watch->booked_ns)
-        add_sample(watch->key, watch->thread.id, until_ns, until_ns - watch->booked_ns,
-                   watch->entered_ns);
-    watch->booked_ns = later(watch->booked_ns, until_ns);
 }
 
 /* The innermost running call's region. The thread may be entering or leaving calls meanwhile. */
@@ -182,18 +187,17 @@ static int64_t due_ns(const Watch *watch) {
            earlier((watch->looked_ns - watch->moved_ns) / REST_RATIO, LONGEST_REST_NS);
 }
 
-/* A sample stands for the time since the previous one. But after a rest, the thread may have woken
- * at any moment of it. */
+/* A sample stands for half of the time since the previous one, and half of that until the next. */
 static void look_at(Watch *watch) {
     int64_t now = now_ns(), cpu_ns = probe_cpu_ns(watch->thread.id);
+    int64_t ns = later(1, now - later(watch->looked_ns, watch->met_ns));
+    if (watch->looked_ns)
+        book(watch, now - ns / 2);
     if (!cpu_ns) {
         watch->is_counted = false;
     } else if (cpu_ns != watch->cpu_ns || !watch->is_asleep) {
-        ThreadReading reading = {watch->thread.id, probe_cpu_ns(watch->thread.id) != cpu_ns,
-                                 later(1, now - watch->booked_ns)};
-        reading.used_ns = watch->cpu_ns ? cpu_ns - watch->cpu_ns : earlier(cpu_ns, reading.ns);
-        if (due_ns(watch) - watch->looked_ns > SAMPLE_PERIOD_NS)
-            book(watch, now - (now - watch->booked_ns) / 2);
+        ThreadReading reading = {watch->thread.id, probe_cpu_ns(watch->thread.id) != cpu_ns, ns};
+        reading.used_ns = watch->cpu_ns ? cpu_ns - watch->cpu_ns : earlier(cpu_ns, ns);
         if (watch->looked_ns > watch->moved_ns)
             watch->forked_until_cpu_ns = 0;
         watch->met_cpu_ns = watch->met_cpu_ns ?: cpu_ns;
@@ -204,7 +208,6 @@ static void look_at(Watch *watch) {
         watch->use = (CoreUse){0};
     }
     watch->looked_ns = now;
-    book(watch, now);
 }
 
 Round samples_take(void) {
@@ -240,9 +243,9 @@ int64_t samples_end_fork(void) {
     int64_t now = now_ns(), ns = now - all.fork.began_ns;
     Watch *watch = watch_of(all.fork.thread);
     if (watch) {
-        add_sample(all.fork.key, all.fork.thread, now, ns, all.fork.began_ns);
+        add_sample((Sample){.key = all.fork.key, all.fork.thread, now, ns}, now, all.fork.began_ns);
         watch->booked_ns += ns;
-        watch->moved_ns = watch->looked_ns;
+        watch->moved_ns = watch->looked_ns += ns;
         watch->forked_until_cpu_ns = probe_cpu_ns(all.fork.thread) + AFTER_FORK_CPU_NS;
     }
     all.fork.began_ns = 0;

@@ -148,6 +148,7 @@ void notes_take(HeardCall *call, const DriverCall *asked) {
 }
 
 void notes_after_fork(void) {
-    loan.lenders = backward_caller = 0;
+    loan.lenders = 0;
+    backward_caller = 0;
     notes_switch(false);
 }

@@ -140,17 +140,9 @@ def test_the_phases_of_training(workers):
     assert not any(region.errors for region in snapshot.regions)
 
 
-@pytest.mark.parametrize(
-    ("source", "is_suggested"),
-    [
-        ("pass", True),
-        ("import time\ndef main(): time.sleep(0.5)\nmain()", True),
-        ("import time\ndef step(): time.sleep(0.5)\nstep(), step(), step()", False),
-    ],
-)
-def test_a_plain_run_suggests_it(source, is_suggested):
-    write(source)
-    assert ("--deep" in command("run", "program.py").stderr) == is_suggested
+def test_a_target_that_is_never_called_suggests_it():
+    write("pass")
+    assert "--deep" in command("run", "-t", "__main__:step", "program.py").stderr
 
 
 def test_unusual_modules_signals_and_evals():

@@ -103,6 +103,7 @@ def test_importing_and_tracing_load_nothing_and_leave_no_thread(python):
         with ft.timed_region("x"):
             pass
         assert not heavy & sys.modules.keys()
+        ft.configure(mode="events")
         while len(os.listdir("/proc/self/task")) > 1:  # the one that copies the store ends
             time.sleep(0.1)
         ft.report()

@@ -178,12 +178,12 @@ def test_the_copy_follows_a_running_program_and_is_mended():
 def test_no_thread_of_ours_is_there_when_the_program_forks(python):
     result = python("""
         import os, time
+        os.register_at_fork(after_in_parent=lambda: print(len(os.listdir("/proc/self/task"))))
         for _ in range(20):
             ft.record("x", host_ms=1)
             with ft.timed_region("y"):
                 time.sleep(0.002)
             os.waitpid(os.fork() or os._exit(0), 0)
-            print(len(os.listdir("/proc/self/task")))
     """)
     assert result.stdout.split() == ["1"] * 20
 
@@ -192,11 +192,11 @@ def test_no_thread_of_ours_is_there_when_the_program_forks(python):
 def test_a_fork_waits_for_slow_chores(python):
     result = python("""
         import os, time
+        os.register_at_fork(after_in_parent=lambda: print(len(os.listdir("/proc/self/task"))))
         from fhelium_trace.runs import pruning
         pruning.prune = lambda folder: time.sleep(0.3)
         ft.record("x", host_ms=1)
         os.waitpid(os.fork() or os._exit(0), 0)
-        print(len(os.listdir("/proc/self/task")))
     """)
     assert result.stdout == "1\n"
 
@@ -220,8 +220,8 @@ def test_a_fork_lets_the_copier_finish_its_turn(python):
     """)
     source = """
         import os
+        os.register_at_fork(after_in_parent=lambda: print(len(os.listdir("/proc/self/task"))))
         ft.record("x", host_ms=1)
         os.waitpid(os.fork() or os._exit(0), 0)
-        print(len(os.listdir("/proc/self/task")))
     """
     assert python(source, FHELIUM_TRACE_OUTPUT="runs", LD_PRELOAD=shim).stdout == "1\n"

@@ -12,7 +12,7 @@ from paths import BUILD, NATIVE, PACKAGE
 
 PYTHON_LAYERS = "cli top compare offload reports benchmarks analysis recording runs data runtime"
 PYTHON_LAYERS = PYTHON_LAYERS.split()
-C_LAYERS = "bindings core cupti listener attribution hooks cuda store base include generated"
+C_LAYERS = "bindings core cupti listener attribution stacks hooks cuda store base include generated"
 C_LAYERS = C_LAYERS.split()
 C_FILES = {file.relative_to(NATIVE): file.read_text("utf-8") for file in NATIVE.rglob("*.[ch]")}
 INTERNALS = re.compile(r"\b_Py\w+|PY_VERSION_HEX|Py_GIL_DISABLED|PyUnstable|->tp_|thread->context")
@@ -93,9 +93,6 @@ def test_c_symbols_have_no_cycle(needs_programs, tmp_path):
     assert_has_no_cycle({file: [homes[n] for n in uses[file] if n in homes] for file in uses})
 
 
-def test_only_the_compat_file_knows_cpythons_internals():
-    assert [str(file) for file, text in C_FILES.items() if "<Python.h>" in text] == [
-        "bindings/python/compat.h"
-    ]
-    knowing = {str(file) for file, text in C_FILES.items() if INTERNALS.search(text)}
-    assert knowing == {"bindings/python/compat.c", "bindings/python/compat.h"}
+def test_only_the_compat_files_know_cpythons_internals():
+    knowing = [x for x, text in C_FILES.items() if "<Python.h>" in text or INTERNALS.search(text)]
+    assert knowing and all(str(file).startswith("bindings/python/compat") for file in knowing)

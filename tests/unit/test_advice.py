@@ -201,8 +201,9 @@ def test_a_saved_run_is_advised_on_as_text_and_as_data(python, library):
     data = json.loads(json.dumps(advice.to_dict(), allow_nan=False))
     (routine,) = data["routines"]
     assert (routine["name"], routine["calls"], routine["reused_calls"]) == ("dgemm", 5, 4)
-    assert routine["shapes"][0]["shape"] == "300x300x300" and routine["pays_from"] is None
-    assert routine["shapes"][0]["pinned_ms"] == pytest.approx(3 * 3 * 720_000 * PINNED_NS / 1e6)
+    square = next(each for each in routine["shapes"] if each["shape"] == "300x300x300")
+    assert routine["pays_from"] is None
+    assert square["pinned_ms"] == pytest.approx(3 * 3 * 720_000 * PINNED_NS / 1e6)
     assert data["predicted_wall_ms"]["resident"] == pytest.approx(
         data["wall_ms"] - routine["cpu_ms"]
     )

@@ -12,6 +12,7 @@ import pytest
 from paths import DATA
 
 import fhelium_trace as ft
+from fhelium_trace.data.run_times import whole_ms
 from fhelium_trace.reports.formats import FORMATS
 from fhelium_trace.runs import housekeeping, local_folders
 
@@ -64,6 +65,11 @@ def assert_has_its_figures(snapshot, name):
     if name in CORRECTED:
         region, verdict, diverges = CORRECTED[name]
         saved["regions"][region].update(verdict=verdict, diverges=diverges)
+    # Those releases' shares were of the sum of all processes' wall times.
+    processes = list(saved["processes"].values())
+    scale = sum(each["wall_ms"] for each in processes) / whole_ms(processes)
+    for region in (each for each in saved["regions"].values() if each.get("run_share")):
+        region["run_share"] *= scale
     found = keyed(snapshot.to_dict())
     assert found["processes"].keys() == saved["processes"].keys()
     assert found["regions"].keys() == saved["regions"].keys()
@@ -92,4 +98,4 @@ def test_saving_it_again_loses_nothing(snapshot, name, tmp_path):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_format_shows_it(snapshot, format):
-    assert "step" in snapshot.render(format)
+    assert ("host time" if format == "speedscope" else "step") in snapshot.render(format)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from ...analysis.stats import LineStats
 from ...analysis.units import percent, size_cell, time_cell
 from ...analysis.words import kernel_name
+from ...runtime import thresholds
 from ...runtime.sources import Source, shown_place
 from ..view import Report
 from .rows import Row, Table
@@ -30,10 +31,8 @@ def _inside(line: LineStats) -> str:
         return ""
     if (line.kernel_ms or 0) > line.host_ms:
         return f": {kernel_name(line.inside, _INSIDE_WIDTH)}"
-    package, *_, name = (
-        [*line.inside.split("."), ""][:-1] if "." in line.inside else (line.inside, "")
-    )
-    return f" in {package}{name and ' '}{name}"[: _INSIDE_WIDTH + 4]
+    package, _, rest = line.inside.partition(".")
+    return f" in {package} {rest.rpartition('.')[2]}"[: _INSIDE_WIDTH + 4].rstrip()
 
 
 def line_table(report: Report, most: int | None = None) -> Table:
@@ -42,13 +41,16 @@ def line_table(report: Report, most: int | None = None) -> Table:
     wall_ms, setup_ms = report.analysis.wall_ms, report.analysis.setup_ms or 0
     main = [each for each in report.profile if each.thread == "main"]
     beside = [each for each in report.profile if each.thread != "main" and each.cause]
-    least_ms = _LEAST_SHARE * sum(map(_steady_ms, main))
+    least_ms = _LEAST_SHARE * max(sum(map(_steady_ms, main)), setup_ms / 10)
 
     def limit(usual: int) -> int | None:
         return None if report.view.full else usual if most is None else usual * most // _MOST_LINES
 
     steady = _greatest(main, _steady_ms, least_ms, limit(_MOST_LINES))
-    steady += _greatest(main, lambda x: x.kernel_ms or 0, 10 * least_ms, limit(_MOST_KERNEL_LINES))
+    launching = [each for each in main if each.count >= thresholds.FEW_CALLS]
+    steady += _greatest(
+        launching, lambda x: x.kernel_ms or 0, 10 * least_ms, limit(_MOST_KERNEL_LINES)
+    )
     steady += _greatest(beside, _steady_ms, 5 * least_ms, limit(_MOST_BESIDE))
     setup = _greatest(
         main, lambda x: x.setup_ms or 0, _LEAST_SHARE * wall_ms, limit(_MOST_SETUP_LINES)

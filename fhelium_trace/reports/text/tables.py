@@ -153,7 +153,8 @@ class SideTables:
         ]
 
     def cut_to(self, side_rows: int | None = None, vital_rows: int | None = None) -> list[Table]:
-        tables = [line_table(self._report, vital_rows)]
+        has_samples = self._report.analysis.profiler.has_samples
+        tables = [line_table(self._report, vital_rows if has_samples else side_rows)]
         for table, usual, is_vital in self._tables:
             most = vital_rows if is_vital else side_rows
             tables.append(_first_rows(table, usual if most is None else most))

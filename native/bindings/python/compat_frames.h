@@ -1,6 +1,6 @@
 /* CPython's own record of a frame. Only compat.c and compat_threads.c include it. */
 #pragma once
-#include "bindings/python/compat.h"
+#include <Python.h>
 
 #define Py_BUILD_CORE
 #undef _PyGC_FINALIZED /* the internal headers of 3.12 have their own */

@@ -14,6 +14,10 @@ static int describe(const RawFrame *frame, Place *place) {
     return place_name(place, (PyObject *)&file, (PyObject *)&function);
 }
 
+/* Python 3.11 makes no progress under a tracer while a call is pending. */
+enum { MOST_POSTPONEMENTS = 1 << 14 };
+static atomic_int postponements;
+
 /* Python counts the process's threads after the fork, and some versions only after they have run
  * the handlers of os.register_at_fork(). So the sampler stays stopped while the frame that has
  * forked is calling others. */
@@ -21,7 +25,8 @@ static int resume_if_done(void *forker) {
     FrameCursor at = compat_innermost_frame();
     while (at.frame && (at = compat_outer_frame(at)).frame && at.frame != forker)
         ;
-    if (!at.frame || Py_AddPendingCall(resume_if_done, forker) < 0)
+    if (!at.frame || ++postponements > MOST_POSTPONEMENTS ||
+        Py_AddPendingCall(resume_if_done, forker) < 0)
         fht_sampler_resume();
     return 0;
 }
@@ -29,6 +34,7 @@ static int resume_if_done(void *forker) {
 /* Only the main thread runs pending calls. If another has forked, there are two threads anyway. */
 static void resume_after_fork(void) {
     const void *forker = syscall(SYS_gettid) == getpid() ? compat_innermost_frame().frame : NULL;
+    postponements = 0;
     if (!forker || Py_AddPendingCall(resume_if_done, (void *)forker) < 0)
         fht_sampler_resume();
 }

@@ -42,7 +42,8 @@ C = _enumerators("items.h", "region_log.h")
 def build(directory):
     """The link fails if attribution needs any other folder."""
     library = Path(directory) / "libreplay.so"
-    sources = [x for name in ("attribution", "store", "base") for x in (NATIVE / name).glob("*.c")]
+    folders = ("attribution", "stacks", "store", "base")
+    sources = [file for name in folders for file in (NATIVE / name).glob("*.c")]
     options = ["-shared", "-fPIC", "-pthread", f"-I{NATIVE}", f"-I{BUILD}", "-Wl,-Bsymbolic"]
     command = [*os.environ.get("CC", "cc").split(), *options, "-Wl,--no-undefined", "-o", library]
     subprocess.run(

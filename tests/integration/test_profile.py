@@ -1,0 +1,330 @@
+"""The profile of real programs on the CPU: shares, causes, threads, workers and set-up."""
+
+import json
+import os
+import pickle
+import re
+import sys
+
+import pytest
+from commands import command, write
+from profiles import COMPUTING, Profiled, profiled
+
+import fhelium_trace as ft
+
+approx = pytest.approx
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
+SELF_TIMED = """
+    import asyncio, collections, json, os, sys, threading, time, zlib
+    now, spent = time.perf_counter, collections.Counter()
+    big, data = 7**150_000, os.urandom(1 << 19)
+
+    def squares():
+        for number in range(300_000): yield number * number  # <- generator
+
+    async def task():
+        sum(range(1_000_000))  # <- coroutine
+
+    async def main():
+        ending = now() + 5
+        while now() < ending:
+            began = now()
+            big * big  # <- operator
+            spent["operator"] += now() - began; began = now()
+            zlib.compress(data)  # <- call
+            spent["call"] += now() - began; began = now()
+            time.sleep(0.02)  # <- sleep
+            spent["sleep"] += now() - began; began = now()
+            max(squares())  # <- consumer
+            spent["generator consumer"] += now() - began; began = now()
+            await task()
+            spent["coroutine"] += now() - began
+
+    if sys.argv[1] == "main":
+        asyncio.run(main())
+    else:
+        threading.Thread(target=asyncio.run, args=[main()]).start()
+    import atexit; atexit.register(lambda: print(json.dumps(spent)))
+"""
+
+
+@pytest.mark.parametrize("thread", ["main", "other"])
+def test_each_line_gets_the_share_that_it_measured_itself(thread):
+    run = profiled(SELF_TIMED, "-t", "__main__:task", arguments=[thread])
+    spent = json.loads(run.result.stdout)
+    for marks, seconds in spent.items():
+        found_ms = sum(run.ms(mark, thread) for mark in marks.split())
+        assert found_ms == approx(1000 * seconds, abs=0.04 * 5000), marks
+    assert run.ms("generator", thread) > run.ms("consumer", thread) / 4
+    assert run.total_ms() == approx(run.wall_ms, rel=0.01)
+    assert run.total_ms(thread) == approx(
+        run.wall_ms if thread == "main" else 1000 * sum(spent.values()), rel=0.03
+    )
+    assert run.cause("sleep", thread) == "off-cpu" and run.cause("call", thread) in COMPUTING
+
+
+def test_a_flat_script_has_a_report_of_its_lines():
+    run = profiled("""
+        import time
+        time.sleep(0.2)  # <- once
+        for _ in range(20):
+            time.sleep(0.03)  # <- loop
+    """)
+    assert run.most_steady() == ("loop", "off-cpu")
+    assert run.ms("once", field="setup_ms") == run.ms("once") == approx(200, rel=0.25)
+    assert run.snapshot.setup_ms == approx(run.wall_ms - run.ms("loop"), abs=30)
+    assert re.search(rf"program\.py:{run.lines['loop']} \d+ ms \d+% off-cpu \(set-up\)", run.report)
+    row = run.rows("loop")[0]
+    assert (row.kind, row.function, row.idle_ms, row.kernel_ms) == ("other", "<module>", None, None)
+    assert "nothing was recorded" not in run.report and "fhelium-trace report" in run.report
+
+
+def test_collections_imports_locks_and_files():
+    write("import time\nVALUE = 1\n", "light.py")
+    run = profiled("""
+        import gc, importlib, json, os, subprocess, sys, threading
+        junk, lock, (readable, _) = [[] for _ in range(1_000_000)], threading.Lock(), os.pipe()
+        lock.acquire()
+        import select, argparse
+        for _ in range(8):
+            gc.collect()  # <- gc
+            for _ in range(40): importlib.reload(argparse)  # <- import
+            lock.acquire(timeout=0.03)  # <- lock
+            select.select([readable], [], [], 0.03)  # <- file
+            subprocess.run(["sleep", "0.05"])  # <- child
+            json.dumps([{"a": 1}] * 20_000, indent=1)  # <- library
+    """)
+    causes = [run.cause(mark) for mark in ("gc", "import", "lock", "file", "child")]
+    assert causes == ["gc", "import", "off-cpu", "off-cpu", "off-cpu"]
+    assert [run.rows(mark)[0].inside for mark in ("child", "library", "file")] == [
+        "subprocess.run",
+        "json.dumps",
+        None,
+    ]
+
+
+@pytest.mark.skipif(not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="there is no GIL")
+def test_a_thread_that_holds_the_gil_and_one_that_waits_for_it():
+    run = profiled("""
+        import threading, time
+        done = threading.Event()
+        def hog():
+            while not done.is_set():
+                sum(len(str(i)) for i in range(100_000))  # <- holder
+        threading.Thread(target=hog).start()
+        for _ in range(200):
+            time.sleep(0.0002)  # <- waiter
+        done.set()
+    """)
+    assert run.most_steady() == ("waiter", "gil")
+    assert run.most_steady("other")[0] == "holder" and run.cause("holder", "other") in COMPUTING
+    assert f"thread program.py:{run.lines['holder']}" in run.report
+
+
+def test_a_thread_that_shares_its_core():
+    run = profiled("""
+        import os, subprocess, time
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
+        rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(2)]
+        began = time.perf_counter(), time.thread_time()
+        while time.perf_counter() < began[0] + 4: pass  # <- shared
+        print(1 - (time.thread_time() - began[1]) / 4)
+        for each in rivals:
+            each.kill(), each.wait()
+    """)
+    assert run.most_steady() == ("shared", "no-core")
+    assert run.rows("shared")[0].host_ms / 4000 == approx(float(run.result.stdout), abs=0.1)
+
+
+def test_threads_that_only_wait_for_work_stay_out_of_the_way():
+    run = profiled("""
+        import concurrent.futures, queue, threading
+        done, simple = threading.Event(), queue.SimpleQueue()
+        def poll():
+            while not done.wait(0.05): pass
+        def take():
+            simple.get()
+        for target in [poll, take] * 20:
+            threading.Thread(target=target, daemon=True).start()
+        pool = concurrent.futures.ThreadPoolExecutor(20)
+        list(pool.map(time.sleep, [0.001] * 20))
+        for _ in range(30):
+            work(0.05)
+    """)
+    assert run.snapshot.profile[0].function == "work"
+    assert (
+        sum(x.host_ms for x in run.snapshot.profile if (x.thread, x.cause) == ("other", "off-cpu"))
+        < 300
+    )
+
+
+@pytest.mark.parametrize("recorder", ["native"])
+def test_regions_have_their_own_lines_also_among_tasks(python):
+    result = python(
+        """
+        import asyncio, contextvars, time
+        variables = [contextvars.ContextVar(str(each)) for each in range(40)]
+
+        async def serve(name, seconds):
+            for each in variables[: 40 if name == "b" else 0]:
+                each.set(0)
+            with ft.timed_region(name):
+                for _ in range(20):
+                    time.sleep(seconds)  # <- served
+                    await asyncio.sleep(0)
+
+        async def main():
+            await asyncio.gather(serve("a", 0.01), serve("b", 0.03))
+
+        time.sleep(0.3)
+        with ft.timed_region("outer"):
+            asyncio.run(main())
+            time.sleep(0.2)  # <- outer
+        time.sleep(0.1)  # <- outside
+        """,
+    )
+    run = Profiled(result)
+    outer, a, b = (run.snapshot.region("outer", *path) for path in ([], ["a"], ["b"]))
+    assert run.ms("served", of=b) == approx(3 * run.ms("served", of=a), rel=0.4)
+    assert run.ms("served", of=a) + run.ms("served", of=b) == approx(run.ms("served"), rel=0.03)
+    assert run.ms("outer", of=outer) == approx(run.ms("outer"), rel=0.1) and not run.ms(
+        "outside", of=outer
+    )
+    assert run.snapshot.named("b").profile == b.profile
+    before = next(each for each in run.snapshot.profile if each.file == "(not sampled)")
+    assert before.cause is None and before.host_ms >= before.setup_ms >= 300
+    assert run.total_ms() == approx(run.wall_ms, rel=0.01)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("is_run", [True, False])
+def test_workers_are_beside_the_main_process_and_dilute_nothing(method, is_run):
+    write(f"""
+        import multiprocessing, time
+        {"" if is_run else "import fhelium_trace as ft"}
+        def task(_):
+            time.sleep(0.05)  # <- task
+        {"" if is_run else "@ft.timed"}
+        def main():
+            with multiprocessing.get_context({method!r}).Pool(4) as pool:
+                pool.map(task, range(120), 1)  # <- map
+        if __name__ == "__main__":
+            main()
+    """)
+    flags = ["run", "-t", "__main__:main"]
+    run = Profiled(
+        command(*flags, "program.py") if is_run else command("program.py", base=[sys.executable])
+    )
+    assert run.snapshot.region("main").run_share > 0.7
+    assert run.total_ms() == approx(run.wall_ms, rel=0.01)
+    assert run.ms("task", "worker") == approx(6000, rel=0.15)
+    assert run.most_steady() == ("map", "off-cpu") and run.most_steady("worker") == (
+        "task",
+        "off-cpu",
+    )
+    assert not run.rows("map", "worker")
+    assert len(run.snapshot.to_dict()["processes"]) == 5
+
+
+def test_another_python_below_the_program_is_a_worker():
+    run = profiled("""
+        import subprocess, sys, time
+        if sys.argv[1:]:
+            time.sleep(0.5)  # <- child
+        else:
+            subprocess.run([sys.executable, __file__, "child"])
+    """)
+    assert run.ms("child", "worker") == approx(500, rel=0.2)
+    assert run.total_ms() == approx(run.wall_ms, rel=0.01)
+
+
+def test_the_first_iteration_and_a_loop_that_builds_are_set_up():
+    run = profiled("""
+        import time, json
+        def load():
+            return [json.dumps([{"a": 1}] * 200, indent=1) for _ in range(600)]  # <- load
+        load()
+        for step in range(40):
+            if step == 0:
+                time.sleep(0.3)  # <- first
+            time.sleep(0.4 if step == 0 else 0.01)  # <- cold
+            time.sleep(0.015)  # <- steady
+            if step % 10 == 9:
+                time.sleep(0.06)  # <- periodic
+        time.sleep(0.2)  # <- save
+    """)
+    for mark in ("load", "first", "save"):
+        assert run.ms(mark, field="setup_ms") == run.ms(mark) > 0, mark
+    assert run.ms("cold", field="setup_ms") == approx(400, abs=80)
+    assert run.ms("steady", field="setup_ms") == run.ms("periodic", field="setup_ms") == 0
+
+
+@pytest.mark.parametrize("recorder", ["native"])
+def test_since_merge_files_and_exports(python):
+    result = python(
+        """
+        import time
+        with ft.timed_region("a"):
+            time.sleep(0.3)  # <- early
+            earlier = ft.snapshot()
+            for _ in range(10):
+                time.sleep(0.05)  # <- late
+            ft.snapshot().since(earlier).save("since.ftrace")
+        """,
+    )
+    run, since = Profiled(result), Profiled(result, ft.load("since.ftrace"))
+    assert since.ms("early") < 20 and since.ms("late") == approx(run.ms("late"), abs=20)
+    assert since.total_ms() == approx(since.wall_ms, rel=0.01)
+    both = Profiled(result, ft.merge(run.snapshot, since.snapshot))
+    assert both.ms("late") == approx(run.ms("late") + since.ms("late"))
+    assert both.snapshot.setup_ms == approx(run.snapshot.setup_ms + since.snapshot.setup_ms)
+    assert pickle.loads(pickle.dumps(run.snapshot)).profile == run.snapshot.profile
+    plain = json.loads(run.snapshot.render("json"))
+    assert plain["setup_ms"] == run.snapshot.setup_ms and plain["regions"][0]["profile"]
+    assert [each["host_ms"] for each in plain["profile"]] == [
+        x.host_ms for x in run.snapshot.profile
+    ]
+
+    command("report", "-o", "stacks.speedscope.json")
+    with open("stacks.speedscope.json", encoding="utf-8") as file:
+        exported = json.load(file)
+    host, frames = exported["profiles"][0], exported["shared"]["frames"]
+    assert (host["name"], host["type"]) == ("host time", "sampled")
+    assert sum(host["weights"]) == host["endValue"] == approx(run.wall_ms, rel=0.01)
+    late = [
+        (ms, frames[stack[-1]]["name"])
+        for stack, ms in zip(host["samples"], host["weights"], strict=True)
+        if frames[stack[0]].get("line") == run.lines["late"]
+    ]
+    assert sum(ms for ms, _ in late) == approx(run.ms("late")) and max(late)[1] == "[off-cpu]"
+
+
+def test_names_in_any_script_stay_as_they_are():
+    write("def größe_測定():\n    import time; time.sleep(0.2)\ngröße_測定()\n", "données 🐍.py")
+    command("run", "données 🐍.py")
+    top = ft.load().profile[0]
+    assert (os.path.basename(top.file), top.line, top.function) == (
+        "données 🐍.py",
+        2,
+        "größe_測定",
+    )
+
+
+@pytest.mark.parametrize("mode", ["events", "off"])
+def test_only_the_modes_that_sample_have_a_thread_for_it(mode):
+    write(f"""
+        import glob, time
+        import fhelium_trace as ft
+        def is_sampling():
+            time.sleep(0.1)
+            return any("sampler" in open(x).read() for x in glob.glob("/proc/self/task/*/comm"))
+        print(is_sampling())
+        with ft.timed_region("a"):
+            print(is_sampling())
+        ft.configure(mode={mode!r})
+        print(is_sampling())
+        ft.configure(mode="sampled")
+        print(is_sampling())
+    """)
+    assert command("program.py", base=[sys.executable]).stdout.split() == ["False", "True"] * 2

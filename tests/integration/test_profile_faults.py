@@ -1,0 +1,187 @@
+"""Sampling through kills, forks, refusals, churn and a million stacks."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from commands import command, write
+from profiles import Profiled, profiled
+
+approx = pytest.approx
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
+
+def test_a_killed_run_has_its_samples():
+    write("""
+        import os, time
+        import fhelium_trace as ft
+        with ft.timed_region("open"):
+            for _ in range(10):
+                time.sleep(0.05)  # <- before
+            os.kill(os.getpid(), 9)
+    """)
+    run = Profiled(command("program.py", base=[sys.executable], status=-signal.SIGKILL))
+    assert run.ms("before") == approx(500, rel=0.25) and run.most_steady() == ("before", "off-cpu")
+    assert run.total_ms() == approx(run.wall_ms, rel=0.01)
+
+
+def test_a_flat_script_that_forks_in_a_loop_keeps_its_profile_and_gets_no_warning():
+    run = profiled(
+        """
+        import logging, os, time, warnings
+        warnings.simplefilter("error")
+        def count_threads():
+            if [len(os.listdir("/proc/self/task")) for _ in range(3)] != [1] * 3:
+                os._exit(9)
+        os.register_at_fork(after_in_parent=count_threads)
+        slept = 0
+        for _ in range(400):
+            child = os.fork()  # <- fork
+            if not child:
+                os._exit(0)
+            began = time.perf_counter()
+            time.sleep(0.002)  # <- sleep
+            slept += time.perf_counter() - began
+            os.waitpid(child, 0)
+        print(slept)
+    """,
+        "-t",
+        "os:getcwdb",
+    )
+    assert run.cause("fork") == "process-start" and run.ms("fork") > 10
+    assert run.ms("sleep") == approx(1000 * float(run.result.stdout), abs=0.15 * run.wall_ms)
+    assert run.total_ms() == approx(run.wall_ms, rel=0.01)
+    assert not [
+        each
+        for each in run.snapshot.profile
+        if each.file == "(not sampled)" and each.host_ms > each.setup_ms + 50
+    ]
+
+
+def test_a_fork_under_a_tracer_returns():
+    run = profiled("""
+        import logging, os, sys, time
+        sys.settrace(trace := lambda *details: trace)
+        os.waitpid(os.fork() or os._exit(0), 0)
+        time.sleep(0.3)  # <- after
+    """)
+    assert run.ms("after") == approx(300, rel=0.3)
+
+
+def test_a_child_that_only_runs_a_command_has_one_thread():
+    run = profiled(
+        """
+        import os, subprocess
+        def check():
+            assert len(os.listdir("/proc/self/task")) == 1
+        subprocess.run(["true"], preexec_fn=check, check=True)
+    """,
+        "-t",
+        "os:getcwdb",
+    )
+    assert len(run.snapshot.to_dict()["processes"]) == 1
+
+
+def test_the_program_sees_no_descriptor_and_may_close_all():
+    run = profiled("""
+        import os, threading, time
+        lock = threading.Lock(); lock.acquire()
+        for _ in range(30):
+            os.closerange(3, 100)
+            for _ in range(20):
+                time.sleep(0.001)  # <- sleep
+                descriptor = os.open(os.devnull, os.O_RDONLY)
+                assert descriptor == 3
+                os.close(descriptor)
+    """)
+    assert run.most_steady() == ("sleep", "off-cpu") and "did not say why" not in run.report
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
+def test_after_setuid_a_wait_has_no_reason_and_the_header_says_so():
+    run = profiled("""
+        import os, threading, time
+        if not os.fork():
+            time.sleep(0.3)
+            os.setuid(65534)
+            thread = threading.Thread(target=lambda: time.sleep(0.4))  # <- wait
+            thread.start(), thread.join()
+            os._exit(0)
+        os.wait()
+    """)
+    assert run.cause("wait", "worker") == "off-cpu"
+    assert "the system did not say why threads waited" in run.report
+
+
+def test_where_memory_cannot_be_read_regions_work_and_the_header_says_why(monkeypatch):
+    write("#include <errno.h>\nlong process_vm_readv(void) { errno = EPERM; return -1; }", "no.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "no.c", "-o", "no.so"], check=True)
+    monkeypatch.setenv(
+        "LD_PRELOAD", f"{os.environ.get('LD_PRELOAD', '')} {Path('no.so').resolve()}"
+    )
+    run = profiled("for _ in range(3): work(0.01)")
+    assert run.snapshot.region("work").calls == 3
+    assert run.snapshot.profile == () and run.snapshot.setup_ms is None
+    assert "there is no profile, because the system does not allow process_vm_readv" in run.report
+
+
+def test_code_that_is_made_and_freed_keeps_its_own_name():
+    run = profiled("""
+        import time
+        for number in range(20):
+            scope = {"time": time}
+            exec(compile(f"def f{number:02}(): time.sleep(0.06)", "made.py", "exec"), scope)
+            scope.pop(f"f{number:02}")()
+    """)
+    stacks = run.snapshot.render("speedscope")
+    assert sum(f'"f{number:02}"' in stacks for number in range(20)) >= 18
+
+
+CHURN = """
+    import asyncio, contextvars, gc, random, sys, threading, time
+    import fhelium_trace as ft
+    ft.configure(budget=0.9)
+    variable, ending = contextvars.ContextVar("x"), time.perf_counter() + float(sys.argv[1])
+
+    def items(depth):
+        yield from items(depth - 1) if depth else range(3)
+
+    async def task(depth):
+        variable.set(depth)
+        with ft.timed_region("task"):
+            await (task(depth - 1) if depth else asyncio.sleep(0))
+
+    def churn(once=False):
+        while time.perf_counter() < ending:
+            scope = {"items": items}
+            source = "\\n" * random.randrange(50)
+            source += f"def f{random.randrange(10**9)}(n): return sum(items(n))"
+            exec(compile(source, f"made{random.random()}.py", "exec"), scope)
+            scope.popitem()[1](random.randrange(300))
+            asyncio.run(task(random.randrange(20)))
+            if once:
+                return
+
+    with ft.timed_region("all"):
+        threads = [threading.Thread(target=churn) for _ in range(2)]
+        for each in threads:
+            each.start()
+        while time.perf_counter() < ending:
+            short = threading.Thread(target=churn, args=[True])
+            short.start(), short.join()
+            if random.random() < 0.02:
+                ft.reset()
+        for each in threads:
+            each.join()
+    with ft.timed_region("last"):
+        time.sleep(0.1)
+"""
+
+
+def test_threads_frames_and_code_that_come_and_go_crash_nothing():
+    write(CHURN)
+    run = Profiled(command("program.py", "4", base=[sys.executable]))
+    assert run.total_ms() == approx(run.wall_ms, rel=0.01)
