@@ -84,7 +84,7 @@ def read_profile(
         if is_main and x.doing != Doing.KERNEL
     ]
     rest_ns = process["wall_ms"] * 1e6 - sum(row.ns for row in own)
-    if own and rest_ns >= thresholds.SAMPLE_PERIOD_NS:
+    if own and rest_ns >= thresholds.DEFAULT_GAP_MS * 1e6:
         before_ns = max(0, min(rest_ns, *(row.first_ns for row in own)))
         builder.add(RowId(0, Doing.NOT_SAMPLED, role, True, None, ""), Sums(rest_ns, 0, before_ns))
     return builder.result()

@@ -13,8 +13,10 @@
 #include "stacks/stack_table.h"
 #include "stacks/thread_probe.h"
 
-/* A thread that has not run for some time is looked at again after an eighth of that time. */
-#define LONGEST_REST_NS (50 * MILLISECOND)
+/* A thread that has not run for some time is looked at again after an eighth of that time, up to
+ * this long. Any but the main thread may rest for longer, the more threads there are. */
+#define LONGEST_REST_NS (100 * MILLISECOND)
+#define REST_A_THREAD_NS (3 * MILLISECOND)
 enum { REST_RATIO = 8 };
 /* Listing this many threads is cheap enough for each round. More are listed in fewer rounds. */
 enum { THREADS_A_ROUND = 8 };
@@ -183,8 +185,9 @@ static void sample(Watch *watch, ThreadReading reading, int64_t now) {
 }
 
 static int64_t due_ns(const Watch *watch) {
+    int64_t longest_ns = LONGEST_REST_NS + (watch->key.on_main ? 0 : all.count * REST_A_THREAD_NS);
     return watch->looked_ns +
-           earlier((watch->looked_ns - watch->moved_ns) / REST_RATIO, LONGEST_REST_NS);
+           earlier((watch->looked_ns - watch->moved_ns) / REST_RATIO, longest_ns);
 }
 
 /* A sample stands for half of the time since the previous one, and half of that until the next. */

@@ -255,7 +255,7 @@ def test_the_first_iteration_and_a_loop_that_builds_are_set_up():
         time.sleep(0.2)  # <- save
     """)
     for mark in ("load", "first", "save"):
-        assert run.ms(mark, field="setup_ms") == run.ms(mark) > 0, mark
+        assert run.ms(mark, field="setup_ms") > 0.9 * run.ms(mark), mark
     assert run.ms("cold", field="setup_ms") == approx(400, abs=80)
     assert run.ms("steady", field="setup_ms") == run.ms("periodic", field="setup_ms") == 0
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from commands import command, write
 from profiles import Profiled, profiled
+from standin import DEAFENING
 
 approx = pytest.approx
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -184,4 +185,53 @@ CHURN = """
 def test_threads_frames_and_code_that_come_and_go_crash_nothing():
     write(CHURN)
     run = Profiled(command("program.py", "4", base=[sys.executable]))
+    assert run.total_ms() == approx(run.wall_ms, rel=0.01)
+
+
+MANY_STACKS = """
+    import itertools, os, psutil, standin, pytest
+    from standin.arrays import install_as_library
+    from standin.heard import Heard
+    from fhelium_trace.recording import modes, session
+    from fhelium_trace.runtime import driver
+    install_as_library(pytest.MonkeyPatch())
+    modes._DEVICE_FILES = [driver.LIBRARY]
+    ft.configure(mode="sampled"), ft.configure(mode="auto", budget=0.9)
+    gpu.use(0)
+    gpu = Heard(gpu)
+
+    def descend(path):
+        if not path:
+            return gpu.launch(0.00001)  # <- launch
+        elif path[0] == 0: descend(path[1:])
+        elif path[0] == 1: descend(path[1:])
+        elif path[0] == 2: descend(path[1:])
+        else: descend(path[1:])
+
+    def sizes():
+        store = session.current._recording.store.read()
+        return psutil.Process().memory_info().rss, len(store)
+
+    with ft.timed_region("all"):
+        gpu.launch(0.00001), gpu.synchronize(), ft.snapshot()
+        before = sizes()
+        for number, path in enumerate(itertools.product(range(4), repeat=10)):
+            if number % 16:
+                descend(path)
+            else:
+                scope = {"descend": descend}
+                exec(compile(f"def f{number}(x): descend(x)", f"{number}.py", "exec"), scope)
+                scope[f"f{number}"](path)
+        print(*(after - earlier for after, earlier in zip(sizes(), before)))
+"""
+
+
+@pytest.mark.parametrize("recorder", ["native"])
+def test_a_million_stacks_and_code_made_in_a_loop_stay_under_the_caps(python):
+    """With so great a budget, the listener reads the stack of nearly each launch."""
+    run = Profiled(python(MANY_STACKS, standin=True, **{DEAFENING: ""}))
+    memory, store = map(int, run.result.stdout.split())
+    assert store < 10e6 and memory < 20e6
+    assert "(other frames)" in run.snapshot.render("speedscope")
+    assert sum(each.count for each in run.rows("launch")) > 0.9 * 4**10
     assert run.total_ms() == approx(run.wall_ms, rel=0.01)

@@ -104,7 +104,7 @@ def test_waits_copies_allocations_and_idle_time(on_gpu):
             gpu.synchronize()  # <- wait
             time.sleep(0.02)  # <- exposed
             gpu.upload(data)  # <- copy
-            with gpu.calling("cuMemAlloc_v2"): time.sleep(0.02)  # <- allocation
+            with gpu.calling("cuMemAlloc"): time.sleep(0.02)  # <- allocation
     """)
     causes = [run.cause(mark) for mark in ("hidden", "wait", "exposed", "copy", "allocation")]
     assert causes == ["off-cpu", "gpu-wait", "off-cpu", "copy", "allocation"]
@@ -157,3 +157,50 @@ def test_planning_in_cufft_and_cudnn(on_gpu):
             library.conv(0)  # <- known
     """)
     assert [run.cause(x) for x in ("fft", "new", "known")] == ["planning", "planning", "off-cpu"]
+
+
+AUTOGRAD = r"""
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <pthread.h>
+    #include <stdint.h>
+    #include <unistd.h>
+    static void *launch(void *driver) {
+        int (*enter)(const char *, uint64_t *, const char *) = dlsym(driver, "standin_enter");
+        void (*queue)(void *, int64_t) = dlsym(driver, "standin_launch_at_exit");
+        void (*leave)(int) = dlsym(driver, "standin_leave");
+        ((void (*)(int))dlsym(driver, "standin_use"))(0);
+        for (int count = 0; count < 100; count++) {
+            enter("cuLaunchKernel", (uint64_t[16]){99, 1, 1, 1, 1, 1, 1}, "gradient");
+            queue(0, 300000);
+            leave(0);
+        }
+        enter("cuStreamSynchronize", (uint64_t[16]){0}, 0);
+        usleep(30000);
+        leave(0);
+        return 0;
+    }
+    void backward(void *driver) {
+        pthread_t thread;
+        pthread_create(&thread, 0, launch, driver);
+        pthread_join(thread, 0);
+    }
+"""
+
+
+@pytest.mark.parametrize("recorder", ["native"])
+def test_backward_gets_the_kernels_and_waits_of_the_thread_that_works_for_it(on_gpu):
+    write(AUTOGRAD, "autograd.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "autograd.c", "-o", "autograd.so"], check=True)
+    run = on_gpu("""
+        backward = backend.core.modes.in_backward(ctypes.CDLL("./autograd.so").backward)
+        for _ in range(20):
+            backward(ctypes.c_void_p(gpu.driver._handle))  # <- backward
+    """)
+    kernels = next(each for each in run.rows("backward") if each.kernel_ms)
+    assert (kernels.count, kernels.inside) == (2000, "gradient")
+    assert kernels.kernel_ms == approx(600, rel=0.2)
+    assert run.cause("backward") == "gpu-wait"
+    assert sum(x.host_ms for x in run.rows("backward") if x.cause == "off-cpu") < 0.1 * run.ms(
+        "backward"
+    )
