@@ -14,15 +14,18 @@ RECORDER_TESTS := unit/test_decorators.py unit/test_device.py unit/test_history.
 RECORDER_TESTS += unit/test_nesting.py unit/test_exact.py unit/test_auto.py unit/test_attribution.py
 RECORDER_TESTS += unit/test_lines.py unit/test_savings.py unit/test_slow_calls.py unit/test_no_sync.py
 RECORDER_TESTS += unit/test_tight_loops.py integration/test_races.py
+CHURN_TEST := integration/test_profile_faults.py::test_threads_frames_and_code_that_come_and_go_crash_nothing
 ADDRESS_TESTS := $(RECORDER_TESTS) unit/test_histograms.py unit/test_options.py
 ADDRESS_TESTS += unit/test_activity_verdicts.py unit/test_auto_control.py integration/test_core.py
-ADDRESS_TESTS += unit/test_replay.py
+ADDRESS_TESTS += unit/test_replay.py unit/test_profile_on_gpu.py $(CHURN_TEST)
 ADDRESS_TESTS += integration/test_properties.py::test_any_program_is_counted_as_the_model_counts_it
-THREAD_TESTS := integration/test_races.py integration/test_core.py
+THREAD_TESTS := integration/test_races.py integration/test_core.py $(CHURN_TEST)
 FREE_THREADED_TESTS := $(RECORDER_TESTS) integration/test_threads.py unit/test_targets.py
+FREE_THREADED_TESTS += integration/test_profile.py $(CHURN_TEST)
 IN_PLACE_TESTS := unit/test_targets.py unit/test_decorators.py integration/test_compile.py
 IN_PLACE_TESTS += integration/test_instrument.py integration/test_run.py integration/test_deep.py
 IN_PLACE_TESTS += integration/test_transparency.py integration/test_frames.py
+IN_PLACE_TESTS += integration/test_profile_faults.py
 
 .PHONY: demo test quick gpu lint sanitize free-threaded newer-python without-torch
 

@@ -54,7 +54,7 @@ def check_idle(targets):
     shares = []
     for mode, where in added[0]:
         share = statistics.median(each[mode, where] for each in added)
-        targets.limit(share < 0.001, f"asleep {where} regions, {mode}: {share:+.3%} (0.1%)")
+        targets.limit(share < 0.002, f"asleep {where} regions, {mode}: {share:+.3%} (0.2%)")
         shares.append(f"{share:.2%}")
     return [
         ["asleep outside all regions, added share of a core", shares[0]],

@@ -157,6 +157,8 @@ class Stacks:
     def waits_for_others(self, stack: int, doing: int) -> bool:
         """On a queue, an event, a thread or a process; or in a library's thread of its own."""
         frame = self.frame(stack)
+        if frame.source.function == "wait" and frame.source.file.endswith("/threading.py"):
+            return True  # also the moments in which it wakes to look
         return (
             self.cause(stack, doing) in ("off-cpu", "gil", "no-core")
             and frame.owner == Code.PLUMBING

@@ -172,7 +172,7 @@ static void sample(Watch *watch, ThreadReading reading, int64_t now) {
         watch->cpu_ns - watch->met_cpu_ns < STARTING_CPU_NS + RESTING_SHARE * (now - watch->met_ns);
     if (!(watch->is_counted = id == all.main_id || (count && !is_resting)))
         return;
-    uint32_t stack = stack_number(all.reader, frames, count);
+    uint32_t stack = count < 0 ? watch->key.stack : stack_number(all.reader, frames, count);
     if (has_helper && doing == DOING_LOCKED)
         doing = DOING_RUNNING;
     if ((doing == DOING_BLOCKED || doing == DOING_LOCKED) &&
@@ -208,7 +208,7 @@ static void look_at(Watch *watch) {
         watch->moved_ns = now;
         sample(watch, reading, now);
     } else {
-        watch->use = (CoreUse){0};
+        probe_note_sleep(&watch->use, ns);
     }
     watch->looked_ns = now;
 }

@@ -20,7 +20,8 @@ typedef struct {
 typedef struct {
     /* Newest first. Returns how many there are. */
     int (*list_threads)(KnownThread *threads, int most);
-    /* Innermost first. Returns how many there are. A thread with no `state` is the calling one. */
+    /* Innermost first. Returns how many there are, or -1 if they changed too fast to be read. A
+     * thread with no `state` is the calling one. */
     int (*read_frames)(KnownThread thread, RawFrame *frames);
     /* Find the frame's file, function and line. Returns whose code it is, a Code, or -1. */
     int (*describe)(const RawFrame *frame, Place *place);

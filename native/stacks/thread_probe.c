@@ -43,7 +43,7 @@ static bool read_system_call(uint32_t id, char *text, size_t room) {
  * that also sleeps, that time is uncertain, and the shortfall must exceed the uncertainty. */
 static bool lacks_core(const CoreUse *use, int64_t sample_ns, double draw) {
     double awake_ns = use->running_ns + use->ready_ns, all_ns = awake_ns + use->asleep_ns;
-    double doubt_ns = sample_ns + 2 * sqrt(sample_ns * awake_ns * use->asleep_ns / all_ns);
+    double doubt_ns = sample_ns + 2 * sqrt(sample_ns * use->used_ns * use->asleep_ns / all_ns);
     double short_ns = awake_ns - use->used_ns;
     return short_ns > doubt_ns && draw * use->ready_ns < short_ns;
 }
@@ -59,12 +59,20 @@ static enum Doing ask_system(ThreadReading reading, const FrameReader *reader) {
     return reader->is_own_lock(strtoull(rest, NULL, 16)) ? DOING_GIL : DOING_LOCKED;
 }
 
+static void add_interval(CoreUse *use, int64_t used_ns, bool is_ready) {
+    *use = (CoreUse){KEPT_SHARE * use->used_ns + used_ns, KEPT_SHARE * use->running_ns,
+                     KEPT_SHARE * use->ready_ns, KEPT_SHARE * use->asleep_ns, is_ready};
+}
+
+void probe_note_sleep(CoreUse *use, int64_t ns) {
+    add_interval(use, 0, false);
+    use->asleep_ns += ns;
+}
+
 enum Doing probe_state(CoreUse *use, ThreadReading reading, const FrameReader *reader,
                        double draw) {
     enum Doing doing = reading.is_on_core ? DOING_RUNNING : ask_system(reading, reader);
-    *use =
-        (CoreUse){KEPT_SHARE * use->used_ns + reading.used_ns, KEPT_SHARE * use->running_ns,
-                  KEPT_SHARE * use->ready_ns, KEPT_SHARE * use->asleep_ns, doing == DOING_NO_CORE};
+    add_interval(use, reading.used_ns, doing == DOING_NO_CORE);
     *(doing == DOING_RUNNING   ? &use->running_ns
       : doing == DOING_NO_CORE ? &use->ready_ns
                                : &use->asleep_ns) += reading.ns;

@@ -25,5 +25,8 @@ int64_t probe_cpu_ns(uint32_t id);
  * call this, from within run_apart(). */
 enum Doing probe_state(CoreUse *use, ThreadReading reading, const FrameReader *reader, double draw);
 
+/* In place of a sample, for a thread whose CPU clock has stood still for this long. */
+void probe_note_sleep(CoreUse *use, int64_t ns);
+
 /* That thread is about to end, and its descriptors with it. */
 void probe_forget_files(void);

@@ -64,6 +64,16 @@ def test_each_line_gets_the_share_that_it_measured_itself(thread):
     assert run.cause("sleep", thread) == "off-cpu" and run.cause("call", thread) in COMPUTING
 
 
+def test_generators_that_end_faster_than_they_can_be_read_keep_their_callers():
+    run = profiled("""
+        import json
+        for _ in range(2000):
+            json.dumps([{"a": [1, {"b": [2, 3]}]}] * 100, indent=1)  # <- nested
+    """)
+    steady_ms = run.wall_ms - run.snapshot.setup_ms
+    assert run.ms("nested") - run.ms("nested", field="setup_ms") > 0.98 * steady_ms > 0
+
+
 def test_a_flat_script_has_a_report_of_its_lines():
     run = profiled("""
         import time
@@ -77,6 +87,8 @@ def test_a_flat_script_has_a_report_of_its_lines():
     assert re.search(rf"program\.py:{run.lines['loop']} \d+ ms \d+% off-cpu \(set-up\)", run.report)
     row = run.rows("loop")[0]
     assert (row.kind, row.function, row.idle_ms, row.kernel_ms) == ("other", "<module>", None, None)
+    assert f"program.py:{run.lines['loop']}" in run.snapshot.render("html")
+    assert rf"program.py\:{run.lines['loop']}" in run.snapshot.render("markdown")
     assert "nothing was recorded" not in run.report and "fhelium-trace report" in run.report
 
 

@@ -20,6 +20,7 @@ from ..remarks import (
     opening,
     remarks_on,
 )
+from ..text.line_table import line_table
 from ..view import Report
 from .rows import COLUMNS, SHARES, line_cells, row_data
 
@@ -36,6 +37,16 @@ def _processes(report: Report) -> list[list[str]]:
             printable(shlex.join(map(str, process["command"]))),
         ]
         for process in report.run.processes[:_MOST_PROCESSES]
+    ]
+
+
+def _profile(report: Report) -> list[list[str]]:
+    """The headings, and then the rows. With no samples, they would only repeat the CUDA calls."""
+    heading, rows, *_ = line_table(report)
+    shown = [heading, *rows] if report.analysis.profiler.has_samples else []
+    return [
+        ["\N{EM SPACE}" * x.depth + printable(x.name), *x.figures, printable(x.remark)]
+        for x in shown
     ]
 
 
@@ -82,6 +93,7 @@ def page_data(report: Report) -> dict[str, Any]:
         "sort": report.view.sort,
         "opening": printable(opening(report) or ""),
         "findings": findings,
+        "profile": _profile(report),
         "lines": line_cells(report, line_stats(report.lines)),
         "noFindings": leading_findings(report)[1] or "None: no GPU work was timed here.",
         "noMatch": f"No region matches{unless_overflowed(report.analysis.tree)}.",

@@ -53,6 +53,8 @@ function start() {
     fill("clocks", onBoth.length && clocksChart(onBoth, (region) => table.reveal(region)));
   };
   drawClocks();
+  fill("profile", data.profile.length > 1 && textTable(data.profile[0], data.profile.slice(1),
+    data.profile[0].map((_, at, { length }) => (at % (length - 1) ? "" : "long"))));
   fill("lines", lineTable(data.lines), data.lines.length && meanings(data.lineColumns));
   fill("ranks", rankSection(table));
   fill("remarks", bullets(data.remarks));

@@ -66,7 +66,7 @@ int compat_list_threads(KnownThread *threads, int most) {
 /* Frames ----------------------------------------------------------------------------------------
  */
 
-enum { WINDOW_BYTES = 2048, SMALLEST_PAGE = 4096, RECENT_CODES = 16, MOST_TEARS = 3 };
+enum { WINDOW_BYTES = 2048, SMALLEST_PAGE = 4096, RECENT_CODES = 16, MOST_TEARS = 24 };
 
 /* One reading of another thread's frames. From 3.11 on, a frame's callers mostly lie just below it.
  */
@@ -191,7 +191,8 @@ static int read_own_frames(RawFrame *frames) {
 }
 
 /* A generator that has just yielded has no caller. Dropping such a sample would favour the lines
- * around short calls. So the frames are kept, and put inside those that the thread has now. */
+ * around short calls. So the frames are kept, and put inside those that the thread has now. Among
+ * generators that live for a microsecond, as json's do, most readings are torn. */
 int compat_read_frames(KnownThread thread, RawFrame *frames) {
     static Reading reading; /* only the sampler reads other threads */
     if (!thread.state)
@@ -211,10 +212,10 @@ int compat_read_frames(KnownThread thread, RawFrame *frames) {
         } else if (kept && !is_whole) {
             count = kept;
         }
-        if (is_whole)
-            break;
+        if (is_whole || !(innermost || count))
+            return count;
     }
-    return count;
+    return -1;
 }
 
 /* Names and lines -------------------------------------------------------------------------------
