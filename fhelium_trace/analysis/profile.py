@@ -218,7 +218,7 @@ class ProfileAnalysis:
     def _shares_of(self, row: RowId, sums: Sums) -> Iterator[Share]:
         stacks = self.stacks
         thread = "worker" if row.role != self._main_role else "main" if row.on_main else "other"
-        if thread != "main" and stacks.waits_for_others(row.stack, row.doing):
+        if thread != "main" and stacks.waits_for_work(row.stack, row.doing):
             return
         if row.doing == Doing.NOT_SAMPLED:
             yield Share(row, sums, NOT_SAMPLED, thread, None, None)

@@ -38,8 +38,13 @@ _TELLING_FRAMES = [
 _LOADER = "/torch/utils/data/dataloader.py"
 # JAX waits for the GPU outside CUDA.
 _WAITS_FOR_GPU = "/jax/_src/"
-_WAITS_FOR_OTHERS = re.compile(
-    r"/(threading|queue|selectors|subprocess)\.py$|/(multiprocessing|concurrent|asyncio)/"
+_WAITS_FOR_WORK = re.compile(
+    r"/(threading|queue|socketserver)\.py$|/(multiprocessing|concurrent|asyncio)/"
+)
+# What these files call, they call in a loop over tasks.
+_RUNS_TASKS = re.compile(
+    r"/(futures/(thread|process)|multiprocessing/pool|loky/process_executor|socketserver"
+    r"|torch/utils/data/_utils/worker)\.py$"
 )
 _WORKERS_START = ("/multiprocessing/process.py", "_bootstrap")
 _SAYS_NOTHING = re.compile(r"[_<](?!module>)|wrap|inner$|decorate_|reraise_|cache_miss$")
@@ -90,9 +95,9 @@ def _facts_of(file: str, function: str) -> _FrameFacts:
     )
     module = _MODULE.fullmatch(file.replace("\n", " "))[1].replace("/", ".")  # type: ignore[index]
     name = module if function == "<module>" else f"{module}.{function}"
-    is_plumbing = (
-        module.startswith(("importlib", "functools", "contextlib")) or "fhelium_trace/" in file
-    )
+    if "fhelium_trace/" in file.rpartition("-packages/")[2]:
+        return _FrameFacts(None, "fhelium_trace", False)
+    is_plumbing = module.startswith(("importlib", "functools", "contextlib"))
     return _FrameFacts(next(causes, None), name, not (is_plumbing or _SAYS_NOTHING.match(function)))
 
 
@@ -101,6 +106,10 @@ def is_workers_start(frame: Frame) -> bool:
     return frame.source.function == _WORKERS_START[1] and frame.source.file.endswith(
         _WORKERS_START[0]
     )
+
+
+def runs_tasks(frame: Frame) -> bool:
+    return bool(_RUNS_TASKS.search(frame.source.file))
 
 
 def _extend(outer: StackFacts, stack: int, frame: Frame) -> StackFacts:
@@ -154,18 +163,22 @@ class Stacks:
     def may_wait_for_gpu(self, stack: int) -> bool:
         return _WAITS_FOR_GPU in self.frame(stack).source.file
 
-    def waits_for_others(self, stack: int, doing: int) -> bool:
-        """On a queue, an event, a thread or a process; or in a library's thread of its own."""
+    def waits_for_work(self, stack: int, doing: int) -> bool:
+        """On a queue, an event, a thread or a pool; or in a library's thread of its own."""
         frame = self.frame(stack)
         if frame.source.function == "wait" and frame.source.file.endswith("/threading.py"):
             return True  # also the moments in which it wakes to look
+        if frame.source.file.endswith("/selectors.py"):  # its caller knows what the wait is for
+            frame = self.frame(self.profile.stacks[stack][0])
         return (
             self.cause(stack, doing) in ("off-cpu", "gil", "no-core")
             and frame.owner == Code.PLUMBING
-            and (
-                not self.facts[stack].is_users or bool(_WAITS_FOR_OTHERS.search(frame.source.file))
-            )
+            and (not self.facts[stack].is_users or bool(_WAITS_FOR_WORK.search(frame.source.file)))
         )
+
+    def waits_for_others(self, stack: int, doing: int) -> bool:
+        is_for_command = (self.inside(stack) or "").startswith("subprocess.")
+        return is_for_command or self.waits_for_work(stack, doing)
 
 
 def within_limit(profile: Profile) -> Profile:

@@ -5,6 +5,7 @@ statement, are in the same phase. A phase that does not repeat is set-up, and so
 prepares a later loop. In the others, set-up is what happens in the first iterations alone.
 """
 
+import enum
 import functools
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -13,8 +14,12 @@ from typing import NamedTuple
 
 from ..runtime import thresholds
 from ..runtime.sources import loops_of
-from .causes import Stacks
+from .causes import Stacks, runs_tasks
 from .layout import Code, Doing
+
+# Other threads decide these, so the change from one to the other says nothing of warming up.
+_ALIKE = {"gil": "off-cpu", "no-core": "cpu"}
+_STARTING = ("import", "compile", "planning", "process-start")
 
 
 class Sampled(NamedTuple):
@@ -27,6 +32,15 @@ class Sampled(NamedTuple):
     first_ns: int
     last_ns: int
     first_visit_ns: int
+
+
+class _Strength(enum.IntEnum):
+    """How much a phase is like a program's main loop."""
+
+    ONCE = 0
+    ONE_LINE = 1  # a comprehension, a loop inside a library, or a wait for others' work
+    LOOP = 2  # a loop statement, a pool's tasks, or several lines that take turns
+    LAUNCHING = 3  # any of those that launches kernels
 
 
 @dataclass
@@ -57,19 +71,25 @@ class SetUp:
         # For each stack, its outermost loop statement: the stack of that function's caller, and
         # the statement's place.
         self._loops: list[Hashable] = [None]
+        self._written = [_Strength.ONCE]  # for each stack, what its code alone says
+        self._is_task = [False]
         loops_in = functools.cache(loops_of)
         for caller, number in stacks.profile.stacks[1:]:
             frame, loop = stacks.profile.frames[number], self._loops[caller]
             file, line, _, stamp = frame.source
-            if not loop and frame.owner == Code.USERS and line in loops_in(file, stamp):
-                loop = caller, file, loops_in(file, stamp)[line]
-            self._loops.append(loop)
+            first = loops_in(file, stamp).get(line) if frame.owner == Code.USERS else None
+            self._loops.append(loop or ((caller, file, first) if first else None))
+            own = _Strength.ONCE if first is None else _Strength.ONE_LINE
+            self._is_task.append(self._is_task[caller] or runs_tasks(frame))
+            own = _Strength.LOOP if first or self._is_task[-1] else own
+            self._written.append(max(own, self._written[caller]))
 
     def _path(self, row: Sampled) -> int:
         return self._stacks.facts[row.stack].blamed
 
     def _cause(self, row: Sampled) -> str:
-        return self._stacks.cause(row.stack, row.doing)
+        cause = self._stacks.cause(row.stack, row.doing)
+        return _ALIKE.get(cause, cause)
 
     def _unit(self, row: Sampled) -> Hashable:
         return self._loops[self._path(row)] or self._path(row)
@@ -83,23 +103,21 @@ class SetUp:
                 phases[-1].add(row)
         return phases
 
-    def _strength(self, phase: _Span, kernels: Sequence[Sampled]) -> int:
-        """How much the phase is like a program's main loop, from 0 for not at all."""
+    def _strength(self, phase: _Span, kernels: Sequence[Sampled]) -> _Strength:
         rows = [row for row in phase.rows if self._cause(row) != "import"]
-        again_ns = sum(row.ns - row.first_visit_ns for row in rows)
-        is_in_loop = any(self._loops[self._path(row)] for row in rows)
         units = set(map(self._unit, rows))
-        if again_ns >= thresholds.RECURRING_SHARE * phase.ns:
-            launches = sum(row.visits for row in kernels if self._unit(row) in units)
-            return (
-                4
-                if launches >= thresholds.MANY_LAUNCHES
-                else 3
-                if is_in_loop or len(units) > 1
-                else 1
-            )
+        found = max((self._written[self._path(row)] for row in rows), default=_Strength.ONCE)
+        if sum(x.ns - x.first_visit_ns for x in rows) >= thresholds.RECURRING_SHARE * phase.ns:
+            found = max(found, _Strength.LOOP if len(units) > 1 else _Strength.ONE_LINE)
+        launches = sum(row.visits for row in kernels if self._unit(row) in units) if found else 0
+        if launches >= thresholds.MANY_LAUNCHES:
+            return _Strength.LAUNCHING
         waiting_ns = sum(x.ns for x in rows if self._stacks.waits_for_others(x.stack, x.doing))
-        return 2 if is_in_loop else int(waiting_ns > phase.ns / 2)
+        return max(found, _Strength.ONE_LINE) if waiting_ns > phase.ns / 2 else found
+
+    def _shows_passes(self, row: Sampled) -> bool:
+        """One visit can be many passes, if it is of a pool's tasks or of several threads."""
+        return not self._is_task[row.stack] and row.ns < 1.1 * (row.last_ns - row.first_ns)
 
     def _warm_up(self, phase: _Span) -> set[Sampled]:
         """The lines and causes that came at the phase's start, and have long been absent since."""
@@ -108,17 +126,18 @@ class SetUp:
         for span in _spans([((self._path(row), self._cause(row)), row) for row in phase.rows]):
             away_ns = max(span.last_ns - span.first_ns - span.ns, thresholds.LEAST_WARM_UP_NS)
             has_stopped = phase.last_ns - span.last_ns > thresholds.STOPPED_RATIO * away_ns
-            is_long = (
-                span.ns >= thresholds.LEAST_WARM_UP_NS or self._cause(span.rows[0]) == "import"
+            is_long = span.ns >= thresholds.LEAST_WARM_UP_NS and all(
+                map(self._shows_passes, span.rows)
             )
-            if span.first_ns <= until_ns and has_stopped and is_long:
+            may_be = is_long or self._cause(span.rows[0]) in _STARTING
+            if span.first_ns <= until_ns and has_stopped and may_be:
                 found.update(span.rows)
                 until_ns += span.ns
         return found
 
     def _slow_start_ns(self, row: Sampled) -> float:
         """How much longer than the later ones the first visit was, if it stands out."""
-        if row.visits < thresholds.FEW_CALLS:
+        if row.visits < thresholds.FEW_CALLS or not self._shows_passes(row):
             return 0
         usual_ns = (row.ns - row.first_visit_ns) / (row.visits - 1)
         least_ns = thresholds.STALL_RATIO * usual_ns + thresholds.LEAST_WARM_UP_NS
@@ -138,7 +157,7 @@ class SetUp:
         kernels = [row for row in rows if row.doing == Doing.KERNEL]
         phases = self._phases([row for row in rows if row.doing != Doing.KERNEL])
         found: dict[Sampled, float] = {}
-        longest_ns = [0.0] * 5  # among the later phases, by their strength
+        longest_ns = [0.0] * len(_Strength)  # among the later phases, by their strength
         for phase in reversed(phases):
             strength = self._strength(phase, kernels)
             prepares = (

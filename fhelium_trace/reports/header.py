@@ -12,6 +12,8 @@ from ..data.model import RunData
 from ..data.run_times import elapsed_ms, span_of_run_ns
 
 Process = Mapping[str, Any]
+# Of the sampled time. A thread that is just ending has no reason to give either.
+_LEAST_UNEXPLAINED = 0.01
 
 
 def _gibibytes(size: float) -> str:
@@ -62,7 +64,9 @@ def _gaps_in_profile(run: RunData) -> list[str]:
     reasons = dict.fromkeys(each.get("profile_reason") for each in run.processes)
     lacks = "some processes have" if run.profile.rows else "there is"
     said = [f"{lacks} no profile, because {reason}" for reason in filter(None, reasons)]
-    if any(row.doing == Doing.UNEXPLAINED for row in run.profile.rows):
+    rows = run.profile.rows
+    unexplained_ns = sum(sums.ns for row, sums in rows.items() if row.doing == Doing.UNEXPLAINED)
+    if unexplained_ns > _LEAST_UNEXPLAINED * sum(sums.ns for sums in rows.values()):
         said.append(
             "the system did not say why threads waited, so `off-cpu` includes `gil` and `no-core`"
         )

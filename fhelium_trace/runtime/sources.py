@@ -54,26 +54,34 @@ def text_of_line(source: Source) -> str | None:
 
 @functools.lru_cache(256)
 def _loops_in(text: str) -> dict[int, int]:
-    """For each line in a loop statement of its own function: the outermost one's first line."""
     import ast
     import warnings
 
-    loops: dict[int, int] = {}
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for node in ast.walk(ast.parse(text)):  # outer statements come first
-            if isinstance(node, ast.For | ast.AsyncFor | ast.While):
-                for line in range(node.lineno, (node.body[-1].end_lineno or 0) + 1):
-                    loops.setdefault(line, node.lineno)
-            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                for line in range(node.lineno, (node.end_lineno or 0) + 1):
-                    loops.pop(line, None)
+        tree = ast.parse(text)
+    loops: dict[int, int] = {}
+    for node in ast.walk(tree):  # outer statements come first
+        if isinstance(node, ast.For | ast.AsyncFor | ast.While):
+            for line in range(node.lineno, (node.body[-1].end_lineno or 0) + 1):
+                loops.setdefault(line, node.lineno)
+        elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
+            for line in range(node.lineno, (node.end_lineno or 0) + 1):
+                loops.setdefault(line, 0)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            for line in range(node.lineno, (node.end_lineno or 0) + 1):
+                loops.pop(line, None)
     return loops
 
 
 def loops_of(file: str, stamp: str) -> dict[int, int]:
-    """Empty unless the file is unchanged since it ran, or is a notebook's cell in this process."""
-    if os.path.exists(file) and not _is_unchanged(Source(file, 0, stamp=stamp)):
-        return {}
-    linecache.checkcache(file)
-    return _loops_in("".join(linecache.getlines(file)))
+    """For each line in a loop of its own function: the first line of the outermost loop statement,
+    or 0 if it is only in a comprehension.
+
+    Empty unless the file is unchanged since it ran, or is a notebook's cell in this process.
+    """
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        if not os.path.exists(file) or _is_unchanged(Source(file, 0, stamp=stamp)):
+            linecache.checkcache(file)
+            return _loops_in("".join(linecache.getlines(file)))
+    return {}

@@ -145,7 +145,7 @@ UNHEARD_NS = 50e6
 
 # A run's ended workers are folded into one entry when there are more than this many.
 KEPT_WORKERS = 64
-# Workers that only have samples see to that in turn, one in this many.
+# Of the forked workers that enter no region, one in this many does that folding.
 FORKS_A_TIDYING = 16
 # Saving waits this long for another process to finish folding, and so does a first call that folds.
 TURN_PATIENCE_S = 20

@@ -154,9 +154,19 @@ static void after_fork_in_child(void) {
     collecting_thread = 0;
 }
 
+/* A child that a thread has forked runs no exit handler when that thread returns. It ends with its
+ * last thread, so ours must go too. */
+static pthread_key_t main_thread_key;
+
+static void after_main_thread(void *unused) {
+    fht_sampler_aim(NULL, NULL, 0);
+    copier_pause();
+}
+
 /* After the copier's handlers, so that before_fork() comes first: this thread starts the copier. */
-static void watch_forks(void) {
+static void watch_process(void) {
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    pthread_key_create(&main_thread_key, after_main_thread);
 }
 
 void fht_sampler_resume(void) {
@@ -174,7 +184,9 @@ static const char *begin(Recording *given, const FrameReader *reader, double cor
     int word;
     if (!PEEK(&word, &once))
         return "the system does not allow process_vm_readv";
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, watch_process);
+    if (os_thread_id() == (uint32_t)getpid())
+        pthread_setspecific(main_thread_key, &once);
     recording_retain(recording = given);
     frame_reader = reader;
     samples_begin(recording, reader);

@@ -215,7 +215,7 @@ int fht_copier_flush(bool has_ended) {
     return error;
 }
 
-static void before_fork(void) {
+void copier_pause(void) {
     static int64_t patience_ns = FORK_PATIENCE_NS; /* a directory that hangs takes that only once */
     pthread_mutex_lock(&lock);
     orders.is_stopping = orders.has_thread;
@@ -238,5 +238,5 @@ static void after_fork_in_child(void) {
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(before_fork, NULL, after_fork_in_child);
+    pthread_atfork(copier_pause, NULL, after_fork_in_child);
 }

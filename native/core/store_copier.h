@@ -24,3 +24,6 @@ bool note_if_unmapped(const char *path);
  * for a fork, because Python warns of a fork beside threads. The next entry or exit resumes it. */
 extern atomic_bool copier_is_paused;
 void copier_resume(void);
+
+/* End the thread, as before a fork. The next call of a region starts it again. */
+void copier_pause(void);

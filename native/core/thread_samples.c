@@ -20,10 +20,6 @@
 enum { REST_RATIO = 8 };
 /* Listing this many threads is cheap enough for each round. More are listed in fewer rounds. */
 enum { THREADS_A_ROUND = 8 };
-/* A thread other than the main one that waits on a lock, and has hardly run, only waits for work.
- */
-#define RESTING_SHARE 0.01
-#define STARTING_CPU_NS (300 * MICROSECOND)
 /* A thread that computes for this long after a fork is not waiting for the child. */
 #define AFTER_FORK_CPU_NS (50 * MILLISECOND)
 
@@ -38,9 +34,9 @@ typedef struct {
     int64_t cpu_ns;     /* this */
     int64_t moved_ns;   /* when that clock was last seen to have moved */
     int64_t entered_ns; /* when it was last seen with another stack */
-    int64_t met_ns, met_cpu_ns;
-    int64_t
-        forked_until_cpu_ns; /* until its CPU clock reads this, a wait is its first after a fork */
+    int64_t met_ns;
+    /* Until its CPU clock reads this, a wait is its first after a fork. */
+    int64_t forked_until_cpu_ns;
 } Watch;
 
 _Atomic uint32_t collecting_thread;
@@ -167,10 +163,7 @@ static void sample(Watch *watch, ThreadReading reading, int64_t now) {
     double draw = (next_random(&all.randomness) >> 11) * 0x1p-53;
     enum Doing doing = probe_state(&watch->use, reading, all.reader, draw);
     watch->is_asleep = doing >= DOING_BLOCKED && !has_helper;
-    bool is_resting =
-        doing == DOING_LOCKED && id != all.main_id && !has_helper &&
-        watch->cpu_ns - watch->met_cpu_ns < STARTING_CPU_NS + RESTING_SHARE * (now - watch->met_ns);
-    if (!(watch->is_counted = id == all.main_id || (count && !is_resting)))
+    if (!(watch->is_counted = id == all.main_id || count))
         return;
     uint32_t stack = count < 0 ? watch->key.stack : stack_number(all.reader, frames, count);
     if (has_helper && doing == DOING_LOCKED)
@@ -190,11 +183,17 @@ static int64_t due_ns(const Watch *watch) {
            earlier((watch->looked_ns - watch->moved_ns) / REST_RATIO, longest_ns);
 }
 
+/* Such a wait counts only once it has ended, because the thread may be waiting for work that never
+ * comes. */
+static bool is_parked(const Watch *watch) {
+    return watch->key.doing == DOING_LOCKED && !watch->key.on_main;
+}
+
 /* A sample stands for half of the time since the previous one, and half of that until the next. */
 static void look_at(Watch *watch) {
     int64_t now = now_ns(), cpu_ns = probe_cpu_ns(watch->thread.id);
     int64_t ns = later(1, now - later(watch->looked_ns, watch->met_ns));
-    if (watch->looked_ns)
+    if (watch->looked_ns && !(is_parked(watch) && cpu_ns == watch->cpu_ns))
         book(watch, now - ns / 2);
     if (!cpu_ns) {
         watch->is_counted = false;
@@ -203,7 +202,6 @@ static void look_at(Watch *watch) {
         reading.used_ns = watch->cpu_ns ? cpu_ns - watch->cpu_ns : earlier(cpu_ns, ns);
         if (watch->looked_ns > watch->moved_ns)
             watch->forked_until_cpu_ns = 0;
-        watch->met_cpu_ns = watch->met_cpu_ns ?: cpu_ns;
         watch->cpu_ns = cpu_ns;
         watch->moved_ns = now;
         sample(watch, reading, now);
@@ -231,7 +229,8 @@ Round samples_take(void) {
 void samples_flush(void) {
     int64_t now = all.fork.began_ns ?: now_ns();
     for (int index = 0; index < all.count; index++)
-        book(&all.watches[index], now);
+        if (!is_parked(&all.watches[index]))
+            book(&all.watches[index], now);
 }
 
 void samples_begin_fork(int64_t began_ns) {

@@ -171,6 +171,40 @@ def test_threads_that_only_wait_for_work_stay_out_of_the_way():
     )
 
 
+def test_a_thread_that_waits_for_a_busy_lock_or_a_command_is_working():
+    run = profiled("""
+        import subprocess, threading, time
+        lock = threading.Lock()
+        def job():
+            for _ in range(5):
+                with lock:  # <- lock
+                    time.sleep(0.05)
+            subprocess.run(["sleep", "0.3"], capture_output=True)  # <- command
+        for _ in range(4):
+            threading.Thread(target=job).start()
+    """)
+    assert run.ms("lock", "other") > 1200 and run.ms("command", "other") > 1000
+    assert run.ms("lock", "other", "setup_ms") == 0
+    assert run.total_ms("other") == approx(run.snapshot.region("job").host.total_ms, rel=0.05)
+
+
+@pytest.mark.parametrize(("pool", "thread"), [("Thread", "other"), ("Process", "worker")])
+def test_the_tasks_of_a_pool_are_steady_work(pool, thread):
+    run = profiled(f"""
+        import concurrent.futures, time
+        def task(_):
+            time.sleep(0.05)  # <- task
+        def later(_):
+            time.sleep(0.05)
+        if __name__ == "__main__":
+            with concurrent.futures.{pool}PoolExecutor(2) as pool:
+                list(pool.map(task, range(30))), list(pool.map(later, range(30)))
+    """)
+    assert run.ms("task", thread) == approx(1500, rel=0.2)
+    assert run.ms("task", thread, "setup_ms") == 0
+    assert f"program.py:{run.lines['task']}" in run.report.partition("(set-up)")[0]
+
+
 @pytest.mark.parametrize("recorder", ["native"])
 def test_regions_have_their_own_lines_also_among_tasks(python):
     result = python(
@@ -270,6 +304,34 @@ def test_the_first_iteration_and_a_loop_that_builds_are_set_up():
         assert run.ms(mark, field="setup_ms") > 0.9 * run.ms(mark), mark
     assert run.ms("cold", field="setup_ms") == approx(400, abs=80)
     assert run.ms("steady", field="setup_ms") == run.ms("periodic", field="setup_ms") == 0
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        """
+        for _ in range(10):
+            time.sleep(0.1)  # <- main
+        for _ in range(30):
+            time.sleep(0.01)
+            time.sleep(0.01)
+        """,
+        """
+        results = [time.sleep(0.1) for _ in range(10)]  # <- main
+        time.sleep(0.3)
+        """,
+    ],
+    ids=["statement", "comprehension"],
+)
+def test_a_loop_of_one_line_is_steady(program):
+    run = profiled("\n        import time" + program)
+    assert run.most_steady() == ("main", "off-cpu") and run.ms("main", field="setup_ms") < 100
+
+
+def test_a_script_that_does_everything_once_still_lists_its_lines():
+    run = profiled("import time\n" + "time.sleep(0.1)\n" * 7)
+    assert run.snapshot.setup_ms == approx(run.wall_ms, rel=0.01)
+    assert len(re.findall(r"program\.py:[2-8] ", run.report)) == 7
 
 
 @pytest.mark.parametrize("recorder", ["native"])

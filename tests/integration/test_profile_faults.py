@@ -62,6 +62,47 @@ def test_a_flat_script_that_forks_in_a_loop_keeps_its_profile_and_gets_no_warnin
     ]
 
 
+@pytest.mark.parametrize("child", ["pass", "time.sleep(0.3)", "sys.exit()"])
+def test_a_child_that_a_thread_has_forked_ends_with_that_thread(child):
+    run = profiled(f"""
+        import os, sys, threading, time, warnings
+        warnings.simplefilter("ignore")
+        def fork():
+            if not (pid := os.fork()):
+                {child}
+                return
+            for _ in range(200):
+                if os.waitpid(pid, os.WNOHANG)[0]:
+                    return print("ended")
+                time.sleep(0.1)
+            os.kill(pid, 9)
+        (thread := threading.Thread(target=fork)).start(), thread.join()
+    """)
+    assert run.result.stdout == "ended\n"
+
+
+def test_threads_that_end_under_the_sampler_are_no_refusal():
+    run = profiled("""
+        import threading
+        for _ in range(1500):
+            thread = threading.Thread(target=work, args=[0.0005])
+            thread.start(), thread.join()
+        work(0)
+    """)
+    assert "did not say why" not in run.report
+
+
+def test_code_with_any_file_name_and_no_lines_has_its_time():
+    run = profiled(r"""
+        import time
+        code = compile("for _ in range(3): time.sleep(0.05)", "made", "exec")
+        for name in ["a\0b", "caf\udce9\n[x].py", "", "q" * 5000]:
+            exec(code.replace(co_filename=name))
+        exec(code.replace(co_linetable=b""))
+    """)
+    assert sum(x.host_ms for x in run.snapshot.profile if x.cause == "off-cpu") > 700
+
+
 def test_a_fork_under_a_tracer_returns():
     run = profiled("""
         import logging, os, sys, time

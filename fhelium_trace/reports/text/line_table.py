@@ -17,7 +17,11 @@ _WHOSE = {"other": "thread ", "worker": "worker "}
 
 
 def _steady_ms(line: LineStats) -> float:
-    return max(0.0, line.host_ms - (line.setup_ms or 0))
+    return max(0.0, line.host_ms - _setup_ms(line))
+
+
+def _setup_ms(line: LineStats) -> float:
+    return line.setup_ms or 0
 
 
 def _greatest(
@@ -52,9 +56,10 @@ def line_table(report: Report, most: int | None = None) -> Table:
         launching, lambda x: x.kernel_ms or 0, 10 * least_ms, limit(_MOST_KERNEL_LINES)
     )
     steady += _greatest(beside, _steady_ms, 5 * least_ms, limit(_MOST_BESIDE))
-    setup = _greatest(
-        main, lambda x: x.setup_ms or 0, _LEAST_SHARE * wall_ms, limit(_MOST_SETUP_LINES)
-    )
+    # Set-up also gets the rows that steady work leaves unused.
+    room = max(_MOST_SETUP_LINES, _MOST_LINES - len(steady))
+    setup = _greatest(main, _setup_ms, _LEAST_SHARE * wall_ms, limit(room))
+    setup += _greatest(beside, _setup_ms, 5 * _LEAST_SHARE * wall_ms, limit(1))
 
     def row(line: LineStats, ms: float, depth: int) -> Row:
         part = ms / line.host_ms if line.host_ms else 1
@@ -67,11 +72,11 @@ def line_table(report: Report, most: int | None = None) -> Table:
         return Row(name, cells, (line.cause or "") + _inside(line), depth, is_aside=depth > 0)
 
     rows = [row(each, _steady_ms(each), 0) for each in dict.fromkeys(steady)]
-    if setup_ms >= _LEAST_SHARE * wall_ms > 0 and main and most != 0:
+    if (setup or setup_ms >= _LEAST_SHARE * wall_ms) and wall_ms and main and most != 0:
         cells = [time_cell(setup_ms), percent(setup_ms / wall_ms), "", "", ""]
         rows += [
             Row("(set-up)", cells, is_aside=True),
-            *(row(x, x.setup_ms or 0, 1) for x in setup),
+            *(row(x, _setup_ms(x), 1) for x in setup),
         ]
     heading = Row("line", ["host", "share", "GPU idle", "kernels", "copied"], "cause")
     used = [at for at in range(5) if any(x.figures[at] not in ("", "-") for x in rows)]
