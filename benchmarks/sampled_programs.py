@@ -90,6 +90,13 @@ def asleep():
     return (time.process_time() - before) / 4
 
 
+def fork_ms():
+    began = time.perf_counter()
+    for _ in range(200):
+        os.waitpid(os.fork() or os._exit(0), 0)
+    return (time.perf_counter() - began) * 1000 / 200
+
+
 def helper():
     """Unless the program is asleep, it wakes ten times a second."""
     while True:
@@ -135,6 +142,8 @@ if __name__ == "__main__":
         threading.Thread(target=below, args=(DEPTH, helper), daemon=True).start()
     if "lines" in WORDS:
         result = asyncio.run(timed_lines())
+    elif "forks" in WORDS:
+        result = fork_ms()
     else:
         result = below(DEPTH, asleep if "asleep" in WORDS else added)
     with open("result.json", "w", encoding="utf-8") as file:

@@ -81,6 +81,11 @@ def check_sleep(targets):
         targets.limit(share < 0.002, f"{what}: {share:.2%} of a core (0.2%)")
 
 
+def show_forks():
+    bare, ours = (statistics.median(measured(x, "forks") for _ in range(3)) for x in (PYTHON, RUN))
+    print(f"a forked child that ends at once: {ours:.1f} ms, and {bare:.1f} ms untraced")
+
+
 def check_shares(targets, rounds):
     errors = []
     for _ in range(rounds):
@@ -103,6 +108,7 @@ def main():
     print_machine()
     check_shares(targets, 2 * options.rounds)
     check_sleep(targets)
+    show_forks()
     check_costs(targets, options.rounds)
     return targets.status
 

@@ -46,6 +46,7 @@ _RUNS_TASKS = re.compile(
     r"/(futures/(thread|process)|multiprocessing/pool|loky/process_executor|socketserver"
     r"|torch/utils/data/_utils/worker)\.py$"
 )
+_OURS = "fhelium_trace"
 _WORKERS_START = ("/multiprocessing/process.py", "_bootstrap")
 _SAYS_NOTHING = re.compile(r"[_<](?!module>)|wrap|inner$|decorate_|reraise_|cache_miss$")
 _MODULE = re.compile(
@@ -84,6 +85,7 @@ class StackFacts(NamedTuple):
     cause: str | None = None
     called: int = 0  # ends in the outermost library function inside that line with a good name
     is_in_loader: bool = False
+    is_ours: bool = False  # this package's own work, which no line of the program has asked for
 
 
 @functools.lru_cache(1 << 14)
@@ -95,8 +97,8 @@ def _facts_of(file: str, function: str) -> _FrameFacts:
     )
     module = _MODULE.fullmatch(file.replace("\n", " "))[1].replace("/", ".")  # type: ignore[index]
     name = module if function == "<module>" else f"{module}.{function}"
-    if "fhelium_trace/" in file.rpartition("-packages/")[2]:
-        return _FrameFacts(None, "fhelium_trace", False)
+    if f"{_OURS}/" in file.rpartition("-packages/")[2]:
+        return _FrameFacts(None, _OURS, False)
     is_plumbing = module.startswith(("importlib", "functools", "contextlib"))
     return _FrameFacts(next(causes, None), name, not (is_plumbing or _SAYS_NOTHING.match(function)))
 
@@ -117,11 +119,14 @@ def _extend(outer: StackFacts, stack: int, frame: Frame) -> StackFacts:
     user's own module only runs that module."""
     if frame.owner == Code.USERS and outer.cause != "compile":
         return StackFacts(stack, True)
-    if frame.owner == Code.INSTALLED and not (outer.is_users or (outer.cause and outer.blamed)):
+    is_settled = outer.is_users or outer.is_ours or (outer.cause and outer.blamed)
+    if frame.owner == Code.INSTALLED and not is_settled:
         return StackFacts(stack)
     if frame is LEFT_OUT:
         return outer
     own = _facts_of(frame.source.file, frame.source.function)
+    if own.name == _OURS and not outer.blamed:
+        outer = outer._replace(is_ours=True)
     if own.cause and not outer.cause:
         outer = outer._replace(telling=stack, cause=own.cause)
     if own.is_worth_naming and not outer.called:

@@ -17,7 +17,7 @@ class Source(NamedTuple):
 
 
 UNKNOWN, REST = Source("(no source line)", 0), Source("(other lines)", 0)
-NOT_SAMPLED = Source("(not sampled)", 0)
+NOT_SAMPLED, OWN_WORK = Source("(not sampled)", 0), Source("(fhelium_trace)", 0)
 
 
 def shown_place(source: Source) -> str:

@@ -67,8 +67,9 @@ def test_each_line_gets_the_share_that_it_measured_itself(thread):
 def test_generators_that_end_faster_than_they_can_be_read_keep_their_callers():
     run = profiled("""
         import json
-        for _ in range(2000):
-            json.dumps([{"a": [1, {"b": [2, 3]}]}] * 100, indent=1)  # <- nested
+        data, encoder = [{"a": [1, {"b": [2, 3]}]}] * 100, json.JSONEncoder()
+        for _ in range(3000):
+            list(encoder.iterencode(data))  # <- nested
     """)
     steady_ms = run.wall_ms - run.snapshot.setup_ms
     assert run.ms("nested") - run.ms("nested", field="setup_ms") > 0.98 * steady_ms > 0
@@ -90,6 +91,12 @@ def test_a_flat_script_has_a_report_of_its_lines():
     assert f"program.py:{run.lines['loop']}" in run.snapshot.render("html")
     assert rf"program.py\:{run.lines['loop']}" in run.snapshot.render("markdown")
     assert "nothing was recorded" not in run.report and "fhelium-trace report" in run.report
+
+
+def test_what_run_itself_imports_is_not_the_programs():
+    run = profiled("import time; time.sleep(0.1)", "-t", "os:getcwdb")
+    files = {each.file for each in run.snapshot.profile}
+    assert "(fhelium_trace)" in files and not any("wrapt" in each for each in files)
 
 
 def test_collections_imports_locks_and_files():

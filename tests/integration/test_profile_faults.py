@@ -253,16 +253,18 @@ MANY_STACKS = """
         store = session.current._recording.store.read()
         return psutil.Process().memory_info().rss, len(store)
 
+    def made(number):
+        scope = {"descend": descend}
+        exec(compile(f"def f{number}(x): descend(x)", f"{number}.py", "exec"), scope)
+        return scope[f"f{number}"]
+
+    for number in range(0, 4**10, 16):  # some Pythons keep each name that they have compiled
+        made(number)
     with ft.timed_region("all"):
         gpu.launch(0.00001), gpu.synchronize(), ft.snapshot()
         before = sizes()
         for number, path in enumerate(itertools.product(range(4), repeat=10)):
-            if number % 16:
-                descend(path)
-            else:
-                scope = {"descend": descend}
-                exec(compile(f"def f{number}(x): descend(x)", f"{number}.py", "exec"), scope)
-                scope[f"f{number}"](path)
+            (descend if number % 16 else made(number))(path)
         print(*(after - earlier for after, earlier in zip(sizes(), before)))
 """
 

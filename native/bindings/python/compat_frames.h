@@ -1,6 +1,7 @@
 /* CPython's own record of a frame. Only compat.c and compat_threads.c include it. */
 #pragma once
 #include <Python.h>
+#include <stdbool.h>
 
 #define Py_BUILD_CORE
 #undef _PyGC_FINALIZED /* the internal headers of 3.12 have their own */
@@ -29,15 +30,22 @@ typedef _PyInterpreterFrame Frame;
 #define OBJECT_IN(slot) (slot)
 #endif
 
-/* What the frame runs. NULL for the frames that the interpreter puts between the program's. */
-static inline PyObject *executable_of(const Frame *frame) {
+/* From 3.12 on, the interpreter puts a frame of its own wherever C calls Python. */
+static inline bool is_entry(const Frame *frame) {
 #if PY_VERSION_HEX >= 0x030E0000
-    return frame->owner < FRAME_OWNED_BY_INTERPRETER ? OBJECT_IN(frame->f_executable) : NULL;
-#elif PY_VERSION_HEX >= 0x030D0000
-    return frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : frame->f_executable;
+    return frame->owner == FRAME_OWNED_BY_INTERPRETER || frame->owner == FRAME_OWNED_BY_CSTACK;
 #elif PY_VERSION_HEX >= 0x030C0000
-    return frame->owner == FRAME_OWNED_BY_CSTACK ? NULL : (PyObject *)frame->f_code;
+    return frame->owner == FRAME_OWNED_BY_CSTACK;
 #else
-    return (PyObject *)frame->f_code;
+    return false;
+#endif
+}
+
+/* What the frame runs. NULL for an entry, and from 3.14 on for a frame that has ended. */
+static inline PyObject *executable_of(const Frame *frame) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return is_entry(frame) ? NULL : OBJECT_IN(frame->f_executable);
+#else
+    return is_entry(frame) ? NULL : (PyObject *)frame->f_code;
 #endif
 }

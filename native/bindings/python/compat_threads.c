@@ -119,7 +119,7 @@ static const Frame *running_frame(KnownThread thread) {
 /* For a frame with no caller: whether it is the thread's first, and not one that has been left. */
 static bool is_outermost(const Frame *frame) {
 #if PY_VERSION_HEX >= 0x030C0000
-    return !executable_of(frame);
+    return is_entry(frame);
 #elif PY_VERSION_HEX >= 0x030B0000
     return frame->owner != FRAME_OWNED_BY_GENERATOR;
 #else
@@ -171,7 +171,7 @@ static bool read_chain(Reading *reading, const Frame *at, RawFrame *frames, int 
         const void *address = executable_of(&frame);
         const PyCodeObject *code = address ? recent_code(reading, address) : NULL;
         RawFrame raw = code ? raw_frame(&frame, code, address)
-                            : (RawFrame){.offset = address ? TORN : NOT_BEGUN};
+                            : (RawFrame){.offset = is_entry(&frame) ? NOT_BEGUN : TORN};
         if (raw.offset == TORN)
             return false;
         if (raw.offset != NOT_BEGUN)
