@@ -27,6 +27,7 @@ CASES = {
     "both": "threads deep",
     "on one core": "pinned",
 }
+LIMIT_S = 60
 PYTHON, OURS = [sys.executable], "**`fhelium_trace`**"
 # A target that is never called keeps regions out of the figure.
 RUN = [*PYTHON, "-m", "fhelium_trace", "run", "-t", "os:getcwdb"]
@@ -52,24 +53,32 @@ def tools():
 
 
 def measured(command, words):
-    """What the program says of itself, or NaN if the tool has made it fail."""
+    """What the program says of itself, or NaN if the tool has made it fail or overrun."""
     with tempfile.TemporaryDirectory() as folder:
         variables = dict(os.environ, PATH=PATH, SAMPLED_PROGRAM=words, FHELIUM_TRACE_OUTPUT=folder)
         pin = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if "pinned" in words else []
-        subprocess.run([*pin, *command, PROGRAMS], cwd=folder, env=variables, capture_output=True)
+        limit = ["timeout", "--signal=KILL", str(LIMIT_S)]  # it kills the tool too
+        whole = [*limit, *pin, *command, PROGRAMS]
+        subprocess.run(whole, cwd=folder, env=variables, capture_output=True)
         file = Path(folder, "result.json")
         result = json.loads(file.read_text(encoding="utf-8")) if file.exists() else math.nan
         return (result, ft.load(folder)) if words == "lines" else result
 
 
+def added_percent(command, words, rounds):
+    shares = []
+    while len(shares) < rounds:
+        shares.append(measured(command, words))
+        if math.isnan(shares[-1]):
+            return math.nan
+    return 100 * statistics.median(shares)
+
+
 def check_costs(targets, rounds):
     rows = []
     for name, (command, tool) in tools().items():
-        added = [
-            100 * statistics.median(measured(command, f"{tool} {words}") for _ in range(rounds))
-            for words in CASES.values()
-        ]
-        rows.append([name, *("failed" if math.isnan(x) else f"{x:.1f}" for x in added)])
+        added = [added_percent(command, f"{tool} {words}", rounds) for words in CASES.values()]
+        rows.append([name, *("no result" if math.isnan(x) else f"{x:.1f}" for x in added)])
         for case, each in zip(CASES, added, strict=True) if name == OURS else ():
             targets.limit(each < 1, f"{case}: {each:+.1f}% (1%)")
     print_table("profile.md#what-it-costs", ["added time, %", *CASES], rows)
