@@ -182,6 +182,31 @@ def test_code_that_is_made_and_freed_keeps_its_own_name():
     assert sum(f'"f{number:02}"' in stacks for number in range(20)) >= 18
 
 
+def test_any_word_in_place_of_a_frames_caller_crashes_nothing():
+    """A frame that has been left while it is read can hold anything."""
+    run = profiled(
+        """
+        import ctypes, sys, time
+        def words(address):
+            return (ctypes.c_ssize_t * 12).from_address(address)
+        def record_of(frame):
+            return words(id(frame))[3] if sys.version_info >= (3, 11) else id(frame)
+        def spoil(word):
+            own, caller = record_of(sys._getframe()), record_of(sys._getframe(1))
+            slots = words(own)
+            at = list(slots).index(caller)
+            slots[at] = word or own
+            time.sleep(0.03)
+            slots[at] = caller
+        for word in [0, 1, 4095, -1, -8, -64, -72, -80, -88, -4096, 1 << 62, id(sys), id(None)]:
+            spoil(word)
+        """,
+        "-t",
+        "os:getcwdb",
+    )
+    assert run.total_ms() == approx(run.wall_ms, rel=0.01)
+
+
 CHURN = """
     import asyncio, contextvars, gc, random, sys, threading, time
     import fhelium_trace as ft

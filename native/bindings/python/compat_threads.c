@@ -79,6 +79,8 @@ typedef struct {
 
 static bool peek_frame(Reading *reading, Frame *copy, const Frame *frame) {
     uintptr_t start = (uintptr_t)frame, end = start + offsetof(Frame, FRAME_SLOTS);
+    if (end < start) /* a torn pointer can be anything */
+        return false;
     if (start < reading->window_start || end > reading->window_end) {
         uintptr_t from = Py_MAX(end - WINDOW_BYTES, start / SMALLEST_PAGE * SMALLEST_PAGE);
         reading->window_end = 0;
