@@ -190,7 +190,8 @@ def test_any_word_in_place_of_a_frames_caller_crashes_nothing():
         def words(address):
             return (ctypes.c_ssize_t * 12).from_address(address)
         def record_of(frame):
-            return words(id(frame))[3] if sys.version_info >= (3, 11) else id(frame)
+            fields = words(id(frame) + object.__basicsize__)
+            return fields[1] if sys.version_info >= (3, 11) else id(frame)
         def spoil(word):
             own, caller = record_of(sys._getframe()), record_of(sys._getframe(1))
             slots = words(own)
