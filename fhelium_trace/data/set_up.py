@@ -92,7 +92,7 @@ class SetUp:
         return _ALIKE.get(cause, cause)
 
     def _unit(self, row: Sampled) -> Hashable:
-        return self._loops[self._path(row)] or self._path(row)
+        return self._loops[self._path(row)] or self._stacks.blamed(row.stack)
 
     def _phases(self, samples: Sequence[Sampled]) -> list[_Span]:
         phases: list[_Span] = []
@@ -153,9 +153,20 @@ class SetUp:
         return sum(x.ns for x in looped)
 
     def of(self, rows: Sequence[Sampled]) -> dict[Sampled, float]:
-        """The set-up time in each of one thread's rows."""
+        """The set-up time in each of one thread's rows.
+
+        Time on no line of the program's is judged apart. It comes both first and last, and so would
+        join all phases into one.
+        """
         kernels = [row for row in rows if row.doing == Doing.KERNEL]
-        phases = self._phases([row for row in rows if row.doing != Doing.KERNEL])
+        samples = [row for row in rows if row.doing != Doing.KERNEL]
+        on_lines = self._phases([row for row in samples if self._path(row)])
+        on_none = self._phases([row for row in samples if not self._path(row)])
+        return self._in_phases(on_lines, kernels) | self._in_phases(on_none, kernels)
+
+    def _in_phases(
+        self, phases: Sequence[_Span], kernels: Sequence[Sampled]
+    ) -> dict[Sampled, float]:
         found: dict[Sampled, float] = {}
         longest_ns = [0.0] * len(_Strength)  # among the later phases, by their strength
         for phase in reversed(phases):

@@ -331,7 +331,9 @@ def test_the_first_iteration_and_a_loop_that_builds_are_set_up():
     ids=["statement", "comprehension"],
 )
 def test_a_loop_of_one_line_is_steady(program):
-    run = profiled("\n        import time" + program)
+    """Before the first line and after the last, Python is on no line of the program's."""
+    start = "\n        import atexit, time; atexit.register(time.sleep, 0.05)"
+    run = profiled(start + program, "-t", "os:getcwdb")
     assert run.most_steady() == ("main", "off-cpu") and run.ms("main", field="setup_ms") < 100
 
 
