@@ -130,15 +130,16 @@ static uint32_t region_of(KnownThread thread) {
 }
 
 /* A short call that is under way may be on another line by the time that the frames are read. So a
- * call counts only if it is seen both before and after them. */
+ * call counts only if it is seen both before and after them. A launch can also be long because its
+ * thread has lost its core. */
 static enum Doing in_cuda(CallerState before, CallerState after, uint32_t stack, int64_t now,
-                          enum Doing otherwise) {
+                          bool is_ready, enum Doing otherwise) {
     bool is_same_call = before.is_inside && after.is_inside && before.start_ns == after.start_ns;
     Role role = before.role;
     bool is_launch = role == ROLE_LAUNCH || role == ROLE_GRAPH_LAUNCH;
     if (before.is_in_planner || (before.planning_stack && before.planning_stack == stack))
         return DOING_PLANNING;
-    if (is_same_call && is_launch && now - before.start_ns > BLOCKED_LAUNCH_NS)
+    if (is_same_call && is_launch && !is_ready && now - before.start_ns > BLOCKED_LAUNCH_NS)
         return before.is_first_launch ? otherwise : DOING_WAITING;
     if (is_same_call && role == ROLE_WAIT)
         return DOING_WAITING;
@@ -171,7 +172,8 @@ static void sample(Watch *watch, ThreadReading reading, int64_t now) {
     if ((doing == DOING_BLOCKED || doing == DOING_LOCKED) &&
         watch->cpu_ns < watch->forked_until_cpu_ns)
         doing = DOING_FIRST_WAIT;
-    doing = in_cuda(before, after, stack, now, is_collecting ? DOING_COLLECTING : doing);
+    doing = in_cuda(before, after, stack, now, watch->use.was_ready,
+                    is_collecting ? DOING_COLLECTING : doing);
     if (stack != watch->key.stack)
         watch->entered_ns = watch->booked_ns;
     watch->key = (RowKey){stack, region_of(watch->thread), 0, doing, id == all.main_id};

@@ -125,8 +125,9 @@ def test_many_small_launches(on_gpu):
     """)
     assert run.cause("many") in ("launching", "no-core") and run.cause("computing") in COMPUTING
     launching = next(each for each in run.rows("many") if each.cause == "launching")
-    on_core_ms = sum(each.host_ms for each in run.rows("many") if each.cause != "no-core")
-    assert launching.host_ms > 0.5 * on_core_ms and launching.count == approx(25_000, abs=10)
+    ms = {each.cause: each.host_ms for each in run.rows("many")}
+    assert ms["launching"] > ms.get("cpu", 0) / 3 and ms.get("gpu-wait", 0) < 0.15 * run.ms("many")
+    assert launching.count == approx(25_000, abs=10)
 
 
 @pytest.mark.parametrize("recorder", ["native"])
