@@ -48,7 +48,7 @@ gpu:
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE) tests/support/*/*.c
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE) tests/support/*/*.[ch]
 	$(BIN)/mypy
 
 sanitize: $(VENV)/installed

@@ -3,57 +3,12 @@
  * It copies the behaviour that the recorder depends on, as measured on real hardware: streams run
  * in order, blocking streams and the default one wait for each other, a full queue or a pageable
  * copy blocks a record, and a query from a thread that is not in relaxed mode breaks a capture. */
-#include <pthread.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
+#include "gpu.h"
 
-enum { DEVICES = 2, QUEUE_DEPTH = 1020 };
-enum { CALL_NS = 200, LATENCY_NS = 3000, EVENT_NS = 1000 };
-enum { NOT_INITIALIZED = 3, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, INVALID_HANDLE = 400 };
-enum { NOT_READY = 600, DESTROYED = 709, CAPTURE_UNSUPPORTED = 900, CAPTURE_IMPLICIT = 906 };
-
-typedef struct Context Context;
-
-typedef struct {
-    Context *context;
-    int blocking, capturing;
-    int64_t free_at, queue[QUEUE_DEPTH];
-    uint64_t queued;
-} Stream;
-
-struct Context {
-    int device;
-    _Atomic int active; /* the stand-in CUPTI reads it without the lock */
-    unsigned long long id;
-    Stream legacy;
-    int64_t blocking_free_at; /* when all its blocking streams are done */
-};
-
-typedef struct {
-    Context *context;
-    int64_t at;
-} Event;
-
-static struct {
-    int initialised, real_time, captures, blocking_captures, one_queue, failure;
-    pid_t pid;
-    int64_t clock, events, waits, broken_captures, calls_after_fork, records, reads, record_ns;
-    uint64_t pinned, pinned_bytes;
-    char failing[64];
-    Context contexts[DEVICES], own;
-    int64_t copy_until, kernels_end_at;
-} gpu;
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local Context *stack[16];
-static _Thread_local int depth, capture_mode, (*record_watcher)(void), watched_sum;
-
-static int64_t max(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
+Gpu gpu;
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+_Thread_local Context *stack[16];
+_Thread_local int depth, capture_mode, (*record_watcher)(void), watched_sum;
 
 int64_t standin_now(void) {
     if (!gpu.real_time)
@@ -63,7 +18,7 @@ int64_t standin_now(void) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static void wait_until(int64_t time) {
+void wait_until(int64_t time) {
     if (!gpu.real_time)
         gpu.clock = max(gpu.clock, time);
     pthread_mutex_unlock(&lock);
@@ -72,11 +27,11 @@ static void wait_until(int64_t time) {
     pthread_mutex_lock(&lock);
 }
 
-static Stream *stream_of(Stream *stream) {
+Stream *stream_of(Stream *stream) {
     return (uintptr_t)stream > 2 ? stream : stack[depth] ? &stack[depth]->legacy : NULL;
 }
 
-static int64_t enqueue(Stream *stream, int64_t at, int64_t ns) {
+int64_t enqueue(Stream *stream, int64_t at, int64_t ns) {
     Context *context = stream->context;
     int64_t start = max(at + LATENCY_NS, stream->free_at);
     if (stream->blocking || gpu.one_queue)
@@ -127,8 +82,6 @@ int cuInit(unsigned flags) {
     return 0;
 }
 
-void cupti_reset(void);
-void *standin_find(const char *name);
 int standin_is_scripted(void), standin_play(void);
 
 int cuDriverGetVersion(int *version) {
@@ -347,133 +300,3 @@ int cuEventElapsedTime_v2(float *ms, Event *start, Event *stop) {
     return cuEventElapsedTime(ms, start, stop);
 }
 #endif
-
-/* The tests' controls. */
-
-void standin_reset(int real_time) {
-    cupti_reset();
-    memset(&gpu, 0, sizeof gpu);
-    gpu.real_time = real_time;
-    gpu.clock = 400 * 86400 * 1000000000LL; /* an uptime that no float or double holds exactly */
-    gpu.own.legacy.context = &gpu.own;
-    for (int device = 0; device < DEVICES; device++) {
-        gpu.contexts[device].device = device;
-        gpu.contexts[device].legacy.context = &gpu.contexts[device];
-    }
-    stack[depth = capture_mode = 0] = NULL;
-}
-
-/* What the runtime does at a thread's first call. Device -1 is a context of the program's own. */
-void standin_use(int device) {
-    ((int (*)(unsigned))standin_find("cuInit"))(0);
-    pthread_mutex_lock(&lock);
-    stack[depth] = device < 0 ? &gpu.own : &gpu.contexts[device];
-    stack[depth]->active = 1;
-    pthread_mutex_unlock(&lock);
-}
-
-/* As under a tool that keeps the driver's own addresses. */
-void standin_start_unheard(void) {
-    gpu.pid = getpid();
-    gpu.initialised = 1;
-    (stack[depth] = &gpu.contexts[0])->active = 1;
-}
-
-void standin_reset_device(int device) {
-    gpu.contexts[device].id++;
-}
-
-/* Ask `watcher` in each of this thread's records. Returns the sum of the previous one's answers. */
-int standin_watch_records(int (*watcher)(void)) {
-    int sum = watched_sum;
-    record_watcher = watcher;
-    watched_sum = 0;
-    return sum;
-}
-
-void standin_pin(uint64_t address, uint64_t bytes) {
-    gpu.pinned = address;
-    gpu.pinned_bytes = bytes;
-}
-
-void standin_set_clock(int64_t time) {
-    gpu.clock = max(gpu.clock, time);
-}
-
-void standin_launch(Stream *stream, int64_t ns) {
-    pthread_mutex_lock(&lock);
-    if (!stream_of(stream)->capturing)
-        gpu.kernels_end_at = max(gpu.kernels_end_at, enqueue(stream_of(stream), standin_now(), ns));
-    pthread_mutex_unlock(&lock);
-}
-
-/* Hold the default stream, as a pageable copy does. */
-void standin_hold_stream(int64_t until) {
-    pthread_mutex_lock(&lock);
-    gpu.copy_until = until;
-    pthread_mutex_unlock(&lock);
-}
-
-/* A virtual thread is on the CPU, but for the time that it has spent in standin_sleep(). */
-static _Thread_local int64_t slept_ns;
-
-void standin_sleep(int64_t ns) {
-    slept_ns += ns;
-}
-
-int64_t standin_cpu_now(void) {
-    return standin_now() - slept_ns;
-}
-
-/* As CUPTI's first subscription does. */
-void standin_await_all_work(void) {
-    pthread_mutex_lock(&lock);
-    gpu.waits += gpu.kernels_end_at > standin_now();
-    wait_until(gpu.kernels_end_at);
-    pthread_mutex_unlock(&lock);
-}
-
-int64_t standin_free_at(Stream *handle) {
-    pthread_mutex_lock(&lock);
-    Stream *stream = stream_of(handle);
-    int64_t time = max(stream->free_at, stream == handle ? 0 : stream->context->blocking_free_at);
-    pthread_mutex_unlock(&lock);
-    return time;
-}
-
-void standin_capture(Stream *stream, int on) {
-    pthread_mutex_lock(&lock);
-    stream->capturing = on;
-    gpu.captures += on ? 1 : -1;
-    gpu.blocking_captures += stream->blocking ? (on ? 1 : -1) : 0;
-    pthread_mutex_unlock(&lock);
-}
-
-void standin_fail(const char *function, int code) {
-    pthread_mutex_lock(&lock);
-    strncpy(gpu.failing, function, sizeof gpu.failing - 1);
-    gpu.failure = code;
-    pthread_mutex_unlock(&lock);
-}
-
-/* As with CUDA_DEVICE_MAX_CONNECTIONS=1: every stream waits behind the default one. */
-void standin_one_queue(void) {
-    gpu.one_queue = 1;
-}
-
-void standin_slow_records(int ns) {
-    gpu.record_ns = ns;
-}
-
-int64_t standin_count(const char *what) {
-    return !strcmp(what, "events")             ? gpu.events
-           : !strcmp(what, "records")          ? gpu.records
-           : !strcmp(what, "reads")            ? gpu.reads
-           : !strcmp(what, "waits")            ? gpu.waits
-           : !strcmp(what, "broken_captures")  ? gpu.broken_captures
-           : !strcmp(what, "calls_after_fork") ? gpu.calls_after_fork
-           : !strcmp(what, "initialised")      ? gpu.initialised
-           : !strcmp(what, "contexts")         ? gpu.contexts[0].active + 2 * gpu.contexts[1].active
-           : !strcmp(what, "device")           ? (stack[depth] ? stack[depth]->device : 0)
-                                               : -1;
-}
