@@ -64,6 +64,7 @@ static bool has_spare_core(int64_t now) {
     if (now - read_ns > 100 * MILLISECOND) {
         int64_t cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
         has_one = cpu_ns - read_cpu_ns < (usable_cores - 0.5) * (now - read_ns);
+        samples_note_load(!has_one);
         read_ns = now;
         read_cpu_ns = cpu_ns;
     }

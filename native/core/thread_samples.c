@@ -49,6 +49,7 @@ static struct {
     uint32_t main_id;
     int64_t listed_ns;
     uint64_t randomness;
+    double helpers_wait; /* as probe_helpers_wait() */
     struct {
         RowKey key;
         uint32_t thread;
@@ -69,6 +70,18 @@ static int by_id(const void *left, const void *right) {
 static Watch *watch_of(uint32_t id) {
     Watch wanted = {.thread.id = id};
     return all.count ? bsearch(&wanted, all.watches, all.count, sizeof wanted, by_id) : NULL;
+}
+
+static bool is_sampled(uint32_t id) {
+    return watch_of(id);
+}
+
+void samples_note_load(bool is_full) {
+    all.helpers_wait = is_full ? probe_helpers_wait(is_sampled) : 0;
+}
+
+static double draw(void) {
+    return (next_random(&all.randomness) >> 11) * 0x1p-53;
 }
 
 static void add_sample(Sample sample, int64_t until_ns, int64_t entered_ns) {
@@ -151,7 +164,8 @@ static enum Doing in_cuda(CallerState before, CallerState after, uint32_t stack,
     return has_just_launched && otherwise == DOING_RUNNING ? DOING_LAUNCHING : otherwise;
 }
 
-/* A thread that is asleep in backward() is taken to do what autograd's thread does for it. */
+/* A thread that is asleep in backward() is taken to do what autograd's thread does for it. One in
+ * native code is taken to spin for as long as the threads of its pool wait for a core. */
 static void sample(Watch *watch, ThreadReading reading, int64_t now) {
     static RawFrame frames[MOST_FRAMES];
     uint32_t id = watch->thread.id;
@@ -161,8 +175,7 @@ static void sample(Watch *watch, ThreadReading reading, int64_t now) {
     CallerState before = listener_caller_state(caller);
     int count = all.reader->read_frames(watch->thread, frames);
     CallerState after = before.is_inside ? listener_caller_state(caller) : before;
-    double draw = (next_random(&all.randomness) >> 11) * 0x1p-53;
-    enum Doing doing = probe_state(&watch->use, reading, all.reader, draw);
+    enum Doing doing = probe_state(&watch->use, reading, all.reader, draw());
     watch->is_asleep = doing >= DOING_BLOCKED && !has_helper;
     if (!(watch->is_counted = id == all.main_id || count))
         return;
@@ -174,6 +187,9 @@ static void sample(Watch *watch, ThreadReading reading, int64_t now) {
         doing = DOING_FIRST_WAIT;
     doing = in_cuda(before, after, stack, now, watch->use.was_ready,
                     is_collecting ? DOING_COLLECTING : doing);
+    if (doing == DOING_RUNNING && draw() < all.helpers_wait &&
+        all.reader->has_left_interpreter(watch->thread))
+        doing = DOING_NO_CORE;
     if (stack != watch->key.stack)
         watch->entered_ns = watch->booked_ns;
     watch->key = (RowKey){stack, region_of(watch->thread), 0, doing, id == all.main_id};

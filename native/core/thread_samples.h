@@ -18,6 +18,9 @@ typedef struct {
 /* Sample the threads that are due. */
 Round samples_take(void);
 
+/* Say now and then whether the process uses all its cores. If so, its threads may lack some. */
+void samples_note_load(bool is_full);
+
 /* Book each thread's time since its latest sample as that sample's. */
 void samples_flush(void);
 

@@ -29,6 +29,8 @@ typedef struct {
     const void *(*find_cursor)(KnownThread thread);
     /* Whether a futex at this address is that of the interpreter's lock. */
     bool (*is_own_lock)(uintptr_t address);
+    /* Whether the thread is in native code that has let go of that lock. */
+    bool (*has_left_interpreter)(KnownThread thread);
     /* A fork has just returned. Call fht_sampler_resume() once the interpreter is done with it. */
     void (*resume_after_fork)(void);
 } FrameReader;

@@ -1,5 +1,6 @@
 #include "stacks/thread_probe.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <math.h>
 #include <sys/syscall.h>
@@ -8,6 +9,8 @@
 #include "base/threads.h"
 
 enum { OPEN_FILES = 8 };
+/* Threads that only wake now and then, as ours and the driver's do, take less between two calls. */
+#define BUSY_HELPERS_NS (20 * MILLISECOND)
 /* How much of a CoreUse is left after one more sample. */
 #define KEPT_SHARE (1 - 1 / 64.0)
 
@@ -77,6 +80,38 @@ enum Doing probe_state(CoreUse *use, ThreadReading reading, const FrameReader *r
       : doing == DOING_NO_CORE ? &use->ready_ns
                                : &use->asleep_ns) += reading.ns;
     return doing == DOING_NO_CORE && !lacks_core(use, reading.ns, draw) ? DOING_RUNNING : doing;
+}
+
+/* A thread's `schedstat` has its time on a core, and then its time in the queue for one. */
+static void add_scheduling(DIR *tasks, uint32_t id, int64_t *ran_ns, int64_t *waited_ns) {
+    char text[64], *rest;
+    snprintf(text, sizeof text, "%u/schedstat", id);
+    int descriptor = openat(dirfd(tasks), text, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    text[later(0, read(descriptor, text, sizeof text - 1))] = 0;
+    close(descriptor);
+    *ran_ns += strtoll(text, &rest, 10);
+    *waited_ns += strtoll(rest, NULL, 10);
+}
+
+double probe_helpers_wait(bool (*is_sampled)(uint32_t id)) {
+    static struct {
+        int64_t ran_ns, waited_ns;
+    } before;
+    typeof(before) now = {0};
+    DIR *tasks = has_own_descriptors ? opendir("/proc/self/task") : NULL;
+    if (!tasks)
+        return 0;
+    for (const struct dirent *entry; (entry = readdir(tasks));) {
+        uint32_t id = atoi(entry->d_name);
+        if (id && !is_sampled(id))
+            add_scheduling(tasks, id, &now.ran_ns, &now.waited_ns);
+    }
+    closedir(tasks);
+    int64_t ran_ns = now.ran_ns - before.ran_ns, waited_ns = now.waited_ns - before.waited_ns;
+    before = now;
+    return ran_ns > BUSY_HELPERS_NS && waited_ns > 0 ? (double)waited_ns / (ran_ns + waited_ns) : 0;
 }
 
 void probe_forget_files(void) {

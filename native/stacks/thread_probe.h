@@ -28,5 +28,9 @@ enum Doing probe_state(CoreUse *use, ThreadReading reading, const FrameReader *r
 /* In place of a sample, for a thread whose CPU clock has stood still for this long. */
 void probe_note_sleep(CoreUse *use, int64_t ns);
 
+/* Of the time in which the process's other threads, such as a BLAS pool's, were awake since the
+ * previous call, the share in which they waited for a core. 0 if they mostly slept. */
+double probe_helpers_wait(bool (*is_sampled)(uint32_t id));
+
 /* That thread is about to end, and its descriptors with it. */
 void probe_forget_files(void);

@@ -7,6 +7,7 @@
 
 #include "base/peek.h"
 #include "bindings/python/compat_frames.h"
+#include "generated/thresholds.h"
 
 static struct {
     PyInterpreterState *interpreter;
@@ -73,6 +74,7 @@ enum { WINDOW_BYTES = 2048, SMALLEST_PAGE = 4096, RECENT_CODES = 16, MOST_TEARS 
 typedef struct {
     uintptr_t window_start, window_end;
     char window[WINDOW_BYTES];
+    const Frame *last; /* the outermost so far */
     const void *addresses[RECENT_CODES];
     PyCodeObject codes[RECENT_CODES];
 } Reading;
@@ -115,6 +117,15 @@ static const Frame *running_frame(KnownThread thread) {
     return copy.cframe && PEEK(&frame, &copy.cframe->current_frame) ? frame : NULL;
 #else
     return copy.frame;
+#endif
+}
+
+bool compat_has_left_interpreter(KnownThread thread) {
+#if PY_VERSION_HEX >= 0x030C0000
+    PyThreadState copy;
+    return peek_thread(&copy, thread.state) && !copy._status.active;
+#else
+    return _PyThreadState_UncheckedGet() != thread.state;
 #endif
 }
 
@@ -168,7 +179,7 @@ static bool read_chain(Reading *reading, const Frame *at, RawFrame *frames, int 
     Frame frame;
     for (int steps = 0; *count < MOST_FRAMES && steps < 4 * MOST_FRAMES;
          steps++, at = frame.CALLER) {
-        if (!at || !peek_frame(reading, &frame, at))
+        if (!(reading->last = at) || !peek_frame(reading, &frame, at))
             return false;
         const void *address = executable_of(&frame);
         const PyCodeObject *code = address ? recent_code(reading, address) : NULL;
@@ -194,9 +205,14 @@ static int read_own_frames(RawFrame *frames) {
 
 /* A generator that has just yielded has no caller. Dropping such a sample would favour the lines
  * around short calls. So the frames are kept, and put inside those that the thread has now. Among
- * generators that live for a microsecond, as json's do, most readings are torn. */
+ * generators that live for a microsecond, as json's do, most readings are torn.
+ *
+ * Some links between frames are on the C stack, where a later call can overwrite them with NULL. So
+ * a reading is whole only if it ends at the same frame as the thread's previous one. */
 int compat_read_frames(KnownThread thread, RawFrame *frames) {
     static Reading reading; /* only the sampler reads other threads */
+    static const Frame *ends[MOST_SAMPLED_THREADS];
+    const Frame **end = &ends[thread.id % MOST_SAMPLED_THREADS];
     if (!thread.state)
         return read_own_frames(frames);
     int count = 0;
@@ -205,7 +221,9 @@ int compat_read_frames(KnownThread thread, RawFrame *frames) {
         int kept = count, same = kept;
         reading.window_end = 0;
         memset(reading.addresses, 0, sizeof reading.addresses);
-        bool is_whole = read_chain(&reading, innermost, frames, &count);
+        bool has_ended = read_chain(&reading, innermost, frames, &count) || !(innermost || count);
+        bool is_whole = has_ended && (count == MOST_FRAMES || reading.last == *end);
+        *end = has_ended ? reading.last : *end;
         while (kept && same < count && frames[same].code != frames[kept - 1].code)
             same++;
         if (kept && same < count) { /* it is running again */
@@ -214,7 +232,7 @@ int compat_read_frames(KnownThread thread, RawFrame *frames) {
         } else if (kept && !is_whole) {
             count = kept;
         }
-        if (is_whole || !(innermost || count))
+        if (is_whole)
             return count;
     }
     return -1;

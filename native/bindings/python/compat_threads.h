@@ -4,10 +4,11 @@
 #include "bindings/python/compat.h"
 #include "stacks/frame_reader.h"
 
-/* These three are as in a FrameReader. */
+/* These four are as in a FrameReader. */
 int compat_list_threads(KnownThread *threads, int most);
 int compat_read_frames(KnownThread thread, RawFrame *frames);
 bool compat_is_gil(uintptr_t address);
+bool compat_has_left_interpreter(KnownThread thread);
 
 /* Call it once, with the GIL, before those. */
 void compat_prepare_sampling(void);

@@ -39,8 +39,9 @@ static void resume_after_fork(void) {
         fht_sampler_resume();
 }
 
-static const FrameReader reader = {compat_list_threads, compat_read_frames, describe,
-                                   peek_cursor,         compat_is_gil,      resume_after_fork};
+static const FrameReader reader = {
+    compat_list_threads, compat_read_frames,          describe,         peek_cursor,
+    compat_is_gil,       compat_has_left_interpreter, resume_after_fork};
 
 PyObject *sample_into(Recording *recording, double cores) {
     static bool is_prepared;
