@@ -49,6 +49,7 @@ class _Row:
     host: Sums = field(default_factory=Sums)
     kernels: Sums = field(default_factory=Sums)
     insides: dict[str | None, float] = field(default_factory=lambda: defaultdict(float))
+    kernel_names: dict[str | None, float] = field(default_factory=lambda: defaultdict(float))
     calls: list[LineStats] = field(default_factory=list)  # the measured ones in it
     is_estimate: bool = False
 
@@ -79,7 +80,7 @@ class _Table:
             if share.is_kernel:
                 row = self._row(share.source, share.thread, share.cause)
                 row.kernels, row.is_estimate = row.kernels.plus(share.sums), True
-                row.insides[share.inside] += share.sums.ns
+                row.kernel_names[share.inside] += share.sums.ns
             elif share.cause is None:
                 row = self._row(share.source, share.thread, None)
                 row.host = row.host.plus(share.sums)
@@ -189,6 +190,7 @@ def _row_stats(
 ) -> LineStats:
     host, kinds = row.host, {each.kind for each in row.calls}
     unchanged = [x.unchanged_bytes for x in row.calls if x.unchanged_bytes is not None]
+    insides = row.kernel_names if row.kernels.ns > host.ns else row.insides
     return LineStats(
         *row.source[:3],
         kind=kinds.pop() if len(kinds) == 1 else "other",
@@ -203,7 +205,7 @@ def _row_stats(
         setup_ms=host.setup_ns / 1e6 if has_samples else None,
         idle_ms=host.idle_ns / 1e6 if host.watched_ns or row.kernels.ns else None,
         kernel_ms=row.kernels.ns / 1e6 if has_kernels else None,
-        inside=max(row.insides, key=row.insides.__getitem__, default=None),
+        inside=max(insides, key=insides.__getitem__, default=None),
     )
 
 

@@ -48,7 +48,9 @@ _RUNS_TASKS = re.compile(
 )
 _OURS = "fhelium_trace"
 _WORKERS_START = ("/multiprocessing/process.py", "_bootstrap")
-_SAYS_NOTHING = re.compile(r"[_<](?!module>)|wrap|inner$|decorate_|reraise_|cache_miss$")
+_SAYS_NOTHING = re.compile(
+    r"[_<](?!module>)|wrap|inner$|decorate_|reraise_|cache_miss$|result_iterator$"
+)
 _MODULE = re.compile(
     r"(?:.*(?:-packages|/python3\.\d+t?)/|<frozen |.*/)?(.*?)(?:/__init__)?(?:\.py|>)?"
 )

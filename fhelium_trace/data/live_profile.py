@@ -57,21 +57,19 @@ def read_profile(
     role, has_gpu = role_of(process), bool(np.isin(rows["doing"], _GPU_WORK).any())
     builder, names = ProfileBuilder(), read_kernel_names(cells)
     numbers = _read_stacks(cells, builder)
-    timing = rows[["doing", "ns", "count", "first_ns", "last_ns", "first_visit_ns"]].tolist()
+    timing = rows[["doing", "ns", "count", "first_ns", "last_ns", "first_visit_ns", "kernel"]]
     sampled = [
         Sampled(numbers.get(stack, 0), *rest)
-        for stack, rest in zip(rows["stack"].tolist(), timing, strict=True)
+        for stack, rest in zip(rows["stack"].tolist(), timing.tolist(), strict=True)
     ]
     set_up, on_main = SetUp(Stacks(builder.result())), (rows["on_main"] > 0).tolist()
     setup_ns: dict[Sampled, float] = {}
     for wanted in (False, True):
         setup_ns |= set_up.of([x for x, own in zip(sampled, on_main, strict=True) if own == wanted])
-    others = rows[["region", "kernel", "watched_ns", "idle_ns"]].tolist()
-    for row, is_main, (region, kernel, watched_ns, idle_ns) in zip(
-        sampled, on_main, others, strict=True
-    ):
+    others = rows[["region", "watched_ns", "idle_ns"]].tolist()
+    for row, is_main, (region, watched_ns, idle_ns) in zip(sampled, on_main, others, strict=True):
         is_kernel = row.doing == Doing.KERNEL
-        name = names.get(kernel, UNNAMED_KERNELS) if is_kernel else ""
+        name = names.get(row.kernel, UNNAMED_KERNELS) if is_kernel else ""
         watched_ns = min(row.ns, watched_ns) if has_gpu else 0
         parts = min(row.ns, setup_ns.get(row, 0)), watched_ns, min(watched_ns, idle_ns)
         builder.add(

@@ -2,11 +2,13 @@
 
 The thread's time is cut into *phases*: lines whose samples alternate, or that are in one loop
 statement, are in the same phase. A phase that does not repeat is set-up, and so is one that only
-prepares a later loop. In the others, set-up is what happens in the first iterations alone.
+prepares or tries out a later loop. In the others, set-up is what happens in the first iterations
+alone.
 """
 
 import enum
 import functools
+import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +34,7 @@ class Sampled(NamedTuple):
     first_ns: int
     last_ns: int
     first_visit_ns: int
+    kernel: int
 
 
 class _Strength(enum.IntEnum):
@@ -49,6 +52,11 @@ class _Span:
     first_ns: float = float("inf")
     last_ns: float = 0
     ns: float = 0
+    kernels: list[Sampled] = field(default_factory=list)  # those that a phase launches
+
+    @property
+    def launches(self) -> int:
+        return sum(row.visits for row in self.kernels)
 
     def add(self, row: Sampled) -> None:
         self.rows.append(row)
@@ -94,30 +102,56 @@ class SetUp:
     def _unit(self, row: Sampled) -> Hashable:
         return self._loops[self._path(row)] or self._stacks.blamed(row.stack)
 
-    def _phases(self, samples: Sequence[Sampled]) -> list[_Span]:
+    def _phases(self, samples: Sequence[Sampled], kernels: Sequence[Sampled]) -> list[_Span]:
         phases: list[_Span] = []
+        launched: dict[Hashable, list[Sampled]] = defaultdict(list)
+        for row in kernels:
+            launched[self._unit(row)].append(row)
         for unit in _spans([(self._unit(row), row) for row in samples]):
             if not phases or unit.first_ns >= phases[-1].last_ns:
                 phases.append(_Span())
             for row in unit.rows:
                 phases[-1].add(row)
+            phases[-1].kernels += launched[self._unit(unit.rows[0])]
         return phases
 
-    def _strength(self, phase: _Span, kernels: Sequence[Sampled]) -> _Strength:
+    def _strength(self, phase: _Span) -> _Strength:
         rows = [row for row in phase.rows if self._cause(row) != "import"]
         units = set(map(self._unit, rows))
         found = max((self._written[self._path(row)] for row in rows), default=_Strength.ONCE)
         if sum(x.ns - x.first_visit_ns for x in rows) >= thresholds.RECURRING_SHARE * phase.ns:
             found = max(found, _Strength.LOOP if len(units) > 1 else _Strength.ONE_LINE)
-        launches = sum(row.visits for row in kernels if self._unit(row) in units) if found else 0
-        if launches >= thresholds.MANY_LAUNCHES:
+        if found and phase.launches >= thresholds.MANY_LAUNCHES:
             return _Strength.LAUNCHING
         waiting_ns = sum(x.ns for x in rows if self._stacks.waits_for_others(x.stack, x.doing))
         return max(found, _Strength.ONE_LINE) if waiting_ns > phase.ns / 2 else found
 
+    def _work(self, phase: _Span) -> set[Hashable]:
+        """Its lines, whoever called them, and its kernels."""
+        lines = {self._stacks.frame(self._path(row)) for row in (*phase.rows, *phase.kernels)}
+        return {*lines, *(row.kernel for row in phase.kernels)}
+
+    def _tries_out(self, phase: _Span, loop: _Span) -> bool:
+        """Whether the phase does a little of the loop's work, and is otherwise starting up. That
+        lasts until its usual kernels have all been launched once."""
+        usual = statistics.median([row.visits for row in phase.kernels] or [0])
+        warm_ns = max((x.first_ns for x in phase.kernels if x.visits >= usual), default=0)
+        working_ns = sum(
+            min(row.ns, max(0, row.last_ns - warm_ns))
+            for row in phase.rows
+            if self._cause(row) not in _STARTING
+        )
+        is_little = working_ns <= thresholds.MAIN_LOOP_SHARE * loop.ns
+        return (
+            is_little
+            and phase.launches <= loop.launches
+            and not self._work(phase).isdisjoint(self._work(loop))
+        )
+
     def _shows_passes(self, row: Sampled) -> bool:
         """One visit can be many passes, if it is of a pool's tasks or of several threads."""
-        return not self._is_task[row.stack] and row.ns < 1.1 * (row.last_ns - row.first_ns)
+        threads = row.ns / max(1, row.last_ns - row.first_ns)
+        return not self._is_task[row.stack] and threads < thresholds.ONE_THREAD_RATIO
 
     def _warm_up(self, phase: _Span) -> set[Sampled]:
         """The lines and causes that came at the phase's start, and have long been absent since."""
@@ -160,21 +194,22 @@ class SetUp:
         """
         kernels = [row for row in rows if row.doing == Doing.KERNEL]
         samples = [row for row in rows if row.doing != Doing.KERNEL]
-        on_lines = self._phases([row for row in samples if self._path(row)])
-        on_none = self._phases([row for row in samples if not self._path(row)])
+        on_lines = self._phases([row for row in samples if self._path(row)], kernels)
+        on_none = self._phases([row for row in samples if not self._path(row)], kernels)
         return self._in_phases(on_lines, kernels) | self._in_phases(on_none, kernels)
 
     def _in_phases(
         self, phases: Sequence[_Span], kernels: Sequence[Sampled]
     ) -> dict[Sampled, float]:
         found: dict[Sampled, float] = {}
-        longest_ns = [0.0] * len(_Strength)  # among the later phases, by their strength
+        longest = [_Span() for _ in _Strength]  # among the later phases, by their strength
         for phase in reversed(phases):
-            strength = self._strength(phase, kernels)
-            prepares = (
-                max(longest_ns[strength + 1 :], default=0) >= thresholds.MAIN_LOOP_SHARE * phase.ns
+            strength, least_ns = self._strength(phase), thresholds.MAIN_LOOP_SHARE * phase.ns
+            prepares = any(later.ns >= least_ns for later in longest[strength + 1 :]) or (
+                strength and any(self._tries_out(phase, x) for x in longest[_Strength.LOOP :])
             )
-            longest_ns[strength] = max(longest_ns[strength], phase.ns)
+            if not prepares:
+                longest[strength] = max(longest[strength], phase, key=lambda each: each.ns)
             if strength and not prepares:
                 early = self._warm_up(phase)
                 found |= {x: x.ns if x in early else self._slow_start_ns(x) for x in phase.rows}

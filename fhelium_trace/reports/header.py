@@ -10,10 +10,9 @@ from ..analysis.units import duration, duration_ms, listed
 from ..data.layout import Doing
 from ..data.model import RunData
 from ..data.run_times import elapsed_ms, span_of_run_ns
+from ..runtime.thresholds import UNEXPLAINED_SHARE
 
 Process = Mapping[str, Any]
-# Of the sampled time. A thread that is just ending has no reason to give either.
-_LEAST_UNEXPLAINED = 0.01
 
 
 def _gibibytes(size: float) -> str:
@@ -66,7 +65,7 @@ def _gaps_in_profile(run: RunData) -> list[str]:
     said = [f"{lacks} no profile, because {reason}" for reason in filter(None, reasons)]
     rows = run.profile.rows
     unexplained_ns = sum(sums.ns for row, sums in rows.items() if row.doing == Doing.UNEXPLAINED)
-    if unexplained_ns > _LEAST_UNEXPLAINED * sum(sums.ns for sums in rows.values()):
+    if unexplained_ns > UNEXPLAINED_SHARE * 1e6 * max(map(elapsed_ms, run.processes)):
         said.append(
             "the system did not say why threads waited, so `off-cpu` includes `gil` and `no-core`"
         )

@@ -129,13 +129,20 @@ LEAST_BATCHES = 3
 # A phase of a program repeats if this share of its time is in stacks that it has come back to.
 RECURRING_SHARE = 0.5
 # A phase only prepares a later one that is more like a main loop, if that takes this share of its
-# time. A shorter one may be a final evaluation.
+# time. A shorter one may be a final evaluation. A trial of a loop does at most this share of the
+# loop's work.
 MAIN_LOOP_SHARE = 0.2
 # Warming up begins within this share of a phase, and takes more samples than chance would give.
 WARM_UP_SHARE = 0.1
 LEAST_WARM_UP_NS = 30e6
 # It has stopped if it has been absent for this many times as long as in all its earlier pauses.
 STOPPED_RATIO = 2
+# A row with this many times as much time as lies between its first and last samples is of several
+# threads.
+ONE_THREAD_RATIO = 1.1
+# The header says that waits have no reason from this share of the wall time on. A thread
+# that is just ending has none to give either.
+UNEXPLAINED_SHARE = 0.01
 # The listener has missed calls, as it does one that is still under way, if the samples in CUDA
 # calls come to this many times its figure, and this much more. Chance gives less.
 UNHEARD_RATIO = 1.25

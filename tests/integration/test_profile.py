@@ -156,6 +156,31 @@ def test_a_thread_that_shares_its_core():
     assert run.rows("shared")[0].host_ms / 4000 == approx(float(run.result.stdout), abs=0.1)
 
 
+@pytest.mark.parametrize(("work", "is_held_up"), [("zlib.crc32(data)", True), ("sum(data)", False)])
+def test_native_code_waits_as_long_as_the_threads_of_its_pool(work, is_held_up):
+    """Three threads that run no Python spin on one core, and the main thread has another."""
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("it needs two cores")
+    run = profiled(f"""
+        import ctypes, os, time, zlib
+        libc, data = ctypes.CDLL(None), bytes(1 << 22)
+        own, theirs = sorted(os.sched_getaffinity(0))[:2]
+        libc.pthread_spin_init(lock := ctypes.byref(ctypes.c_int()), 0)
+        libc.pthread_spin_lock(lock)
+        os.sched_setaffinity(0, [theirs])
+        for _ in range(3):
+            libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pthread_spin_lock, lock)
+        os.sched_setaffinity(0, [own])
+        began = time.perf_counter(), time.thread_time()
+        while time.perf_counter() < began[0] + 3:
+            {work}  # <- work
+        print(1 - (time.thread_time() - began[1]) / 3, flush=True)
+        os._exit(0)
+    """)
+    share = sum(x.host_ms for x in run.rows("work") if x.cause == "no-core") / run.ms("work")
+    assert share > 0.5 if is_held_up else share < float(run.result.stdout) + 0.1
+
+
 def test_threads_that_only_wait_for_work_stay_out_of_the_way():
     run = profiled("""
         import concurrent.futures, queue, threading
@@ -335,6 +360,21 @@ def test_a_loop_of_one_line_is_steady(program):
     start = "\n        import atexit, time; atexit.register(time.sleep, 0.05)"
     run = profiled(start + program, "-t", "os:getcwdb")
     assert run.most_steady() == ("main", "off-cpu") and run.ms("main", field="setup_ms") < 100
+
+
+@pytest.mark.parametrize(("trials", "is_trial"), [(6, True), (30, False)])
+def test_a_short_trial_of_a_later_loop_is_set_up(trials, is_trial):
+    run = profiled(f"""
+        import time
+        def step():
+            time.sleep(0.02)  # <- step
+        for _ in range({trials}):
+            step()
+        for _ in range(40):
+            step()
+    """)
+    steady_ms = run.ms("step") - run.ms("step", field="setup_ms")
+    assert steady_ms == approx(run.ms("step") * (40 / 46 if is_trial else 1), rel=0.05)
 
 
 def test_a_script_that_does_everything_once_still_lists_its_lines():

@@ -59,7 +59,7 @@ def line_table(report: Report, most: int | None = None) -> Table:
     # Set-up also gets the rows that steady work leaves unused.
     room = max(_MOST_SETUP_LINES, _MOST_LINES - len(steady))
     setup = _greatest(main, _setup_ms, _LEAST_SHARE * wall_ms, limit(room))
-    setup += _greatest(beside, _setup_ms, 5 * _LEAST_SHARE * wall_ms, limit(1))
+    setup_beside = _greatest(beside, _setup_ms, 5 * _LEAST_SHARE * wall_ms, limit(1))
 
     def row(line: LineStats, ms: float, depth: int) -> Row:
         part = ms / line.host_ms if line.host_ms else 1
@@ -78,6 +78,9 @@ def line_table(report: Report, most: int | None = None) -> Table:
             Row("(set-up)", cells, is_aside=True),
             *(row(x, _setup_ms(x), 1) for x in setup),
         ]
+    if setup_beside and most != 0:
+        rows.append(Row("(set-up of others)", [""] * 5, is_aside=True))
+        rows += (row(x, _setup_ms(x), 1) for x in setup_beside)
     heading = Row("line", ["host", "share", "GPU idle", "kernels", "copied"], "cause")
     used = [at for at in range(5) if any(x.figures[at] not in ("", "-") for x in rows)]
     heading, *rows = (x._replace(figures=[x.figures[at] for at in used]) for x in (heading, *rows))
