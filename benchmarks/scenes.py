@@ -78,10 +78,7 @@ def grade(region, truth, mode):
 def grade_run(scene, snapshot, mode):
     if mode == "sampled":
         return "right"
-    expected = scene.findings
-    unasked = {"repeated-upload", "round-trip", "lost-overlap", "stalls"} - set(expected or ())
-    kinds = [each.kind for each in snapshot.findings if each.kind not in unasked]
-    has_findings = expected is None or (kinds[: len(expected)] if expected else kinds) == expected
+    has_findings = scene.cause is None or [x.cause for x in snapshot.findings[:1]] == [scene.cause]
     is_in_mode = snapshot.to_dict()["processes"][0]["mode"] == mode
     holds = is_in_mode and has_findings and (scene.holds is None or scene.holds(snapshot))
     return "right" if holds else "wrong"

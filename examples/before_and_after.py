@@ -1,7 +1,7 @@
 """Follows the advice of eight findings, and sets each predicted saving against the measured one.
 
-It needs a GPU. The exit status is 1 if a finding is missing or stays, or if more than one
-prediction is over 25% off.
+It needs a GPU. The exit status is 1 if a finding is missing or keeps a third of its saving, or if
+more than one prediction is over 25% off.
 """
 
 import sys
@@ -78,7 +78,7 @@ def weights_with_each_batch():
     return lambda: (batch @ weights.cuda()).sum().item(), lambda: (batch @ resident).sum().item()
 
 
-@case("round-trip", "use the device's array, and not its download")
+@case("round-trip", "use the device's array, and drop its download")
 def two_routines_with_numpy_between():
     state, on_host = torch.rand(N, N, device="cuda"), torch.empty(N, N)
 
@@ -87,8 +87,7 @@ def two_routines_with_numpy_between():
         return (on_host.cuda() @ state).sum().item()
 
     def after():
-        on_host.copy_(state.add_(1))
-        return (state @ state).sum().item()
+        return (state.add_(1) @ state).sum().item()
 
     return before, after
 
@@ -152,6 +151,12 @@ def run(step, calls):
     return ft.snapshot(wait=True)
 
 
+def gain_ms(snapshot, kind):
+    """A finding whose time an earlier one has claimed has only its time at stake."""
+    found = (each for each in snapshot.findings if each.kind == kind and each.cause)
+    return next((each.saving_ms or each.at_stake_ms for each in found), 0)
+
+
 def main():
     if not torch.cuda.is_available():
         raise SystemExit("This example needs an NVIDIA GPU.")
@@ -160,9 +165,9 @@ def main():
     far_off = wrong = 0
     for kind, change, calls, build in CASES:
         before, after = (run(step, calls) for step in build())
-        predicted = sum(each.saving_ms or 0 for each in before.findings if each.kind == kind)
+        predicted, left = gain_ms(before, kind), gain_ms(after, kind)
         measured = before.region("step").host.total_ms - after.region("step").host.total_ms
-        stays = any(each.kind == kind for each in after.findings)
+        stays = left > predicted / 3
         error = predicted / measured - 1
         far_off, wrong = far_off + (abs(error) > 0.25), wrong + (stays or not predicted)
         print(

@@ -41,6 +41,7 @@ __all__ = [
     "RunActivity",
     "SlowCall",
     "Snapshot",
+    "TimeSplit",
     "WaitStats",
     "advise",
     "assert_no_sync",
@@ -82,6 +83,7 @@ if _typing.TYPE_CHECKING:
         RegionStats,
         RunActivity,
         SlowCall,
+        TimeSplit,
         WaitStats,
     )
     from .benchmarks.checks import BenchmarkWarning

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ._snapshot import Snapshot, report_of
-from .analysis.blas import elapsed_ns
+from .analysis.blas import elapsed_ns, importing_ns
 from .analysis.overflow import overflow_of
 from .analysis.stats import plain
 from .offload import report, routines
@@ -50,5 +50,6 @@ def advise(
     with session.current.modes.paused():
         opened = routines.open_library(name)
         outcomes = dict(zip(shapes, replay_all(opened, shapes, limit_s), strict=True))
-    about, wall_ms = (opened.name, opened.version, opened.gpu), elapsed_ns(run) / 1e6
-    return Advice(predict(about, wall_ms, calls_at_once(run), outcomes, overflow_of(run)))
+    about = opened.name, opened.version, opened.gpu
+    times_ms = elapsed_ns(run) / 1e6, importing_ns(run) / 1e6
+    return Advice(predict(about, *times_ms, calls_at_once(run), outcomes, overflow_of(run)))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from .analysis.lines import line_stats
 from .analysis.run_analysis import Analysis
-from .analysis.stats import CLOCKS, Finding, LineStats, RegionStats, RunActivity
+from .analysis.stats import CLOCKS, Finding, LineStats, RegionStats, RunActivity, TimeSplit
 from .analysis.words import full_name
 from .data.archive import write_archive
 from .data.files import replacing
@@ -59,7 +59,7 @@ class Snapshot:
     @property
     @own_work
     def findings(self) -> tuple[Finding, ...]:
-        """What is worth acting on, by the time at stake."""
+        """What to change, by what the run would gain. Those with no saving come last."""
         return self._analysis.findings
 
     @property
@@ -91,6 +91,12 @@ class Snapshot:
     def setup_ms(self) -> float | None:
         """The wall time that a longer run would not do more of; None without samples."""
         return self._analysis.setup_ms
+
+    @property
+    @own_work
+    def time_split(self) -> TimeSplit | None:
+        """The wall time as set-up, host alone, both, and GPU alone; None without samples."""
+        return self._analysis.time_split
 
     @own_work
     def region(self, *path: str, key: object = None) -> RegionStats:

@@ -14,7 +14,7 @@ NO_FLAG = "no flag"
 class Scene(NamedTuple):
     build: Callable
     truth: dict
-    findings: list | None
+    cause: str | None
     holds: Callable | None
 
 
@@ -26,17 +26,16 @@ class Script(NamedTuple):
     variables: tuple = ()
 
 
-def scene(*, findings=None, holds=None, **truth):
+def scene(*, cause=None, holds=None, **truth):
     """`truth` has a verdict for each named region, with " !" after it if the region is flagged.
 
     Verdicts joined by "|" are all right. NO_FLAG allows any verdict without a flag.
-    `findings` is the kinds of the run's first findings, in order; an empty list allows none.
-    Findings on lines and stalls count only if it names them: most scenes repeat the same data.
+    `cause` is that of the run's first finding.
     `holds` is a further test of the snapshot. Those two apply in modes `auto` and `exact`.
     """
 
     def add(build):
-        SCENES[build.__name__] = Scene(build, truth, findings, holds)
+        SCENES[build.__name__] = Scene(build, truth, cause, holds)
         return build
 
     return add

@@ -40,7 +40,7 @@ def launch_and_wait_in_two_regions():
     return step
 
 
-@scene(offload="device-bound", findings=[], holds=_kernel_ms("offload", 5))
+@scene(offload="device-bound", cause="kernel", holds=_kernel_ms("offload", 5))
 def a_kernel_and_its_wait():
     """5 ms on the GPU, and nothing else."""
     gpu = Spinner()
@@ -67,7 +67,7 @@ def a_kernel_behind_an_earlier_one():
     return step
 
 
-@scene(prepare=NO_FLAG, findings=[])
+@scene(prepare=NO_FLAG, cause="kernel")
 def cpu_work_hidden_behind_a_kernel():
     """5 ms of CPU work passes while an 8 ms kernel runs."""
     gpu = Spinner()
@@ -214,7 +214,7 @@ def _device_gemm(n):
     return gemm, residual
 
 
-@scene(gemm_and_norm="device-bound", overlapped="device-bound", findings=[])
+@scene(gemm_and_norm="device-bound", overlapped="device-bound", cause="kernel")
 def cublas_through_ctypes():
     """A DGEMM of 460 GFLOP takes 8 ms, and the norm waits for it. 5 ms of CPU work hides in it."""
     gemm, residual = _device_gemm(6144)
@@ -231,7 +231,7 @@ def cublas_through_ctypes():
     return step
 
 
-@scene(step="device-bound", findings=["lost-overlap"])
+@scene(step="device-bound", cause="gpu-wait")
 def a_norm_that_is_read_before_cpu_work():
     """The norm waits 8 ms for the DGEMM, and 5 ms of CPU work that could hide in it comes after."""
     gemm, residual = _device_gemm(6144)

@@ -15,7 +15,7 @@ def _says(name, words):
     return lambda snapshot: words in snapshot.named(name).reason + snapshot.named(name).advice
 
 
-@scene(offload="device-bound", findings=[])
+@scene(offload="device-bound", cause="kernel")
 def numpy_in_numpy_out_with_a_heavy_kernel():
     """48 kB go up and come back around a 17 ms kernel. The copy back waits for the kernel."""
     gpu, points = Spinner(), np.ones((2048, 3))

@@ -34,7 +34,10 @@ def jax_dispatch_and_fetch():
 
 
 @scene(
-    blocking="device-bound", to_numpy="device-bound", findings=[], holds=_has_true_rate("blocking")
+    blocking="device-bound",
+    to_numpy="device-bound",
+    cause="kernel",
+    holds=_has_true_rate("blocking"),
 )
 def jax_waiting_for_its_own_work():
     """Each region waits for the product that it has launched."""

@@ -14,7 +14,7 @@ def _matrix():
     return torch.randn(4096, 4096, device="cuda")
 
 
-@scene(data=NO_FLAG, step="device-bound", findings=["gpu-idle"])
+@scene(data=NO_FLAG, step="device-bound", cause="off-cpu")
 def a_loader_that_starves_the_gpu():
     """Each batch takes 20 ms to read, and 2.7 ms to use."""
     matrix = _matrix()
@@ -80,7 +80,7 @@ def emptying_the_cache_in_each_call():
     return step
 
 
-@scene(epoch="transfer-bound !", findings=["transfer-bound"])
+@scene(epoch="transfer-bound !", cause="copy")
 def a_prefetcher_that_cannot_keep_up():
     """Each pinned batch of 512 MB takes 10 ms or more to go up, and feeds 1.4 ms of kernel."""
     gpu, staged, copier = Spinner(), torch.empty(1 << 27, pin_memory=True), torch.cuda.Stream()
@@ -100,7 +100,7 @@ def a_prefetcher_that_cannot_keep_up():
     return step
 
 
-@scene(step="device-bound", forward="async !", log="backlog !", findings=["gpu-limited"])
+@scene(step="device-bound", forward="async !", log="backlog !", cause="kernel")
 def a_training_step_that_saturates_the_gpu():
     """17 products are launched in about 2 ms, and reading the loss waits for all of them."""
     layers = [torch.nn.Linear(4096, 4096, device="cuda") for _ in range(6)]
@@ -122,7 +122,7 @@ def a_training_step_that_saturates_the_gpu():
     return step
 
 
-@scene(backward="device-bound", findings=[])
+@scene(backward="device-bound", cause="kernel")
 def backward_on_autograds_thread():
     """Autograd's own thread launches one product, and the region reads its result."""
     weight = _matrix().requires_grad_()
@@ -137,7 +137,7 @@ def backward_on_autograds_thread():
     return step
 
 
-@scene(replay="device-bound", findings=[])
+@scene(replay="device-bound", cause="kernel")
 def a_graph_of_tiny_kernels():
     """2,000 kernels are one launch, and keep the GPU at work for 2 ms while the region waits."""
     values, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
@@ -164,7 +164,7 @@ def a_graph_that_is_not_waited_for():
     return step
 
 
-@scene(apply="device-bound", findings=[])
+@scene(apply="device-bound", cause="kernel")
 def a_compiled_function():
     """A product and a Triton kernel, and the region reads their result."""
     matrix, compiled = _matrix(), torch.compile(lambda x: torch.sin(x @ x) * 2 + 1)

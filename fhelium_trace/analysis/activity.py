@@ -205,6 +205,9 @@ def run_activity(data: ActivityData | None, path_of: PathOf) -> RunActivity | No
         summed(data.tables[[account]])
         for account in (Account.OUTSIDE, Account.UNCLAIMED, Account.ALL)
     )
+    moved_ms = sum(x.copy_ms for x in everything.routes if x.direction != "on_device")
+    work_ns = everything.kernel + everything.graph + everything.memset + everything.copy
+    computing_ns = max(0, min(everything.busy, work_ns - moved_ms * 1e6))
     return RunActivity(
         launches=None if everything.graphs else round(everything.launches),
         dropped_records=round(everything.dropped),
@@ -212,4 +215,6 @@ def run_activity(data: ActivityData | None, path_of: PathOf) -> RunActivity | No
         outside=_activity(outside, data, path_of),
         unclaimed=_activity(unclaimed, ActivityData(), path_of),
         estimated=everything.estimated > 0,
+        kernel_ms=computing_ns / 1e6,
+        copy_ms=(everything.busy - computing_ns) / 1e6,
     )

@@ -1,10 +1,13 @@
 """Which regions are hooked BLAS, LAPACK and cuBLAS calls, and what a report says of them."""
 
+from collections import defaultdict
+
 from ..data.identities import RegionId
-from ..data.layout import BLAS_MODULE, CUBLAS_MODULE, Series
+from ..data.layout import BACKWARD_CUBLAS_MODULE, BLAS_MODULE, CUBLAS_MODULE, Series
 from ..data.model import RegionData, RunData
-from ..data.run_times import elapsed_ms, span_of_run_ns
+from ..data.run_times import elapsed_ms, main_processes, span_of_run_ns
 from .overflow import overflow_of
+from .profile import ProfileAnalysis
 
 _UNSEEN = "A BLAS that is linked statically cannot be seen"
 NO_BLAS_SEEN = f"No BLAS, LAPACK or cuBLAS call was seen. {_UNSEEN}; `ldd` lists the shared ones."
@@ -13,7 +16,22 @@ _WORTH_ADVICE = 0.1  # of the run's time
 
 
 def is_cublas(identity: RegionId) -> bool:
-    return identity.path[-1].module == CUBLAS_MODULE
+    return identity.path[-1].module in (CUBLAS_MODULE, BACKWARD_CUBLAS_MODULE)
+
+
+def is_routine(identity: RegionId) -> bool:
+    return is_cublas(identity) or identity.path[-1].module == BLAS_MODULE
+
+
+def backward_caller(run: RunData) -> RegionId | None:
+    """The region that spends most time in torch's backward()."""
+    times: dict[RegionId | None, float] = defaultdict(float)
+    frames, stacks, rows = run.profile
+    for row, sums in rows.items():
+        is_callers = row.region is None or not is_cublas(row.region)
+        if is_callers and "/torch/autograd/" in frames[stacks[row.stack][1]].source.file:
+            times[row.region] += sums.ns
+    return max(times, key=times.__getitem__, default=None)
 
 
 def on_cpu(run: RunData) -> dict[RegionId, RegionData]:
@@ -37,6 +55,13 @@ def elapsed_ns(run: RunData) -> float:
     return total
 
 
+def importing_ns(run: RunData) -> float:
+    """The part of that time in which the main thread imported, as set-up."""
+    shares = ProfileAnalysis(run).shares
+    ns = sum(x.sums.setup_ns for x in shares if x.thread == "main" and x.cause == "import")
+    return ns / max(1, len(main_processes(run.processes)))
+
+
 def is_hooked(run: RunData) -> bool:
     return any(process.get("blas") for process in run.processes)
 
@@ -46,6 +71,6 @@ def blas_remark(run: RunData) -> str | None:
     if not (regions := on_cpu(run)) and not any(map(is_cublas, run.regions)):
         return NO_BLAS_SEEN if is_hooked(run) and not overflow_of(run) else None
     cpu_ns = sum(each.total_ns(Series.HOST) for each in regions.values())
-    text = f"{_UNSEEN}, so its calls have no rows."
-    advice = " `fhelium-trace advise` says whether offloading these calls would pay."
-    return text + advice if cpu_ns > _WORTH_ADVICE * elapsed_ns(run) else text
+    if not cpu_ns or cpu_ns <= _WORTH_ADVICE * (elapsed_ns(run) - importing_ns(run)):
+        return None
+    return "`fhelium-trace advise` says whether offloading these BLAS calls would pay."

@@ -1,28 +1,45 @@
 """A run's data as a tree of judged regions, and its findings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from ..data.activity import ActivityData
 from ..data.identities import RegionId
 from ..data.journal import mark_of
-from ..data.layout import Calls, LineSeries, Readback, Series, Table
+from ..data.layout import BACKWARD_CUBLAS_MODULE, Calls, LineSeries, Readback, Series, Table
+from ..data.lines import Lines
 from ..data.model import RegionData, RunData, merge_regions
+from ..data.profile import Sums
 from ..data.run_times import elapsed_ms, main_processes, span_of_run_ns, whole_ms
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
-from .blas import is_cublas
+from .blas import backward_caller, is_cublas
+from .findings.copies import pinned_rate
+from .findings.costs import OUTSIDE, Costs, Home, total_ms
 from .findings.gpu_idle import GpuUse, gpu_use, idle_findings
-from .findings.of_regions import rank_findings
-from .findings.savings import Owner, line_findings, pinned_rate, with_blame, with_lines
-from .findings.slow_calls import Explained, chief_cause, explain, stalled_children, stalls_finding
+from .findings.of_regions import region_findings, with_blame
+from .findings.ranking import faults_of, ranked_findings
+from .findings.slow_calls import Explained, explain, stalled_children, stalls_finding
+from .findings.wording import Wording
 from .groups import Group, Member
 from .lines import Line, file_stamps, line_stats, summed_lines
 from .profile import ProfileAnalysis
 from .ranks import spread, straggler_findings
+from .remedies import SET_UP_ADVICE
 from .siblings import Path
-from .stats import Activity, Counts, Finding, LineStats, Rate, RegionStats, RunActivity, summarise
+from .stats import (
+    Activity,
+    Counts,
+    Finding,
+    LineStats,
+    Rate,
+    RegionStats,
+    RunActivity,
+    TimeSplit,
+    summarise,
+)
+from .time_split import time_split
 from .verdicts.by_activity import judge_by_activity
 from .verdicts.by_events import Context, judge
 from .verdicts.evidence import by_class, pooled, whole
@@ -32,11 +49,18 @@ Keyed = dict[str | None, RegionData]
 
 
 def _shown_paths(run: RunData) -> dict[RegionId, Path]:
-    """A name is shown with its module only if functions of several modules have it."""
+    """A name is shown with its module only if functions of several modules have it. The cuBLAS
+    calls of autograd's threads are shown under the region that calls backward()."""
     labels = {label for identity in run.regions for label in identity.path}
-    modules = Counter(name for name, module in labels if module)
+    modules = Counter(name for name, module in labels if module not in ("", BACKWARD_CUBLAS_MODULE))
     long = {x: f"{x.module}.{x.name}" for x in labels if x.module and modules[x.name] > 1}
-    return {identity: tuple(long.get(x, x.name) for x in identity.path) for identity in run.regions}
+    paths = {
+        identity: tuple(long.get(x, x.name) for x in identity.path) for identity in run.regions
+    }
+    if helping := [x for x in paths if x.path[0].module == BACKWARD_CUBLAS_MODULE]:
+        caller = backward_caller(run)
+        paths |= {each: (*paths.get(caller, ()), *paths[each]) for each in helping if caller}
+    return paths
 
 
 def _tree(run: RunData, paths: dict[RegionId, Path]) -> dict[Path, Keyed]:
@@ -200,16 +224,26 @@ class Analysis:
         return found
 
     @cached_property
-    def _causes(self) -> dict[Path, dict[str | None, float]]:
-        """The sampled time of each path by cause, with that of the paths inside it."""
-        found: dict[Path, dict[str | None, float]] = defaultdict(lambda: defaultdict(float))
+    def _sampled(self) -> dict[Path, dict[str | None, Sums]]:
+        """The samples of each path by cause, with those of the paths inside it."""
+        found: dict[Path, dict[str | None, Sums]] = defaultdict(lambda: defaultdict(Sums))
         for share in self.profiler.shares:
-            path = (
-                self._path_of(share.row.region) if share.row.region and not share.is_kernel else ()
-            )
+            path = () if share.is_kernel else self._home_of(share.row.region).path
             for depth in range(len(path)):
-                found[path[: depth + 1]][share.cause] += share.sums.ns
+                causes = found[path[: depth + 1]]
+                causes[share.cause] = causes[share.cause].plus(share.sums)
         return found
+
+    def _steady_causes(self, paths: Iterable[Path]) -> dict[str | None, float]:
+        found: dict[str | None, float] = defaultdict(float)
+        for cause, sums in (x for path in paths for x in self._sampled.get(path, {}).items()):
+            found[cause] += sums.ns - sums.setup_ns
+        return found
+
+    def _is_set_up(self, region: RegionData, paths: Iterable[Path]) -> bool:
+        parts = [sums for path in paths for sums in self._sampled.get(path, {}).values()]
+        ns, setup_ns = sum(each.ns for each in parts), sum(each.setup_ns for each in parts)
+        return region.calls < thresholds.FEW_CALLS and setup_ns > thresholds.TYPICAL_SHARE * ns
 
     @cached_property
     def _names(self) -> dict[int, str]:
@@ -217,7 +251,8 @@ class Analysis:
 
     def _explain(self, region: RegionData) -> list[Explained]:
         identities = self._identities.get(region, ())
-        sampled = self._causes.get(self.shown_paths[identities[0]], {}) if identities else {}
+        causes = self._sampled.get(self.shown_paths[identities[0]], {}) if identities else {}
+        sampled = {cause: sums.ns for cause, sums in causes.items()}
         return explain(region, self._origin_ns, lambda mark: self._names.get(mark), sampled)
 
     def _stats(self, path: Path, key: str | None, region: RegionData, *paths: Path) -> RegionStats:
@@ -225,9 +260,15 @@ class Analysis:
         context = self._context(*paths)
         activity, first_ns = region_activity(region.activity, self._path_of), first_call_ns(region)
         later = self.later_activity(region.activity)
-        judgement = judge_by_activity(region, later, self._awaited(later), context) or judge(
-            region, context
-        )
+        steady = self._steady_causes(paths)
+        judgement = judge_by_activity(region, later, self._awaited(later), context, steady)
+        judgement = judgement or judge(region, context)
+        if (
+            self._is_set_up(region, paths)
+            and judgement.diverges
+            and judgement.verdict not in ("async", "backlog")
+        ):
+            judgement = judgement._replace(advice=SET_UP_ADVICE)
         seen = None if region.activity is None else summed(region.activity.tables)
         flops = (seen.flops, seen.flops_kernel) if seen else (0, 0)
         moved = (seen.bytes, seen.bytes_kernel) if seen else (0, 0)
@@ -318,49 +359,70 @@ class Analysis:
         return context.least_busy_share if calls.busy_share is None else calls.busy_share
 
     @cached_property
-    def _owners(self) -> list[Owner]:
-        return [Owner((), None, self._run.lines)] + [
-            Owner(path, key, region.lines)
+    def _owners(self) -> list[tuple[Home, Lines]]:
+        return [(OUTSIDE, self._run.lines)] + [
+            (Home(path, key), region.lines)
             for path, keyed in self.in_order.items()
             for key, region in keyed.items()
             if region.lines
         ]
 
-    def _with_lines(self, found: Sequence[Finding]) -> tuple[Finding, ...]:
-        """The findings on verdicts with their lines, and then the findings on lines."""
-        devices = [each for p in self._run.processes for each in p["cuda"].get("devices", ())]
-        span_ns = self.gpu_use.span_ns if self.gpu_use else self.wall_ms * 1e6
-        run_ns = min(span_ns, _outermost_ns(self._children.get((), ())) or span_ns)
-        rate = pinned_rate(self.lines, devices)
-        return *with_lines(found, self._owners, rate), *line_findings(self._owners, run_ns)
+    def _home_of(self, region: RegionId | None) -> Home:
+        return Home(self._path_of(region), region.key) if region else OUTSIDE
 
-    def _stalls(self) -> tuple[Finding, ...]:
+    def _costs(self) -> Costs:
+        """Finding the faults changes them, so each use gets its own."""
+        repeat = any(x.calls >= thresholds.FEW_CALLS for x in self._run.regions.values())
+        return Costs(self.profiler, self.profile, self._owners, self._home_of, repeat)
+
+    @cached_property
+    def time_split(self) -> TimeSplit | None:
+        return time_split(self.profile, self._costs()) if self.profiler.has_samples else None
+
+    def _stalls(self) -> Iterator[Finding]:
         """A parent's finding speaks for the children that it names. Where a region's verdict is
         about queued work, an occasional wait for that work is no news."""
-        found, told = [], set[Path]()
+        told = set[Path]()
         for region in self.regions:
             data = self.tree[region.path][region.key]
-            slowest = self.slowest(data)
-            cause = chief_cause(slowest)
-            finding = stalls_finding(region.path, region.key, data, slowest)
-            if finding is None or (cause == "gpu-wait" and region.verdict in ("async", "backlog")):
+            found = stalls_finding(region.path, region.key, data, self.slowest(data))
+            if not found or (found.cause == "gpu-wait" and region.verdict in ("async", "backlog")):
                 continue
             if region.path not in told:
-                found.append(with_blame(finding, self._owners, cause))
-            told |= {(*region.path, child) for child in stalled_children(slowest)}
-        return tuple(found)
+                yield found
+            told |= {(*region.path, child) for child in stalled_children(self.slowest(data))}
+
+    def _symptoms(self) -> list[Finding]:
+        """A cuBLAS call is meant to return at once. What matters is the region around it."""
+        hooks = {path for identity, path in self.shown_paths.items() if is_cublas(identity)}
+        found = region_findings(
+            [region for region in self.regions if region.path not in hooks],
+            {path: self._least_busy_share(path) for path in self.tree if path in self._children},
+        )
+        found += self._stalls()
+        found += idle_findings(self.gpu_use, self.regions) if self.gpu_use else ()
+        return found
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        parents = (path for path in self.tree if path in self._children)
-        # A cuBLAS call is meant to return at once. What matters is the region around it.
-        hooks = {path for identity, path in self.shown_paths.items() if is_cublas(identity)}
-        found = rank_findings(
-            [region for region in self.regions if region.path not in hooks],
-            {path: self._least_busy_share(path) for path in parents},
+        """Without samples, the steady time is taken to be the GPU's span."""
+        processes, costs = self._run.processes, self._costs()
+        devices = [each for p in processes for each in p["cuda"].get("devices", ())]
+        symptoms = self._symptoms()
+        faults = faults_of(costs, self.lines, pinned_rate(self.lines, devices), symptoms)
+        whole_ms = total_ms(costs.main)
+        if not costs.has_samples:
+            span_ms = self.gpu_use.span_ns / 1e6 if self.gpu_use else self.wall_ms
+            whole_ms = min(self.wall_ms, max(span_ms, whole_ms))
+        has_graphs = self.activity is not None and self.activity.launches is None
+        longest_ms = max(map(elapsed_ms, processes), default=0)
+        found = ranked_findings(
+            faults,
+            costs,
+            Wording(costs, has_gpu=self.gpu_use is not None, has_graphs=has_graphs),
+            symptoms,
+            straggler_findings(self.regions, self.tree, longest_ms),
+            whole_ms,
+            len({each["rank"] for each in processes} - {None}) or 1,
         )
-        found = self._with_lines(found) + self._stalls()
-        found += tuple(idle_findings(self.gpu_use, self.regions)) if self.gpu_use else ()
-        longest_ms = max(map(elapsed_ms, self._run.processes), default=0)
-        found += straggler_findings(self.regions, self.tree, longest_ms)
-        return tuple(sorted(found, key=lambda finding: -finding.at_stake_ms))
+        return tuple(x if x.lines else with_blame(x, self._owners) for x in found)

@@ -16,6 +16,7 @@ Verdict = Literal[
     "device-bound",
     "undetermined",
 ]
+Bound = Literal["about", "at most", "at least"]
 CLOCKS = ("host", "device", "queued", "ready", "host_corrected")  # in the order of layout.Series
 MAIN_CLOCKS = dict(enumerate(CLOCKS[:2]))  # those that have time windows, by their series
 
@@ -137,6 +138,8 @@ class RunActivity:
     outside: Activity
     unclaimed: Activity
     estimated: bool = False
+    kernel_ms: float = 0.0  # these two add up to the GPU's busy time
+    copy_ms: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -226,6 +229,19 @@ class Finding:
     estimated: bool = False
     lines: tuple[LineStats, ...] = ()
     saving_ms: float | None = None
+    cause: str | None = None
+    bound: Bound | None = None  # how to read `saving_ms`
+
+
+@dataclass(frozen=True)
+class TimeSplit:
+    """The main thread's wall time, by who was at work."""
+
+    setup_ms: float
+    host_ms: float
+    both_ms: float
+    gpu_ms: float
+    unsampled_ms: float
 
 
 def summarise(histogram: Histogram | None) -> Distribution | None:

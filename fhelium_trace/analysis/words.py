@@ -21,6 +21,12 @@ def full_name(path: Sequence[str], key: str | None) -> str:
     return " > ".join(path) + ("" if key is None else f" [{key}]")
 
 
+def short_function(name: str) -> str:
+    """A library's function, by its package and its own name."""
+    package, _, rest = name.partition(".")
+    return f"{package} {rest.rpartition('.')[2]}".rstrip()
+
+
 def _outside_brackets(text: str) -> str:
     depth, kept = 0, ""
     for character in text:

@@ -14,8 +14,8 @@ def write_profile(profile: Profile, regions: Sequence[RegionId]) -> bytes:
     kernels: dict[str, int] = {}
     places = {identity: place for place, identity in enumerate(regions)}
     frames = [
-        [functions.setdefault((file, function, stamp, owner), len(functions)), line]
-        for (file, line, function, stamp), owner in profile.frames
+        [functions.setdefault((file, function, stamp, owner), len(functions)), line, *loops]
+        for (file, line, function, stamp), owner, loops in profile.frames
     ]
     rows = [
         [
@@ -38,9 +38,10 @@ def read_profile(content: bytes, regions: Sequence[RegionId]) -> Profile:
         return Profile()
     record, builder = checks.parse_json(content), ProfileBuilder()
     frames, stacks = [], [0]
-    for number, line in record["frames"]:
+    for number, line, *loops in record["frames"]:
         file, function, stamp, owner = record["functions"][number]
-        frame = Frame(checks.checked_source((file, line, function, stamp)), int(owner))
+        source = checks.checked_source((file, line, function, stamp))
+        frame = Frame(source, int(owner), tuple(map(int, loops)))
         frames.append(builder.frame(frame if line else LEFT_OUT))
     for caller, frame in record["stacks"]:
         stacks.append(builder.stack(stacks[caller], frames[frame]))

@@ -257,6 +257,7 @@ class OperandColumn:
 # The modules of the regions that hooked routines get.
 BLAS_MODULE = "<blas>"
 CUBLAS_MODULE = "<cublas>"
+BACKWARD_CUBLAS_MODULE = "<cublas in backward>"  # on a thread of autograd's, in no region there
 # The key of the calls that a LAPACK routine makes, if it is not hooked itself.
 INSIDE_LAPACK_KEY = "inside LAPACK"
 

@@ -1,5 +1,6 @@
 """Reads a live store's profile."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..runtime import thresholds
+from ..runtime.sources import loops_of
 from . import checks, layout
 from .causes import Stacks, is_workers_start
 from .identities import RegionId
-from .layout import Doing, Kind
+from .layout import Code, Doing, Kind
 from .live_activity import UNNAMED_KERNELS, read_kernel_names
 from .live_causes import read_sources
 from .profile import LEFT_OUT, Frame, Profile, ProfileBuilder, RowId, Sums
@@ -30,10 +32,12 @@ def _read_stacks(cells: NDArray[np.void], builder: ProfileBuilder) -> dict[int, 
     """The builder's number for each of the store's. A stack may lack callers yet to be written."""
     functions, numbers = read_sources(cells, Kind.FUNCTION), {0: 0}
     records = _records(cells, Kind.STACKS, layout.STACK_RECORD_FIELDS, layout.STACKS_A_CELL)
+    loops_in = functools.cache(loops_of)
     for number, caller, line, function, owner in sorted(records[records["number"] > 0].tolist()):
         frame = LEFT_OUT
         if (source := functions.get(function)) and line < 2**31:
-            frame = Frame(source._replace(line=line), owner)
+            loops = loops_in(source.file, source.stamp) if owner == Code.USERS else {}
+            frame = Frame(source._replace(line=line), owner, loops.get(line, ()))
         caller = 0 if is_workers_start(frame) else numbers.get(caller, 0)
         numbers[number] = builder.stack(caller, builder.frame(frame))
     return numbers

@@ -12,6 +12,7 @@ from .layout import Code
 class Frame(NamedTuple):
     source: Source
     owner: int  # a Code
+    loops: tuple[int, ...] = ()  # as loops_of() gives them, for a line of the user's
 
 
 LEFT_OUT = Frame(Source("(other frames)", 0), Code.PLUMBING)

@@ -7,7 +7,6 @@ alone.
 """
 
 import enum
-import functools
 import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -15,9 +14,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..runtime import thresholds
-from ..runtime.sources import loops_of
 from .causes import Stacks, runs_tasks
-from .layout import Code, Doing
+from .layout import Doing
 
 # Other threads decide these, so the change from one to the other says nothing of warming up.
 _ALIKE = {"gil": "off-cpu", "no-core": "cpu"}
@@ -81,13 +79,11 @@ class SetUp:
         self._loops: list[Hashable] = [None]
         self._written = [_Strength.ONCE]  # for each stack, what its code alone says
         self._is_task = [False]
-        loops_in = functools.cache(loops_of)
         for caller, number in stacks.profile.stacks[1:]:
             frame, loop = stacks.profile.frames[number], self._loops[caller]
-            file, line, _, stamp = frame.source
-            first = loops_in(file, stamp).get(line) if frame.owner == Code.USERS else None
-            self._loops.append(loop or ((caller, file, first) if first else None))
-            own = _Strength.ONCE if first is None else _Strength.ONE_LINE
+            first = max(0, frame.loops[0]) if frame.loops else 0
+            self._loops.append(loop or ((caller, frame.source.file, first) if first else None))
+            own = _Strength.ONE_LINE if frame.loops else _Strength.ONCE
             self._is_task.append(self._is_task[caller] or runs_tasks(frame))
             own = _Strength.LOOP if first or self._is_task[-1] else own
             self._written.append(max(own, self._written[caller]))
@@ -154,10 +150,16 @@ class SetUp:
         return not self._is_task[row.stack] and threads < thresholds.ONE_THREAD_RATIO
 
     def _warm_up(self, phase: _Span) -> set[Sampled]:
-        """The lines and causes that came at the phase's start, and have long been absent since."""
-        found: set[Sampled] = set()
+        """The lines and causes that came at the phase's start, and have long been absent since.
+        Also the ending of workers, if only the phase's end has it."""
+        late_ns = phase.last_ns - thresholds.WARM_UP_SHARE * phase.ns
+        found = {
+            x for x in phase.rows if x.first_ns > late_ns and self._cause(x) == "process-start"
+        }
         until_ns = phase.first_ns + thresholds.WARM_UP_SHARE * phase.ns
-        for span in _spans([((self._path(row), self._cause(row)), row) for row in phase.rows]):
+        for span in _spans(
+            [((self._path(x), self._cause(x)), x) for x in phase.rows if x not in found]
+        ):
             away_ns = max(span.last_ns - span.first_ns - span.ns, thresholds.LEAST_WARM_UP_NS)
             has_stopped = phase.last_ns - span.last_ns > thresholds.STOPPED_RATIO * away_ns
             is_long = span.ns >= thresholds.LEAST_WARM_UP_NS and all(
@@ -215,4 +217,5 @@ class SetUp:
                 found |= {x: x.ns if x in early else self._slow_start_ns(x) for x in phase.rows}
             else:
                 found |= {x: max(0, x.ns - self._queued_ns(x, kernels)) for x in phase.rows}
+                found |= {x: x.ns for x in phase.kernels}
         return found

@@ -115,6 +115,7 @@ def _routine(name: str, shapes: Sequence[ShapeAdvice]) -> RoutineAdvice:
 
 def _conclusion(
     wall_ms: float,
+    importing_ms: float,
     best: Mapping[str, float],
     shapes: Sequence[ShapeAdvice],
     at_once: float,
@@ -122,6 +123,7 @@ def _conclusion(
 ) -> tuple[str | None, str]:
     """The easiest way that is worth it, if any, and the same in words.
 
+    The program's imports do not count against an offload.
     `hidden_ms` is the time of the calls past a limit on regions, all of which may be BLAS calls.
     """
 
@@ -129,12 +131,12 @@ def _conclusion(
         return f"from {duration_ms(wall_ms)} to {duration_ms(best[way])}"
 
     def is_enough(ms: float) -> bool:
-        return ms * _WORTHWHILE_SPEEDUP <= wall_ms
+        return (ms - importing_ms) * _WORTHWHILE_SPEEDUP <= wall_ms - importing_ms
 
     cpu_ms = sum(each.cpu_ms for each in shapes)
     unknown_ms = sum(each.cpu_ms for each in shapes if each.left_out) / at_once + hidden_ms
     reused = sum(x.cpu_ms * x.reused_calls / x.calls for x in shapes) / (cpu_ms or 1)
-    share = percent(cpu_ms / at_once / (wall_ms or 1))
+    share = percent(cpu_ms / at_once / (wall_ms - importing_ms or 1))
     further = (
         " The same matrix is mostly used again, so upload it once."
         if reused >= _MOSTLY_REUSED
@@ -142,7 +144,8 @@ def _conclusion(
     )
     way = next((each for each in WAYS if is_enough(best[each])), None)
     if way is None and not is_enough(wall_ms - cpu_ms / at_once - hidden_ms):
-        return way, f"Not worth it: the calls that were seen take only {share} of the run."
+        after = ", imports aside" if importing_ms else ""
+        return way, f"Not worth it: the calls that were seen take only {share} of the run{after}."
     if way is None and is_enough(best["resident"] - unknown_ms):
         left_out = duration_ms(unknown_ms)
         return way, f"Not known: the answer depends on {left_out} of calls that were left out."
@@ -169,6 +172,7 @@ def _conclusion(
 def predict(
     about: tuple[str, str, str],
     wall_ms: float,
+    importing_ms: float,
     at_once: float,
     outcomes: Mapping[ShapeCalls, WayTimes | str],
     overflow: RegionData | None = None,
@@ -184,7 +188,7 @@ def predict(
     every = {way: wall_ms + sum(changes[way]) for way in WAYS}
     best = {way: wall_ms + sum(min(0, each) for each in changes[way]) for way in WAYS}
     hidden_ms = overflow.tally(Calls.OUTERMOST_NS) / 1e6 if overflow else 0
-    way, text = _conclusion(wall_ms, best, shapes, at_once, hidden_ms)
+    way, text = _conclusion(wall_ms, importing_ms, best, shapes, at_once, hidden_ms)
     if overflow:
         text += f" {may_hold(overflow, 'BLAS or LAPACK calls that these figures leave out')}"
     return Prediction(*about, wall_ms, at_once, tuple(routines), every, best, way, text)

@@ -1,16 +1,14 @@
-"""The report's sentences: findings, and what else is true of some regions or of the run."""
+"""The report's remarks: what else is true of some regions or of the run."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..analysis.activity import judged_rows
 from ..analysis.blas import blas_remark, is_hooked
-from ..analysis.collectives import NCCL_KERNELS, nccl_ms
-from ..analysis.findings.of_siblings import JointFinding
-from ..analysis.overflow import may_hold, overflow_of, unless_overflowed
+from ..analysis.overflow import may_hold, overflow_of
 from ..analysis.siblings import joint_name, short_path
-from ..analysis.stats import Finding, RegionStats, RunActivity
-from ..analysis.units import counted, duration, duration_ms, listed, percent, size
+from ..analysis.stats import RegionStats, RunActivity
+from ..analysis.units import counted, duration_ms, listed, size
 from ..analysis.verdicts.notes import MEANINGS
 from ..analysis.words import full_name
 from ..data.model import RegionData
@@ -18,7 +16,8 @@ from ..runtime import thresholds
 from .columns import RATE_COLUMNS
 from .view import Report
 
-_MOST_FINDINGS, _MOST_IDLE_PLACES = 10, 3
+# The notes that change how a region's figures must be read. The others are in the full view.
+_WARNING_NOTES = ("partial", "forced-sync", "other-stream", "shared-stream")
 _CAVEATS = {
     "left-alone": "Not timed, as they cannot be wrapped safely",
     "not-named": "Not timed, as a wrapper's frame would show on the fallback recorder, or while"
@@ -28,74 +27,6 @@ _CAVEATS = {
     "cached": "Recursive and cached, so only the calls that miss the cache are counted",
     "compiled": "Compiled, so each is timed as a whole and its submodules are hidden",
 }
-
-
-def opening(report: Report) -> str | None:
-    """The run as a whole, if the GPU's work was seen."""
-    if (use := report.analysis.gpu_use) is None:
-        return None
-    processes = report.run.processes
-    text = f"The GPU was busy for {percent(use.busy_share)} of the {duration(use.span_ns)}"
-    if any(each.get("mode_reason") for each in processes) or (
-        report.analysis.activity and report.analysis.activity.dropped_records
-    ):
-        text += " in which all its work could be seen"
-    else:
-        text += " from its first work to its last"
-    several = sum(bool(each["cuda"].get("devices")) for each in processes) > 1
-    text += ", summed over the processes." if several else "."
-    roots = [each.activity for each in report.analysis.regions if len(each.path) == 1]
-    parts = [*roots, report.analysis.activity and report.analysis.activity.outside]
-    nccl_ns = sum(nccl_ms(each) * each.calls for each in parts if each) * 1e6
-    if nccl_ns > thresholds.IDLE_NAMED_SHARE * use.span_ns:
-        text += f" That includes {duration(nccl_ns)} in {NCCL_KERNELS}."
-    places = [
-        f"{duration(idle.own_ns)} in {full_name(path, None)}"
-        + (" (mostly in its first call)" if idle.start_ns > 0 else "")
-        for path, idle in sorted(use.idle.items(), key=lambda each: -each[1].own_ns)
-        if idle.own_ns >= thresholds.IDLE_NAMED_SHARE * use.span_ns
-    ]
-    if places:
-        text += f" After its first work, it stood idle for {listed(places, _MOST_IDLE_PLACES)}."
-    return text
-
-
-def finding_subject(finding: Finding) -> str:
-    if isinstance(finding, JointFinding):
-        return finding.subject
-    return full_name(finding.path, finding.key) or "(outside all regions)"
-
-
-def finding_worth(finding: Finding) -> str:
-    if finding.saving_ms is not None:
-        return f"about {duration_ms(finding.saving_ms)} to save"
-    return f"{'about ' if finding.estimated else ''}{duration_ms(finding.at_stake_ms)} at stake"
-
-
-def finding_title(finding: Finding) -> str:
-    return f"{finding_subject(finding)}: {finding.kind}, {finding_worth(finding)}."
-
-
-def finding_places(report: Report, finding: Finding) -> list[tuple[str, str]]:
-    """The finding's lines, each with its text. With no lines, where the region was defined."""
-    places = dict(report.place_and_text(line) for line in finding.lines if line.line)
-    defined = report.definition(finding.path, finding.key)
-    return [*places.items()] or ([(f"defined at {defined}", "")] if defined else [])
-
-
-def leading_findings(report: Report, most: int | None = None) -> tuple[list[Finding], str | None]:
-    """The findings with most at stake, and a sentence on the rest, or on there being none."""
-    findings = report.joint_findings
-    most = most or (len(findings) if report.view.full else _MOST_FINDINGS)
-    shown, rest = findings[:most], findings[most:]
-    if rest:
-        stake = duration_ms(sum(finding.at_stake_ms for finding in rest))
-        text = f"And {counted(len(rest), 'smaller finding')}, with {stake} at stake in all."
-        return shown, f"{text} --full shows them."
-    has_no_flag = not shown and not any(x.diverges for x in report.regions)
-    if not (has_no_flag and any(x.device for x in report.regions)):
-        return shown, None
-    return shown, f"No region is flagged{unless_overflowed(report.analysis.tree)}."
 
 
 def delivered_rates(region: RegionStats) -> Iterator[tuple[str, str]]:
@@ -152,9 +83,11 @@ def _on_regions(report: Report, notes: bool) -> Iterator[str]:
     for region in report.regions:
         facts = {}  # each topic, with the region's figure
         is_told = region.diverges or region.path in told
-        if notes and region.verdict == "host-bound" and not is_told:
+        is_heavy = (region.run_share or 0) >= thresholds.NAMED_LINE_SHARE
+        is_unwatched = is_heavy and judged_rows(report.data(region)) is None
+        if (notes or is_unwatched) and region.verdict == "host-bound" and not is_told:
             facts[_unflagged_topic(report.data(region))] = ""
-        if region.verdict == "undetermined" and region.calls:
+        if region.verdict == "undetermined" and region.calls and (notes or is_heavy):
             facts[f"Undetermined ({region.advice[:1].lower()}{region.advice[1:-1]})"] = ""
         if region.open_calls:
             facts["Still open"] = f"({region.open_calls:,})"
@@ -164,10 +97,11 @@ def _on_regions(report: Report, notes: bool) -> Iterator[str]:
             is_loss = reason != "sampled_out" and (reason != "no_device" or region.device)
             if count > 0 and is_loss:
                 facts[f"No device time ({reason})"] = f"({count:,})"
-        for unit, figure in () if report.has_many_rates else delivered_rates(region):
+        has_rate = not report.has_many_rates and (notes or region.path not in report.hooked)
+        for unit, figure in delivered_rates(region) if has_rate else ():
             facts[f"{unit} delivered"] = figure
         for note in region.notes:
-            if notes or note == "partial":
+            if notes or (note in _WARNING_NOTES and (is_heavy or note == "partial")):
                 facts[f"{note} ({MEANINGS[note]})"] = ""
         for topic, figure in facts.items():
             topics[topic].append((region, figure))
@@ -191,17 +125,16 @@ def unlike_siblings(report: Report) -> Iterator[str]:
 
 def table_remarks(report: Report) -> list[str]:
     """All remarks of a report that has the region table."""
+    remarks = remarks_on(report, notes=report.view.full)
     has_joint_rows = any(entry.siblings > 1 for entry in report.outline)
     joint = ["A row for several siblings sums their calls and shares. --full shows each."]
-    return [*unlike_siblings(report), *(joint if has_joint_rows else ()), *remarks_on(report)]
+    return [*unlike_siblings(report), *(joint if has_joint_rows else ()), *remarks]
 
 
-def _on_cost(run: RunActivity, has_hashed: bool, notes: bool) -> Iterator[str]:
+def _on_cost(run: RunActivity, has_hashed: bool) -> Iterator[str]:
     added = duration_ms(run.overhead_ms)
     hashing = " That includes hashing some copies, to find needless ones." if has_hashed else ""
-    if not notes and (run.estimated or run.launches):
-        yield f"Mode {'auto' if run.estimated else 'exact'} added about {added} to these times."
-    elif run.estimated:
+    if run.estimated:
         yield (
             f"Mode auto timed some launches and estimated the others, which added about {added}."
             f"{hashing}"
@@ -214,13 +147,13 @@ def _on_cost(run: RunActivity, has_hashed: bool, notes: bool) -> Iterator[str]:
         )
 
 
-def _on_activity(run: RunActivity) -> Iterator[str]:
+def _on_activity(run: RunActivity, notes: bool) -> Iterator[str]:
     places = {
         "outside all regions": run.outside,
         "in host-only calls, or in calls that began before the mode was on": run.unclaimed,
     }
     for place, work in places.items():
-        if work.busy_ms:
+        if notes and work.busy_ms:
             parts = [counted(work.launches, "kernel")] if work.launches else []
             parts += [counted(work.unseen_graphs, "graph")] if work.unseen_graphs else []
             parts += [f"{size(work.copied_bytes)} of copies"] if work.copied_bytes else []
@@ -234,8 +167,8 @@ def _on_activity(run: RunActivity) -> Iterator[str]:
         )
 
 
-def remarks_on(report: Report, *, notes: bool = True) -> Iterator[str]:
-    """Without `notes`, only what was lost or went wrong, and what is true of the whole run."""
+def remarks_on(report: Report, *, notes: bool) -> Iterator[str]:
+    """Without `notes`, only what was lost or went wrong, or changes how a figure must be read."""
     if _blocks_launches(report):
         yield (
             "CUDA_LAUNCH_BLOCKING=1 was set, so each launch waited for its kernel, and the host"
@@ -249,8 +182,13 @@ def remarks_on(report: Report, *, notes: bool = True) -> Iterator[str]:
         )
     if report.analysis.activity is not None:
         has_hashed = any(line.hashed_bytes for line in report.analysis.lines)
-        yield from _on_cost(report.analysis.activity, has_hashed, notes)
-        yield from _on_activity(report.analysis.activity)
+        steady_ms = report.analysis.wall_ms - (report.analysis.setup_ms or 0)
+        if (
+            notes
+            or report.analysis.activity.overhead_ms >= thresholds.LEAST_STAKE_SHARE * steady_ms
+        ):
+            yield from _on_cost(report.analysis.activity, has_hashed)
+        yield from _on_activity(report.analysis.activity, notes)
     processes = report.run.processes
     if len({(process["ratio"], process["gap_ms"]) for process in processes}) > 1:
         yield "The processes differ in ratio or gap_ms; the greatest are used."

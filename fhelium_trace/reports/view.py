@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypedDict
 
-from ..analysis.findings.of_siblings import join_findings, worth_ms
+from ..analysis.blas import is_routine
+from ..analysis.findings.of_siblings import join_findings
 from ..analysis.lines import Line
 from ..analysis.overflow import unless_overflowed
 from ..analysis.run_analysis import Analysis
@@ -80,13 +81,8 @@ class Report:
         return any(fnmatch.fnmatchcase(name.casefold(), pattern) for name in names)
 
     @cached_property
-    def findings_by_stake(self) -> list[Finding]:
-        return [each for each in self.analysis.findings if self._matches(each.path, each.key)]
-
-    @cached_property
     def findings(self) -> list[Finding]:
-        """By the predicted saving where there is one, and else by the time at stake."""
-        return sorted(self.findings_by_stake, key=lambda each: -worth_ms(each))
+        return [each for each in self.analysis.findings if self._matches(each.path, each.key)]
 
     @cached_property
     def family_of(self) -> dict[tuple[str, ...], int]:
@@ -173,6 +169,12 @@ class Report:
             for each in self.regions
             if any(rate and rate.delivered is not None for rate in (each.tflops, each.gbps))
         ]
+
+    @cached_property
+    def hooked(self) -> set[tuple[str, ...]]:
+        """The paths of BLAS, LAPACK and cuBLAS calls."""
+        paths = self.analysis.shown_paths.items()
+        return {path for identity, path in paths if is_routine(identity)}
 
     @property
     def has_many_rates(self) -> bool:

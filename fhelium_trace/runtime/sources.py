@@ -53,30 +53,30 @@ def text_of_line(source: Source) -> str | None:
 
 
 @functools.lru_cache(256)
-def _loops_in(text: str) -> dict[int, int]:
+def _loops_in(text: str) -> dict[int, tuple[int, ...]]:
     import ast
     import warnings
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tree = ast.parse(text)
-    loops: dict[int, int] = {}
+    loops: dict[int, tuple[int, ...]] = {}
     for node in ast.walk(tree):  # outer statements come first
         if isinstance(node, ast.For | ast.AsyncFor | ast.While):
             for line in range(node.lineno, (node.body[-1].end_lineno or 0) + 1):
-                loops.setdefault(line, node.lineno)
+                loops[line] = (*loops.get(line, ()), node.lineno)
         elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
             for line in range(node.lineno, (node.end_lineno or 0) + 1):
-                loops.setdefault(line, 0)
+                loops[line] = (*loops.get(line, ()), -node.lineno)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             for line in range(node.lineno, (node.end_lineno or 0) + 1):
                 loops.pop(line, None)
     return loops
 
 
-def loops_of(file: str, stamp: str) -> dict[int, int]:
-    """For each line in a loop of its own function: the first line of the outermost loop statement,
-    or 0 if it is only in a comprehension.
+def loops_of(file: str, stamp: str) -> dict[int, tuple[int, ...]]:
+    """For each line in a loop of its own function: the first line of each loop around it, outermost
+    first. That of a comprehension is negative.
 
     Empty unless the file is unchanged since it ran, or is a notebook's cell in this process.
     """

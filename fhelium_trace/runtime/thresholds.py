@@ -21,8 +21,6 @@ SATURATED_SHARE = 0.9
 IDLE_THROUGH_SHARE = 0.8
 # and that is a finding from this share of the run after the GPU's first work.
 IDLE_RUN_SHARE = 0.2
-# The report's opening names the regions that hold this share of that time in idleness.
-IDLE_NAMED_SHARE = 0.02
 # With `every`, a verdict needs a margin of this many standard errors: seven calls that all agree.
 SAMPLING_Z = 2.5
 # Some calls speak for all only if their number, scaled up, or their mean host time is this near
@@ -52,12 +50,25 @@ IN_USE_SHARE = 0.1
 # Its rate is then stated only if a CPU could reach it: in TFLOP/s and GB/s.
 CPU_TFLOPS, CPU_GBPS = 10.0, 500.0
 
-# Lines and slow calls ---------------------------------------------------------------------------
+# Findings and slow calls ------------------------------------------------------------------------
 
-# Needless uploads are a finding from this share of the run. Lost overlap needs more, because it may
-# not be possible. Neither is worth a change of code below LEAST_SAVING_NS.
-NEEDLESS_SHARE, OVERLAP_SHARE = 0.02, 0.05
+# A smaller share of the steady time is not worth a change of code, and neither is less time. What
+# has no saving needs a greater share.
+LEAST_GAIN_SHARE, LEAST_STAKE_SHARE = 0.02, 0.05
 LEAST_SAVING_NS = 1e6
+# Less time is under ten samples, which chance can give to any line.
+LEAST_SAMPLED_MS = 30.0
+# Nothing repeats in a run with less steady time than this, and no region with FEW_CALLS calls.
+LEAST_REPEATING_MS = 10.0
+# A line with this share of a loop's time is the fault, and not the loop.
+LEADING_LINE_SHARE = 2 / 3
+# Moving a wait is the finding if that gains this share of what dropping the work after it would.
+RIVAL_SHARE = 0.8
+# The GPU is the limit if one line's kernels take this many times the greatest gain on the host. A
+# library's tuned kernels are the work itself, so they need more.
+KERNEL_RATIO, TUNED_KERNEL_RATIO = 1.5, 4.0
+# Downloads and uploads are a detour through the host if their bytes are within this factor.
+DETOUR_RATIO = 2.5
 # A finding names the lines that hold this share of what it is about.
 NAMED_LINE_SHARE = 0.05
 # From this size on, a pinned copy shows the rate of the bus.

@@ -9,6 +9,7 @@
 #include "core/host_stats.h"
 #include "core/store_file.h"
 #include "cuda/readback_thread.h"
+#include "listener/call_notes.h"
 #include "listener/listener.h"
 #include "store/widening.h"
 
@@ -52,7 +53,8 @@ static bool close_call(Call *call, Cursor *cursor) {
     return moves;
 }
 
-/* Of two calls that overlap on a stream, the first to leave marks both. */
+/* Of two calls that overlap on a stream, the first to leave marks both. What overlaps a thread's
+ * backward() is autograd's work for that thread. */
 static void mark_sharers(Call *call) {
     if (call->span.tentative || call->span.stream == STREAM_PER_THREAD)
         return;
@@ -64,7 +66,9 @@ static void mark_sharers(Call *call) {
         if (!call_is_live(other) || !other->running ||
             (same_thread && (descends_from(call, other) || descends_from(other, call))))
             continue;
-        call->shared = other->shared = true;
+        uint32_t waiter = notes_backward_caller();
+        if (waiter != thread_id_of(call->thread) && waiter != thread_id_of(other->thread))
+            call->shared = other->shared = true;
     }
 }
 

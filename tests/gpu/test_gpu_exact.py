@@ -14,8 +14,8 @@ def test_the_main_example_finds_the_copies(python):
     )
     assert "mode exact" in python(source, FHELIUM_TRACE_MODE="exact").stderr
     snapshot = ft.load()
-    leading = {(each.path[-1], each.kind) for each in snapshot.findings[:2]}
-    assert leading == {("assemble", "gpu-idle"), ("gram", "transfer-bound")}
+    leading = {each.cause: each for each in snapshot.findings[:2]}
+    assert leading.keys() == {"cpu", "copy"} and leading["cpu"].path == ("step", "assemble")
     assert snapshot.named("gram").activity.copied_bytes == 2 * 8 * 2048**2
     assert snapshot.named("corner").activity.waited_for[0].path == ("step", "invert")
 

@@ -167,4 +167,4 @@ def test_each_slow_call_gets_its_true_cause(run, mode):
         """,
         FHELIUM_TRACE_MODE=mode,
     )
-    assert ft.load().findings[0].kind in ("stalls", "gpu-idle")
+    assert "stalls" in [each.kind for each in ft.load().findings]

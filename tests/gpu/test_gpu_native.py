@@ -110,6 +110,10 @@ def test_hooks_take_no_work_from_backward_or_from_a_helper_thread():
         assert [each.verdict for each in regions] == ["device-bound"] * 2
         launches.append([each.activity.launches for each in regions])
     assert launches[1] == pytest.approx(launches[0], rel=0.1)
+    hooks = [each for each in ft.load().regions if each.path[-1].startswith("cublas")]
+    assert sum(each.calls for each in hooks if each.path[0] == "step") >= 2 * 30
+    assert sum(each.calls for each in hooks if len(each.path) == 1) == 30  # the helper's
+    assert "shared-stream" not in regions[0].notes
     assert ft.load().region("step", "cublasLtMatmul", key="4096x16384x2048").calls == 30
 
 

@@ -55,14 +55,14 @@ SCENES = {
     "CPU": (steps(("cpu", 5)), 0, "host-bound", "launches no GPU work"),
     "hidden CPU": (steps(("cpu", 5)), 8, "host-bound", "while the GPU runs earlier work"),
     "CPU ends with the queue": (steps(("cpu", 5)), 5, "host-bound", "runs earlier work"),
-    "wait, CPU": (steps(("launch", 2), WAIT, ("cpu", 3)), 0, "host-bound!", "CPU work takes 3.0"),
+    "wait, CPU": (steps(("launch", 2), WAIT, ("cpu", 3)), 0, "host-bound!", "host takes 3.0"),
     "allocating": (
         steps(("spend", "cudaMalloc", 4), ("launch", 1), WAIT),
         0,
         "host-bound!",
         "reuse",
     ),
-    "tiny kernels": (tiny_kernels, 0, "launch-bound!", "Batch these 600 launches"),
+    "tiny kernels": (tiny_kernels, 0, "launch-bound!", "Batch the launches"),
     "a layer": (
         lambda gpu: (gpu.cpu(0.06), tiny_kernels(gpu, 3)),
         0,
@@ -73,7 +73,7 @@ SCENES = {
         lambda gpu: (tiny_kernels(gpu), gpu.cpu(20)),
         0,
         "host-bound!",
-        "speed up the",
+        "host takes 20.0 ms",
     ),
     "item": (steps(("copy", 0.001, 4, "to_host")), 5, "backlog!", "work launched by earlier"),
     "free": (lambda gpu: gpu.spend("cudaFree", 5), 5, "backlog!", "Drop this sync"),
@@ -83,7 +83,7 @@ SCENES = {
         round_trip,
         0,
         "transfer-bound!",
-        "64 MB goes through pageable memory, at 1.49 GB/s",
+        "use pinned buffers",
     ),
     "pinned": (
         lambda gpu: round_trip(gpu, pinned=True),
@@ -91,7 +91,7 @@ SCENES = {
         "transfer-bound!",
         "overlap the copies",
     ),
-    "small copies": (small_copies, 0, "transfer-bound!", "at 8 bytes each"),
+    "small copies": (small_copies, 0, "transfer-bound!", "Their number is the cost"),
     "copy waits": (steps(("launch", 20), ("copy", 1, 10**6, "to_host")), 0, "device-bound", "spin"),
     "on the device": (steps(("copy", 5, 10**9, "on_device"), WAIT), 0, "device-bound", "fair"),
     "copies, kernel, CPU": (
@@ -117,7 +117,7 @@ SCENES = {
         steps(("cpu", 12), ("launch", 0.03), ("copy", 0.001, 8, "to_host")),
         0,
         "host-bound!",
-        "CPU work takes 12.0 ms",
+        "host takes 12.0 ms",
     ),
     "nothing": (steps(), 0, "undetermined", "least gap"),
 }
@@ -142,7 +142,7 @@ def test_a_scene_gets_its_verdict(seeing, name):
     assert region.verdict + "!" * region.diverges == verdict, region.reason
     assert words in f"{region.reason} {region.advice}".replace("step > ", "")
     assert "That rests on" not in region.reason
-    assert ("Upper bound: " in region.advice) == region.diverges == (region.at_stake_ms > 0)
+    assert region.diverges == (region.at_stake_ms > 0)
 
 
 @pytest.mark.parametrize(
@@ -150,8 +150,8 @@ def test_a_scene_gets_its_verdict(seeing, name):
     [
         ("_ZN2at6native12fill_kernelXIfEEvi", ["torch.compile", "torch.cuda.graph"]),
         ("cupy_X__float64_float64", ["cupy.fuse"]),
-        ("loop_X_fusion_1", ["jax.jit"]),
-        ("wrapped_X", ["jax.jit"]),
+        ("loop_X_fusion_1", ["jax.jit", "jax.lax.scan"]),
+        ("wrapped_X", ["jax.jit", "jax.lax.scan"]),
         ("_Z5XaxpyifPfS_", []),
     ],
 )
@@ -166,12 +166,10 @@ def test_advice_on_launches_names_only_the_library_that_made_most_of_them(exact,
     assert re.findall(r"\b(?:torch|cupy|jax)(?:\.\w+)+", region.advice) == tools
 
 
-def test_the_bound_is_the_time_of_the_copies_and_the_parent_is_not_blamed_again(exact):
-    snapshot = play(exact, round_trip)
-    (finding,) = snapshot.findings
-    assert (finding.path, finding.at_stake_ms) == (("step", "scene"), pytest.approx(3 * 43, 0.01))
-    assert "43.0 ms in 2 copies of 64 MB in all, and 300 µs in 1 kernel" in finding.reason
-    assert finding.advice.count("the copies could save at most 43.0 ms a call.") == 1
+def test_the_saving_is_the_time_of_the_copies_and_the_parent_is_not_blamed_again(exact):
+    (finding,) = play(exact, round_trip).findings
+    assert (finding.path, finding.saving_ms) == (("step", "scene"), pytest.approx(4 * 43, 0.01))
+    assert finding.advice.startswith("Keep this on the GPU")
 
 
 def test_a_cpu_routine_around_an_offload_is_not_flagged(exact):
@@ -186,8 +184,14 @@ def test_a_cpu_routine_around_an_offload_is_not_flagged(exact):
 
 
 def test_a_saturated_step_is_one_finding(exact):
-    snapshot = play(exact, steps(WAIT), 5)
-    assert [finding.kind for finding in snapshot.findings] == ["gpu-limited", "lost-overlap"]
+    for _ in range(4):
+        with ft.timed_region("step"):
+            with ft.timed_region("earlier"):
+                exact.launch(5)
+            with ft.timed_region("scene"):
+                exact.synchronize()
+    snapshot = ft.snapshot(wait=True)
+    assert [finding.kind for finding in snapshot.findings] == ["gpu-limited"]
 
 
 def test_the_first_call_is_in_the_means_but_not_in_the_verdict(exact):
@@ -205,7 +209,7 @@ def test_reports_show_the_activity_and_the_modes_own_cost(exact):
     exact.launch(2, name="\x1b[31m<b>")
     exact.synchronize()
     snapshot = ft.snapshot(wait=True)
-    text = " ".join(snapshot.render().split())
+    text = " ".join(snapshot.render(full=True).split())
     assert "mode exact" in text and "~" not in text and "\x1b" not in text
     assert "scene 600 600 µs 0 0 0 spin" in text
     assert "GPU work outside all regions: 2.00 ms, in 1 kernel" in text

@@ -117,7 +117,7 @@ def prediction(outcomes, at_once=1):
         calls: each if isinstance(each, str) else WayTimes(*(1e6 * ms for ms in each))
         for calls, each in outcomes.items()
     }
-    return predict(("cupy", "13", "a GPU"), 1000, at_once, in_ns)
+    return predict(("cupy", "13", "a GPU"), 1000, 0, at_once, in_ns)
 
 
 @pytest.mark.parametrize(

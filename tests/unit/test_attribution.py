@@ -243,15 +243,13 @@ def test_a_loader_that_starves_the_gpu_is_the_first_finding(seeing, options):
     snapshot = finished(seeing)
     finding, second = snapshot.findings
     assert (finding.kind, finding.path) == ("gpu-idle", ("train", "data"))
-    assert (second.kind, second.saving_ms) == ("lost-overlap", approx(19 * 3, 0.01))
+    assert (second.kind, second.at_stake_ms) == ("lost-overlap", approx(19 * 3, 0.01))
     assert finding.at_stake_ms == approx(19 * 27, 0.01)
     assert not snapshot.region("train", "data").diverges
     assert snapshot.busy_share == snapshot.to_dict()["busy_share"] == approx(60 / 573, 0.01)
     for form in ("text", "markdown", "html"):
         text = " ".join(snapshot.render(form).split())
-        assert (
-            "The GPU was busy for 10% of the 573 ms" in text and "idle for 513 ms in train" in text
-        )
+        assert "The GPU was busy for 10% of the 573 ms" in text and "60.0 ms in kernels" in text
     assert "nothing at stake" not in text_of(snapshot)
 
 
@@ -350,7 +348,7 @@ def test_a_helpers_work_under_a_call_that_never_ends_counts_as_outside(seeing, h
         assert finished(seeing).activity.outside.launches == 1
 
 
-def test_idle_time_of_a_first_call_is_called_that(seeing):
+def test_idle_time_of_a_first_call_is_no_finding(seeing):
     offload(seeing, 1)
     for number in range(10):
         with ft.timed_region("warms"):
@@ -358,8 +356,6 @@ def test_idle_time_of_a_first_call_is_called_that(seeing):
             offload(seeing, 5)
         with ft.timed_region("loads"):
             seeing.cpu(5)
-    text = text_of(finished(seeing))
-    assert "ms in warms (mostly in its first call), 50.0 ms in loads." in text
     assert [x.path for x in finished(seeing).findings if x.kind == "gpu-idle"] == [("loads",)]
 
 
@@ -372,4 +368,4 @@ def test_a_parents_even_idle_time_is_not_put_down_to_its_first_call(seeing):
                 with ft.timed_region("matvec"):
                     seeing.cpu(3)
                     offload(seeing, 1)
-    assert " ms in solve." in text_of(finished(seeing))
+    assert finished(seeing)._analysis.gpu_use.idle["solve",].start_ns == 0

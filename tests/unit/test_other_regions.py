@@ -71,7 +71,7 @@ def test_advise_does_not_deny_them(run, name):
 def test_advice_is_not_known_where_they_could_change_it(run, lost_ms, answer):
     data = run(dgemm=5, lost=lost_ms)._run
     outcomes = dict.fromkeys(shape_calls(data), WayTimes(0, 0, 0))
-    conclusion = predict(("cupy", "13", "a GPU"), 100, 1, outcomes, overflow_of(data)).conclusion
+    conclusion = predict(("cupy", "13", "a GPU"), 100, 0, 1, outcomes, overflow_of(data)).conclusion
     assert conclusion.startswith(answer) and "that these figures leave out" in conclusion
 
 

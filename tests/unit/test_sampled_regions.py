@@ -86,7 +86,7 @@ def test_without_a_gpu_no_call_is_sampled_out(machine, legacy):
 def test_the_report_has_one_sentence_on_all_samples(gpu, legacy):
     with ft.instrument("legacy:*"):
         device_timed(lambda: (legacy.first(), legacy.second()))
-    text = " ".join(ft.snapshot().render().split())
+    text = " ".join(ft.snapshot().render(full=True).split())
     assert "No device time" not in text
     assert text.count("Device spans are a sample of the calls in 2 regions.") == 1
 

@@ -1,4 +1,4 @@
-"""The run as a whole: how busy the GPU was, and in which regions it stood idle."""
+"""The run as a whole: how busy the GPU was, and the regions through which it stood idle."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from ...data.layout import FIRST_ACTIVITY_TABLES, Account, ActivityColumn
 from ...data.model import RegionData, RunData
 from ...runtime import thresholds
 from ..activity import summed
+from ..remedies import remedy
 from ..siblings import Path
 from ..stats import Finding, RegionStats
 from ..units import duration, percent
@@ -85,6 +86,5 @@ def idle_findings(use: GpuUse, regions: Sequence[RegionStats]) -> Iterator[Findi
                 own_ns / 1e6,
                 f"The GPU stands idle for {percent(min(1, ns / watched_ns))} of the"
                 f" {duration(watched_ns)} spent in it{aside}.",
-                "Overlap it with the GPU's work, as a prefetching thread or more loader workers do;"
-                " else speed it up, or move it to the GPU.",
+                remedy(None),
             )

@@ -1,15 +1,23 @@
-"""Turns verdicts into a short list: symptoms of one cause become one finding."""
+"""The findings on flagged regions. Symptoms of one cause become one finding."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
+from ...data.layout import LineKind
+from ...data.lines import Lines
 from ...runtime import thresholds
 from ..collectives import NCCL_ADVICE, NCCL_KERNELS, nccl_ms, waits_for_peers
+from ..lines import Line, line_stats, summed_lines
+from ..remedies import remedy
 from ..siblings import Path
 from ..stats import Finding, RegionStats
 from ..units import counted, duration, listed, percent
+from .costs import Home
 
 _SYMPTOMS = ("async", "backlog")
+_MOST_LINES = 3
 
 
 def _outermost(regions: Sequence[RegionStats]) -> list[RegionStats]:
@@ -40,7 +48,7 @@ def _limit(region: RegionStats | None) -> tuple[str, str, str]:
     return (
         "transfer-bound",
         f", mostly with copies ({duration(copy_ms * 1e6)} a call)",
-        "Limited by the copies: keep the data on the device, or make it smaller.",
+        remedy("copy"),
     )
 
 
@@ -74,9 +82,9 @@ def _hides_its_copies(region: RegionStats) -> bool:
     return (region.busy_share or 0) * computing_ms > line * seen.busy_ms
 
 
-def rank_findings(
+def region_findings(
     regions: Sequence[RegionStats], busy_shares: Mapping[Path, float]
-) -> tuple[Finding, ...]:
+) -> list[Finding]:
     """`busy_shares` has a lower bound on the busy share of each path."""
     hiding = {region.path for region in regions if _hides_its_copies(region)}
     flagged = [
@@ -121,4 +129,29 @@ def rank_findings(
     for path, inside in under.items():
         finding = _saturated(path, heaviest.get(path), busy_shares[path], inside)
         findings += [finding] if (finding.kind, path) not in told else []
-    return tuple(sorted(findings, key=lambda finding: -finding.at_stake_ms))
+    return findings
+
+
+def _blame(topic: str | None, line: Line) -> float:
+    """How much a line has to do with a finding of that kind, or with stalls of that cause."""
+    if topic in ("backlog", "gpu-limited", "communication", "gpu-wait"):
+        return line.wait
+    if topic == "allocation":
+        return line.host * (line.kind == LineKind.ALLOCATE)
+    if topic == "transfer-bound":
+        return max(line.exposed, line.copy) * (line.bytes > 0)
+    return line.exposed * (topic in ("host-bound", "launch-bound"))
+
+
+def with_blame(finding: Finding, owners: Sequence[tuple[Home, Lines]]) -> Finding:
+    """With the CUDA calls in its region, and in those inside it, that have most to do with it."""
+    inside = [
+        lines
+        for (path, key), lines in owners
+        if path[: len(finding.path)] == finding.path
+        and (path != finding.path or finding.key in (None, key))
+    ]
+    weigh = partial(_blame, finding.cause or finding.kind)
+    least_ns = max(1, thresholds.NAMED_LINE_SHARE * finding.at_stake_ms * 1e6)
+    heavy = sorted((x for x in summed_lines(inside) if weigh(x) >= least_ns), key=weigh)
+    return replace(finding, lines=line_stats(heavy[::-1][:_MOST_LINES]))

@@ -23,11 +23,6 @@ class JointFinding(Finding):
     subject: str = ""
 
 
-def worth_ms(finding: Finding) -> float:
-    """The predicted saving where there is one, and else the time at stake."""
-    return finding.saving_ms or finding.at_stake_ms
-
-
 def _cause(finding: Finding, region: RegionStats | None) -> object:
     """What findings of one kind must share, where the kind alone does not say what is wrong."""
     if finding.kind == "straggler" and region and region.ranks:
@@ -63,7 +58,6 @@ def _joint(found: Sequence[Finding], family: Sequence[RegionStats]) -> JointFind
     paths, keys = [each.path for each in found], {each.key for each in found}
     subject = joint_name((full_name(short_path(path), None) for path in paths), _MOST_RANGES)
     key = quoted.key if len(keys) == 1 else f"{len(keys):,} keys"
-    savings = [each.saving_ms for each in found if each.saving_ms is not None]
     median = _name(quoted, _first_difference(paths))
     sentences = [
         f"That is the sum of {len(found):,} regions.",
@@ -79,7 +73,9 @@ def _joint(found: Sequence[Finding], family: Sequence[RegionStats]) -> JointFind
         quoted.advice,
         any(each.estimated for each in found),
         quoted.lines,
-        sum(savings) if len(savings) == len(found) else None,
+        sum(each.saving_ms or 0 for each in found) or None,
+        quoted.cause,
+        quoted.bound,
         full_name([subject], key),
     )
 
@@ -87,17 +83,21 @@ def _joint(found: Sequence[Finding], family: Sequence[RegionStats]) -> JointFind
 def join_findings(
     findings: Sequence[Finding], regions: Sequence[RegionStats], family_of: Mapping[Path, int]
 ) -> list[Finding]:
-    """The greatest first. `regions` are those that a finding may name as exceptions."""
+    """Those on lines span regions already, and stay as they are. `regions` are those that a
+    finding may name as exceptions."""
     by_name = {(each.path, each.key): each for each in regions}
     members, alike = defaultdict(list), defaultdict(list)
     for region in regions:
         members[family_of[region.path]].append(region)
+    joint: list[Finding] = []
     for each in findings:
+        if each.path not in family_of or (each.cause and (each.saving_ms or each.kind != "stalls")):
+            joint.append(each)
+            continue
         cause = _cause(each, by_name.get((each.path, each.key)))
         alike[family_of[each.path], each.kind, cause].append(each)
-    joint: list[Finding] = []
     for (family, *_), found in alike.items():
         has_siblings = len({each.path for each in found}) > 1
         is_repeated = has_siblings or len({x.key for x in found}) >= thresholds.LEAST_SIBLINGS
         joint += [_joint(found, members[family])] if is_repeated else found
-    return sorted(joint, key=lambda each: -worth_ms(each))
+    return sorted(joint, key=lambda each: (-(each.saving_ms or 0), -each.at_stake_ms))

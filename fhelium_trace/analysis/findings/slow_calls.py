@@ -8,36 +8,12 @@ from typing import NamedTuple
 from ...data.layout import PAUSE_KINDS, Calls, Known, Pause, Series, Table
 from ...data.model import RegionData
 from ...runtime import thresholds
+from ..remedies import CAUSE_WORDS, remedy
 from ..siblings import Path
 from ..stats import Finding, SlowCall
 from ..units import counted, duration, percent
 from ..words import printable
 
-CAUSES = {  # in words, and what to do
-    "gc": (
-        "garbage collection",
-        "Call gc.freeze() once the program is set up, or make fewer objects.",
-    ),
-    "compile": ("compiling", "Keep shapes and constants the same, or warm each variant up first."),
-    "allocation": ("allocating", "Allocate the largest buffers once, and reuse them."),
-    "gpu-wait": ("waiting for the GPU", "Look at the work that was queued before those calls."),
-    "off-cpu": (
-        "time off the CPU",
-        "Look for file or network access, sleeps, locks, or other load on the machine.",
-    ),
-    "cpu": ("CPU work", "Find what those calls do that the others do not."),
-    "copy": ("copying", "Keep the data on the GPU, or copy it in the background."),
-    "import": ("importing", "Import that module before the calls that matter."),
-    "planning": (
-        "planning for a new shape",
-        "Pad the inputs to a few shapes, or warm each one up first.",
-    ),
-    "process-start": ("starting or ending workers", "Start the workers once, and keep them."),
-    "launching": ("launching GPU work", "Find what those calls launch that the others do not."),
-    "gil": ("waiting for the GIL", "Move the other threads' Python work to another process."),
-    "no-core": ("waiting for a core", "Run fewer threads, or give the program more cores."),
-    None: ("an unknown cause", "Put regions around its parts, and run in mode 'auto'."),
-}
 # Time on or off the CPU may be a wait for the GPU, and the thread's work may be another task's.
 _DOUBTFUL = {Known.WITHOUT_CUDA: ("cpu", "off-cpu"), Known.FOR_THREAD: ("cpu",)}
 
@@ -123,7 +99,7 @@ def explain(
             beyond = [max(0, ns - base) for ns, base in zip(paused, usual, strict=True)]
             cause, cause_ns = _cause(excess_ns, beyond)
             cause = _refined(cause, cause_ns, sampled)
-        is_named = cause in CAUSES and cause not in _DOUBTFUL.get(known, ())
+        is_named = cause in CAUSE_WORDS and cause not in _DOUBTFUL.get(known, ())
         is_in_child = excess_ns >= least_ns and child_ns >= thresholds.EXPLAINED_SHARE * excess_ns
         call = SlowCall(
             number=number,
@@ -140,14 +116,14 @@ def explain(
 
 
 def cause_in_words(call: SlowCall) -> str:
-    return CAUSES[call.cause][0] + (f" in {printable(call.child)}" if call.child else "")
+    return CAUSE_WORDS[call.cause] + (f" in {printable(call.child)}" if call.child else "")
 
 
 def stalled_children(slowest: Sequence[Explained]) -> set[str]:
     return {each.call.child for each in slowest if each.is_stall and each.call.child}
 
 
-def chief_cause(slowest: Sequence[Explained]) -> str | None:
+def _chief_cause(slowest: Sequence[Explained]) -> str | None:
     """That of the slowest stall."""
     return next((each.call.cause for each in slowest if each.is_stall), None)
 
@@ -190,7 +166,7 @@ def _causes(stalls: Sequence[SlowCall], count: float) -> tuple[str, str]:
         )
     else:
         whose = "Their causes" if stalls[1:] else "The cause"
-    advice = dict.fromkeys(CAUSES[calls[0].cause][1] for _, calls in ranked[:2])
+    advice = dict.fromkeys(remedy(calls[0].cause, ["stalls"]) for _, calls in ranked[:2])
     return f"{whose}: {causes}.", " ".join(advice)
 
 
@@ -219,4 +195,5 @@ def stalls_finding(
         f" {'stalls' if count == 1 else 'stall'}, for {percent(min(1, excess_ns / later_ns))} of"
         f" its time. {causes}",
         advice,
+        cause=_chief_cause(slowest),
     )

@@ -1,23 +1,17 @@
 """The verdict of a region that mode `auto` or `exact` saw. The recorder has classed each call."""
 
+from collections.abc import Mapping
+
 from ...data.layout import Bound, Calls, Series
 from ...data.model import RegionData
 from ...runtime import thresholds
 from ..activity import Seen, judged_rows, summed, unseen_factor
 from ..collectives import NCCL_ADVICE, NCCL_KERNELS, is_nccl, nccl_ms, waits_for_peers
+from ..remedies import CAUSE_WORDS, library_of, remedy
 from ..stats import Activity
 from ..units import duration, percent, significant, size
 from ..words import full_name, kernel_name, printable
 from .by_events import Context, Judgement, resting_on, too_short
-from .library_advice import how_to_fuse
-
-_FIXES = {
-    "async": "faster GPU work could shorten later waits by",
-    "backlog": "dropping the wait could free the host for",
-    "transfer-bound": "doing without the copies could save",
-    "launch-bound": "closing the gaps could save",
-    "host-bound": "keeping the GPU busy throughout could save",
-}
 
 
 def _mean(calls: Seen, ns: float) -> str:
@@ -43,6 +37,12 @@ def _kernels(calls: Seen) -> str:
 
 def _tracer(calls: Seen) -> str:
     return "Mode 'auto'" if calls.estimated else "Mode 'exact'"
+
+
+def _remedy(cause: str | None, activity: Activity, *facts: str) -> str:
+    is_replay = activity.unseen_graphs > activity.launch_calls / 2
+    library = library_of((each.name, each.launches) for each in activity.top_kernels)
+    return remedy(cause, ["gpu", *facts, *(["graph"] if is_replay else [])], library)
 
 
 def _asynchronous(calls: Seen) -> Judgement:
@@ -86,21 +86,12 @@ def _backlog(calls: Seen, activity: Activity, awaited: Activity | None) -> Judge
     return Judgement("backlog", reason, f"{advice}; else speed up {target}.", True, calls.backlog)
 
 
-def _transfer_bound(calls: Seen) -> Judgement:
+def _transfer_bound(calls: Seen, activity: Activity) -> Judgement:
     moved = [route for route in calls.routes if route.direction != "on_device"]
     count, total = sum(route.copies for route in moved), sum(route.copied_bytes for route in moved)
-    pageable = [route for route in moved if route.memory == "pageable"]
-    advice = "Keep the data on the device between calls"
-    if total < thresholds.SMALL_COPY_BYTES * count:
-        advice += f", or batch the copies: at {size(total / count)} each, their number is the cost."
-    elif pageable and (ms := sum(route.copy_ms for route in pageable)) > 0:
-        amount = sum(route.copied_bytes for route in pageable)
-        advice += (
-            f", or pin the host's side: {size(amount / calls.calls)} goes through pageable memory,"
-            f" at {significant(amount / ms / 1e6)} GB/s."
-        )
-    else:
-        advice += ", or overlap the copies with kernels on a second stream."
+    pageable = sum(route.copied_bytes for route in moved if route.memory == "pageable")
+    facts = {"small": total < thresholds.SMALL_COPY_BYTES * count, "pageable": pageable > total / 2}
+    advice = _remedy("copy", activity, *(fact for fact, holds in facts.items() if holds))
     transfer = min(calls.transfer, calls.weight)
     staging = f" That includes {_mean(calls, calls.staging)}, likely to fill pinned buffers."
     staging *= calls.staging > 0
@@ -126,7 +117,7 @@ def _launch_bound(calls: Seen, activity: Activity, context: Context) -> Judgemen
         return Judgement(
             "undetermined", reason, "See whether its host time is shorter in mode 'events'."
         )
-    advice = f"Batch these {launches} into fewer, {how_to_fuse(activity.top_kernels)}."
+    advice = _remedy("launching", activity)
     return Judgement("launch-bound", reason, advice, True, calls.idle - calls.overhead)
 
 
@@ -134,34 +125,27 @@ def _waits_often(calls: Seen) -> bool:
     return calls.waits >= thresholds.MANY_LAUNCHES * calls.calls
 
 
-def _host_advice(calls: Seen) -> str:
-    """On the greatest known part of the host's time."""
-    syncs = _many(calls, calls.waits, "wait", "waits")
+def _host_advice(calls: Seen, activity: Activity, sampled: Mapping[str | None, float]) -> str:
+    """On the greatest known part of the host's time. Only samples tell what the host itself did."""
     if _waits_often(calls) and calls.host <= thresholds.LAUNCH_GAP_NS * calls.waits:
-        return (
-            f"Each wait is a round trip of {duration(calls.host / calls.waits)}: work on whole"
-            " arrays, and read the results once."
-        )
-    overlap = f"drop its {syncs} for the GPU, so that the two overlap, or " if calls.waits else ""
+        return _remedy("gpu-wait", activity, "small")
+    own = (each for each in sampled if each not in ("gpu-wait", "copy", "allocation", "launching"))
+    gaps_ns = calls.wait - calls.backlog - max(calls.busy, calls.transfer)
     parts = [
-        (calls.loading, "Loading kernels takes {}: warm it up first."),
-        (calls.allocation, "Allocating takes {}: reuse the buffers."),
-        (calls.transfer, "Copies take {}: keep the data on the device."),
-        (calls.launching, "Launching takes {}: batch the launches."),
-        (
-            calls.wait - calls.backlog - max(calls.busy, calls.transfer),
-            "For {} it waits while the GPU idles between kernels that are already queued: fuse"
-            " them." + ("" if calls.estimated else " Mode 'exact' widens such gaps."),
-        ),
+        (calls.loading, "loading"),
+        (calls.allocation, "allocation"),
+        (calls.transfer, "copy"),
+        (calls.launching + max(0, gaps_ns), "launching"),
         (
             calls.host - max(calls.blocked, calls.transfer) - calls.launching,
-            "CPU work takes {}: " + overlap + "speed up the CPU code.",
+            max(own, key=sampled.__getitem__, default=None),
         ),
     ]
-    ns, advice = max(parts)
+    ns, cause = max(parts, key=lambda each: each[0])
     if ns < thresholds.NAMED_PART_SHARE * calls.idle:
         return "No one cause stands out: put regions around its parts."
-    return advice.format(_mean(calls, ns))
+    words = CAUSE_WORDS[cause] if cause else "work or waiting on the host"
+    return f"{words[0].upper()}{words[1:]} takes {_mean(calls, ns)}. {_remedy(cause, activity)}"
 
 
 def _unowned(calls: Seen) -> Judgement:
@@ -199,11 +183,12 @@ def _host_bound(calls: Seen, declared: bool, context: Context) -> Judgement:
     )
     mostly_allocates = calls.allocation >= thresholds.EXPLAINED_SHARE * calls.host
     if is_idle and (declared or (offloads and (mostly_allocates or not is_mere_launch))):
-        return Judgement("host-bound", reason, _host_advice(calls), True, calls.idle)
+        return Judgement("host-bound", reason, "", True, calls.idle)
     return Judgement("host-bound", reason)
 
 
-def _device_bound(calls: Seen, activity: Activity) -> Judgement:
+def _device_bound(calls: Seen, activity: Activity, busy_share: float | None) -> Judgement:
+    """`busy_share` is that of all the region's calls, which is the one that tables show."""
     if waits_for_peers(activity):
         reason = f"It takes {_mean(calls, calls.host)} on the host, with {_kernels(calls)}."
         return Judgement("undetermined", reason, NCCL_ADVICE)
@@ -218,8 +203,8 @@ def _device_bound(calls: Seen, activity: Activity) -> Judgement:
         work += f" of its own and {_mean(calls, calls.contended)} of other threads' work"
     return Judgement(
         "device-bound",
-        f"The GPU is busy for {percent(calls.busy_share or 0)} of its {_mean(calls, calls.span)}"
-        f" span, with {work}, and the host takes {_mean(calls, calls.host)}.",
+        f"The GPU is busy for {percent(busy_share or 0)} of its span. A call spans"
+        f" {_mean(calls, calls.span)}, with {work}, and the host takes {_mean(calls, calls.host)}.",
         advice,
     )
 
@@ -238,11 +223,16 @@ def _asides(calls: Seen, activity: Activity, judgement: Judgement) -> str:
 
 
 def judge_by_activity(
-    region: RegionData, activity: Activity | None, awaited: Activity | None, context: Context
+    region: RegionData,
+    activity: Activity | None,
+    awaited: Activity | None,
+    context: Context,
+    sampled: Mapping[str | None, float],
 ) -> Judgement | None:
     """None if what was seen does not speak for the region.
 
-    `awaited` is the activity of the region whose work it waited for most.
+    `awaited` is the activity of the region whose work it waited for most. `sampled` is the
+    region's steady time in the profile, by cause.
     """
     if activity is None or (rows := judged_rows(region)) is None:
         return None
@@ -256,23 +246,19 @@ def judge_by_activity(
     elif bound == Bound.BACKLOG:
         judgement = _backlog(calls, activity, awaited)
     elif bound == Bound.TRANSFER:
-        judgement = _transfer_bound(calls)
+        judgement = _transfer_bound(calls, activity)
     elif bound == Bound.LAUNCH:
         judgement = _launch_bound(calls, activity, context)
     elif bound == Bound.HOST:
         judgement = _host_bound(calls, region.tally(Calls.DECLARED) > 0, context.for_region(region))
     else:
-        judgement = _device_bound(calls, activity)
+        judgement = _device_bound(calls, activity, summed(rows).busy_share)
 
     advice, factor = judgement.advice, unseen_factor(region)
     if judgement.verdict == "async" and waits_for_peers(activity):
         advice += f" {NCCL_ADVICE}"
-    elif judgement.diverges:
-        is_typical = calls.calls >= thresholds.TYPICAL_SHARE * summed(rows).calls
-        most = _mean(calls, judgement.at_stake_ns) + (
-            " a call" if is_typical else " in such a call"
-        )
-        advice += f" Upper bound: {_FIXES[judgement.verdict]} at most {most}."
+    elif judgement.verdict == "host-bound" and judgement.diverges:
+        advice = _host_advice(calls, activity, sampled)
     if judgement.verdict != "async" and calls.weight > 0:  # no more than the region took in all
         factor = min(factor, max(1, region.histograms[Series.HOST].total_ns / calls.weight))
     candidates = summed(rows).calls + region.count(Series.HOST) * (1 - 1 / unseen_factor(region))

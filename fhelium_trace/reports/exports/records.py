@@ -21,12 +21,13 @@ def as_dict(report: Report) -> dict[str, Any]:
     return {
         "processes": plain(report.run.processes),
         "regions": plain(report.regions),
-        "findings": plain(report.findings_by_stake),
+        "findings": plain(report.findings),
         "busy_share": report.analysis.busy_share,
         "activity": plain(report.analysis.activity),
         "lines": plain(line_stats(report.analysis.lines)),
         "profile": plain(report.analysis.profile),
         "setup_ms": report.analysis.setup_ms,
+        "time_split": plain(report.analysis.time_split),
     }
 
 

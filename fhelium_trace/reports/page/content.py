@@ -12,13 +12,14 @@ from ...data.run_times import elapsed_ms, span_of_run_ns
 from ..columns import CLOCK_LABELS, LINE_COLUMNS, RANK_COLUMNS, Column
 from ..header import provenance
 from ..outline import Outliner
-from ..remarks import (
+from ..remarks import remarks_on
+from ..summary import (
+    finding_label,
     finding_places,
     finding_subject,
     finding_worth,
     leading_findings,
     opening,
-    remarks_on,
 )
 from ..text.line_table import line_table
 from ..view import Report
@@ -70,7 +71,7 @@ def page_data(report: Report) -> dict[str, Any]:
         {
             "region": numbers.get((each.path, each.key), numbers.get((each.path,))),
             "path": printable(finding_subject(each)),
-            "kind": each.kind,
+            "kind": finding_label(each),
             "worth": finding_worth(each),
             "places": finding_places(report, each),
             "reason": printable(each.reason),
@@ -91,7 +92,7 @@ def page_data(report: Report) -> dict[str, Any]:
             for region, ranks in report.spreads
         ],
         "sort": report.view.sort,
-        "opening": printable(opening(report) or ""),
+        "opening": printable(" ".join(opening(report))),
         "findings": findings,
         "profile": _profile(report),
         "lines": line_cells(report, line_stats(report.lines)),
@@ -102,7 +103,7 @@ def page_data(report: Report) -> dict[str, Any]:
         "wall": report.analysis.wall_ms * 1e6,
         "outside": report.outside_share,
         "ratio": report.analysis.ratio,
-        "remarks": [printable(each) for each in (*remarks_on(report), *report.remarks)],
+        "remarks": [printable(each) for each in (*remarks_on(report, notes=True), *report.remarks)],
         "provenance": [printable(each) for each in provenance(report.run)[1:]] if processes else [],
         "processes": _processes(report),
         "processCount": len(processes),

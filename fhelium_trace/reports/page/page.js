@@ -47,7 +47,7 @@ function start() {
   const unlisted = data.processCount - data.processes.length;
   fill("regions", data.regions.length && meanings(data.columns.filter(({ id }) => columnWithId(id))));
   fill("findings", data.opening && html("p", {}, data.opening),
-    ...(data.regions.length ? findings(table) : []));
+    ...(data.regions.length || data.findings.length ? findings(table) : []));
   const drawClocks = () => {
     byId("clocks").querySelector("figure")?.remove();
     fill("clocks", onBoth.length && clocksChart(onBoth, (region) => table.reveal(region)));

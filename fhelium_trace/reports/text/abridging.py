@@ -18,21 +18,17 @@ class Extent(NamedTuple):
     side_rows: int | None = None  # of each table but the regions'
     vital_rows: int | None = None  # of those on rates, stalls and ranks
     least_rows: int = 1  # of the regions' table, which gets all the room that is left
-    has_notes: bool = True
 
 
 # A report takes the first of these that fits.
 EXTENTS = (
-    Extent(None, None, None, None, 20),
-    Extent(5, 8, 4, 6, 16),
-    Extent(5, 8, 0, 5, 14),
-    Extent(4, 8, 0, 5, 12),
-    Extent(3, 6, 0, 5, 10),
-    Extent(2, 6, 0, 4, 10),
-    Extent(2, 5, 0, 4, 8, has_notes=False),
-    Extent(2, 5, 0, 3, 6, has_notes=False),
-    Extent(1, 5, 0, 3, 8, has_notes=False),
-    Extent(1, 3, 0, 0, 5, has_notes=False),
+    Extent(2, 5, None, None, 20),
+    Extent(2, 5, 4, 6, 16),
+    Extent(2, 5, 0, 5, 12),
+    Extent(2, 5, 0, 4, 8),
+    Extent(2, 5, 0, 3, 6),
+    Extent(1, 5, 0, 3, 8),
+    Extent(1, 3, 0, 0, 5),
 )
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 from ...analysis.stats import LineStats
 from ...analysis.units import percent, size_cell, time_cell
-from ...analysis.words import kernel_name
+from ...analysis.words import kernel_name, short_function
 from ...runtime import thresholds
-from ...runtime.sources import Source, shown_place
+from ..summary import short_place
 from ..view import Report
 from .rows import Row, Table
 
-_MOST_LINES, _MOST_BESIDE, _MOST_KERNEL_LINES, _MOST_SETUP_LINES = 8, 3, 2, 3
+_MOST_LINES, _MOST_BESIDE, _MOST_KERNEL_LINES = 8, 3, 2
 _LEAST_SHARE = 0.01  # of the steady time
 _INSIDE_WIDTH = 26
 _WHOSE = {"other": "thread ", "worker": "worker "}
@@ -35,8 +35,7 @@ def _inside(line: LineStats) -> str:
         return ""
     if (line.kernel_ms or 0) > line.host_ms:
         return f": {kernel_name(line.inside, _INSIDE_WIDTH)}"
-    package, _, rest = line.inside.partition(".")
-    return f" in {package} {rest.rpartition('.')[2]}"[: _INSIDE_WIDTH + 4].rstrip()
+    return f" in {short_function(line.inside)[:_INSIDE_WIDTH]}"
 
 
 def line_table(report: Report, most: int | None = None) -> Table:
@@ -56,29 +55,28 @@ def line_table(report: Report, most: int | None = None) -> Table:
         launching, lambda x: x.kernel_ms or 0, 10 * least_ms, limit(_MOST_KERNEL_LINES)
     )
     steady += _greatest(beside, _steady_ms, 5 * least_ms, limit(_MOST_BESIDE))
-    # Set-up also gets the rows that steady work leaves unused.
-    room = max(_MOST_SETUP_LINES, _MOST_LINES - len(steady))
-    setup = _greatest(main, _setup_ms, _LEAST_SHARE * wall_ms, limit(room))
+    # The report's opening has set-up's largest parts.
+    lists_setup = report.view.full or not steady
+    setup = _greatest(main, _setup_ms, _LEAST_SHARE * wall_ms, limit(_MOST_LINES))
     setup_beside = _greatest(beside, _setup_ms, 5 * _LEAST_SHARE * wall_ms, limit(1))
 
     def row(line: LineStats, ms: float, depth: int) -> Row:
         part = ms / line.host_ms if line.host_ms else 1
-        place = shown_place(Source(line.file, line.line)).rpartition("/")[2]
         cells = [time_cell(ms), percent(ms / wall_ms) if wall_ms else "-"]
         cells.append("-" if line.idle_ms is None else time_cell(line.idle_ms * part))
         cells.append(time_cell(line.kernel_ms) if line.kernel_ms and not depth else "")
         cells.append(size_cell(line.copied_bytes * part) if line.copied_bytes else "")
-        name = _WHOSE.get(line.thread or "", "") + place
+        name = _WHOSE.get(line.thread or "", "") + short_place(line)
         return Row(name, cells, (line.cause or "") + _inside(line), depth, is_aside=depth > 0)
 
     rows = [row(each, _steady_ms(each), 0) for each in dict.fromkeys(steady)]
-    if (setup or setup_ms >= _LEAST_SHARE * wall_ms) and wall_ms and main and most != 0:
+    if setup and lists_setup:
         cells = [time_cell(setup_ms), percent(setup_ms / wall_ms), "", "", ""]
         rows += [
             Row("(set-up)", cells, is_aside=True),
             *(row(x, _setup_ms(x), 1) for x in setup),
         ]
-    if setup_beside and most != 0:
+    if setup_beside and lists_setup:
         rows.append(Row("(set-up of others)", [""] * 5, is_aside=True))
         rows += (row(x, _setup_ms(x), 1) for x in setup_beside)
     heading = Row("line", ["host", "share", "GPU idle", "kernels", "copied"], "cause")

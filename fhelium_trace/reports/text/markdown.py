@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from ...analysis.words import printable
 from ..header import provenance
-from ..remarks import finding_places, finding_title, leading_findings, opening, table_remarks
+from ..remarks import table_remarks
+from ..summary import finding_places, finding_title, leading_findings, opening
 from ..view import Report
 from .rows import Row, Table
 from .tables import all_tables
@@ -43,7 +44,7 @@ def _blocks(report: Report) -> Iterator[str]:
         title, *facts = provenance(report.run)
         yield f"## {escaped(title)}"
         yield "\n".join(f"- {escaped(fact)}" for fact in facts)
-        yield escaped(opening(report) or "")
+        yield from map(escaped, opening(report))
         findings, sentence = leading_findings(report)
         yield "\n".join(
             f"{number}. **{escaped(finding_title(each))}** {escaped(each.reason)}"

@@ -3,7 +3,8 @@
 import html
 
 from ...analysis.words import printable
-from ..remarks import finding_places, finding_title, leading_findings, opening, table_remarks
+from ..remarks import table_remarks
+from ..summary import finding_places, finding_title, leading_findings, opening
 from ..view import Report
 from .rows import Row, Table
 from .tables import all_tables
@@ -52,7 +53,7 @@ def render(report: Report) -> str:
     )
     sentence = f"fhelium_trace: {report.emptiness}" if report.emptiness else sentence
     parts = [
-        f"<p>{escaped(text)}</p>" if (text := opening(report)) else "",
+        *(f"<p>{escaped(text)}</p>" for text in opening(report)),
         found and f"<ol>{found}</ol>",
         f"<p>{escaped(sentence)}</p>" if sentence else "",
         *(() if report.emptiness else map(_table, all_tables(report))),

@@ -1,4 +1,4 @@
-"""The tables after the regions': rates, activity, lines, slow calls and ranks."""
+"""The tables after the regions': rates, activity, slow calls and ranks."""
 
 from collections.abc import Sequence
 
@@ -56,7 +56,8 @@ def _activity_table(report: Report, *, narrow: bool) -> Table:
             name = entry.name if depth else entry.subject
             rows.append(_activity_row(name, seen)._replace(depth=depth))
     run = report.analysis.activity
-    if run and run.outside.busy_ms and not report.view.selects:
+    has_rows = bool(rows[1:]) or report.view.full
+    if run and run.outside.busy_ms and has_rows and not report.view.selects:
         rows.append(_activity_row("(outside, in all)", run.outside)._replace(is_aside=True))
     heading, *rows = (row._replace(remark="") if narrow else row for row in rows)
     return Table(heading, rows)
@@ -141,7 +142,7 @@ class SideTables:
     """The tables after the regions', which can be had at any length."""
 
     def __init__(self, report: Report, *, narrow: bool = False) -> None:
-        self._report, view = report, report.view
+        view = report.view
         ranks = _each_rank_table(report) if view.by_rank else _spread_table(report)
         # Each with its usual length, and whether it has what no finding or other table has.
         self._tables: Sequence[tuple[Table, int | None, bool]] = [
@@ -153,8 +154,7 @@ class SideTables:
         ]
 
     def cut_to(self, side_rows: int | None = None, vital_rows: int | None = None) -> list[Table]:
-        has_samples = self._report.analysis.profiler.has_samples
-        tables = [line_table(self._report, vital_rows if has_samples else side_rows)]
+        tables = []
         for table, usual, is_vital in self._tables:
             most = vital_rows if is_vital else side_rows
             tables.append(_first_rows(table, usual if most is None else most))
@@ -163,4 +163,5 @@ class SideTables:
 
 def all_tables(report: Report, *, narrow: bool = False) -> list[Table]:
     regions = [region_table(report, report.outline)] if report.regions else []
-    return [*regions, *SideTables(report, narrow=narrow).cut_to()]
+    lines = [table] if (table := line_table(report)).rows else []
+    return [*lines, *regions, *SideTables(report, narrow=narrow).cut_to()]

@@ -1,4 +1,4 @@
-"""The report as text: findings first, then the tables and remarks."""
+"""The report as text: where the time went, the findings, the tables, and remarks."""
 
 import os
 import shlex
@@ -9,18 +9,12 @@ from rich.text import Text
 from ...analysis.units import counted
 from ..header import provenance
 from ..outline import Entry
-from ..remarks import (
-    finding_places,
-    finding_title,
-    leading_findings,
-    opening,
-    remarks_on,
-    table_remarks,
-    unlike_siblings,
-)
+from ..remarks import remarks_on, table_remarks, unlike_siblings
+from ..summary import finding_places, finding_title, leading_findings, opening
 from ..view import Report
 from .abridging import EXTENTS, Extent, by_importance, matters
 from .layout import Screen
+from .line_table import line_table
 from .region_table import region_table
 from .tables import SideTables, all_tables
 
@@ -30,7 +24,7 @@ def _top(report: Report, screen: Screen) -> list[list[Text]]:
         return [screen.paragraph("", f"fhelium_trace: {report.emptiness}")]
     title, *facts = provenance(report.run, screen.width)
     header = screen.paragraph("", "", title) + screen.paragraphs("  ", facts)
-    return [header, screen.paragraph("", text)] if (text := opening(report)) else [header]
+    return [header, screen.paragraphs("", opening(report))]
 
 
 def _findings(report: Report, screen: Screen, extent: Extent) -> Iterator[Text]:
@@ -81,21 +75,23 @@ def _height(sections: Sequence[Sequence[Text]]) -> int:
 
 def _abridged(report: Report, screen: Screen, sides: SideTables, room: int) -> list[list[Text]]:
     """A report that leaves out what matters least. It has the least extent if none fits."""
-    remarks = {x: [*unlike_siblings(report), *remarks_on(report, notes=x)] for x in (True, False)}
+    remarks = [*unlike_siblings(report), *remarks_on(report, notes=False)]
     for extent in EXTENTS:
         important = by_importance(report, extent.titled)
         findings = list(_findings(report, screen, extent))
+        most = extent.vital_rows if report.analysis.profiler.has_samples else extent.side_rows
+        lines = list(screen.table(heavy)) if (heavy := line_table(report, most)).rows else []
         after = [list(screen.table(x)) for x in sides.cut_to(extent.side_rows, extent.vital_rows)]
-        after.append(list(_remarks(report, screen, remarks[extent.has_notes])))
+        after.append(list(_remarks(report, screen, remarks)))
         table, ending = _some_rows(report, screen, set(important[: extent.least_rows]))
-        if _height([findings, table, *after, ending]) <= room:
+        if _height([findings, lines, table, *after, ending]) <= room:
             break
     for count, entry in enumerate(important[extent.least_rows :], extent.least_rows + 1):
         longer = matters(report, entry) and _some_rows(report, screen, set(important[:count]))
-        if not longer or _height([findings, *after, *longer]) > room:
+        if not longer or _height([findings, lines, *after, *longer]) > room:
             break
         table, ending = longer
-    return [findings, table, *after, ending]
+    return [findings, lines, table, *after, ending]
 
 
 def render(report: Report, screen: Screen | None = None, most_lines: int | None = None) -> str:
@@ -103,7 +99,7 @@ def render(report: Report, screen: Screen | None = None, most_lines: int | None 
     top = _top(report, screen)
     tables = [] if report.emptiness else all_tables(report, narrow=screen.is_narrow)
     body = [
-        list(_findings(report, screen, Extent())),
+        list(_findings(report, screen, Extent() if most_lines is None else EXTENTS[0])),
         *(list(screen.table(each)) for each in tables),
         list(_remarks(report, screen, table_remarks(report))),
         _command(report, screen),

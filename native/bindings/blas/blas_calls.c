@@ -1,8 +1,10 @@
 #include "bindings/blas/blas_calls.h"
 
 #include "base/numbers.h"
+#include "base/threads.h"
 #include "core/native_calls.h"
 #include "core/process.h"
+#include "listener/call_notes.h"
 
 static struct {
     atomic_bool sync, root;
@@ -102,7 +104,9 @@ static void describe(Frame *frame, Function *function, const Arguments *argument
     bool is_cublas = function->symbol.convention == CALLED_CUBLAS;
     Site *site = &frame->site;
     site->name = function->name;
-    site->module = function->module;
+    uint32_t waiter = is_cublas && !frame->outer ? notes_backward_caller() : 0;
+    bool is_for_backward = waiter && waiter != os_thread_id();
+    site->module = is_for_backward ? text_of_string(BACKWARD_CUBLAS_MODULE) : function->module;
     site->device = is_cublas && !arguments->is_invalid ? DEVICE_CURRENT : DEVICE_HOST;
     site->is_hook = true;
     site->has_stream = is_cublas;
