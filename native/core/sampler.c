@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "core/sampler.h"
 
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -57,13 +58,20 @@ static void wake_on_time(void) {
     }
 }
 
+/* A program may confine itself to fewer cores once it has started. */
+static double cores_now(void) {
+    cpu_set_t allowed;
+    bool is_known = !sched_getaffinity(getpid(), sizeof allowed, &allowed);
+    return is_known ? least(usable_cores, CPU_COUNT(&allowed)) : usable_cores;
+}
+
 /* Reading the process's CPU time takes longer the more threads it has, so that is seldom done. */
 static bool has_spare_core(int64_t now) {
     static int64_t read_ns, read_cpu_ns;
     static bool has_one;
     if (now - read_ns > 100 * MILLISECOND) {
         int64_t cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
-        has_one = cpu_ns - read_cpu_ns < (usable_cores - 0.5) * (now - read_ns);
+        has_one = cpu_ns - read_cpu_ns < (cores_now() - 0.5) * (now - read_ns);
         samples_note_load(!has_one);
         read_ns = now;
         read_cpu_ns = cpu_ns;

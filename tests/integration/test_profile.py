@@ -75,6 +75,25 @@ def test_generators_that_end_faster_than_they_can_be_read_keep_their_callers():
     assert run.ms("nested") - run.ms("nested", field="setup_ms") > 0.98 * steady_ms > 0
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="its frames cannot be read at one stroke")
+def test_lines_of_microseconds_that_call_python_through_c_get_their_shares():
+    run = profiled("""
+        import copy, datetime, json, time
+        now, spent, record = time.perf_counter, [0, 0, 0], {"a": "b", "c": None, "d": False}
+        ending = now() + 4
+        while (a := now()) < ending:
+            copy.deepcopy(record)  # <- copy
+            b = now()
+            json.loads('{"user": 7, "page": "/item/3"}')  # <- parse
+            c = now()
+            datetime.datetime.strptime("2024-03-01T00:00:13", "%Y-%m-%dT%H:%M:%S")  # <- date
+            d = now(); spent[0] += b - a; spent[1] += c - b; spent[2] += d - c
+        print(spent)
+    """)
+    found = [run.ms(mark) / 1000 for mark in ("copy", "parse", "date")]
+    assert found == approx(json.loads(run.result.stdout), abs=0.08 * 4)
+
+
 def test_a_flat_script_has_a_report_of_its_lines():
     run = profiled("""
         import time
@@ -85,7 +104,8 @@ def test_a_flat_script_has_a_report_of_its_lines():
     assert run.most_steady() == ("loop", "off-cpu")
     assert run.ms("once", field="setup_ms") == run.ms("once") == approx(200, rel=0.25)
     assert run.snapshot.setup_ms == approx(run.wall_ms - run.ms("loop"), abs=30)
-    assert re.search(rf"program\.py:{run.lines['loop']} \d+ ms \d+% off-cpu \(set-up\)", run.report)
+    assert re.search(rf"program\.py:{run.lines['loop']} \d+ ms \d+% off-cpu", run.report)
+    assert re.search(rf"set-up: \d+ ms off-cpu at program\.py:{run.lines['once']}", run.report)
     row = run.rows("loop")[0]
     assert (row.kind, row.function, row.idle_ms, row.kernel_ms) == ("other", "<module>", None, None)
     assert f"program.py:{run.lines['loop']}" in run.snapshot.render("html")
@@ -380,7 +400,7 @@ def test_a_short_trial_of_a_later_loop_is_set_up(trials, is_trial):
 def test_a_script_that_does_everything_once_still_lists_its_lines():
     run = profiled("import time\n" + "time.sleep(0.1)\n" * 7)
     assert run.snapshot.setup_ms == approx(run.wall_ms, rel=0.01)
-    assert len(re.findall(r"program\.py:[2-8] ", run.report)) == 7
+    assert len(re.findall(r"program\.py:[2-8] \d+", run.report)) == 7
 
 
 @pytest.mark.parametrize("recorder", ["native"])

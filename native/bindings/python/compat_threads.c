@@ -67,32 +67,42 @@ int compat_list_threads(KnownThread *threads, int most) {
 /* Frames ----------------------------------------------------------------------------------------
  */
 
-enum { WINDOW_BYTES = 2048, SMALLEST_PAGE = 4096, RECENT_CODES = 16, MOST_TEARS = 24 };
+enum { WINDOW_BYTES = 4096, SMALLEST_PAGE = 4096, RECENT_CODES = 16 };
+enum { MOST_TEARS = 24, TEARS_A_TOP = 8 };
 
-/* One reading of another thread's frames. From 3.11 on, a frame's callers mostly lie just below it.
- */
 typedef struct {
-    uintptr_t window_start, window_end;
-    char window[WINDOW_BYTES];
+    uintptr_t start, end;
+    char bytes[WINDOW_BYTES];
+} Window;
+
+/* One reading of another thread's frames. From 3.11 on, a frame's callers mostly lie just below it,
+ * and the `top` ones are copied at one stroke. If each were read when its turn came, a line that
+ * calls a short function would have given way to a later line by then. */
+typedef struct {
+    Window top, other;
     const Frame *last; /* the outermost so far */
     const void *addresses[RECENT_CODES];
     PyCodeObject codes[RECENT_CODES];
 } Reading;
 
+/* With what lies below `end`, but not below `lowest`. */
+static void fill(Window *window, uintptr_t lowest, uintptr_t end) {
+    window->start = end - Py_MIN(end - lowest, WINDOW_BYTES);
+    window->end = fht_peek(window->bytes, (void *)window->start, end - window->start) ? end : 0;
+}
+
 static bool peek_frame(Reading *reading, Frame *copy, const Frame *frame) {
     uintptr_t start = (uintptr_t)frame, end = start + offsetof(Frame, FRAME_SLOTS);
+    Window *window = &reading->top;
     if (end < start) /* a torn pointer can be anything */
         return false;
-    if (start < reading->window_start || end > reading->window_end) {
-        uintptr_t from = Py_MAX(end - WINDOW_BYTES, start / SMALLEST_PAGE * SMALLEST_PAGE);
-        reading->window_end = 0;
-        if (from > start || !fht_peek(reading->window, (void *)from, end - from))
-            return false;
-        reading->window_start = from;
-        reading->window_end = end;
-    }
-    memcpy(copy, reading->window + (start - reading->window_start), end - start);
-    return true;
+    if (start < window->start || end > window->end)
+        window = &reading->other;
+    if (start < window->start || end > window->end)
+        fill(window, start / SMALLEST_PAGE * SMALLEST_PAGE, end);
+    if (window->end)
+        memcpy(copy, window->bytes + (start - window->start), end - start);
+    return window->end;
 }
 
 static bool peek_code(PyCodeObject *copy, const void *address) {
@@ -106,18 +116,25 @@ static const PyCodeObject *recent_code(Reading *reading, const void *address) {
     return reading->addresses[slot] ? &reading->codes[slot] : NULL;
 }
 
-static const Frame *running_frame(KnownThread thread) {
+/* It also fills `top`, if that is given. */
+static const Frame *running_frame(KnownThread thread, Window *top) {
     PyThreadState copy;
+    const Frame *frame;
     if (peek_thread(&copy, thread.state) != thread.id)
         return NULL;
 #if PY_VERSION_HEX >= 0x030D0000
-    return copy.current_frame;
+    frame = copy.current_frame;
 #elif PY_VERSION_HEX >= 0x030B0000
-    const Frame *frame;
-    return copy.cframe && PEEK(&frame, &copy.cframe->current_frame) ? frame : NULL;
+    if (!copy.cframe || !PEEK(&frame, &copy.cframe->current_frame))
+        return NULL;
 #else
-    return copy.frame;
+    frame = copy.frame;
 #endif
+#if PY_VERSION_HEX >= 0x030B0000
+    if (top)
+        fill(top, (uintptr_t)copy.datastack_chunk, (uintptr_t)copy.datastack_top);
+#endif
+    return frame;
 }
 
 bool compat_has_left_interpreter(KnownThread thread) {
@@ -216,10 +233,11 @@ int compat_read_frames(KnownThread thread, RawFrame *frames) {
     if (!thread.state)
         return read_own_frames(frames);
     int count = 0;
+    reading.top.end = 0;
     for (int tries = 0; tries < MOST_TEARS; tries++) {
-        const Frame *innermost = running_frame(thread);
+        const Frame *innermost = running_frame(thread, tries % TEARS_A_TOP ? NULL : &reading.top);
         int kept = count, same = kept;
-        reading.window_end = 0;
+        reading.other.end = 0;
         memset(reading.addresses, 0, sizeof reading.addresses);
         bool has_ended = read_chain(&reading, innermost, frames, &count) || !(innermost || count);
         bool is_whole = has_ended && (count == MOST_FRAMES || reading.last == *end);
