@@ -128,6 +128,7 @@ def main():
     # growth is taken from the turn after each of that mode's to the turn before the next.
     starts = range(MODES.index("exact") + 1, TURNS, len(MODES))
     growth = sum(max(sizes[turn + len(MODES) - 2]) - max(sizes[turn]) for turn in starts)
+    print("MB after each turn:", *(f"{max(each):.1f}" for each in sizes.values()))
     targets.check(growth < 5, f"memory grew by {growth:.1f} MB between the turns of exact (5)")
     ft.reset()
     return targets.status

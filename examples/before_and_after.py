@@ -151,10 +151,9 @@ def run(step, calls):
     return ft.snapshot(wait=True)
 
 
-def gain_ms(snapshot, kind):
+def gain_ms(finding):
     """A finding whose time an earlier one has claimed has only its time at stake."""
-    found = (each for each in snapshot.findings if each.kind == kind and each.cause)
-    return next((each.saving_ms or each.at_stake_ms for each in found), 0)
+    return finding.saving_ms or finding.at_stake_ms
 
 
 def main():
@@ -165,7 +164,10 @@ def main():
     far_off = wrong = 0
     for kind, change, calls, build in CASES:
         before, after = (run(step, calls) for step in build())
-        predicted, left = gain_ms(before, kind), gain_ms(after, kind)
+        found = [each for each in before.findings if each.kind == kind and each.cause][:1]
+        advice = [each.advice for each in found]
+        predicted = sum(map(gain_ms, found))
+        left = sum(gain_ms(each) for each in after.findings if each.advice in advice and each.cause)
         measured = before.region("step").host.total_ms - after.region("step").host.total_ms
         stays = left > predicted / 3
         error = predicted / measured - 1

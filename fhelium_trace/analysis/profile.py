@@ -89,13 +89,30 @@ class _Table:
                 self._left_ns[share.thread] += share.sums.ns
         measured: dict[_Place, float] = defaultdict(float)
         for line in lines:
-            self._add_measured(line)
-            measured[line.source[:2]] += line.host
+            if line.source == UNKNOWN and self._samples:  # of a library's own threads
+                self._add_calls(
+                    line, {"other": Sums(1, setup_ns=line.calls < thresholds.FEW_CALLS)}
+                )
+            else:
+                self._add_measured(line)
+                measured[line.source[:2]] += line.host
         self._add_samples(measured)
 
     def _row(self, source: Source, thread: str, cause: str | None) -> _Row:
         key = source[:2], thread, cause
         return self._rows.get(key) or self._rows.setdefault(key, _Row(source))
+
+    def _add_calls(self, line: Line, threads: Mapping[str, Sums]) -> list[_Row]:
+        """Shared out as the threads' sums are. Returns the rows."""
+        rows, all_ns = [], sum(each.ns for each in threads.values())
+        for thread, sums in threads.items():
+            for cause, ns, idle_ns, calls in _measured_parts(line):
+                rows.append(row := self._row(line.source, thread, cause))
+                part = Sums(ns, 0, ns * sums.setup_ns / sums.ns, ns, idle_ns)
+                row.host = row.host.plus(part.times(sums.ns / all_ns))
+                row.calls.append(_scaled(calls, sums.ns / all_ns))
+                row.is_estimate |= calls.estimated
+        return rows
 
     def _add_measured(self, line: Line) -> None:
         """The line's samples say which threads made the calls, and how much of it was set-up. Calls
@@ -109,20 +126,12 @@ class _Table:
         early_ns = 0 if samples else min(unsampled.host.setup_ns, line.host)
         unsampled.host = unsampled.host.plus(Sums(-early_ns, 0, -early_ns))
         self._left_ns["main"] += early_ns
-        is_setup = line.calls < thresholds.FEW_CALLS
-        for thread, sums in (threads or {"main": Sums(1, setup_ns=is_setup)}).items():
-            weight = sums.ns / (_total_ns(samples) or 1)
-            for cause, ns, idle_ns, calls in _measured_parts(line):
-                row, part = (
-                    self._row(line.source, thread, cause),
-                    Sums(ns, 0, ns * sums.setup_ns / sums.ns, ns, idle_ns),
-                )
-                row.host = row.host.plus(part.times(weight))
-                row.calls.append(_scaled(calls, weight))
-                row.is_estimate |= calls.estimated
-                for each in samples:
-                    row.insides[each.inside] += each.sums.ns
-            self._left_ns[thread] -= weight * line.host
+        threads = threads or {"main": Sums(1, setup_ns=line.calls < thresholds.FEW_CALLS)}
+        for row in self._add_calls(line, threads):
+            for each in samples:
+                row.insides[each.inside] += each.sums.ns
+        for thread, sums in threads.items():
+            self._left_ns[thread] -= line.host * sums.ns / (_total_ns(samples) or 1)
 
     def _add_samples(self, measured: Mapping[_Place, float]) -> None:
         """A call that is still under way has not been measured, so its samples count. Some measured

@@ -41,7 +41,9 @@ _KEEP_ON_GPU = "Keep this on the GPU: run the code between the copies there."
 _REMEDIES: list[tuple[str | None, str, str]] = [
     ("cpu", r"\[detour]", _KEEP_ON_GPU),
     ("cpu", r"\[stalls]", "Find what those calls do that the others do not."),
-    ("cpu", "under .*/torch/utils/data/",
+    ("cpu", r"(?m)^(?!under).*/multiprocessing/(connection|reduction|queues)",
+     "Send less between the processes, or send it in fewer, larger pieces."),
+    ("cpu", "/torch/utils/data/",
      "Make it faster, cache its result, or raise the loader's num_workers if there are idle"
      " cores."),
     ("cpu", "/scipy/.*(lobpcg|arpack|isolve)",
@@ -52,7 +54,7 @@ _REMEDIES: list[tuple[str | None, str, str]] = [
     ("cpu", r"\[worker]", "Make it faster, or use more workers if there are idle cores."),
     ("cpu", r"\[gpu]", "Make it faster, or move it to the GPU."),
     ("cpu", "", "Make it faster, or do it less often."),
-    ("off-cpu", "under .*/torch/utils/data/",
+    ("off-cpu", "/torch/utils/data/",
      "Read from faster storage, cache what is read, or raise the loader's num_workers."),
     ("off-cpu", "under .*/asyncio/",
      "It blocks every task: await an asynchronous form of it, or call it through"
@@ -71,7 +73,7 @@ _REMEDIES: list[tuple[str | None, str, str]] = [
      " no more workers than there are cores."),
     ("no-core", "",
      "Keep to one pool of threads, no larger than the free cores: set OMP_NUM_THREADS and"
-     " OPENBLAS_NUM_THREADS, or use threadpoolctl. See what else is running."),
+     " OPENBLAS_NUM_THREADS, or use threadpoolctl. Check the CPU affinity too."),
     ("gc", "",
      "Drop any gc.collect() here. Call gc.freeze() once the program is set up, so that"
      " collections pass over its long-lived objects."),
@@ -125,6 +127,8 @@ _REMEDIES: list[tuple[str | None, str, str]] = [
     ("copy", r"\[repeated]", "Upload them once, and keep the array on the GPU."),
     ("copy", r"\[returned]", "Keep this on the GPU: use the array that is already there."),
     ("copy", r"\[detour]", _KEEP_ON_GPU),
+    ("copy", r"\[arguments]",
+     "Put the arrays that it is given on the GPU once, or ahead of time, with jax.device_put."),
     ("copy", r"\[small]", "Their number is the cost: work on whole arrays, and copy them once."),
     ("copy", r"\[pageable].*\[torch]",
      "Copy less, or use pinned buffers that are made once: pin_memory=True, in a DataLoader too."),

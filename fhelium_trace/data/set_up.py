@@ -100,12 +100,16 @@ class SetUp:
 
     def _phases(self, samples: Sequence[Sampled], kernels: Sequence[Sampled]) -> list[_Span]:
         phases: list[_Span] = []
+        back_ns = (
+            0  # the latest time at which the thread is known to have come to the phase's lines
+        )
         launched: dict[Hashable, list[Sampled]] = defaultdict(list)
         for row in kernels:
             launched[self._unit(row)].append(row)
         for unit in _spans([(self._unit(row), row) for row in samples]):
-            if not phases or unit.first_ns >= phases[-1].last_ns:
+            if unit.first_ns >= back_ns:
                 phases.append(_Span())
+            back_ns = max(back_ns, *(x.last_ns if x.visits > 1 else x.first_ns for x in unit.rows))
             for row in unit.rows:
                 phases[-1].add(row)
             phases[-1].kernels += launched[self._unit(unit.rows[0])]
@@ -179,6 +183,21 @@ class SetUp:
         least_ns = thresholds.STALL_RATIO * usual_ns + thresholds.LEAST_WARM_UP_NS
         return row.first_visit_ns - usual_ns if row.first_visit_ns > least_ns else 0
 
+    def _before_first_launch(self, phase: _Span) -> dict[Sampled, float]:
+        """Libraries start up and load their kernels when a line first launches them."""
+        launched: dict[int, list[Sampled]] = defaultdict(list)
+        for row in phase.kernels:
+            launched[self._path(row)].append(row)
+        found: dict[Sampled, float] = {}
+        for row in phase.rows:
+            own = launched.get(self._path(row), ())
+            most = max((each.visits for each in own), default=0)
+            warm_ns = max((x.first_ns for x in own if 2 * x.visits >= most), default=0)
+            early_ns = min(row.first_visit_ns, warm_ns - row.first_ns)
+            if most > 1 and early_ns >= thresholds.LEAST_WARM_UP_NS:
+                found[row] = early_ns
+        return found
+
     def _queued_ns(self, row: Sampled, kernels: Sequence[Sampled]) -> float:
         """A wait after a loop grows with the work that the loop has queued."""
         if self._cause(row) not in ("gpu-wait", "copy") and not self._stacks.may_wait_for_gpu(
@@ -213,8 +232,9 @@ class SetUp:
             if not prepares:
                 longest[strength] = max(longest[strength], phase, key=lambda each: each.ns)
             if strength and not prepares:
-                early = self._warm_up(phase)
-                found |= {x: x.ns if x in early else self._slow_start_ns(x) for x in phase.rows}
+                found |= self._before_first_launch(phase)
+                found |= {x: ns for x in phase.rows if (ns := self._slow_start_ns(x))}
+                found |= {x: x.ns for x in self._warm_up(phase)}
             else:
                 found |= {x: max(0, x.ns - self._queued_ns(x, kernels)) for x in phase.rows}
                 found |= {x: x.ns for x in phase.kernels}

@@ -13,7 +13,7 @@ from ...runtime.sources import shown_place
 from ..lines import Line
 from ..units import counted, duration, percent, significant, size
 from ..words import printable
-from .costs import Cost, Costs, total_gain_ms
+from .costs import CLAIMED, Cost, Costs, total_gain_ms, total_ms
 from .faults import Fault, steady_share
 
 _COPIES = (LineKind.TO_DEVICE, LineKind.TO_HOST)
@@ -154,7 +154,7 @@ def _detour(
         fault.leading = work if fault.cause == "cpu" else fault.costs
         fault.costs, fault.gain_ms = fault.costs + work, fault.gain_ms + work_ms
         for each in work:
-            each.cause = "moved"
+            each.cause = CLAIMED
     yield fault
 
 
@@ -205,8 +205,35 @@ def _large_copies(costs: Costs, lines: Sequence[Line]) -> tuple[list[_Copies], f
     for copies, ms in zip(found, hidden_ms, strict=True):
         copies.ms += (wait_ms + read_ms) * ms / (sum(hidden_ms) or 1)
         for each in copies.costs:
-            each.cause = "moved"
+            each.cause = CLAIMED
     return found, wait_ms
+
+
+def _by_library_threads(costs: Costs, lines: Sequence[Line]) -> tuple[list[Fault], float]:
+    """JAX uploads a call's host arrays on threads of its own, while the line that calls it waits.
+    Also returns the copies' time on the GPU, for which the host waits later."""
+    uploads = [
+        line
+        for line in lines
+        if line.kind == LineKind.TO_DEVICE and not line.source.line
+        if line.bytes >= thresholds.SMALL_COPY_BYTES * line.calls
+    ]
+    callers = {each.place for each in costs.kernels if each.row.line}
+    own = [x for x in costs.path if x.place in callers and x.cause in ("off-cpu", "cpu")]
+    copy_ms, calls = sum(x.copy for x in uploads) / 1e6, sum(x.calls for x in uploads)
+    waits = [each for each in own if each.cause == "off-cpu"]
+    is_cause = copy_ms >= thresholds.NAMED_PART_SHARE * total_ms(waits) > 0
+    if not is_cause or calls < thresholds.FEW_CALLS:
+        return [], 0
+    for each in own:
+        each.cause = CLAIMED
+    wait_ms = min(copy_ms, total_ms(each for each in costs.path if each.cause == "gpu-wait"))
+    reason = (
+        f"The host waits while the library's threads upload {size(sum(x.bytes for x in uploads))},"
+        f" in {calls:,.0f} copies."
+    )
+    gain_ms = total_gain_ms(own) + wait_ms
+    return [Fault("copy", own, gain_ms, "transfer-bound", ["arguments"], reason)], wait_ms
 
 
 def copy_faults(costs: Costs, lines: Sequence[Line], rate: float) -> tuple[list[Fault], float]:
@@ -220,4 +247,6 @@ def copy_faults(costs: Costs, lines: Sequence[Line], rate: float) -> tuple[list[
         reason = f"{amount} are bytes that the same line has uploaded before.{basis}"
         faults.append(_fault("repeated-upload", "repeated", parts, reason))
     faults += _detour(costs, uploads, downloads)
-    return [*faults, *_rest(uploads, "upload", rate), *_rest(downloads, "download", rate)], wait_ms
+    faults += (*_rest(uploads, "upload", rate), *_rest(downloads, "download", rate))
+    more, more_ms = _by_library_threads(costs, lines)
+    return faults + more, wait_ms + more_ms

@@ -21,6 +21,8 @@ from ..siblings import Path
 from ..stats import LineStats
 
 Place = tuple[str, int]  # a file and a line
+# In place of a cause: what tracing itself does, and what a fault already has.
+OURS, CLAIMED = "ours", "claimed"
 IN_CUDA = ("copy", "allocation", "gpu-wait")
 
 
@@ -93,7 +95,7 @@ class Costs:
                 if line.kind == LineKind.ALLOCATE:
                     self._homes[line.source[:2], True].append((home, line.exposed))
         self.main = self.steady = self._of("main", with_setup=False)
-        self.beside = self._of("other", "worker", with_setup=False)
+        self.beside = [x for x in self._of("other", "worker", with_setup=False) if x.row.line]
         on_lines_ms = total_ms(each for each in self.main if each.row.line)
         main_repeats = on_lines_ms >= thresholds.LEAST_REPEATING_MS
         others_repeat = total_ms(self.beside) >= thresholds.LEAST_SAMPLED_MS
@@ -104,6 +106,7 @@ class Costs:
             self.main = sleeps if others_repeat else whole
         self.kernels = [x for row in self._rows if row.kernel_ms for x in self._kernels_of(row)]
         self.waited_ms = 0.0  # what all followed pieces together can gain
+        self.follows_workers = False  # and not threads
         self.path = self._followed()
 
     def frames(self, cost: Cost) -> list[Frame]:
@@ -155,29 +158,40 @@ class Costs:
                     row, "kernel", ns / 1e6, 0, home, share.row.stack, share.row.kernel, launches
                 )
 
-    def _waited_for(self, wait_ms: float) -> list[Cost]:
-        """The threads' work or the workers', whichever is more. Workers that are started again and
-        again have no set-up, and their imports are part of their start."""
+    def _waited_for(self, waiter: Cost, wait_ms: float) -> list[Cost]:
+        """The threads' work or the workers', whichever is more. Where workers are started again and
+        again, their set-up is a part of that start. What runs none of the user's code is charged to
+        the line that waits for it."""
         starts = [each for each in self.main if each.cause == "process-start"]
         start = max(starts, key=lambda each: each.ms, default=None) if self.repeats else None
-        work = self.beside
-        if start or total_ms(work) < thresholds.NAMED_PART_SHARE * wait_ms:
-            work = self._of("other", "worker", with_setup=True)
+        whole = self._of("other", "worker", with_setup=True)
+        has_steady = total_ms(self.beside) >= thresholds.NAMED_LINE_SHARE * wait_ms
+        work = [x for x in (self.beside if has_steady else whole) if x.row.line]
+        if start:
+            work = [each for each in work if each.cause != "import"]
+            ms = total_ms(each for each in whole if each.row.thread == "worker")
+            work += (replace(x, cause=OURS) for x in whole if x.row.file == OWN_WORK.file)
+            ms -= total_ms(each for each in work if each.row.thread == "worker")
         sides = [[x for x in work if x.row.thread == each] for each in ("worker", "other")]
+        sides[0] += [replace(start, ms=ms, gain_ms=ms)] if start and ms > 0 else []
+        is_users = self.stacks.facts[waiter.stack].is_users
+        side = max(sides, key=total_ms)
+        self.follows_workers = side is sides[0]
         return [
-            replace(start, ms=each.ms, gain_ms=each.ms)
-            if start and (each.cause == "import" or each.row.file == OWN_WORK.file)
-            else each
-            for each in max(sides, key=total_ms)
+            each
+            if self.stacks.facts[each.stack].is_users or not is_users
+            else replace(each, row=waiter.row, home=waiter.home)
+            for each in side
         ]
 
     def _followed(self) -> list[Cost]:
         """Those who fill a queue work all the time, and others only while they are waited for."""
         waits = [each for each in self.main if each.is_waiting]
-        work = self._waited_for(wait_ms := total_ms(waits)) if waits else []
-        if not work or total_ms(work) < thresholds.EXPLAINED_SHARE * wait_ms:
+        waiter, wait_ms = max(waits, key=lambda each: each.ms, default=None), total_ms(waits)
+        work = self._waited_for(waiter, wait_ms) if waiter else []
+        if not waiter or total_ms(work) < thresholds.EXPLAINED_SHARE * wait_ms:
             return [each for each in self.main if not self._is_unemployed(each)]
-        waiter, self.waited_ms = max(waits, key=lambda each: each.ms), total_gain_ms(waits)
+        self.waited_ms = total_gain_ms(waits)
         files = (frame.source.file for frame in self.frames(waiter))
         is_fed = any(file.endswith(("/queue.py", "/queues.py")) for file in files)
         scale = wait_ms / total_ms(work)

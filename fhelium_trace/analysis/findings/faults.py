@@ -12,7 +12,7 @@ from ..collectives import is_nccl
 from ..lines import Line
 from ..remedies import TUNED_KERNELS
 from ..units import counted, duration
-from .costs import IN_CUDA, Cost, Costs, Place, total_gain_ms, total_ms
+from .costs import CLAIMED, IN_CUDA, OURS, Cost, Costs, Place, total_gain_ms, total_ms
 
 _Key = TypeVar("_Key", bound=Hashable)
 # These have the same remedy on whichever line they strike.
@@ -91,13 +91,14 @@ def _of_process(costs: Costs) -> Iterator[Fault]:
         if cause == "gil":
             threads = [x for x in costs.beside if x.row.thread == "other"]
             running = [x for x in threads if x.cause not in ("gil", "off-cpu", "gpu-wait")]
+            running = [x for x in running if costs.stacks.facts[x.stack].is_users] or running
             fault.leading = running or [x for x in costs.path if x.row.cause == "cpu"]
         if cause == "no-core":
             short_ms = {place: total_ms(part) for place, part in by_place(own).items()}
             for place, part in by_place(x for x in costs.path if x.cause == "cpu").items():
                 if short_ms.get(place, 0) >= thresholds.EXPLAINED_SHARE * total_ms(part):
                     for each in part:
-                        each.cause = "spinning"
+                        each.cause = CLAIMED
                     fault.leading, fault.costs = own, fault.costs + part
         yield fault
 
@@ -109,8 +110,19 @@ def _inner_loop(costs: Costs, cost: Cost) -> Hashable:
     return [*loops][-1] if len(loops) > (cost.waiter is None) else None
 
 
+def _plain_python(costs: Costs, inside: Sequence[Cost]) -> list[Cost]:
+    """The CPU's work on lines that call next to no library's Python code."""
+    return [
+        each
+        for own in by_place(x for x in inside if x.cause == "cpu").values()
+        if total_ms(x for x in own if costs.stacks.inside(x.stack))
+        < thresholds.NAMED_PART_SHARE * total_ms(own)
+        for each in own
+    ]
+
+
 def _of_host(costs: Costs, rest: Sequence[Cost]) -> Iterator[Fault]:
-    """Small launches and copies are one fault for each inner loop. So is a loop that only computes,
+    """Small launches and copies are one fault for each inner loop. So is a loop of plain Python,
     unless one line stands out."""
     singles: list[Cost] = []
     for loop, inside in grouped(rest, lambda each: _inner_loop(costs, each)).items():
@@ -118,13 +130,13 @@ def _of_host(costs: Costs, rest: Sequence[Cost]) -> Iterator[Fault]:
             cause, leading = greatest(small, lambda each: each.cause)
             kind = "launch-bound" if cause == "launching" else "transfer-bound"
             yield Fault(cause, small, total_gain_ms(small), kind, ["small"], leading=leading)
-        computing = [each for each in inside if each.cause == "cpu"]
+        computing = _plain_python(costs, inside)
         greatest_ms = total_ms(next(iter(by_place(computing).values()), []))
         is_spread = greatest_ms < thresholds.LEADING_LINE_SHARE * total_ms(computing)
         if (
             loop
             and is_spread
-            and total_ms(computing) >= thresholds.TYPICAL_SHARE * total_ms(inside)
+            and total_ms(computing) >= thresholds.LEADING_LINE_SHARE * total_ms(inside)
         ):
             gain_ms = total_gain_ms(computing)
             yield Fault("cpu", computing, gain_ms, facts=["inner loop"], is_bound=True)
@@ -134,7 +146,7 @@ def _of_host(costs: Costs, rest: Sequence[Cost]) -> Iterator[Fault]:
     for (cause, _), own in grouped(
         singles, lambda x: (x.cause, x.place if x.cause in ("cpu", "off-cpu") else None)
     ).items():
-        if cause not in (*_OF_PROCESS, "gpu-wait", "spinning", "moved"):
+        if cause not in (*_OF_PROCESS, "gpu-wait", OURS, CLAIMED):
             yield Fault(cause, own, total_gain_ms(own), is_bound=cause in ("cpu", "off-cpu"))
 
 
@@ -195,14 +207,13 @@ def kernel_faults(costs: Costs, wait_ms: float, others: Sequence[Fault]) -> Iter
     waits = [each for each in costs.path if each.cause == "gpu-wait"]
     rival_ms = max((each.gain_ms for each in others if each.has_saving), default=0)
     groups = grouped(costs.kernels, lambda x: (x.place, is_nccl(x.kernel)))
-    is_limit = None
     for (_, is_collective), own in groups.items():
         gain_ms = min(wait_ms, total_ms(own))
         wait_ms -= gain_ms
         name = greatest(own, lambda each: each.kernel)[0]
         is_tuned = re.search(TUNED_KERNELS, name)
         ratio = thresholds.TUNED_KERNEL_RATIO if is_tuned else thresholds.KERNEL_RATIO
-        is_limit = gain_ms >= ratio * rival_ms if is_limit is None else is_limit
+        is_limit = gain_ms >= ratio * rival_ms
         yield Fault(
             "kernel",
             own + waits,

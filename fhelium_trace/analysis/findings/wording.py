@@ -11,7 +11,7 @@ from ..remedies import CAUSE_WORDS, library_of, remedy
 from ..stats import Bound, Finding, LineStats
 from ..units import duration_ms, percent, significant
 from ..words import kernel_name, printable, short_function
-from .costs import OUTSIDE, Cost, Costs, Home, Place, total_gain_ms, total_ms
+from .costs import CLAIMED, OUTSIDE, Cost, Costs, Home, Place, total_gain_ms, total_ms
 from .faults import Fault, by_place, greatest, grouped
 
 _MOST_LINES, _KERNEL_WIDTH = 3, 40
@@ -74,7 +74,7 @@ class Wording:
         facts = {
             "once": not self._costs.repeats,
             "graph": self._is_graph(kernel),
-            "worker": top.row.thread == "worker",
+            "worker": top.waiter and self._costs.follows_workers,
             "gpu": self._has_gpu,
         }
         known = [*fault.facts, *(fact for fact, holds in facts.items() if holds)]
@@ -108,12 +108,12 @@ class Wording:
     def _reason(self, fault: Fault, leading: Sequence[Cost]) -> str:
         if fault.cause == "kernel":
             return self._of_kernels(leading)
-        own = [each for each in fault.costs if each.cause != "spinning"]
+        own = [each for each in fault.costs if each.cause != CLAIMED]
         what, waiter = self._activity(fault, own), greatest(own, lambda each: each.waiter)[0]
         if waiter:
             followed = [each for each in self._costs.path if each.waiter]
             share = total_ms(own) / total_ms(followed)
-            who = "Other threads" if followed[0].row.thread == "other" else "Workers"
+            who = "Workers" if self._costs.follows_workers else "Other threads"
             text = (
                 f"The main thread waits {duration_ms(total_ms(followed))} at {_place(waiter)}."
                 f" {who} spend {percent(min(1, share))} of their time on {what}"
@@ -145,12 +145,12 @@ class Wording:
         on_path = fault.costs if fault.cause == "gil" else leading
         return Finding(
             fault.kind or "hot-line",
-            *_home([each.waiter or each for each in on_path]),
+            *_home([x.waiter if x.waiter and x.row.thread != "main" else x for x in on_path]),
             gain_ms,
             fault.reason or self._reason(fault, leading),
             advice,
             any(row.estimated for row in lines.values()),
-            tuple(sorted(lines.values(), key=lambda row: not row.line)),
+            (tuple(row for row in lines.values() if row.line) or (*lines.values(),))[:_MOST_LINES],
             gain_ms if fault.has_saving else None,
             fault.cause,
             ("at most" if fault.is_bound else bound) if fault.has_saving else None,

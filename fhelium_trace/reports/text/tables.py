@@ -144,9 +144,10 @@ class SideTables:
     def __init__(self, report: Report, *, narrow: bool = False) -> None:
         view = report.view
         ranks = _each_rank_table(report) if view.by_rank else _spread_table(report)
+        has_own_rates = any(each.path not in report.hooked for each in report.rated)
         # Each with its usual length, and whether it has what no finding or other table has.
         self._tables: Sequence[tuple[Table, int | None, bool]] = [
-            (_rate_table(report), None if view.full else _MOST_RATES, True),
+            (_rate_table(report), None if view.full else _MOST_RATES, has_own_rates),
             (_activity_table(report, narrow=narrow), None, False),
             (_slow_call_table(report), None, True),
             (ranks, None if view.full or view.by_rank else _MOST_SPREADS, True),
