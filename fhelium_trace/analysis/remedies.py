@@ -23,8 +23,6 @@ CAUSE_WORDS = {
     "loading": "loading kernels",  # of a region's activity; the profile does not tell it apart
     None: "an unknown cause",
 }
-# The kernels of cuBLAS, cuDNN and attention, which no rewriting of the program makes much faster.
-TUNED_KERNELS = r"gemm|xmma|cutlass|nvjet|cudnn|fmha|flash"
 # How a library shows in the names of its kernels and of its files. The program's imports would not
 # tell: one that imports torch may launch through CuPy or ctypes.
 _LIBRARIES = {
@@ -158,7 +156,7 @@ _REMEDIES: list[tuple[str | None, str, str]] = [
      'If the precision allows, use tensor cores: torch.set_float32_matmul_precision("high"), or'
      " torch.autocast."),
     ("kernel", "f64|dgemm|double", "It computes in float64: use float32 if the precision allows."),
-    ("kernel", TUNED_KERNELS,
+    ("kernel", "gemm|xmma|cutlass|nvjet|cudnn|fmha|flash",
      "The kernel is a tuned one: only less work or a lower precision gains much."),
     ("kernel", "", "Do less work here, or fuse these kernels so that they read and write less."),
     (None, r"\[stalls]", "Put regions around its parts, and run in mode 'auto'."),

@@ -1,6 +1,5 @@
 """Groups the critical path's pieces into faults: each is one thing to change."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ from ...data.layout import Code, LineKind
 from ...runtime import thresholds
 from ..collectives import is_nccl
 from ..lines import Line
-from ..remedies import TUNED_KERNELS
 from ..units import counted, duration
 from .costs import CLAIMED, IN_CUDA, OURS, Cost, Costs, Place, total_gain_ms, total_ms
 
@@ -203,17 +201,15 @@ def lost_overlap(
 
 def kernel_faults(costs: Costs, wait_ms: float, others: Sequence[Fault]) -> Iterator[Fault]:
     """The host's waits go to the lines whose kernels it waits for. A kernel cannot be dropped as a
-    sleep can, so it has a saving only where the GPU is the limit by far."""
+    sleep can, so it has a saving only where the GPU is the limit."""
     waits = [each for each in costs.path if each.cause == "gpu-wait"]
     rival_ms = max((each.gain_ms for each in others if each.has_saving), default=0)
+    is_gpu_bound = rival_ms < thresholds.HOST_BOUND_SHARE * total_ms(costs.main)
     groups = grouped(costs.kernels, lambda x: (x.place, is_nccl(x.kernel)))
     for (_, is_collective), own in groups.items():
         gain_ms = min(wait_ms, total_ms(own))
         wait_ms -= gain_ms
-        name = greatest(own, lambda each: each.kernel)[0]
-        is_tuned = re.search(TUNED_KERNELS, name)
-        ratio = thresholds.TUNED_KERNEL_RATIO if is_tuned else thresholds.KERNEL_RATIO
-        is_limit = gain_ms >= ratio * rival_ms
+        is_limit = is_gpu_bound and gain_ms >= thresholds.KERNEL_RATIO * rival_ms
         yield Fault(
             "kernel",
             own + waits,

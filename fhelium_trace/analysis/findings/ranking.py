@@ -109,10 +109,11 @@ def ranked_findings(
     ]
     findings = [wording.finding(each, each.gain_ms / ranks) for each in told]
     times = [(each, _inside_ms(each)) for each in told]
-    rest = []
+    rest: list[Finding] = []
     for symptom in sorted(symptoms, key=lambda each: each.kind != "stalls"):
         if (at := _covering(symptom, times)) is None:
-            rest.append(symptom)
+            is_outdone = symptom.kind == "gpu-idle" and costs.has_samples
+            rest += [] if is_outdone else [symptom]
         elif _fits(symptom, found := findings[at]):
             more = f" {symptom.reason}" if symptom.kind == "stalls" else ""
             findings[at] = replace(found, kind=symptom.kind, reason=found.reason + more)
