@@ -18,6 +18,7 @@ from .view import Report
 
 # The notes that change how a region's figures must be read. The others are in the full view.
 _WARNING_NOTES = ("partial", "forced-sync", "other-stream", "shared-stream")
+_SHORT_RUN_MS = 200
 _CAVEATS = {
     "left-alone": "Not timed, as they cannot be wrapped safely",
     "not-named": "Not timed, as a wrapper's frame would show on the fallback recorder, or while"
@@ -182,7 +183,7 @@ def remarks_on(report: Report, *, notes: bool) -> Iterator[str]:
         )
     if report.analysis.activity is not None:
         has_hashed = any(line.hashed_bytes for line in report.analysis.lines)
-        steady_ms = report.analysis.wall_ms - (report.analysis.setup_ms or 0)
+        steady_ms = max(report.analysis.wall_ms - (report.analysis.setup_ms or 0), _SHORT_RUN_MS)
         if (
             notes
             or report.analysis.activity.overhead_ms >= thresholds.LEAST_STAKE_SHARE * steady_ms

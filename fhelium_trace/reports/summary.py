@@ -21,7 +21,8 @@ def short_place(line: LineStats) -> str:
 
 def _split(split: TimeSplit, has_gpu: bool) -> str:
     steady_ms = split.host_ms + split.both_ms + split.gpu_ms
-    text = f"Set-up took {duration_ms(split.setup_ms)}, and steady work {duration_ms(steady_ms)}"
+    rest = f"steady work {duration_ms(steady_ms)}" if steady_ms else "nothing was seen to repeat"
+    text = f"Set-up took {duration_ms(split.setup_ms)}, and {rest}"
     if has_gpu and steady_ms:
         host, both, gpu = (
             percent(ms / steady_ms) for ms in (split.host_ms, split.both_ms, split.gpu_ms)

@@ -64,9 +64,9 @@ LEAST_REPEATING_MS = 10.0
 LEADING_LINE_SHARE = 2 / 3
 # Moving a wait is the finding if that gains this share of what dropping the work after it would.
 RIVAL_SHARE = 0.8
-# The GPU is the limit if no change on the host gains this share of the steady time. A line's kernels
-# must then take this many times the greatest such gain, as only a part of their time can be saved.
-HOST_BOUND_SHARE, KERNEL_RATIO = 0.25, 1.5
+# The GPU is the limit if no change on the host gains this share of the steady time. A line's
+# kernels must also take this many times that gain, as halving them is what one can hope for.
+HOST_BOUND_SHARE, KERNEL_RATIO = 0.25, 2.0
 # Downloads and uploads are a detour through the host if their bytes are within this factor.
 DETOUR_RATIO = 2.5
 # A finding names the lines that hold this share of what it is about.

@@ -80,7 +80,7 @@ def _fault(kind: str, fact: str, parts: Sequence[_Copies], reason: str) -> Fault
 
 def _amount(parts: Sequence[_Copies], noun: str) -> str:
     calls = sum(each.line.calls * each.bytes / each.line.bytes for each in parts)
-    return f"{size(sum(each.bytes for each in parts))} in {counted(calls, noun)}"
+    return f"{counted(calls, noun)} ({size(sum(each.bytes for each in parts))})"
 
 
 def _needless(
@@ -143,9 +143,7 @@ def _detour(
     if less * thresholds.DETOUR_RATIO <= more:
         return
     work = _between(costs, *(max(x, key=lambda each: each.bytes) for x in (downloads, uploads)))
-    reason = (
-        f"{_amount(downloads, 'download')} comes down, and {_amount(uploads, 'upload')} goes up"
-    )
+    reason = f"The host makes {_amount(downloads, 'download')} and {_amount(uploads, 'upload')}"
     work_ms = total_gain_ms(work)
     reason += f", around {duration(work_ms * 1e6)} of CPU work." if work else "."
     fault = _fault("transfer-bound", "detour", [x.take(1) for x in (*downloads, *uploads)], reason)

@@ -142,6 +142,7 @@ class Wording:
             words = self._advice(other, other.leading or other.costs)
             advice += f" {words[0].lower()}{words[1:]}"
         bound: Bound = "at least" if fault.cause == "no-core" else "about"
+        is_bound = fault.is_bound or (fault.cause != "copy" and not self._costs.repeats)
         on_path = fault.costs if fault.cause == "gil" else leading
         return Finding(
             fault.kind or "hot-line",
@@ -153,5 +154,5 @@ class Wording:
             (tuple(row for row in lines.values() if row.line) or (*lines.values(),))[:_MOST_LINES],
             gain_ms if fault.has_saving else None,
             fault.cause,
-            ("at most" if fault.is_bound else bound) if fault.has_saving else None,
+            ("at most" if is_bound else bound) if fault.has_saving else None,
         )
