@@ -410,10 +410,10 @@ class Analysis:
         devices = [each for p in processes for each in p["cuda"].get("devices", ())]
         symptoms = self._symptoms()
         faults = faults_of(costs, self.lines, pinned_rate(self.lines, devices), symptoms)
-        whole_ms = total_ms(costs.main)
-        if not costs.has_samples:
-            span_ms = self.gpu_use.span_ns / 1e6 if self.gpu_use else self.wall_ms
-            whole_ms = min(self.wall_ms, max(span_ms, whole_ms))
+        span_ms = self.gpu_use.span_ns / 1e6 if self.gpu_use else self.wall_ms
+        steady_ms = min(
+            self.wall_ms, max(total_ms(costs.main), 0 if costs.has_samples else span_ms)
+        )
         has_graphs = self.activity is not None and self.activity.launches is None
         longest_ms = max(map(elapsed_ms, processes), default=0)
         found = ranked_findings(
@@ -422,7 +422,7 @@ class Analysis:
             Wording(costs, has_gpu=self.gpu_use is not None, has_graphs=has_graphs),
             symptoms,
             straggler_findings(self.regions, self.tree, longest_ms),
-            whole_ms,
+            steady_ms,
             len({each["rank"] for each in processes} - {None}) or 1,
         )
         return tuple(x if x.lines else with_blame(x, self._owners) for x in found)
