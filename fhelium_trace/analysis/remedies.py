@@ -58,8 +58,13 @@ _REMEDIES: list[tuple[str | None, str, str]] = [
      "It blocks every task: await an asynchronous form of it, or call it through"
      " asyncio.to_thread."),
     ("off-cpu", r"/subprocess\.py", "Run the commands side by side, or give each one more to do."),
-    ("off-cpu", r"/(multiprocessing|concurrent)/|/queue\.py",
+    ("off-cpu", r"(?m)^(?!under).*/(multiprocessing/|concurrent/|queue\.py)",
      "Ask for the result later, or make what produces it faster."),
+    ("off-cpu", r"\[helper]",
+     "Use more workers, so that the waits overlap, or make this wait shorter."),
+    ("off-cpu", "-packages/jax/", "It waits for JAX's own threads: read results less often."),
+    ("off-cpu", r"\[stalls]",
+     "Look for file or network access, sleeps, locks, or other load on the machine."),
     ("off-cpu", "",
      "If it sleeps to poll, wait on an event instead. If it reads, writes or waits for a lock,"
      " do that ahead of time or in the background."),
@@ -67,14 +72,14 @@ _REMEDIES: list[tuple[str | None, str, str]] = [
      "Move this line's work to another process, or do it less often. More threads do not make"
      " Python code faster."),
     ("no-core", r"\[worker]",
-     "Give each worker one thread, with OMP_NUM_THREADS=1 or torch.set_num_threads(1), and start"
-     " no more workers than there are cores."),
+     "Start no more workers than there are free cores, and give each one thread: OMP_NUM_THREADS=1,"
+     " or torch.set_num_threads(1)."),
     ("no-core", "",
-     "Keep to one pool of threads, no larger than the free cores: set OMP_NUM_THREADS and"
-     " OPENBLAS_NUM_THREADS, or use threadpoolctl. Check the CPU affinity too."),
+     "See whether other programs have the cores, or the CPU affinity is narrow. Else keep to one"
+     " pool of threads: set OMP_NUM_THREADS and OPENBLAS_NUM_THREADS, or use threadpoolctl."),
     ("gc", "",
-     "Drop any gc.collect() here. Call gc.freeze() once the program is set up, so that"
-     " collections pass over its long-lived objects."),
+     "Drop any gc.collect() here, and call gc.freeze() once the program is set up. If the line"
+     " keeps adding objects, raise gc.set_threshold(), or call gc.disable() around it."),
     ("import", r"\[once]", "Import only what this run needs."),
     ("import", "", "Import or load it once, before the loop."),
     ("compile", r"\[once].*\[jax]",

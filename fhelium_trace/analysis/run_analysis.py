@@ -1,7 +1,9 @@
 """A run's data as a tree of judged regions, and its findings."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 
 from ..data.activity import ActivityData
@@ -14,7 +16,7 @@ from ..data.profile import Sums
 from ..data.run_times import elapsed_ms, main_processes, span_of_run_ns, whole_ms
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
-from .blas import backward_caller, is_cublas
+from .blas import backward_caller, elapsed_ns, is_cublas
 from .findings.copies import pinned_rate
 from .findings.costs import OUTSIDE, Costs, Home, total_ms
 from .findings.gpu_idle import GpuUse, gpu_use, idle_findings
@@ -372,8 +374,15 @@ class Analysis:
 
     def _costs(self) -> Costs:
         """Finding the faults changes them, so each use gets its own."""
-        repeat = any(x.calls >= thresholds.FEW_CALLS for x in self._run.regions.values())
+        repeated = (x for x in self._run.regions.values() if x.calls >= thresholds.FEW_CALLS)
+        repeat = any(x.total_ns(Series.HOST) >= thresholds.LEAST_SAVING_NS for x in repeated)
         return Costs(self.profiler, self.profile, self._owners, self._home_of, repeat)
+
+    @cached_property
+    def at_once(self) -> float:
+        """How many main processes ran side by side."""
+        mains = replace(self._run, processes=tuple(main_processes(self._run.processes)))
+        return max(1.0, self.wall_ms * 1e6 / (elapsed_ns(mains) or math.inf))
 
     @cached_property
     def time_split(self) -> TimeSplit | None:
@@ -423,6 +432,6 @@ class Analysis:
             symptoms,
             straggler_findings(self.regions, self.tree, longest_ms),
             steady_ms,
-            len({each["rank"] for each in processes} - {None}) or 1,
+            self.at_once,
         )
         return tuple(x if x.lines else with_blame(x, self._owners) for x in found)

@@ -13,13 +13,14 @@ from ..runtime.sources import Source, shown_place
 from .view import Report
 
 _MOST_FINDINGS, _MOST_SETUP_PARTS = 10, 3
+_SEVERAL = 1.1  # main processes at once
 
 
 def short_place(line: LineStats) -> str:
     return shown_place(Source(line.file, line.line)).rpartition("/")[2]
 
 
-def _split(split: TimeSplit, has_gpu: bool) -> str:
+def _split(split: TimeSplit, has_gpu: bool, at_once: float) -> str:
     steady_ms = split.host_ms + split.both_ms + split.gpu_ms
     rest = f"steady work {duration_ms(steady_ms)}" if steady_ms else "nothing was seen to repeat"
     text = f"Set-up took {duration_ms(split.setup_ms)}, and {rest}"
@@ -30,6 +31,8 @@ def _split(split: TimeSplit, has_gpu: bool) -> str:
         text += f": {host} the host alone, {both} both, and {gpu} the GPU alone"
     if split.unsampled_ms >= thresholds.NAMED_LINE_SHARE * steady_ms > 0:
         text += f". Another {duration_ms(split.unsampled_ms)} was not sampled"
+    if at_once >= _SEVERAL:
+        text += ". Times are summed over the processes, but savings are of the wall time"
     return f"{text}."
 
 
@@ -71,7 +74,9 @@ def _set_up(report: Report, setup_ms: float) -> Iterator[str]:
 def opening(report: Report) -> list[str]:
     """The run as a whole, in paragraphs."""
     split, has_gpu = report.analysis.time_split, report.analysis.gpu_use is not None
-    whole = " ".join([*([_split(split, has_gpu)] if split else []), *_gpu_use(report)])
+    whole = " ".join(
+        [*([_split(split, has_gpu, report.analysis.at_once)] if split else []), *_gpu_use(report)]
+    )
     return [*filter(None, [whole]), *(_set_up(report, split.setup_ms) if split else ())]
 
 
@@ -111,7 +116,7 @@ def finding_places(report: Report, finding: Finding) -> list[tuple[str, str]]:
     return [*places.items()] or ([(f"defined at {defined}", "")] if defined else [])
 
 
-def _if_no_gain(report: Report) -> Iterator[str]:
+def if_no_gain(report: Report) -> Iterator[str]:
     """Only samples show that the host has nothing to gain."""
     causes = {each.cause for each in report.analysis.findings if each.saving_ms}
     split = report.analysis.time_split
@@ -119,8 +124,15 @@ def _if_no_gain(report: Report) -> Iterator[str]:
         yield "The GPU is the limit: there is nothing to gain on the host."
     elif split and not causes:
         steady_ms = split.host_ms + split.both_ms + split.gpu_ms
+        rows = (x for x in report.analysis.profile if x.thread == "main" and x.cause == "off-cpu")
+        idle_ms = sum(x.host_ms - (x.setup_ms or 0) for x in rows if "asyncio" in (x.inside or ""))
         if steady_ms * thresholds.NAMED_PART_SHARE < thresholds.LEAST_SAMPLED_MS:
             yield "The steady work is too short to judge: run it for longer."
+        elif idle_ms > steady_ms / 2:
+            yield (
+                "No line holds the run up: it mostly waits for requests, or for what its tasks"
+                " await. Tasks that wait in turn can wait together, with asyncio.gather."
+            )
         else:
             yield "There is nothing to gain: no one line holds the run up."
     has_flag = report.findings or any(each.diverges for each in report.regions)
@@ -134,4 +146,4 @@ def leading_findings(report: Report, most: int | None = None) -> tuple[list[Find
     most = most or (len(findings) if report.view.full else _MOST_FINDINGS)
     shown, rest = findings[:most], findings[most:]
     more = [f"And {counted(len(rest), 'smaller finding')}, which --full shows."] if rest else []
-    return shown, " ".join([*more, *_if_no_gain(report)]) or None
+    return shown, " ".join([*more, *if_no_gain(report)]) or None

@@ -221,7 +221,7 @@ class Report:
         """The sentence that stands in for the table, if there is no region to show."""
         if self.unjudged or (self.profile and not self.analysis.tree):
             return None
-        if not self.analysis.tree:
+        if not (self.analysis.tree or self.analysis.profile):
             return "nothing was recorded."
         wanted = ["is flagged"] if self.view.flagged else []
         wanted += [] if self.view.filter is None else [f"matches {self.view.filter!r}"]

@@ -60,6 +60,8 @@ LEAST_SAVING_NS = 1e6
 LEAST_SAMPLED_MS = 30.0
 # Nothing repeats in a run with less steady time than this, and no region with FEW_CALLS calls.
 LEAST_REPEATING_MS = 10.0
+# Those who fill a queue are the limit if the main thread waits on it for this share of its time.
+STARVED_SHARE = 0.1
 # A line with this share of a loop's time is the fault, and not the loop.
 LEADING_LINE_SHARE = 2 / 3
 # Moving a wait is the finding if that gains this share of what dropping the work after it would.

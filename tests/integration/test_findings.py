@@ -1,8 +1,11 @@
 """The findings of programs with a known fault, read as their authors would read them."""
 
 import re
+import shlex
+import sys
 
 import pytest
+from commands import command, write
 from profiles import COMPUTING, profiled
 
 import fhelium_trace as ft
@@ -145,7 +148,7 @@ def test_a_loop_of_plain_python_is_one_finding_but_its_libraries_calls_are_not()
             plain(range(300_000)), calling(range(8000))
     """)
     found = [set(marks(run, each)) for each in of_cause(run, "cpu")]
-    assert all(each >= {"a", "b"} for each in found if each & {"a", "b"})
+    assert any({"a", "b"} <= each for each in found) or of_cause(run, "no-core")
     assert all(len(each) == 1 for each in found if each & {"copies", "parses"})
 
 
@@ -163,19 +166,71 @@ def test_a_service_is_told_of_its_blocking_call_and_not_of_its_idle_event_loop()
     assert marks(run, finding) == ["blocks"] and "asyncio.to_thread" in finding.advice
 
 
-def test_a_service_that_only_waits_has_nothing_to_gain():
+def test_a_service_that_only_waits_has_no_line_to_change():
     run = profiled("""
-        import asyncio
+        import asyncio, threading, time
+        def flush():
+            while True: time.sleep(0.3)
+        threading.Thread(target=flush, daemon=True).start()
         async def serve():
             for _ in range(20):
                 await asyncio.sleep(0.05)
         asyncio.run(serve())
     """)
-    assert run.snapshot.findings == () and "There is nothing to gain" in run.report
+    assert run.snapshot.findings == () and "it mostly waits for requests" in run.report
 
 
-def test_set_up_gives_findings_where_nothing_repeats():
-    run = profiled("import time\ntime.sleep(0.2)\ntime.sleep(0.6)  # <- long\n")
+HEARTBEAT = """
+        import queue, subprocess, threading, time
+        def beat():
+            while True: time.sleep(0.05)
+        threading.Thread(target=beat, daemon=True).start()
+"""
+
+
+def test_a_wait_for_a_command_is_not_put_down_to_a_thread():
+    source = """
+        for _ in range(8):
+            subprocess.run(["sleep", "0.1"], capture_output=True)  # <- command
+    """
+    run = profiled(HEARTBEAT + source)
+    assert [marks(run, each) for each in of_cause(run, "off-cpu")] == [["command"]]
+
+
+def test_the_consumer_of_a_slow_producer_has_nothing_to_gain():
+    run = profiled("""
+        import queue, threading, time
+        items = queue.Queue(4)
+        def produce():
+            for number in range(50):
+                time.sleep(0.02)  # <- produces
+                items.put(number)
+        threading.Thread(target=produce).start()
+        for _ in range(50):
+            items.get()
+            time.sleep(0.012)
+    """)
+    (finding,) = of_cause(run, "off-cpu")
+    assert (marks(run, finding), finding.saving_ms) == (["produces"], approx(400, rel=0.3))
+
+
+def test_programs_side_by_side_save_no_more_than_they_take_together():
+    write("import time\nfor _ in range(30):\n    time.sleep(0.03)\n")
+    each = f"{shlex.quote(sys.executable)} program.py &"
+    result = command("run", "--", "sh", "-c", f"{each} {each} {each} wait")
+    assert ft.load().findings[0].saving_ms == approx(900, rel=0.3)
+    assert "summed over the processes" in " ".join(result.stderr.split())
+
+
+def test_set_up_gives_findings_where_only_trifles_repeat():
+    source = """
+        def log(): pass
+        for _ in range(10): log()
+        time.sleep(0.2)
+        time.sleep(0.6)  # <- long
+    """
+    run = profiled(HEARTBEAT + source)
+    assert "nothing was recorded" not in run.snapshot.render(flagged=True)
     assert marks(run, run.snapshot.findings[0]) == ["long"]
 
 

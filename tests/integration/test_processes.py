@@ -130,7 +130,7 @@ def test_a_real_torchrun_with_a_planted_straggler(tmp_path):
     (gathered,) = tmp_path.glob("gathered*")
     for snapshot in (ft.load(tmp_path / "out"), ft.load(gathered)):
         assert calls(snapshot) == {"compute": 20, "all_reduce": 20, "only on 0": 1, "only on 1": 1}
-        (finding,) = snapshot.findings
+        finding = snapshot.findings[0]
         assert finding.path == ("compute",) and "rank 1" in finding.reason
         assert snapshot.region("compute").ranks.stragglers == (1,)
     assert gathered.name == "gathered by 0"

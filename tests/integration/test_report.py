@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 import scenarios
-from paths import DATA, ROOT
+from paths import DATA
 from rich.cells import cell_len
 
 import fhelium_trace as ft
@@ -29,10 +29,14 @@ def text(snapshot=None):
     return file.getvalue()
 
 
-def test_the_readme_shows_the_report_of_the_saved_real_run():
-    *shown, _, command = text(ft.load(REAL_RUN)).splitlines()
-    assert command == f"fhelium-trace report {REAL_RUN}"
-    assert "\n".join(shown) in (ROOT / "README.md").read_text(encoding="utf-8")
+def test_a_real_run_from_before_the_profile_keeps_its_findings_and_gets_no_new_lines():
+    snapshot = ft.load(REAL_RUN)
+    found = {(each.path[-1], each.kind): each for each in snapshot.findings}
+    assert {("assemble", "gpu-idle"), ("step", "round-trip"), ("invert", "async")} <= found.keys()
+    assert found["assemble", "gpu-idle"].lines == () and snapshot.time_split is None
+    assert {x.line for each in found.values() for x in each.lines} <= {
+        x.line for x in snapshot.lines
+    }
 
 
 def test_names_stay_text_and_the_table_fits_100_columns(gpu):
@@ -141,7 +145,7 @@ def test_choosing_and_ordering_regions(capsys, flags, names, order, findings):
         "  " * (len(x.path) - 1) + x.path[-1] if is_tree else " > ".join(x.path) for x in chosen
     ]
     assert len(chosen) == len(names)
-    assert len(re.findall(r"^\d\. step", report, re.MULTILINE)) == findings
+    assert len(re.findall(r"^\d\. (\S+ in )?step", report, re.MULTILINE)) == findings
 
 
 def test_a_view_that_leaves_nothing_or_is_wrong_says_so():

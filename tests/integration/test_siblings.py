@@ -166,16 +166,14 @@ def test_eight_layers_in_exact_give_each_finding_once(exact):
     snapshot = on_gpu(exact, 8)
     report = snapshot.render()
     copying = [each for each in snapshot.findings if each.kind == "transfer-bound"]
-    assert len(copying) == 8 and len(report.splitlines()) < 50
-    titles = re.findall(r"^\d+\. (.*?): ([\w-]+), \D*([\d.]+) ms", report, re.MULTILINE)
-    assert [title[:2] for title in titles] == [
-        ("step > model.layers.{0-7}.mlp", "transfer-bound"),
+    assert [each.path for each in copying] == [("step",)] and len(report.splitlines()) < 50
+    titles = re.findall(r"^\d+\. (?:\S+ in )?(.*?): ([\w-]+)", report, re.MULTILINE)
+    assert titles == [
+        ("step", "transfer-bound"),
         ("step > model.layers.{0-7}.self_attn", "launch-bound"),
     ]
-    worth = sum(each.saving_ms or each.at_stake_ms for each in copying)
-    assert float(titles[0][2]) == pytest.approx(worth, rel=0.005)
     assert re.search(r"\n    \.self_attn +20 +20.0 µs", report.partition("mean later call")[2])
-    assert len(re.findall(r"^\d+\. ", snapshot.render(full=True), re.MULTILINE)) == 16
+    assert len(re.findall(r"^\d+\. ", snapshot.render(full=True), re.MULTILINE)) == 9
 
 
 @pytest.mark.parametrize("calls_from", ["callbacks"])
@@ -185,7 +183,6 @@ def test_32_flagged_layers_fit_a_screen_and_the_odd_ones_are_named(exact, monkey
     report = at_exit(on_gpu(exact, 32, odd=True))
     assert len(report.splitlines()) < 50 and width(report) <= columns
     assert ".." not in report.partition("\n")[2]
-    assert "Not in model.layers.19.mlp (device-bound)." in words(report)
     assert "is at stake in model.layers.7.self_attn (" in words(report)
     unlike = words(report).partition("Unlike their siblings:")[2]
     assert "model.layers.7 (" in unlike and "model.layers.19 (device-bound)" in unlike

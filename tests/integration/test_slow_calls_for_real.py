@@ -1,5 +1,7 @@
 """Slow calls with the real collector, scheduler and compilers, each program in its own process."""
 
+import re
+
 import pytest
 
 import fhelium_trace as ft
@@ -42,7 +44,7 @@ def test_collections_checkpoints_and_sleeps(python):
         ("off-cpu", None),
         ("gc", None),
     ]
-    assert "1. step: stalls" in report and "garbage collection (2 calls" in report
+    assert re.search(r"in step: stalls \(", report) and "garbage collection (2 calls" in report
 
 
 def test_torch_recompiling(python):

@@ -107,6 +107,11 @@ def test_a_workers_line_gains_no_more_than_the_main_thread_waits(recorder):
     assert told(findings_of(*main, *workers)) == [(8, "cpu", 300)]
 
 
+def test_a_run_with_no_heavy_line_has_nothing_to_gain(recorder):
+    snapshot = with_profile(ft.snapshot(), [row(x, Doing.RUNNING, 50) for x in range(1, 61)])
+    assert snapshot.findings == () and "There is nothing to gain" in snapshot.render()
+
+
 def test_threads_that_lack_cores_also_spin(recorder):
     (finding,) = findings_of(row(2, Doing.NO_CORE, 400), row(2, Doing.RUNNING, 600))
     assert (finding.cause, finding.bound, finding.saving_ms) == ("no-core", "at least", approx(400))

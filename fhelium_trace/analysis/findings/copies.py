@@ -158,14 +158,13 @@ def _detour(
 
 def _rest(parts: Sequence[_Copies], noun: str, bytes_a_ns: float) -> Iterator[Fault]:
     """Pinning gains what lies above the link's rate. Copies at that rate can only be dropped."""
-    parts = [each for each in parts if each.bytes and each.ms]
+    if not (parts := [each for each in parts if each.bytes and each.ms]):
+        return
     total, ms = sum(each.bytes for each in parts), sum(each.ms for each in parts)
     pinning_ms = sum(
         max(0, x.ms - x.bytes / bytes_a_ns / 1e6) * x.line.share_of(x.line.pageable_bytes)
         for x in parts
     )
-    if not parts:
-        return
     costs = [cost for part in parts for cost in part.costs]
     reason = f"The host waits {duration(ms * 1e6)} for {_amount(parts, noun)}"
     if pinning_ms < thresholds.NAMED_PART_SHARE * ms:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ...data.causes import runs_tasks
 from ...data.identities import RegionId
 from ...data.layout import LineKind, LineSeries
 from ...data.lines import Lines
@@ -24,6 +25,8 @@ Place = tuple[str, int]  # a file and a line
 # In place of a cause: what tracing itself does, and what a fault already has.
 OURS, CLAIMED = "ours", "claimed"
 IN_CUDA = ("copy", "allocation", "gpu-wait")
+# A wait in these is for a pool's tasks, and for no other thread.
+_POOLS = ("/concurrent/", "/multiprocessing/", "/selectors.py", "/torch/utils/data/")
 
 
 class Home(NamedTuple):
@@ -97,13 +100,11 @@ class Costs:
         self.main = self.steady = self._of("main", with_setup=False)
         self.beside = [x for x in self._of("other", "worker", with_setup=False) if x.row.line]
         on_lines_ms = total_ms(each for each in self.main if each.row.line)
-        main_repeats = on_lines_ms >= thresholds.LEAST_REPEATING_MS
-        others_repeat = total_ms(self.beside) >= thresholds.LEAST_SAMPLED_MS
-        self.repeats = main_repeats or others_repeat or regions_repeat or not self.has_samples
-        if not main_repeats and (others_repeat or not self.repeats):
-            whole = self._of("main", with_setup=True)
-            sleeps = [replace(x, is_waiting=True) for x in whole if x.cause == "off-cpu"]
-            self.main = sleeps if others_repeat else whole
+        self.repeats = (
+            on_lines_ms >= thresholds.LEAST_REPEATING_MS or regions_repeat or not self.has_samples
+        )
+        if not self.repeats:
+            self.main = self._of("main", with_setup=True)
         self.kernels = [x for row in self._rows if row.kernel_ms for x in self._kernels_of(row)]
         self.waited_ms = 0.0  # what all followed pieces together can gain
         self.follows_workers = False  # and not threads
@@ -173,6 +174,10 @@ class Costs:
             work += (replace(x, cause=OURS) for x in whole if x.row.file == OWN_WORK.file)
             ms -= total_ms(each for each in work if each.row.thread == "worker")
         sides = [[x for x in work if x.row.thread == each] for each in ("worker", "other")]
+        if self._passes(waiter, "/subprocess.py"):
+            sides[1] = []
+        elif self._passes(waiter, *_POOLS):
+            sides[1] = [each for each in sides[1] if any(map(runs_tasks, self.frames(each)))]
         sides[0] += [replace(start, ms=ms, gain_ms=ms)] if start and ms > 0 else []
         is_users = self.stacks.facts[waiter.stack].is_users
         side = max(sides, key=total_ms)
@@ -185,17 +190,25 @@ class Costs:
         ]
 
     def _followed(self) -> list[Cost]:
-        """Those who fill a queue work all the time, and others only while they are waited for."""
+        """Those who fill a queue work beside the main thread, and others only while it waits. If it
+        often finds the queue empty, they are the limit, and its own work gains nothing."""
         waits = [each for each in self.main if each.is_waiting]
         waiter, wait_ms = max(waits, key=lambda each: each.ms, default=None), total_ms(waits)
         work = self._waited_for(waiter, wait_ms) if waiter else []
         if not waiter or total_ms(work) < thresholds.EXPLAINED_SHARE * wait_ms:
             return [each for each in self.main if not self._is_unemployed(each)]
         self.waited_ms = total_gain_ms(waits)
-        files = (frame.source.file for frame in self.frames(waiter))
-        is_fed = any(file.endswith(("/queue.py", "/queues.py")) for file in files)
-        scale = wait_ms / total_ms(work)
-        ahead = total_ms(self.main) / wait_ms if is_fed else 1
+        main_ms, scale = total_ms(self.main), wait_ms / total_ms(work)
+        is_fed = self._passes(waiter, "/queue.py", "/queues.py") and (
+            total_ms(work) >= thresholds.RIVAL_SHARE * main_ms
+        )
+        ahead = main_ms / wait_ms if is_fed else 1
+        is_starved = is_fed and wait_ms >= thresholds.STARVED_SHARE * main_ms
+        own = [
+            replace(each, gain_ms=0) if is_starved and each.cause != "process-start" else each
+            for each in self.main
+            if not each.is_waiting
+        ]
         followed = [
             replace(
                 each,
@@ -205,10 +218,15 @@ class Costs:
             )
             for each in work
         ]
-        return [each for each in self.main if not each.is_waiting] + followed
+        return own + followed
+
+    def _passes(self, cost: Cost, *files: str) -> bool:
+        return any(part in frame.source.file for frame in self.frames(cost) for part in files)
 
     def _is_unemployed(self, cost: Cost) -> bool:
-        """A server or an event loop that waits for its next request loses nothing."""
-        return cost.is_waiting and self.stacks.frame(cost.stack).source.file.endswith(
-            "/selectors.py"
+        """No line is known for what a server or an event loop waits for."""
+        return (
+            cost.is_waiting
+            and self._passes(cost, "/selectors.py")
+            and not self._passes(cost, "/subprocess.py")
         )

@@ -88,7 +88,9 @@ def _of_process(costs: Costs) -> Iterator[Fault]:
         fault = Fault(cause, own, total_gain_ms(own))
         if cause == "gil":
             threads = [x for x in costs.beside if x.row.thread == "other"]
-            running = [x for x in threads if x.cause not in ("gil", "off-cpu", "gpu-wait")]
+            running = [
+                x for x in threads if x.cause not in ("gil", "off-cpu", "gpu-wait", "no-core")
+            ]
             running = [x for x in running if costs.stacks.facts[x.stack].is_users] or running
             fault.leading = running or [x for x in costs.path if x.row.cause == "cpu"]
         if cause == "no-core":
@@ -119,11 +121,11 @@ def _plain_python(costs: Costs, inside: Sequence[Cost]) -> list[Cost]:
     ]
 
 
-def _of_host(costs: Costs, rest: Sequence[Cost]) -> Iterator[Fault]:
+def _of_host(costs: Costs) -> Iterator[Fault]:
     """Small launches and copies are one fault for each inner loop. So is a loop of plain Python,
     unless one line stands out."""
     singles: list[Cost] = []
-    for loop, inside in grouped(rest, lambda each: _inner_loop(costs, each)).items():
+    for loop, inside in grouped(costs.path, lambda each: _inner_loop(costs, each)).items():
         if small := [each for each in inside if each.cause in ("launching", "copy")]:
             cause, leading = greatest(small, lambda each: each.cause)
             kind = "launch-bound" if cause == "launching" else "transfer-bound"
@@ -150,7 +152,7 @@ def _of_host(costs: Costs, rest: Sequence[Cost]) -> Iterator[Fault]:
 
 def host_faults(costs: Costs) -> list[Fault]:
     """Of the pieces that the large copies have left."""
-    return [*_of_process(costs), *_of_host(costs, costs.path)]
+    return [*_of_process(costs), *_of_host(costs)]
 
 
 def lost_overlap(
@@ -176,11 +178,14 @@ def lost_overlap(
     rivals.sort(key=lambda each: -each.gain_ms)
     count, ns = sum(x.overlaps for x, _ in parts), sum(x.overlap for x, _ in parts)
     gain_ms = sum(line.overlap * share for line, share in parts) / 1e6
-    gain_ms += sum(each.gain_ms for each in rivals if each.cause == "launching")
     reason = (
         f"{counted(count, 'time')}, the host waits for the GPU and then works while the GPU idles."
         f" The two could run together for {duration(ns / count)} each time."
     )
+    launching_ms = sum(each.gain_ms for each in rivals if each.cause == "launching")
+    if launching_ms > gain_ms and count >= sum(line.calls for line, _ in parts) / 2:
+        gain_ms += launching_ms
+        reason += " Without those waits, the host could also launch ahead of the GPU."
     fault = Fault("gpu-wait", waits, min(gain_ms, total_ms(waits)), "lost-overlap", reason=reason)
     if not costs.has_samples:
         fault.has_saving = fault.gain_ms >= thresholds.RIVAL_SHARE * unsampled_ms

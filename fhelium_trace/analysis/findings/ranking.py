@@ -97,17 +97,18 @@ def ranked_findings(
     symptoms: Sequence[Finding],
     stragglers: Sequence[Finding],
     whole_ms: float,
-    ranks: int,
+    at_once: float,
 ) -> tuple[Finding, ...]:
-    """`symptoms` are the findings on regions. `whole_ms` is the steady time, summed over the ranks,
-    which run side by side. What the ranks lose in collectives is a straggler's, if there is one."""
+    """`symptoms` are the findings on regions. `whole_ms` is the steady time, summed over the main
+    processes, of which `at_once` run side by side. What ranks lose in collectives is a straggler's,
+    if there is one."""
     told = [
         each
         for each in faults
         if _is_worth_telling(each, costs, whole_ms)
         and not (stragglers and _waits_for_ranks(each, costs))
     ]
-    findings = [wording.finding(each, each.gain_ms / ranks) for each in told]
+    findings = [wording.finding(each, each.gain_ms / at_once) for each in told]
     times = [(each, _inside_ms(each)) for each in told]
     rest: list[Finding] = []
     for symptom in sorted(symptoms, key=lambda each: each.kind != "stalls"):
@@ -118,11 +119,11 @@ def ranked_findings(
             more = f" {symptom.reason}" if symptom.kind == "stalls" else ""
             findings[at] = replace(found, kind=symptom.kind, reason=found.reason + more)
     findings += (replace(x, saving_ms=x.at_stake_ms, bound="at most") for x in stragglers)
-    first, left_ms = [], whole_ms / ranks
+    first, left_ms = [], whole_ms / at_once
     for finding in sorted(findings, key=lambda each: -(each.saving_ms or 0)):
-        if finding.saving_ms is None:
-            rest.append(finding)
-        elif (ms := min(finding.saving_ms, left_ms)) > 0:
+        if (ms := min(finding.saving_ms or 0, left_ms)) > 0:
             first.append(replace(finding, saving_ms=ms))
             left_ms -= ms
+        else:
+            rest.append(replace(finding, saving_ms=None, bound=None))
     return *first, *sorted(rest, key=lambda each: -each.at_stake_ms)

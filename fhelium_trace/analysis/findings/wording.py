@@ -67,7 +67,8 @@ class Wording:
         )
 
     def _advice(self, fault: Fault, leading: Sequence[Cost]) -> str:
-        top = greatest(leading, lambda each: each.stack)[1][0]
+        chief = greatest(leading, lambda each: self._costs.stacks.inside(each.stack))[1]
+        top = greatest(chief, lambda each: each.stack)[1][0]
         kernels = leading if fault.cause == "kernel" else self._kernels.get(top.place, ())
         kernel = next(iter(grouped(kernels, lambda each: each.kernel)), "")
         names = [*self._names(top), kernel]
@@ -75,6 +76,7 @@ class Wording:
             "once": not self._costs.repeats,
             "graph": self._is_graph(kernel),
             "worker": top.waiter and self._costs.follows_workers,
+            "helper": top.waiter is not None,
             "gpu": self._has_gpu,
         }
         known = [*fault.facts, *(fact for fact, holds in facts.items() if holds)]
@@ -116,7 +118,7 @@ class Wording:
             who = "Workers" if self._costs.follows_workers else "Other threads"
             text = (
                 f"The main thread waits {duration_ms(total_ms(followed))} at {_place(waiter)}."
-                f" {who} spend {percent(min(1, share))} of their time on {what}"
+                f" {who} spend {percent(min(1, share))} of their time here, on {what}"
             )
         else:
             text = f"The main thread spends {duration_ms(total_ms(own))} on {what}"
@@ -126,7 +128,9 @@ class Wording:
             elif self._has_gpu:
                 text += f", and the GPU idles for {percent(idle)} of that"
         if fault.cause == "gil" and fault.leading:
-            return f"{text}. The first line below holds the GIL."
+            if len(_lines(fault.leading)) == 1:
+                return f"{text}. The first line below holds the GIL."
+            return f"{text}. Of the first lines below, any that runs Python code holds the GIL."
         return f"{text}."
 
     def finding(self, fault: Fault, gain_ms: float) -> Finding:

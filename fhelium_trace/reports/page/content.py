@@ -18,6 +18,7 @@ from ..summary import (
     finding_places,
     finding_subject,
     finding_worth,
+    if_no_gain,
     leading_findings,
     opening,
 )
@@ -92,7 +93,9 @@ def page_data(report: Report) -> dict[str, Any]:
             for region, ranks in report.spreads
         ],
         "sort": report.view.sort,
-        "opening": printable(" ".join(opening(report))),
+        "opening": printable(
+            " ".join([*opening(report), *(if_no_gain(report) if findings else ())])
+        ),
         "findings": findings,
         "profile": _profile(report),
         "lines": line_cells(report, line_stats(report.lines)),

@@ -70,7 +70,7 @@ def line_table(report: Report, most: int | None = None) -> Table:
         return Row(name, cells, (line.cause or "") + _inside(line), depth, is_aside=depth > 0)
 
     rows = [row(each, _steady_ms(each), 0) for each in dict.fromkeys(steady)]
-    if setup and lists_setup:
+    if setup and lists_setup and wall_ms:
         cells = [time_cell(setup_ms), percent(setup_ms / wall_ms), "", "", ""]
         rows += [
             Row("(set-up)", cells, is_aside=True),
