@@ -162,6 +162,18 @@ def test_a_joint_name_claims_no_region_that_is_not_there(recorder):
 
 
 @pytest.mark.parametrize("calls_from", ["callbacks"])
+def test_a_joint_finding_names_the_sibling_that_lacks_it(exact):
+    for _ in range(3):
+        for layer in range(6):
+            with ft.timed_region(f"layer{layer}"):
+                exact.launch(2)
+                if layer == 4:
+                    exact.synchronize()
+            exact.cpu(3)
+    assert "Not in layer4 (device-bound)." in words(ft.snapshot(wait=True).render())
+
+
+@pytest.mark.parametrize("calls_from", ["callbacks"])
 def test_eight_layers_in_exact_give_each_finding_once(exact):
     snapshot = on_gpu(exact, 8)
     report = snapshot.render()
