@@ -177,11 +177,11 @@ class Stacks:
             return True  # also the moments in which it wakes to look
         if frame.source.file.endswith("/selectors.py"):  # its caller knows what the wait is for
             frame = self.frame(self.profile.stacks[stack][0])
-        return (
-            self.cause(stack, doing) in ("off-cpu", "gil", "no-core")
-            and frame.owner == Code.PLUMBING
-            and (not self.facts[stack].is_users or bool(_WAITS_FOR_WORK.search(frame.source.file)))
-        )
+        cause = self.cause(stack, doing)
+        if frame.owner != Code.PLUMBING or cause not in ("off-cpu", "gil", "no-core"):
+            return False
+        is_librarys = cause != "no-core" and not self.facts[stack].is_users
+        return is_librarys or bool(_WAITS_FOR_WORK.search(frame.source.file))
 
     def waits_for_others(self, stack: int, doing: int) -> bool:
         is_for_command = (self.inside(stack) or "").startswith("subprocess.")

@@ -53,9 +53,11 @@ SELF_TIMED = """
 def test_each_line_gets_the_share_that_it_measured_itself(thread):
     run = profiled(SELF_TIMED, "-t", "__main__:task", arguments=[thread])
     spent = json.loads(run.result.stdout)
+    # On a machine that has no core to spare, the budget allows fewer samples.
+    is_crowded = sum(x.host_ms for x in run.snapshot.profile if x.cause == "no-core") > 250
     for marks, seconds in spent.items():
         found_ms = sum(run.ms(mark, thread) for mark in marks.split())
-        assert found_ms == approx(1000 * seconds, abs=0.04 * 5000), marks
+        assert found_ms == approx(1000 * seconds, abs=(0.08 if is_crowded else 0.04) * 5000), marks
     assert run.ms("generator", thread) > run.ms("consumer", thread) / 4
     assert run.total_ms() == approx(run.wall_ms, rel=0.01)
     assert run.total_ms(thread) == approx(

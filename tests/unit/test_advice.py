@@ -262,3 +262,9 @@ def test_workers_that_compute_at_different_moments_do_not_add_up(python, pool):
         OPENBLAS_NUM_THREADS=1,
     )
     assert 1.5 < calls_at_once(ft.load()._run) <= 4
+
+
+def test_imports_do_not_count_against_an_offload():
+    outcomes = {calls_of(calls=10, cpu_ms=100): WayTimes(1e6, 1e6, 1e6)}
+    ways = [predict(("cupy", "13", "a GPU"), 1000, ms, 1, outcomes).worth_it for ms in (0, 850)]
+    assert ways == [None, "pageable"]

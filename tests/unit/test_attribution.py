@@ -1,6 +1,8 @@
 """What modes `auto` and `exact` share: any stream, any thread, and the run as a whole."""
 
 import json
+import random
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -369,3 +371,43 @@ def test_a_parents_even_idle_time_is_not_put_down_to_its_first_call(seeing):
                     seeing.cpu(3)
                     offload(seeing, 1)
     assert finished(seeing)._analysis.gpu_use.idle["solve",].start_ns == 0
+
+
+def test_the_device_span_of_a_childs_work_is_within_its_parents(seeing):
+    side, choices = seeing.stream(), random.Random(1)
+    steps = [
+        lambda: seeing.launch(2),
+        lambda: seeing.launch(3, side),
+        lambda: seeing.cpu(1),
+        seeing.synchronize,
+        lambda: seeing.synchronize(side),
+        lambda: seeing.copy(1, 10**6, "to_device", pinned=True, stream=side),
+    ]
+
+    def work():
+        for step in choices.choices(steps, k=choices.randrange(3)):
+            step()
+
+    for number in range(300):
+        work()
+        with ft.timed_region(f"parent {number}"):
+            work()
+            with ft.timed_region("child"):
+                work()
+            work()
+    snapshot = finished(seeing)
+    for child in (each for each in snapshot.regions if each.path[1:] and each.activity.busy_ms):
+        assert child.device.max_ms <= snapshot.region(child.path[0]).device.max_ms + 0.01, (
+            child.path
+        )
+
+
+def test_a_child_without_work_shows_no_span_above_its_parents(seeing):
+    side = seeing.stream()
+    for _ in range(3):
+        with ft.timed_region("parent"):
+            with ft.timed_region("child"):
+                seeing.cpu(9)
+            seeing.launch(1, side)
+            seeing.synchronize(side)
+    assert re.search(r" child 3 .*? ms idle ~?0% ", text_of(finished(seeing)))
