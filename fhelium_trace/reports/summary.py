@@ -68,7 +68,7 @@ def _set_up(report: Report, setup_ms: float) -> Iterator[str]:
         if ms >= least_ms
     ]
     if parts:
-        yield f"Most of the set-up: {', '.join(parts)}."
+        yield f"Largest in the set-up: {', '.join(parts)}."
 
 
 def opening(report: Report) -> list[str]:
