@@ -3,9 +3,10 @@
 from typing import Any
 
 from ._snapshot import Snapshot, report_of
-from .analysis.blas import elapsed_ns, importing_ns
+from .analysis.blas import importing_ns
 from .analysis.overflow import overflow_of
 from .analysis.stats import plain
+from .data.run_times import elapsed_ns
 from .offload import report, routines
 from .offload.advice import Prediction, predict
 from .offload.replay import replay_all
@@ -51,5 +52,5 @@ def advise(
         opened = routines.open_library(name)
         outcomes = dict(zip(shapes, replay_all(opened, shapes, limit_s), strict=True))
     about = opened.name, opened.version, opened.gpu
-    times_ms = elapsed_ns(run) / 1e6, importing_ns(run) / 1e6
+    times_ms = elapsed_ns(run.processes) / 1e6, importing_ns(run) / 1e6
     return Advice(predict(about, *times_ms, calls_at_once(run), outcomes, overflow_of(run)))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from ..data.identities import RegionId
 from ..data.layout import BACKWARD_CUBLAS_MODULE, BLAS_MODULE, CUBLAS_MODULE, Series
 from ..data.model import RegionData, RunData
-from ..data.run_times import elapsed_ms, main_processes, span_of_run_ns
+from ..data.run_times import elapsed_ns, main_processes
 from .overflow import overflow_of
 from .profile import ProfileAnalysis
 
@@ -44,19 +44,8 @@ def on_cpu(run: RunData) -> dict[RegionId, RegionData]:
     }
 
 
-def elapsed_ns(run: RunData) -> float:
-    """The time during which any of the processes ran."""
-    spans = sorted((span_of_run_ns([each])[0], elapsed_ms(each) * 1e6) for each in run.processes)
-    total = reached = 0.0
-    for start_ns, ns in spans:
-        start = start_ns - spans[0][0]  # a float could not hold the time from 1970 exactly
-        total += max(0, start + ns - max(start, reached))
-        reached = max(reached, start + ns)
-    return total
-
-
 def importing_ns(run: RunData) -> float:
-    """The part of that time in which the main thread imported, as set-up."""
+    """The time in which the main thread imported, as set-up."""
     shares = ProfileAnalysis(run).shares
     ns = sum(x.sums.setup_ns for x in shares if x.thread == "main" and x.cause == "import")
     return ns / max(1, len(main_processes(run.processes)))
@@ -71,6 +60,6 @@ def blas_remark(run: RunData) -> str | None:
     if not (regions := on_cpu(run)) and not any(map(is_cublas, run.regions)):
         return NO_BLAS_SEEN if is_hooked(run) and not overflow_of(run) else None
     cpu_ns = sum(each.total_ns(Series.HOST) for each in regions.values())
-    if not cpu_ns or cpu_ns <= _WORTH_ADVICE * (elapsed_ns(run) - importing_ns(run)):
+    if not cpu_ns or cpu_ns <= _WORTH_ADVICE * (elapsed_ns(run.processes) - importing_ns(run)):
         return None
     return "`fhelium-trace advise` says whether offloading these BLAS calls would pay."

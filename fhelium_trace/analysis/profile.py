@@ -21,7 +21,8 @@ from ..runtime.sources import NOT_SAMPLED, OWN_WORK, UNKNOWN, Source
 from .lines import Line
 from .stats import LineStats
 
-_Place = tuple[str, int]  # a file and a line
+Place = tuple[str, int]  # a file and a line
+IN_CUDA = ("gpu-wait", "copy", "allocation")  # the causes that the listener measures
 
 
 class Share(NamedTuple):
@@ -40,7 +41,7 @@ class Share(NamedTuple):
 
     @property
     def is_in_call(self) -> bool:
-        return self.cause in ("gpu-wait", "copy", "allocation")
+        return self.cause in IN_CUDA
 
 
 @dataclass
@@ -73,8 +74,8 @@ class _Table:
     """The rows of one region, or of the run."""
 
     def __init__(self, shares: Sequence[Share], lines: Sequence[Line]) -> None:
-        self._rows: dict[tuple[_Place, str, str | None], _Row] = {}
-        self._samples: dict[_Place, list[Share]] = defaultdict(list)
+        self._rows: dict[tuple[Place, str, str | None], _Row] = {}
+        self._samples: dict[Place, list[Share]] = defaultdict(list)
         self._left_ns: dict[str, float] = defaultdict(float)  # of each thread's sampled time
         for share in shares:
             if share.is_kernel:
@@ -87,7 +88,7 @@ class _Table:
             else:
                 self._samples[share.source[:2]].append(share)
                 self._left_ns[share.thread] += share.sums.ns
-        measured: dict[_Place, float] = defaultdict(float)
+        measured: dict[Place, float] = defaultdict(float)
         for line in lines:
             if line.source == UNKNOWN and self._samples:  # of a library's own threads
                 self._add_calls(
@@ -133,7 +134,7 @@ class _Table:
         for thread, sums in threads.items():
             self._left_ns[thread] -= line.host * sums.ns / (_total_ns(samples) or 1)
 
-    def _add_samples(self, measured: Mapping[_Place, float]) -> None:
+    def _add_samples(self, measured: Mapping[Place, float]) -> None:
         """A call that is still under way has not been measured, so its samples count. Some measured
         time is in no call, as in a loop that polls, so it takes the place of other samples."""
         in_call = {

@@ -3,7 +3,6 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 
 from ..data.activity import ActivityData
@@ -13,10 +12,10 @@ from ..data.layout import BACKWARD_CUBLAS_MODULE, Calls, LineSeries, Readback, S
 from ..data.lines import Lines
 from ..data.model import RegionData, RunData, merge_regions
 from ..data.profile import Sums
-from ..data.run_times import elapsed_ms, main_processes, span_of_run_ns, whole_ms
+from ..data.run_times import elapsed_ms, elapsed_ns, main_processes, span_of_run_ns, whole_ms
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
-from .blas import backward_caller, elapsed_ns, is_cublas
+from .blas import backward_caller, is_cublas
 from .findings.copies import pinned_rate
 from .findings.costs import OUTSIDE, Costs, Home, total_ms
 from .findings.gpu_idle import GpuUse, gpu_use, idle_findings
@@ -265,11 +264,8 @@ class Analysis:
         steady = self._steady_causes(paths)
         judgement = judge_by_activity(region, later, self._awaited(later), context, steady)
         judgement = judgement or judge(region, context)
-        if (
-            self._is_set_up(region, paths)
-            and judgement.diverges
-            and judgement.verdict not in ("async", "backlog")
-        ):
+        is_host_side = judgement.diverges and judgement.verdict not in ("async", "backlog")
+        if is_host_side and self._is_set_up(region, paths):
             judgement = judgement._replace(advice=SET_UP_ADVICE)
         seen = None if region.activity is None else summed(region.activity.tables)
         flops = (seen.flops, seen.flops_kernel) if seen else (0, 0)
@@ -372,8 +368,8 @@ class Analysis:
     def _home_of(self, region: RegionId | None) -> Home:
         return Home(self._path_of(region), region.key) if region else OUTSIDE
 
+    @cached_property
     def _costs(self) -> Costs:
-        """Finding the faults changes them, so each use gets its own."""
         repeated = (x for x in self._run.regions.values() if x.calls >= thresholds.FEW_CALLS)
         repeat = any(x.total_ns(Series.HOST) >= thresholds.LEAST_SAVING_NS for x in repeated)
         return Costs(self.profiler, self.profile, self._owners, self._home_of, repeat)
@@ -381,12 +377,12 @@ class Analysis:
     @cached_property
     def at_once(self) -> float:
         """How many main processes ran side by side."""
-        mains = replace(self._run, processes=tuple(main_processes(self._run.processes)))
+        mains = main_processes(self._run.processes)
         return max(1.0, self.wall_ms * 1e6 / (elapsed_ns(mains) or math.inf))
 
     @cached_property
     def time_split(self) -> TimeSplit | None:
-        return time_split(self.profile, self._costs()) if self.profiler.has_samples else None
+        return time_split(self.profile, self._costs) if self.profiler.has_samples else None
 
     def _stalls(self) -> Iterator[Finding]:
         """A parent's finding speaks for the children that it names. Where a region's verdict is
@@ -415,7 +411,7 @@ class Analysis:
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """Without samples, the steady time is taken to be the GPU's span."""
-        processes, costs = self._run.processes, self._costs()
+        processes, costs = self._run.processes, self._costs
         devices = [each for p in processes for each in p["cuda"].get("devices", ())]
         symptoms = self._symptoms()
         faults = faults_of(costs, self.lines, pinned_rate(self.lines, devices), symptoms)

@@ -20,6 +20,17 @@ def span_of_run_ns(processes: Sequence[Mapping[str, Any]]) -> tuple[int, int]:
     return min(starts, default=0) * 10**6, max(ends, default=0) * 10**6
 
 
+def elapsed_ns(processes: Sequence[Mapping[str, Any]]) -> float:
+    """The time during which any of the processes ran."""
+    spans = sorted((span_of_run_ns([each])[0], elapsed_ms(each) * 1e6) for each in processes)
+    total = reached = 0.0
+    for start_ns, ns in spans:
+        start = start_ns - spans[0][0]  # a float could not hold the time from 1970 exactly
+        total += max(0, start + ns - max(start, reached))
+        reached = max(reached, start + ns)
+    return total
+
+
 def role_of(process: Mapping[str, Any]) -> str:
     """A root is a program of its own. A subprocess is one that the run's own Python started."""
     if process.get("worker"):

@@ -100,9 +100,7 @@ class SetUp:
 
     def _phases(self, samples: Sequence[Sampled], kernels: Sequence[Sampled]) -> list[_Span]:
         phases: list[_Span] = []
-        back_ns = (
-            0  # the latest time at which the thread is known to have come to the phase's lines
-        )
+        back_ns = 0  # when the thread is last known to have come to the phase's lines
         launched: dict[Hashable, list[Sampled]] = defaultdict(list)
         for row in kernels:
             launched[self._unit(row)].append(row)

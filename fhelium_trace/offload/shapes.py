@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..analysis.blas import NO_BLAS_SEEN, elapsed_ns, is_cublas, is_hooked, on_cpu
+from ..analysis.blas import NO_BLAS_SEEN, is_cublas, is_hooked, on_cpu
 from ..analysis.overflow import may_hold, overflow_of
 from ..data.journal import mark_of
 from ..data.layout import Calls, OperandColumn, Series, Table
 from ..data.model import RunData
+from ..data.run_times import elapsed_ns
 
 
 class ShapeCalls(NamedTuple):
@@ -69,6 +70,6 @@ def calls_at_once(run: RunData) -> float:
     return max(
         by_thread.total() / (max(by_thread.values(), default=0) or 1),
         total_ns / (sum(ns / processes for ns, processes in times) or 1),
-        total_ns / (elapsed_ns(run) or 1),
+        total_ns / (elapsed_ns(run.processes) or 1),
         1.0,
     )

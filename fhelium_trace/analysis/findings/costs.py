@@ -17,14 +17,12 @@ from ...data.profile import Frame, Sums, callers_of
 from ...runtime import thresholds
 from ...runtime.sources import OWN_WORK
 from ..lines import OWN, summed_lines
-from ..profile import ProfileAnalysis, Share
+from ..profile import IN_CUDA, Place, ProfileAnalysis, Share
 from ..siblings import Path
 from ..stats import LineStats
 
-Place = tuple[str, int]  # a file and a line
 # In place of a cause: what tracing itself does, and what a fault already has.
 OURS, CLAIMED = "ours", "claimed"
-IN_CUDA = ("copy", "allocation", "gpu-wait")
 # A wait in these is for a pool's tasks, and for no other thread.
 _POOLS = ("/concurrent/", "/multiprocessing/", "/selectors.py", "/torch/utils/data/")
 
@@ -108,7 +106,7 @@ class Costs:
         self.kernels = [x for row in self._rows if row.kernel_ms for x in self._kernels_of(row)]
         self.waited_ms = 0.0  # what all followed pieces together can gain
         self.follows_workers = False  # and not threads
-        self.path = self._followed()
+        self.path = [replace(each) for each in self._followed()]  # the faults change these copies
 
     def frames(self, cost: Cost) -> list[Frame]:
         """Outermost first."""

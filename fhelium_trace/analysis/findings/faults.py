@@ -9,8 +9,9 @@ from ...data.layout import Code, LineKind
 from ...runtime import thresholds
 from ..collectives import is_nccl
 from ..lines import Line
+from ..profile import IN_CUDA, Place
 from ..units import counted, duration
-from .costs import CLAIMED, IN_CUDA, OURS, Cost, Costs, Place, total_gain_ms, total_ms
+from .costs import CLAIMED, OURS, Cost, Costs, total_gain_ms, total_ms
 
 _Key = TypeVar("_Key", bound=Hashable)
 # These have the same remedy on whichever line they strike.

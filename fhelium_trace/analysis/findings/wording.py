@@ -7,11 +7,12 @@ from ...data.layout import Code
 from ...data.live_activity import UNNAMED_KERNELS
 from ...runtime import thresholds
 from ...runtime.sources import Source, shown_place
+from ..profile import Place
 from ..remedies import CAUSE_WORDS, library_of, remedy
 from ..stats import Bound, Finding, LineStats
 from ..units import duration_ms, percent, significant
 from ..words import kernel_name, printable, short_function
-from .costs import CLAIMED, OUTSIDE, Cost, Costs, Home, Place, total_gain_ms, total_ms
+from .costs import CLAIMED, OUTSIDE, Cost, Costs, Home, total_gain_ms, total_ms
 from .faults import Fault, by_place, greatest, grouped
 
 _MOST_LINES, _KERNEL_WIDTH = 3, 40
