@@ -69,7 +69,9 @@ def test_tiny_functions_go_untimed_and_one_that_turns_slow_comes_back():
             for _ in range(40): tiny(0.01)
         main(), later()
     """
-    report, snapshot = report_of_same_run(source, "--deep"), ft.load()
+    report_of_same_run(source, "--deep")
+    snapshot = ft.load()
+    report = snapshot.render(full=True)
     for name in ("tiny", "fib"):
         region = snapshot.region("main", name)
         assert "partial" in region.notes and region.calls < 20_000 and not region.open_calls
