@@ -1,6 +1,7 @@
 """The report as a piece of HTML without scripts or style sheets, for Jupyter."""
 
 import html
+from collections.abc import Iterable
 
 from ...analysis.words import printable
 from ..remarks import table_remarks
@@ -29,12 +30,17 @@ def _row(row: Row, tag: str) -> str:
     )
 
 
-def _table(table: Table) -> str:
+def html_table(table: Table) -> str:
     body = "".join(_row(row, "td") for row in table.rows[:_MOST_ROWS])
     rest = len(table.rows) - _MOST_ROWS
     more = f'<p>And {rest:,} more rows: see <code>.export("report.html")</code>.</p>'
     text = f"<table><thead>{_row(table.heading, 'th')}</thead><tbody>{body}</tbody></table>"
     return text + more if rest > 0 else text
+
+
+def html_block(parts: Iterable[str]) -> str:
+    """The classes keep MathJax away from a $ in a name."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def render(report: Report) -> str:
@@ -56,8 +62,7 @@ def render(report: Report) -> str:
         *(f"<p>{escaped(text)}</p>" for text in opening(report)),
         found and f"<ol>{found}</ol>",
         f"<p>{escaped(sentence)}</p>" if sentence else "",
-        *(() if report.emptiness else map(_table, all_tables(report))),
+        *(() if report.emptiness else map(html_table, all_tables(report))),
         remarks and f"<ul>{remarks}</ul>",
     ]
-    # The classes keep MathJax away from a $ in a name.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return html_block(parts)
