@@ -153,7 +153,7 @@ def _save() -> tuple[RunData, list[str], list[str]]:
         for seat, own in groups.items():
             run, saved = reader.merged([*_own_calls(), *reader.each(own)]), None
             if groups.keys() - {seat} and not (seat or has_calls(run)):
-                run = replace(run, profile=Profile())  # of the ranks' launcher
+                run = replace(run, profile=Profile(), clips=())  # of the ranks' launcher
             # Samples alone do not make a run of what follows the last reset. The file's name tells
             # readers which run the calls of outliving workers are in.
             was_reset = member.said.resets or any(store.said.resets for store in own)

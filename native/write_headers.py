@@ -22,10 +22,11 @@ _PREFIXES = {
     "LineKind": "LINE",
     "LineSeries": "LINES",
     "OperandColumn": "OPERANDS",
+    "SpanKind": "SPAN",
     "SpecialSource": "SOURCE",
 }
 _TYPES = {"<c": "char", "<B": "uint8_t", "<H": "uint16_t", "<I": "uint32_t", "<Q": "uint64_t"}
-_TYPES |= {"<q": "int64_t", "<d": "double"}
+_TYPES |= {"<q": "int64_t", "<d": "double", "<f": "float"}
 
 
 def _declaration(name: str, value: Any) -> str:

@@ -17,7 +17,7 @@ from ..data.model import RunData
 from ..data.profile import RowId, Sums
 from ..data.run_times import main_role
 from ..runtime import thresholds
-from ..runtime.sources import NOT_SAMPLED, OWN_WORK, UNKNOWN, Source
+from ..runtime.sources import NOT_SAMPLED, UNKNOWN, Source
 from .lines import Line
 from .stats import LineStats
 
@@ -235,9 +235,7 @@ class ProfileAnalysis:
         if row.doing == Doing.NOT_SAMPLED:
             yield Share(row, sums, NOT_SAMPLED, thread, None, None)
             return
-        source = stacks.frame(stacks.blamed(row.stack)).source if row.stack else UNKNOWN
-        source = OWN_WORK if stacks.facts[row.stack].is_ours else source
-        inside = row.kernel or stacks.inside(row.stack)
+        source, inside = stacks.source(row.stack), row.kernel or stacks.inside(row.stack)
         share = Share(row, sums, source, thread, stacks.cause(row.stack, row.doing), inside)
         busy = (sums.watched_ns - sums.idle_ns) / sums.ns
         if share.cause == "off-cpu" and busy and stacks.may_wait_for_gpu(row.stack):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ..runtime.thresholds import LONGEST_NAME
 from . import checks, journal
 from .activity import ActivityData, Ranking, blank_activity_tables, ranking_of, ranks_kernels
+from .archive_clips import CLIP_MEMBERS, read_clips, write_clips
 from .archive_profile import read_profile, write_profile
 from .buckets import GREATEST_NS
 from .histogram import Histogram, Integers, PackedHistograms, Rows, end_to_end
@@ -165,6 +166,7 @@ def _members(run: RunData) -> dict[str, bytes]:
             if run.profile.rows
             else {}
         ),
+        **write_clips(run.clips, list(run.regions)),
     }
 
 
@@ -276,9 +278,11 @@ def read_archive(file: BinaryIO) -> RunData:
         slow_calls = _slow_calls(records, _member(archive, "slow.bin", optional=True))
         identities = list(map(checks.checked_region_id, records))
         profile = read_profile(_member(archive, "profile.json", optional=True), identities)
+        described, spans = (_member(archive, x, optional=True) for x in CLIP_MEMBERS)
+    clips = read_clips(described, spans, identities)
     details = list(map(_details, records, slow_calls))
     regions = PackedRegions(identities, tables, histograms, timelines, details)
     processes = tuple(checks.checked_process(process) for process in manifest["processes"])
     checks.check_activities([activity := _activity(manifest), *(each[1] for each in details)])
     calls = journal.possible(calls)
-    return RunData(processes, regions, costs, calls, activity, _lines(manifest), profile)
+    return RunData(processes, regions, costs, calls, activity, _lines(manifest), profile, clips)

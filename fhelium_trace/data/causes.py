@@ -4,6 +4,7 @@ import functools
 import re
 from typing import NamedTuple
 
+from ..runtime.sources import OWN_WORK, UNKNOWN, Source
 from .layout import Code, Doing
 from .profile import LEFT_OUT, Frame, Profile, ProfileBuilder, callers_of
 
@@ -67,6 +68,7 @@ _BY_DOING = {
     Doing.COPYING: "copy",
     Doing.ALLOCATING: "allocation",
     Doing.KERNEL: "launching",
+    Doing.LOADING: "compile",
 }
 IN_CUDA_CALL = (Doing.WAITING, Doing.COPYING, Doing.ALLOCATING)
 MOST_MERGED_STACKS = 1 << 17
@@ -151,6 +153,12 @@ class Stacks:
     def blamed(self, stack: int) -> int:
         """Failing a program's line, it is a library's."""
         return self.facts[stack].blamed or stack
+
+    def source(self, stack: int) -> Source:
+        """The line to blame, or what stands for it."""
+        if self.facts[stack].is_ours:
+            return OWN_WORK
+        return self.frame(self.blamed(stack)).source if stack else UNKNOWN
 
     def inside(self, stack: int) -> str | None:
         called = self.facts[stack].called or stack

@@ -16,6 +16,7 @@ from ..runtime.thresholds import GREATEST_DEPTH
 from . import debug_info
 from .activity import ActivityData
 from .buckets import GREATEST_NS
+from .clips import Clip
 from .histogram import PackedHistograms
 from .identities import Label, RegionId
 from .layout import (
@@ -28,6 +29,7 @@ from .layout import (
     Calls,
     EvidenceColumn,
     Readback,
+    SpanKind,
     Table,
 )
 from .lines import LineSums
@@ -222,6 +224,21 @@ def checked_sums(sums: Sums) -> Sums:
     ) or not all(0 <= each <= 2 * sums.ns for each in parts):
         raise ValueError("a row of the profile is out of range")
     return sums
+
+
+def checked_clip(clip: Clip) -> Clip:
+    spans, own = clip.spans, (clip.from_ns, clip.until_ns, clip.gpu_from_ns, clip.gpu_until_ns)
+    times = np.concatenate([spans["start_ns"], spans["end_ns"], spans["moment_ns"]])
+    if not (
+        all(-_LATEST_NS < each < _LATEST_NS for each in (*own, clip.grain_ns))
+        and 0 <= clip.from_ns < clip.until_ns
+        and ((times >= 0) & (times < _LATEST_NS)).all()
+        and (spans["start_ns"] <= spans["end_ns"]).all()
+        and ((spans["filled"] >= 0) & (spans["filled"] <= 1)).all()
+        and (spans["place"] < len(clip.labels)).all()
+    ):
+        raise ValueError("a timeline is damaged")
+    return replace(clip, spans=spans[spans["kind"] < SpanKind.COUNT])
 
 
 def check_windows(keys: NDArray[np.int64], totals_ns: NDArray[np.float64]) -> None:

@@ -40,6 +40,10 @@ SLOW_CALLS_A_CELL, PAUSE_KINDS, LINE_COLUMNS = 2, 8, 16
 
 STACKS_A_CELL, ROWS_A_CELL = 15, 3
 
+# Clips are kept for the main thread's loop, and for the regions that take most time.
+LOOP_CLIPS, TYPICAL_LOOP_CLIPS, CLIPPED_REGIONS, CLIPS_A_REGION = 6, 2, 8, 4
+LOOP_CLIP_SPANS, REGION_CLIP_SPANS, SPANS_A_CELL = 4000, 2000, 5
+
 # Cells ------------------------------------------------------------------------------------------
 
 
@@ -60,6 +64,8 @@ class Kind:
     FUNCTION = 14  # a NamePiece of the JSON that describes a function, as it does a source line
     STACKS = 15  # StackRecords
     PROFILE = 16  # ProfileRows
+    CLIP = 17  # a ClipHead; the series is its place among the clips
+    SPANS = 18  # the serial of that ClipHead, and SpanRecords from part * SPANS_A_CELL on
 
 
 CELL_HEADER_FIELDS = [
@@ -146,6 +152,37 @@ PROFILE_ROW_FIELDS = [
     ("first_visit_ns", "<q"),  # the part of `ns` before a thread first left this stack
     ("watched_ns", "<q"),  # the part of `ns` in which it is known whether the GPU had work,
     ("idle_ns", "<q"),  # and the part in which it had none
+]
+
+# A clip is all that one thread and the GPUs did in a stretch of time. Its times count from 1970.
+CLIP_HEAD_FIELDS = [
+    ("serial", "<Q"),  # 0 while the clip is being written
+    ("from_ns", "<q"),
+    ("until_ns", "<q"),
+    ("gpu_from_ns", "<q"),  # the GPUs' work is known between these two
+    ("gpu_until_ns", "<q"),
+    ("grain_ns", "<q"),  # shorter calls are left out, and other spans are joined up to this length
+    ("owner", "<I"),  # the region that it was kept for, or PROCESS
+    ("thread", "<I"),  # as the system numbers it
+    ("spans", "<I"),
+    ("is_estimate", "<H"),  # of the GPUs' times
+    ("is_slow", "<H"),  # it was kept for being slow, and not for being typical
+]
+
+SPAN_RECORD_FIELDS = [
+    ("start_ns", "<q"),
+    ("end_ns", "<q"),
+    ("moment_ns", "<q"),  # when a sample was taken, or when work was launched
+    ("place", "<I"),  # by SpanKind; 0 if it is not known, or differs among those that were joined
+    ("detail", "<I"),  # likewise: a call's number, a kernel's name, or a copy's bytes
+    ("thread", "<I"),
+    ("filled", "<f"),  # the part of its length that those that were joined take
+    ("count", "<H"),  # how many were joined
+    ("stream", "<H"),  # a hash
+    ("kind", "<B"),
+    ("doing", "<B"),  # a Doing, or a copy's Route
+    ("device", "<B"),
+    ("spare", "<B"),
 ]
 
 
@@ -482,7 +519,21 @@ class Doing:
     FIRST_WAIT = 13  # the first time that it is asleep for long after it has forked
     KERNEL = 14  # no sample, but GPU work that was launched
     NOT_SAMPLED = 15  # readers add this row, for the rest of the main thread's wall time
-    COUNT = 16
+    LOADING = 16  # only in a span: a CUDA call sets up a context, a kernel or a graph
+    COUNT = 17
+
+
+# The comments say what a span's `place` is.
+class SpanKind:
+    CALL = 0  # the owner
+    SAMPLE = 1  # the stack
+    CUDA_CALL = 2  # the source line
+    KERNEL = 3  # the stack that launched it. From here on, spans are on a GPU
+    GRAPH = 4  # likewise; a whole replay
+    MEMSET = 5  # likewise
+    COPY = 6  # the source line
+    UNKNOWN = 7  # none: there may have been work whose times are not known
+    COUNT = 8
 
 
 # Whose code a file is. recording/code_owners.py has the rules.

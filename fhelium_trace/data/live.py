@@ -19,9 +19,10 @@ from .cells import HEADER, MAGIC
 from .debug_info import checked_frames, look_up
 from .histogram import Histogram, Integers, combine_sparse, run_starts
 from .layout import Kind, Process, Table
-from .live_activity import read_activity
-from .live_causes import read_lines, read_slow_calls
-from .live_profile import latest_sample_ns, read_profile
+from .live_activity import read_activity, read_kernel_names
+from .live_causes import read_lines, read_slow_calls, read_sources
+from .live_clips import Labeller, read_clips
+from .live_profile import latest_sample_ns, read_profile, read_stacks
 from .model import RegionData, RunData, by_owner, with_rank
 from .slow_calls import NO_SLOW_CALLS
 from .timeline import BUCKET_MASK, Timeline, timelines_of
@@ -159,10 +160,14 @@ def read_store(
     record = checks.checked_process({**(process or saved_process), **times})
     look_up(x for each in descriptions.values() for x in checked_frames(each.get("frames", ())))
     identities = {owner: checks.checked_region_id(each) for owner, each in descriptions.items()}
-    activity = read_activity(cells, identities)
+    names, sources = read_kernel_names(cells), read_sources(cells, Kind.SOURCE)
+    activity, stacks = read_activity(cells, identities, names), read_stacks(cells)
     marks = {owner: journal.mark_of(identity) for owner, identity in identities.items()}
     calls = _journal(cells, record["id"], marks)
-    lines, slow_calls = read_lines(cells), read_slow_calls(cells, record["id"], marks, calls)
+    lines, slow_calls = (
+        read_lines(cells, sources),
+        read_slow_calls(cells, record["id"], marks, calls),
+    )
     regions = {
         identity: with_rank(
             RegionData(
@@ -186,5 +191,6 @@ def read_store(
         calls,
         activity.get(layout.PROCESS),
         lines.get(layout.PROCESS, {}),
-        read_profile(cells, record, identities),
+        read_profile(cells, record, identities, stacks, names),
+        read_clips(cells, record, Labeller(identities, stacks, sources, names)),
     )

@@ -28,10 +28,9 @@ def read_kernel_names(cells: NDArray[np.void]) -> dict[int, str]:
 
 
 def read_activity(
-    cells: NDArray[np.void], identities: Mapping[int, RegionId]
+    cells: NDArray[np.void], identities: Mapping[int, RegionId], names: Mapping[int, str]
 ) -> dict[int, ActivityData]:
-    """By owner."""
-    cells = cells[(cells["kind"] >= Kind.ACTIVITY) & (cells["kind"] <= Kind.NAME)]
+    """By owner. `names` are the kernels'."""
     tables: dict[int, NDArray[np.float64]] = defaultdict(blank_activity_tables)
     for cell in cells[cells["kind"] == Kind.ACTIVITY]:
         owner, series, start = int(cell["owner"]), int(cell["series"]), int(cell["part"]) * WORDS
@@ -41,7 +40,6 @@ def read_activity(
     for cell in cells[cells["kind"] == Kind.RANKING]:
         listed = cell["payload"][: layout.RANKED_A_CELL * _ENTRY.itemsize].view(_ENTRY)
         entries[int(cell["owner"]), int(cell["series"])] += listed.tolist()
-    names = read_kernel_names(cells)
     regions = {**identities, layout.PROCESS: RegionId((), None)}
 
     def ranking(owner: int, series: int) -> Ranking:

@@ -31,9 +31,9 @@ def read_sources(cells: NDArray[np.void], kind: int) -> dict[int, Source]:
     return {number: checks.checked_live_source(each) for number, each in described.items()}
 
 
-def read_lines(cells: NDArray[np.void]) -> dict[int, Lines]:
+def read_lines(cells: NDArray[np.void], described: Mapping[int, Source]) -> dict[int, Lines]:
     """By owner."""
-    sources = read_sources(cells, Kind.SOURCE) | {SpecialSource.REST: REST}
+    sources = {**described, SpecialSource.REST: REST}
     cells = cells[cells["kind"] == Kind.LINE]
     entries = np.ascontiguousarray(cells["payload"][:, : _LINE.itemsize]).view(_LINE).ravel()
     found: dict[int, list[tuple[LineId, LineSums]]] = defaultdict(list)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from . import checks, layout
 from .causes import Stacks, is_workers_start
 from .identities import RegionId
 from .layout import Code, Doing, Kind
-from .live_activity import UNNAMED_KERNELS, read_kernel_names
+from .live_activity import UNNAMED_KERNELS
 from .live_causes import read_sources
 from .profile import LEFT_OUT, Frame, Profile, ProfileBuilder, RowId, Sums
 from .run_times import role_of
@@ -22,16 +22,23 @@ from .set_up import Sampled, SetUp
 _GPU_WORK = [Doing.KERNEL, Doing.COPYING]
 
 
-def _records(cells: NDArray[np.void], kind: int, fields: Any, count: int) -> NDArray[np.void]:
+def records_of(cells: NDArray[np.void], kind: int, fields: Any, count: int) -> NDArray[np.void]:
     record = np.dtype(fields)
     payloads = cells["payload"][cells["kind"] == kind, : count * record.itemsize]
     return np.asarray(np.ascontiguousarray(payloads).view(record).ravel())
 
 
-def _read_stacks(cells: NDArray[np.void], builder: ProfileBuilder) -> dict[int, int]:
-    """The builder's number for each of the store's. A stack may lack callers yet to be written."""
+class StoredStacks(NamedTuple):
+    builder: ProfileBuilder
+    stacks: Stacks
+    numbers: Mapping[int, int]  # the builder's number for each of the store's
+
+
+def read_stacks(cells: NDArray[np.void]) -> StoredStacks:
+    """A stack may lack callers yet to be written."""
+    builder = ProfileBuilder()
     functions, numbers = read_sources(cells, Kind.FUNCTION), {0: 0}
-    records = _records(cells, Kind.STACKS, layout.STACK_RECORD_FIELDS, layout.STACKS_A_CELL)
+    records = records_of(cells, Kind.STACKS, layout.STACK_RECORD_FIELDS, layout.STACKS_A_CELL)
     loops_in = functools.cache(loops_of)
     for number, caller, line, function, owner in sorted(records[records["number"] > 0].tolist()):
         frame = LEFT_OUT
@@ -40,11 +47,11 @@ def _read_stacks(cells: NDArray[np.void], builder: ProfileBuilder) -> dict[int, 
             frame = Frame(source._replace(line=line), owner, loops.get(line, ()))
         caller = 0 if is_workers_start(frame) else numbers.get(caller, 0)
         numbers[number] = builder.stack(caller, builder.frame(frame))
-    return numbers
+    return StoredStacks(builder, Stacks(builder.result()), numbers)
 
 
 def _rows(cells: NDArray[np.void]) -> NDArray[np.void]:
-    rows = _records(cells, Kind.PROFILE, layout.PROFILE_ROW_FIELDS, layout.ROWS_A_CELL)
+    rows = records_of(cells, Kind.PROFILE, layout.PROFILE_ROW_FIELDS, layout.ROWS_A_CELL)
     return rows[(rows["ns"] > 0) & (rows["doing"] < Doing.COUNT)]
 
 
@@ -53,20 +60,23 @@ def latest_sample_ns(cells: NDArray[np.void]) -> int:
 
 
 def read_profile(
-    cells: NDArray[np.void], process: Mapping[str, Any], regions: Mapping[int, RegionId]
+    cells: NDArray[np.void],
+    process: Mapping[str, Any],
+    regions: Mapping[int, RegionId],
+    stored: StoredStacks,
+    names: Mapping[int, str],
 ) -> Profile:
     """A process that has given no GPU any work has no idle time of a GPU."""
     if not len(rows := _rows(cells)):
         return Profile()
     role, has_gpu = role_of(process), bool(np.isin(rows["doing"], _GPU_WORK).any())
-    builder, names = ProfileBuilder(), read_kernel_names(cells)
-    numbers = _read_stacks(cells, builder)
+    builder, stacks, numbers = stored
     timing = rows[["doing", "ns", "count", "first_ns", "last_ns", "first_visit_ns", "kernel"]]
     sampled = [
         Sampled(numbers.get(stack, 0), *rest)
         for stack, rest in zip(rows["stack"].tolist(), timing.tolist(), strict=True)
     ]
-    set_up, on_main = SetUp(Stacks(builder.result())), (rows["on_main"] > 0).tolist()
+    set_up, on_main = SetUp(stacks), (rows["on_main"] > 0).tolist()
     setup_ns: dict[Sampled, float] = {}
     for wanted in (False, True):
         setup_ns |= set_up.of([x for x, own in zip(sampled, on_main, strict=True) if own == wanted])

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ..runtime.sources import Source
 from .activity import ActivityData, activity_since, merge_activity
 from .causes import within_limit
+from .clips import Clip, clips_since, merge_clips
 from .histogram import Histogram, Integers, PackedHistograms, merge_histograms
 from .identities import RegionId
 from .journal import Journal, journal_since, merge_journals, no_calls
@@ -167,6 +168,7 @@ class RunData:
     activity: ActivityData | None = None
     lines: Lines = field(default_factory=dict)  # all of them, and those outside all regions
     profile: Profile = field(default_factory=Profile)
+    clips: Sequence[Clip] = ()
 
 
 def has_calls(run: RunData) -> bool:
@@ -319,6 +321,7 @@ def _merge_batch(runs: Sequence[RunData]) -> RunData:
         merge_activity(run.activity for run in runs),
         merge_lines(run.lines for run in runs),
         within_limit(merge_profiles(run.profile for run in runs)),
+        merge_clips(clip for run in runs for clip in run.clips),
     )
 
 
@@ -384,4 +387,5 @@ def run_since(later: RunData, earlier: RunData) -> RunData:
         activity_since(later.activity, earlier.activity),
         lines_since(later.lines, earlier.lines),
         profile_since(later.profile, earlier.profile),
+        clips_since(later.clips, processes),
     )

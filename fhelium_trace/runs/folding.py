@@ -43,7 +43,10 @@ def _as_one(run: RunData, identity: str) -> RunData:
         return calls
 
     regions = {k: replace(x, slow_calls=as_its(x.slow_calls)) for k, x in run.regions.items()}
-    folded = replace(run, processes=(record,), regions=regions, journal=as_its(run.journal))
+    clips = [replace(each, process=identity) for each in run.clips]
+    folded = replace(
+        run, processes=(record,), regions=regions, journal=as_its(run.journal), clips=clips
+    )
     return with_losses(folded, [x for each in run.processes[1:] for x in each.get("lost", ())])
 
 

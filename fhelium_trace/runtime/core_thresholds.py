@@ -61,6 +61,9 @@ EXPLAINED_CALL_NS = 200e3
 
 # The shortest mean pause between samples. In 5 s, a line's share is then good to about a point.
 SAMPLE_PERIOD_NS = 3e6
+
+# A shorter call is in no timeline: it would be too narrow to see, and keeping it would slow it.
+LEAST_SPAN_NS = 5000
 # Of more threads, only the newest are sampled.
 MOST_SAMPLED_THREADS = 4096
 

@@ -11,6 +11,8 @@
 #include "cuda/readback_thread.h"
 #include "listener/call_notes.h"
 #include "listener/listener.h"
+#include "stacks/stack_table.h"
+#include "store/step_choice.h"
 #include "store/widening.h"
 
 /* CUDA cannot have started in a shorter call, so the driver need not be asked. */
@@ -72,6 +74,12 @@ static void mark_sharers(Call *call) {
     }
 }
 
+static void add_span(const Call *call, int64_t now) {
+    SpanRecord span = {call->entered_ns, now, .place = call->node->stats.owner,
+                       .detail = call->number, .thread = thread_id_of(call->thread)};
+    steps_add_call(&call->node->stats, span, call->first || call->warmup);
+}
+
 static void count_exit(Call *call, bool failed, int64_t now) {
     call_halt(call, now);
     call->failed = failed;
@@ -80,6 +88,8 @@ static void count_exit(Call *call, bool failed, int64_t now) {
     calls[CALLS_ERRORS] += failed;
     calls[CALLS_SYNCED] += call->synced;
     host_stats_add(call, call->span.untimed, now, call->recording->latest);
+    if (call->host_ns >= LEAST_SPAN_NS && (frame_reader || call_log_on) && call_is_live(call))
+        add_span(call, now);
 }
 
 static void count_cost(const Call *call, int64_t exit_began_ns) {

@@ -179,6 +179,7 @@ void describe_ended_call(EndedCall *ended, const Call *call, int64_t now) {
     ended->stats = &call->node->stats;
     ended->generation = call->recording->generation;
     ended->entered_ns = call->entered_ns;
+    ended->thread_id = call->thread ? thread_id_of(call->thread) : 0;
     describe_call(&ended->call, call, now);
     ended->flops = call->failed ? -1 : call->options->flops;
     ended->bytes = call->failed ? -1 : call->options->bytes;

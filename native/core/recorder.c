@@ -8,6 +8,7 @@
 #include "core/host_lock.h"
 #include "core/notices.h"
 #include "core/control.h"
+#include "store/step_choice.h"
 
 /* Needs the host lock. */
 static void make_current(Recording *recording, const Cursor *cursor) {
@@ -18,6 +19,7 @@ static void make_current(Recording *recording, const Cursor *cursor) {
         recording->generation = generation;
     }
     current_recording = recording;
+    steps_begin(recording ? &recording->process : NULL, generation);
     fht_notices_forget_devices();
     if (call_log_on)
         call_log_restart(cursor);

@@ -40,7 +40,7 @@ void recording_set_origin(Recording *recording, int64_t origin_ns, int64_t epoch
             process[PROCESS_COVERED_SINCE_NS] += recording->origin_ns - origin_ns;
     }
     recording->process.origin_ns = recording->origin_ns = origin_ns;
-    recording->to_epoch_ns = epoch_ns - origin_ns;
+    recording->process.to_epoch_ns = recording->to_epoch_ns = epoch_ns - origin_ns;
 }
 
 void recording_add_running(Recording *recording, int64_t now) {

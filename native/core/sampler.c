@@ -10,11 +10,13 @@
 #include "base/numbers.h"
 #include "base/peek.h"
 #include "base/threads.h"
+#include "core/control.h"
 #include "core/store_file.h"
 #include "core/thread_samples.h"
 #include "generated/thresholds.h"
 #include "stacks/stack_table.h"
 #include "stacks/thread_probe.h"
+#include "store/clips.h"
 
 /* The rest of the budget is for the copies of the store. */
 #define SAMPLING_SHARE 0.8
@@ -83,6 +85,8 @@ static bool has_spare_core(int64_t now) {
 static void take_round(int64_t *cpu_ns) {
     static uint64_t randomness = HASH_MULTIPLIER;
     Round round = samples_take();
+    if (!control_is_running())
+        clips_cut(INT64_MAX, false);
     int64_t former_ns = *cpu_ns, now = now_ns();
     double weight = has_spare_core(now) && !round.met_ready ? SPARE_CORE_COST : 1;
     *cpu_ns = thread_cpu_ns();
@@ -227,6 +231,7 @@ void fht_sampler_flush(void) {
         samples_flush();
     pthread_mutex_unlock(&lock);
     pthread_mutex_unlock(&thread_lock);
+    clips_cut(control_is_running() ? 0 : INT64_MAX, true);
 }
 
 void fht_sampler_note_collection(bool begins) {

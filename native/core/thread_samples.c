@@ -12,6 +12,7 @@
 #include "listener/listener.h"
 #include "stacks/stack_table.h"
 #include "stacks/thread_probe.h"
+#include "store/step_choice.h"
 
 /* A thread that has not run for some time is looked at again after an eighth of that time, up to
  * this long. Any but the main thread may rest for longer, the more threads there are. */
@@ -87,6 +88,10 @@ static double draw(void) {
 static void add_sample(Sample sample, int64_t until_ns, int64_t entered_ns) {
     sample.aim = (ProfileAim){&all.recording->process, all.recording->generation};
     profile_add_time(sample.aim, sample.key, until_ns, sample.ns, entered_ns);
+    steps_add(&(SpanRecord){until_ns - sample.ns, until_ns, sample.at_ns, sample.key.stack,
+                            .thread = sample.thread, .kind = SPAN_SAMPLE,
+                            .doing = sample.key.doing},
+              1);
     if (call_log_on && control_is_running())
         sample_log_add(&process_samples, sample);
     else if (call_log_awaits_cuda && sample.key.on_main)

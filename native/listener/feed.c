@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "listener/item_spans.h"
+
 #define AUTOGRAD_NAME "pt_autograd"
 
 Attribution process_attribution;
@@ -26,10 +28,12 @@ void feed_begin(bool source_estimates) {
     process_attribution.threads.main_id = getpid();
     process_attribution.threads.is_autograds = is_autograds;
     attribution_reset(&process_attribution, &region_log);
+    item_spans_begin(source_estimates);
 }
 
 void feed_batch(Batch batch) {
     process_attribution.limits = device_stats_thresholds();
     batch.now_ns = now_ns();
     attribute(&process_attribution, &region_log, &batch);
+    item_spans_add(&batch);
 }

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "generated/thresholds.h"
+#include "store/step_choice.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* also guards the two below */
 static uint64_t generation;
@@ -73,6 +74,9 @@ static void add_call(const EndedCall *ended, int64_t device_ns, int64_t queued_n
         stats_add(stats, SERIES_QUEUED, queued_ns);
         stats_add(stats, SERIES_READY, queued_ns + device_ns);
     }
+    if (device_ns > call.host_ns && ended->thread_id && !ended->first)
+        steps_note_device_time(stats, ended->thread_id, ended->entered_ns,
+                               ended->entered_ns + call.extent_ns, device_ns);
     double host = call.host_ns, device = device_ns, queued = placed ? queued_ns : 0;
     double ready = queued + device, longer_ns = most(host, device);
     if (ended->flops >= 0 || ended->bytes >= 0) {

@@ -11,6 +11,7 @@ typedef struct {
     int64_t entered_ns;
     CallRecord call;
     double flops, bytes; /* negative when not given */
+    uint32_t thread_id;  /* as the system numbers it; 0 if it is not known */
     float weight;        /* the calls that this one stands for: 1 / its chance of being timed */
     bool first, shared;
     bool unclassified;              /* see is_unclassified() */

@@ -17,6 +17,11 @@ typedef struct {
         SlowRecord slow[SLOW_CALLS_A_CELL];
         StackRecord stacks[STACKS_A_CELL];
         ProfileRow rows[ROWS_A_CELL];
+        ClipHead clip;
+        struct {
+            uint64_t serial;
+            SpanRecord spans[SPANS_A_CELL];
+        };
     };
 } Cell;
 

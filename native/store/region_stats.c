@@ -101,6 +101,7 @@ void stats_free(Stats *stats) {
     free(stats->activity_cells);
     free(stats->line_cells);
     free(stats->profile_cells);
+    free(stats->clip_cells);
     free(stats->histories[SERIES_HOST].timeline);
     free(stats->histories[SERIES_DEVICE].timeline);
     for (int series = 0; series < SERIES_COUNT; series++) {

@@ -45,11 +45,18 @@ typedef struct Histogram Histogram;
 typedef struct ActivityCells ActivityCells;
 typedef struct LineCells LineCells;
 typedef struct ProfileCells ProfileCells;
+typedef struct ClipCells ClipCells;
+
+/* What store/step_choice.c knows of one clock's calls. */
+typedef struct {
+    int64_t calls, due_call, total_ns, previous_ns, slowest_ns[2];
+} StepChoice;
 
 /* One clock's time windows and slowest calls. */
 typedef struct {
     Timeline *timeline;
     Slowest by_host, by_device;
+    StepChoice steps;
 } ClockHistory;
 
 typedef struct {
@@ -62,9 +69,10 @@ typedef struct {
         *activity_cells;       /* for modes auto and exact; one allocation, on the device side */
     LineCells *line_cells;     /* likewise */
     ClockHistory histories[2]; /* indexed, like `latest`, by SERIES_HOST and SERIES_DEVICE */
-    /* Only the process has these two. */
+    /* Only the process has these. */
     ProfileCells *profile_cells;
-    _Atomic int64_t origin_ns; /* as in its Recording */
+    ClipCells *clip_cells;
+    _Atomic int64_t origin_ns, to_epoch_ns; /* as in its Recording */
 } Stats;
 
 static inline double *stats_table(Stats *stats, int table) {

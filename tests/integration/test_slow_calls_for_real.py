@@ -37,7 +37,8 @@ def test_collections_checkpoints_and_sleeps(python):
 
         planted = {50: gc.collect, 150: checkpoint, 250: lambda: time.sleep(0.2), 350: gc.collect}
     """
-    report = " ".join(python(source + LOOP).stderr.split())
+    python(source + LOOP)
+    report = " ".join(ft.load().render(full=True).split())
     assert causes(50, 150, 250, 350) == [
         ("gc", None),
         ("off-cpu", "checkpoint"),

@@ -1,4 +1,5 @@
-"""Chrome trace JSON of the calls that were kept: host and device tracks on one clock."""
+"""Chrome trace JSON of the calls that were kept: host and device tracks on one clock. The
+lanes of the timelines follow them."""
 
 import json
 from collections import defaultdict
@@ -9,6 +10,7 @@ from ...analysis.words import full_name, printable
 from ...data import journal
 from ...data.run_times import span_of_run_ns
 from ..view import Report
+from .perfetto_steps import step_slices
 
 
 class _Slice(NamedTuple):
@@ -21,15 +23,20 @@ class _Slice(NamedTuple):
 
 class _Track(NamedTuple):
     pid: int
-    is_device: bool
-    number: int  # the thread's or the GPU's
-    stream: int = 0
+    order: tuple[int, ...]
+    name: str
 
-    def __str__(self) -> str:
-        if not self.is_device:
-            return f"host thread {self.number}" if self.number else "given to record()"
-        stream = f"stream {self.stream:#x}" if self.stream else "default stream"
-        return f"GPU {self.number}, {stream}"
+
+_HOST, _DEVICE, _STEPS = range(3)  # the first of a track's order
+
+
+def _host_track(pid: int, thread: int) -> _Track:
+    return _Track(pid, (_HOST, thread), f"host thread {thread}" if thread else "given to record()")
+
+
+def _device_track(pid: int, gpu: int, stream: int) -> _Track:
+    name = f"GPU {gpu}, " + (f"stream {stream:#x}" if stream else "default stream")
+    return _Track(pid, (_DEVICE, gpu, stream), name)
 
 
 def _causes(report: Report) -> dict[tuple[int, int, str], str]:
@@ -51,7 +58,8 @@ def _slices(report: Report) -> dict[_Track, list[_Slice]]:
         if (path, identity.key) in report.unjudged:
             last, whole = (printable(full_name(each, identity.key)) for each in (path[-1:], path))
             regions[journal.mark_of(identity)] = len(path), json.dumps(last), json.dumps(whole)
-    pids = {journal.mark_of(each["id"]): pid for pid, each in enumerate(report.run.processes, 1)}
+    ids = {each["id"]: pid for pid, each in enumerate(report.run.processes, 1)}
+    pids = {journal.mark_of(each): pid for each, pid in ids.items()}
     calls, start_ns = report.run.journal, span_of_run_ns(report.run.processes)[0]
     origin_ns = int((calls["ended_ns"] - calls["extent_ns"]).min(initial=start_ns))
     is_slow = journal.slowest(calls, "host_ns") | journal.slowest(calls, "device_ns")
@@ -69,12 +77,18 @@ def _slices(report: Report) -> dict[_Track, list[_Slice]]:
         arguments += causes.get((process, ended, shown_path), "")
         fields = f'"name":{name},"cat":"{"slowest" if slow else "latest"}","args":{{{arguments}}}'
         entered, flow = ended - extent - origin_ns, number if min(queued, device) >= 0 else 0
-        tracks[_Track(pids[process], False, thread)].append(
+        tracks[_host_track(pids[process], thread)].append(
             _Slice(entered, -extent, depth, flow, fields)
         )
         if flow:
-            tracks[_Track(pids[process], True, gpu, stream)].append(
+            tracks[_device_track(pids[process], gpu, stream)].append(
                 _Slice(entered + queued, -device, depth, flow, fields)
+            )
+    for each in step_slices(report):
+        if pid := ids.get(each.process):
+            fields = json.dumps({"name": each.name, "cat": "step", "args": each.arguments})[1:-1]
+            tracks[_Track(pid, (_STEPS, each.lane[0]), each.lane[1])].append(
+                _Slice(each.start_ns - origin_ns, each.start_ns - each.end_ns, 0, 0, fields)
             )
     return tracks
 
@@ -109,11 +123,11 @@ def _events(report: Report) -> Iterator[str]:
         name = f"{rank}process {process['pid']} on {printable(process['hostname'])}"
         yield _metadata("process_name", f'"pid":{pid}', name=name)
     for track in sorted(tracks):
-        flow = '"ph":"f","bp":"e"' if track.is_device else '"ph":"s"'
+        flow = '"ph":"f","bp":"e"' if track.order[0] == _DEVICE else '"ph":"s"'
         for index, lane in enumerate(_lanes(tracks[track])):
             tid += 1
             place = f'"pid":{track.pid},"tid":{tid}'
-            name = f"{track}, overlapping" if index else str(track)
+            name = f"{track.name}, overlapping" if index else track.name
             yield _metadata("thread_name", place, name=name)
             yield _metadata("thread_sort_index", place, sort_index=tid)
             for each in lane:

@@ -1,0 +1,1 @@
+"""Timelines: typical and slow steps, found in the run's clips."""

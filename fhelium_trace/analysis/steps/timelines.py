@@ -1,0 +1,103 @@
+"""The run's timelines: one for each region that repeats, and one for a loop that has none."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ...data.clips import Clip
+from ...data.layout import SpanKind
+from ...data.model import RunData
+from ...data.run_times import main_role
+from ..run_analysis import Analysis
+from ..stats import RegionStats
+from .choice import Pass, Step, chosen_steps, passes_in
+from .host_lane import HostLanes
+from .loop import Anchor, anchor_of, passes_of
+from .picture import Picture, picture_of
+
+_LEAST_CALLS = 3
+_SAME_STEP_SHARE = 0.9  # a region whose call is this much of a loop's pass shows that loop
+
+
+class Timeline(NamedTuple):
+    region: RegionStats | None  # None for the loop
+    steps: Sequence[Step]
+    median_ns: float | None = None  # None if the loop's passes could not be told apart
+    anchor: Anchor | None = None
+
+
+class Timelines:
+    def __init__(self, run: RunData, analysis: Analysis) -> None:
+        self._run, self._analysis = run, analysis
+
+    @cached_property
+    def _host_lanes(self) -> HostLanes:
+        return HostLanes(self._run.clips)
+
+    def picture(self, clip: Clip, start_ns: int, end_ns: int, own_until_ns: int) -> Picture:
+        return picture_of(clip, self._host_lanes.of(clip), start_ns, end_ns, own_until_ns)
+
+    def _of_regions(self) -> Iterator[Timeline]:
+        """A region's calls are also in the clips that were kept for others. A first call is
+        set-up."""
+        paths = self._analysis.shown_paths
+        passes: dict[object, list[Pass]] = defaultdict(list)
+        for clip in self._run.clips:
+            calls = clip.spans[(clip.spans["kind"] == SpanKind.CALL) & (clip.spans["detail"] > 0)]
+            bounds = calls[["start_ns", "end_ns", "detail"]].tolist()
+            regions = dict(zip(bounds, calls["place"].tolist(), strict=True))
+            for each in passes_in(clip, bounds):
+                if region := clip.labels[regions[each[1:4]]].region:
+                    passes[paths.get(region), region.key].append(each)
+        for stats in self._analysis.regions:
+            own = passes.get((stats.path, stats.key))
+            if own and stats.host and stats.calls >= _LEAST_CALLS:
+                median_ns = max(1, stats.host.p50_ms * 1e6)
+                if steps := chosen_steps(own, median_ns):
+                    yield Timeline(stats, steps, median_ns)
+
+    def _steady_share(self, clip: Clip, steady_ms: Mapping[tuple[str, int], float]) -> float:
+        """How much of the run's steady work is on the clip's lines."""
+        lines = {label.source[:2] for label in clip.labels}
+        return round(sum(steady_ms.get(x, 0) for x in lines) / (sum(steady_ms.values()) or 1), 1)
+
+    def _of_loop(self) -> Timeline | None:
+        """Without samples, nothing tells set-up from steady work."""
+        role = main_role(self._run.processes)
+        steady_ms: dict[tuple[str, int], float] = defaultdict(float)
+        for row in self._analysis.profile:
+            if row.thread == "main" and row.line:
+                steady_ms[row.file, row.line] += max(0, row.host_ms - (row.setup_ms or 0))
+        clips = [each for each in self._run.clips if each.region is None and each.role == role]
+        shares = {each: self._steady_share(each, steady_ms) for each in clips}
+        steady = [x for x in clips if shares[x] or not self._analysis.profiler.has_samples]
+        steady.sort(key=lambda x: (-shares[x], x.is_slow, x.grain_ns, -x.until_ns))
+        steady = [each for each in steady if 2 * shares[each] >= shares[steady[0]]]
+        for clip in steady:
+            if (anchor := anchor_of(clip)) and (own := passes_of(clip, anchor)):
+                median_ns = statistics.median(each.host_ns for each in own)
+                passes = [x for each in clips for x in passes_of(each, anchor)]
+                return Timeline(None, chosen_steps(passes, median_ns), median_ns, anchor)
+        stretches = (Pass(x, x.from_ns, x.until_ns, None, 0) for x in steady if shares[x])
+        return next((Timeline(None, [Step("stretch", each)]) for each in stretches), None)
+
+    @cached_property
+    def all(self) -> list[Timeline]:
+        """The most telling first: by the time that they take, and of a region and one inside it
+        that take as long, the one with more calls."""
+        found = sorted(self._of_regions(), key=_weight, reverse=True)
+        loop = self._of_loop()
+        lengths = (x.median_ns or 0 for x in found if ((x.region and x.region.run_share) or 0) > 0)
+        if loop and loop.median_ns:
+            least_ns, most_ns = _SAME_STEP_SHARE * loop.median_ns, loop.median_ns / _SAME_STEP_SHARE
+            return found if any(least_ns <= ns <= most_ns for ns in lengths) else [loop, *found]
+        return [*found, loop] if loop else found
+
+
+def _weight(timeline: Timeline) -> float:
+    region = timeline.region
+    assert region and region.host
+    device_ms = region.device.mean_ms if region.device else 0
+    return region.calls * max(region.host.mean_ms, device_ms)

@@ -1,0 +1,82 @@
+"""The timelines' lanes as slices of the Perfetto trace, for all that the run's clips hold."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ...analysis.steps.picture import Picture, uncovered
+from ...analysis.steps.timelines import Timelines
+from ...analysis.words import full_name, printable
+from ...data.clips import Clip, SpanLabel
+from ...runtime.sources import shown_place
+from .. import step_words as words
+from ..view import Report
+
+
+class StepSlice(NamedTuple):
+    process: str
+    lane: tuple[int, str]  # its place among the lanes, and its name
+    start_ns: int
+    end_ns: int
+    name: str
+    arguments: dict[str, Any]
+
+
+_Bar = tuple[tuple[int, str], tuple[Any, ...], str, dict[str, Any]]
+
+
+def _line(label: SpanLabel) -> dict[str, str]:
+    return {"line": printable(shown_place(label.source))} if label.source.line else {}
+
+
+def _host_bars(report: Report, clip: Clip, picture: Picture) -> Iterator[_Bar]:
+    thread = f"steps: thread {clip.thread}"
+    for call in (each for row in picture.calls for each in row):
+        path, key = report.analysis.shown_paths.get(call.region, ()), call.region.key
+        if (path, key) in report.unjudged:
+            name = printable(full_name(path[-1:], key))
+            yield (0, f"{thread}, regions"), call, name, {"number": call.number}
+    for bar in picture.host:
+        arguments = _line(bar.label) | {"evidence": words.host_words(bar.label, bar.evidence)}
+        yield (1, f"{thread}, host"), bar, words.host_name(bar.label), arguments
+
+
+def _gpu_bars(clip: Clip, picture: Picture) -> Iterator[_Bar]:
+    estimated = {"estimated": bool(clip.is_estimate)}
+    for lane in picture.gpu:
+        for work in lane.bars:
+            more = {"full_name": printable(work.name), "pieces": work.pieces, "filled": work.filled}
+            more |= {"bytes": work.copied_bytes * work.pieces} if work.copied_bytes else {}
+            arguments = _line(work.label) | estimated | more
+            yield (2, f"steps: {lane.name}"), work, words.work_name(work), arguments
+    for gap in picture.gaps:
+        labels = [label for label, *_ in gap.meanwhile[:1]]
+        name = ": ".join(["idle", *map(words.host_name, labels)])
+        yield (3, "steps: GPU idle"), gap, name, estimated | next(map(_line, labels), {})
+    for span in picture.unknown:
+        yield (3, "steps: GPU idle"), span, "not known", {}
+
+
+def _fresh(covered: list[tuple[int, int]], clip: Clip) -> list[tuple[int, int]]:
+    parts = list(uncovered(covered, clip.from_ns, clip.until_ns))
+    covered += parts
+    return parts
+
+
+def step_slices(report: Report) -> Iterator[StepSlice]:
+    """Clips overlap, so each time is taken from the finest clip that has it. A bar that lies in
+    two of those parts is cut in two."""
+    timelines = Timelines(report.run, report.analysis)
+    covered: dict[tuple[str, int | None], list[tuple[int, int]]] = defaultdict(list)
+    for clip in sorted(report.run.clips, key=lambda each: (each.grain_ns, -each.length_ns)):
+        for thread in (clip.thread, None):
+            for start_ns, end_ns in _fresh(covered[clip.process, thread], clip):
+                picture = timelines.picture(clip, start_ns, end_ns, end_ns)
+                bars = (
+                    _gpu_bars(clip, picture)
+                    if thread is None
+                    else _host_bars(report, clip, picture)
+                )
+                for lane, (first_ns, last_ns, *_), name, arguments in bars:
+                    times = max(start_ns, first_ns), min(end_ns, last_ns)
+                    yield StepSlice(clip.process, lane, *times, name, arguments)

@@ -1,0 +1,205 @@
+"""What timeline.js is given. Times are microseconds from a step's start."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ...analysis.stats import Finding, LineStats
+from ...analysis.steps.choice import Step
+from ...analysis.steps.picture import Gap, Picture, overlap_ns
+from ...analysis.steps.timelines import Timeline, Timelines
+from ...analysis.units import duration, percent
+from ...analysis.words import full_name, printable
+from ...data.clips import SpanLabel
+from ...data.run_times import span_of_run_ns
+from ...runtime.sources import Source, shown_place, text_of_line
+from .. import step_words as words
+from ..view import Report
+
+_MOST_BARS, _MOST_TIMELINES = 12_000, 100  # so that the page stays small
+_MOST_MEANWHILE = 3
+_WAITING, _IN_CUDA = ("gpu-wait", "off-cpu", "gil", "no-core"), ("launching", "copy", "allocation")
+
+
+class _Shown(NamedTuple):
+    timeline: int
+    number: int
+    step: Step
+    region: tuple[tuple[str, ...], str | None] | None
+    picture: Picture
+
+
+class StepsContent:
+    def __init__(self, report: Report) -> None:
+        self._report, self._timelines = report, Timelines(report.run, report.analysis)
+        self._texts: dict[str, int] = {"": 0}
+        self._lines: dict[Source, int] = {}
+        self._shown: list[_Shown] = []
+        self._origin_ns = span_of_run_ns(report.run.processes)[0]
+        self._data: list[dict[str, Any]] = []
+        wanted = [
+            each
+            for each in self._timelines.all
+            if (each.region is None and not report.view.selects)
+            or (each.region and (each.region.path, each.region.key) in report.unjudged)
+        ]
+        self._room = _MOST_BARS
+        for timeline in wanted[:_MOST_TIMELINES]:
+            if steps := list(self._steps(timeline)):
+                self._data.append({"name": words.timeline_name(timeline), "steps": steps})
+        self._left_out = len(wanted) - len(self._data)
+
+    def _text(self, text: str) -> int:
+        return self._texts.setdefault(text, len(self._texts))
+
+    def _line(self, label: SpanLabel) -> int:
+        """0 is none."""
+        return (
+            self._lines.setdefault(label.source, len(self._lines) + 1) if label.source.line else 0
+        )
+
+    def _steps(self, timeline: Timeline) -> Iterator[dict[str, Any]]:
+        region = timeline.region and (timeline.region.path, timeline.region.key)
+        for step in timeline.steps:
+            clip, start_ns, host_end_ns, *_ = step.of
+            end_ns = step.of.work_end_ns()
+            picture = self._timelines.picture(clip, start_ns, end_ns, host_end_ns)
+            rows = [*picture.calls, picture.host, picture.gaps, *(x.bars for x in picture.gpu)]
+            if (bars := sum(map(len, rows))) <= self._room:
+                self._room -= bars
+                number = sum(each.timeline == len(self._data) for each in self._shown)
+                self._shown.append(_Shown(len(self._data), number, step, region, picture))
+                yield {
+                    "name": words.step_name(step),
+                    "words": " ".join(self._sentences(timeline, step, picture, end_ns - start_ns)),
+                    "length": (end_ns - start_ns) / 1e3,
+                    "hostEnd": (host_end_ns - start_ns) / 1e3,
+                    "lanes": list(self._lanes(step, picture)),
+                }
+
+    def _sentences(
+        self, timeline: Timeline, step: Step, picture: Picture, length_ns: int
+    ) -> Iterator[str]:
+        clip, processes = step.of.clip, self._report.run.processes
+        yield words.step_words(timeline, step)
+        when = f"It began {duration(max(0, step.of.start_ns - self._origin_ns))} into the run"
+        process = next((each for each in processes if each["id"] == clip.process), None)
+        if process and process["rank"] is not None:
+            when += f", on rank {process['rank']}"
+        yield when + (", in a worker." if clip.role == "worker" else ".")
+        if picture.idle_ns is not None:
+            share = f"{percent(picture.idle_ns / length_ns)} of the {duration(length_ns)} shown"
+            bound = "at least " if picture.unknown else "about " if clip.is_estimate else ""
+            yield f"The GPU was idle for {bound}{duration(picture.idle_ns)}, {share}."
+        if clip.grain_ns:
+            grain = duration(clip.grain_ns)
+            yield f"Work is joined into bars of up to {grain}, and shorter calls are left out."
+
+    def _meanwhile(self, gap: Gap) -> list[list[float]]:
+        found = [
+            [
+                self._text(words.host_name(label)),
+                self._line(label),
+                self._text(f"for {duration(ns)}; {words.host_words(label, evidence)}"),
+            ]
+            for label, evidence, ns in gap.meanwhile[:_MOST_MEANWHILE]
+        ]
+        if work := gap.next_work:
+            ending = f"ended by {words.work_name(work)}"
+            found.append([self._text(ending), self._line(work.label), 0])
+        return found  # type: ignore[return-value]
+
+    def _lanes(self, step: Step, picture: Picture) -> Iterator[dict[str, Any]]:
+        """A bar is its start and end, and the numbers of its classes, name, line and remark."""
+        origin_ns, is_estimate = step.of.start_ns, step.of.clip.is_estimate
+
+        def bar(span: Sequence[Any], looks: str, name: str, line: int, remark: str) -> list[Any]:
+            times = (round((ns - origin_ns) / 1e3, 1) for ns in span[:2])
+            return [*times, self._text(looks), self._text(name), line, self._text(remark)]
+
+        for depth, calls in enumerate(picture.calls):
+            paths = self._report.analysis.shown_paths
+            names = (full_name(paths.get(x.region, ("?",))[-1:], x.region.key) for x in calls)
+            bars = [
+                bar(x, "call", printable(name), 0, f"call {x.number:,}")
+                for x, name in zip(calls, names, strict=True)
+            ]
+            yield {"name": "" if depth else "regions", "bars": bars}
+        if picture.host:
+            bars = [
+                bar(
+                    x,
+                    _looks_of(x.label.cause) + ("" if x.evidence == "measured" else " estimated"),
+                    words.host_name(x.label),
+                    self._line(x.label),
+                    words.host_words(x.label, x.evidence),
+                )
+                for x in picture.host
+            ]
+            yield {"name": "host", "bars": bars}
+        for lane in picture.gpu:
+            looks = ("copy" if lane.has_copies else "kernel") + (
+                " estimated" if is_estimate else ""
+            )
+            bars = [
+                bar(
+                    x,
+                    looks + ("" if x.is_own else " foreign"),
+                    words.work_name(x),
+                    self._line(x.label),
+                    words.work_words(x),
+                )
+                for x in lane.bars
+            ]
+            yield {"name": lane.name, "bars": bars}
+        if picture.idle_ns is not None:
+            looks = "idle estimated" if is_estimate else "idle"
+            bars = [[*bar(x, looks, "idle", 0, ""), self._meanwhile(x)] for x in picture.gaps]
+            unknown = "not known", 0, "the GPU may have had work that was not seen"
+            bars += [bar(x, "unknown", *unknown) for x in picture.unknown]
+            yield {"name": "GPU idle", "isIdle": True, "bars": sorted(bars, key=lambda x: x[0])}
+
+    def data(self) -> dict[str, Any]:
+        lines = [[printable(shown_place(x)), printable(text_of_line(x) or "")] for x in self._lines]
+        return {
+            "timelines": self._data,
+            "texts": list(self._texts),
+            "lines": [None, *lines],
+            "leftOut": self._left_out,
+        }
+
+    def place_of(self, finding: Finding) -> dict[str, Any] | None:
+        """The step that its line takes most of, with that line's longest bar; or else a step of
+        its region. Stalls are shown in a slow step, and all else in a typical one if it is there."""
+        lines, home = [each for each in finding.lines if each.line], (finding.path, finding.key)
+
+        def fit(shown: _Shown) -> tuple[bool, ...]:
+            has_line = any(_longest(shown, x, finding) for x in lines[:1])
+            is_right_kind = shown.step.kind.startswith("slow") == (finding.kind == "stalls")
+            return has_line or shown.region == home, is_right_kind, has_line
+
+        best = max(self._shown, key=fit, default=None)
+        if best is None or not fit(best)[0]:
+            return None
+        longest = next(filter(None, (_longest(best, x, finding) for x in lines[:1])), None)
+        bar = longest and {
+            "start": round((longest[1] - best.step.of.start_ns) / 1e3, 1),
+            "line": self._lines[longest[2]],
+            "onGpu": finding.cause == "kernel",
+        }
+        return {"timeline": best.timeline, "step": best.number, "bar": bar}
+
+
+def _looks_of(cause: str) -> str:
+    return "waiting" if cause in _WAITING else "in-cuda" if cause in _IN_CUDA else "working"
+
+
+def _longest(shown: _Shown, line: LineStats, finding: Finding) -> tuple[int, int, Source] | None:
+    """The length, the start and the source of the line's longest bar in the step."""
+    picture, (_, start_ns, end_ns, *_) = shown.picture, shown.step.of
+    work = [bar for lane in picture.gpu for bar in lane.bars if bar.is_own]
+    found = [
+        (overlap_ns(bar, start_ns, max(end_ns, bar.end_ns)), bar.start_ns, bar.label.source)
+        for bar in (work if finding.cause == "kernel" else picture.host)
+        if bar.label.source[:2] == (line.file, line.line)
+    ]
+    return max(found, default=None)
