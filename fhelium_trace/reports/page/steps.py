@@ -58,12 +58,17 @@ class StepsContent:
         )
 
     def _steps(self, timeline: Timeline) -> Iterator[dict[str, Any]]:
-        region = timeline.region and (timeline.region.path, timeline.region.key)
+        region = (timeline.region.path, timeline.region.key) if timeline.region else None
         for step in timeline.steps:
             clip, start_ns, host_end_ns, *_ = step.of
             end_ns = step.of.work_end_ns()
             picture = self._timelines.picture(clip, start_ns, end_ns, host_end_ns)
-            rows = [*picture.calls, picture.host, picture.gaps, *(x.bars for x in picture.gpu)]
+            rows: list[Sequence[object]] = [
+                *picture.calls,
+                picture.host,
+                picture.gaps,
+                *(x.bars for x in picture.gpu),
+            ]
             if (bars := sum(map(len, rows))) <= self._room:
                 self._room -= bars
                 number = sum(each.timeline == len(self._data) for each in self._shown)
@@ -94,7 +99,7 @@ class StepsContent:
             grain = duration(clip.grain_ns)
             yield f"Work is joined into bars of up to {grain}, and shorter calls are left out."
 
-    def _meanwhile(self, gap: Gap) -> list[list[float]]:
+    def _meanwhile(self, gap: Gap) -> list[list[int]]:
         found = [
             [
                 self._text(words.host_name(label)),
@@ -106,7 +111,7 @@ class StepsContent:
         if work := gap.next_work:
             ending = f"ended by {words.work_name(work)}"
             found.append([self._text(ending), self._line(work.label), 0])
-        return found  # type: ignore[return-value]
+        return found
 
     def _lanes(self, step: Step, picture: Picture) -> Iterator[dict[str, Any]]:
         """A bar is its start and end, and the numbers of its classes, name, line and remark."""
@@ -169,7 +174,7 @@ class StepsContent:
 
     def place_of(self, finding: Finding) -> dict[str, Any] | None:
         """The step that its line takes most of, with that line's longest bar; or else a step of
-        its region. Stalls are shown in a slow step, and all else in a typical one if it is there."""
+        its region. A slow step is preferred for stalls, and a typical one for all else."""
         lines, home = [each for each in finding.lines if each.line], (finding.path, finding.key)
 
         def fit(shown: _Shown) -> tuple[bool, ...]:
