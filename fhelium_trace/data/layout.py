@@ -519,8 +519,9 @@ class Doing:
     FIRST_WAIT = 13  # the first time that it is asleep for long after it has forked
     KERNEL = 14  # no sample, but GPU work that was launched
     NOT_SAMPLED = 15  # readers add this row, for the rest of the main thread's wall time
-    LOADING = 16  # only in a span: a CUDA call sets up a context, a kernel or a graph
-    COUNT = 17
+    LOADING = 16  # only in spans: a CUDA call sets up a context, a kernel or a graph
+    HASHING = 17  # likewise: the recorder hashes a copy
+    COUNT = 18
 
 
 # The comments say what a span's `place` is.

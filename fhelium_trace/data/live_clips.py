@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.sources import UNKNOWN, Source
+from ..runtime.sources import OWN_WORK, UNKNOWN, Source, loops_of
 from . import checks, layout
 from .clips import SPAN, STORED_FIELDS, Clip, SpanLabel, Spans
 from .identities import RegionId
-from .layout import Code, Kind, SpanKind
+from .layout import Code, Doing, Kind, SpanKind
 from .live_activity import UNNAMED_KERNELS
 from .live_profile import StoredStacks, records_of
 from .profile import callers_of
@@ -34,6 +34,7 @@ class Labeller:
         self.regions, self._sources, self._kernels = regions, sources, kernels
         _, self._stacks, self._numbers = stored
         self._of_stack = functools.cache(self._label_of_stack)
+        self._loops_of = functools.cache(loops_of)
 
     def _label_of_stack(self, stack: int) -> SpanLabel:
         stacks = self._stacks
@@ -46,17 +47,28 @@ class Labeller:
         )
 
     @functools.cached_property
-    def _stack_with(self) -> dict[tuple[str, int], int]:
-        """A CUDA call has only its line. Any stack that ends there shows its place in a loop."""
-        blamed = {facts.blamed for facts in self._stacks.facts}
-        return {self._stacks.frame(each).source[:2]: each for each in sorted(blamed, reverse=True)}
+    def _stack_in(self) -> dict[tuple[str, str], int]:
+        blamed = sorted({facts.blamed for facts in self._stacks.facts}, reverse=True)
+        sources = ((self._stacks.frame(each).source, each) for each in blamed)
+        return {(source.file, source.function): each for source, each in sources}
+
+    def _of_source(self, source: Source) -> SpanLabel:
+        """A CUDA call has only its line. Any stack that ends in its function gives its callers."""
+        if not source.line:
+            return SpanLabel(source)
+        outer = self._of_stack(self._stack_in.get((source.file, source.function), 0))
+        loops = len(self._loops_of(source.file, source.stamp).get(source.line, ()))
+        return SpanLabel(
+            source, lines=(*outer.lines[:-1], source.line), loops=(*outer.loops[:-1], loops)
+        )
 
     def label(self, kind: int, place: int, doing: int, kernel: int) -> SpanLabel:
         if kind == SpanKind.CALL:
             return SpanLabel(region=self.regions.get(place))
+        if (kind, doing) == (SpanKind.CUDA_CALL, Doing.HASHING):
+            return SpanLabel(OWN_WORK, "cpu")
         if kind in (SpanKind.CUDA_CALL, SpanKind.COPY):
-            source = self._sources.get(place, UNKNOWN)
-            label = self._of_stack(self._stack_with.get(source[:2], 0))._replace(source=source)
+            label = self._of_source(self._sources.get(place, UNKNOWN))
             cause = self._stacks.cause(0, doing) if kind == SpanKind.CUDA_CALL else ""
             return label._replace(cause=cause)
         label = self._of_stack(stack := self._numbers.get(place, 0))

@@ -10,7 +10,7 @@ from ..analysis.units import duration, percent, size
 from ..analysis.words import full_name, kernel_name, printable, short_function
 from ..data.clips import SpanLabel
 from ..data.live_activity import UNNAMED_KERNELS
-from ..runtime.sources import shown_place
+from ..runtime.sources import OWN_WORK, shown_place
 
 EVIDENCE_WORDS: dict[Evidence, str] = {
     "measured": "measured",
@@ -24,6 +24,8 @@ def short_place(label: SpanLabel) -> str:
 
 
 def host_name(label: SpanLabel) -> str:
+    if label.source == OWN_WORK:
+        return "tracing's own work"
     return f"{label.cause} at {short_place(label)}" if label.source.line else label.cause
 
 
@@ -57,8 +59,7 @@ def timeline_name(timeline: Timeline) -> str:
 def step_name(step: Step) -> str:
     if step.kind == "stretch":
         return f"a stretch of {duration(step.of.host_ns)}"
-    ns = step.of.gpu_ns if step.kind == "slow on the GPU" else step.of.host_ns
-    return f"{step.kind}, {duration(ns)}"
+    return f"{step.kind}, {duration(step.slow_ns)}"
 
 
 def step_words(timeline: Timeline, step: Step) -> str:
@@ -74,7 +75,7 @@ def step_words(timeline: Timeline, step: Step) -> str:
     if anchor.is_sampled:
         event = f"the loop's line {anchor.label.lines[-1]}"
     elif anchor.label.cause:
-        event = f"the {anchor.label.cause} at {place}"
+        event = f"the {anchor.label.cause.removeprefix('gpu-')} at {place}"
     else:
         event = f"the launch of {kernel_name(anchor.label.inside) or 'its last work'}"
     return (

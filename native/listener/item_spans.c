@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "generated/thresholds.h"
 #include "store/clips.h"
 #include "store/spans.h"
 #include "store/step_choice.h"
@@ -52,6 +53,23 @@ static SpanRecord span_of_work(const Item *work, const Item *call, int64_t now) 
                         .device = work->device};
 }
 
+/* Returns how many, at most two. A launch has none: its work's span says when it was. */
+static int spans_of_call(const Item *call, SpanRecord *spans) {
+    if (!DOINGS[call->kind] || call->start_ns <= 0)
+        return 0;
+    spans[0] = spans[1] = (SpanRecord){call->start_ns,
+                                       call->end_ns,
+                                       call->end_ns,
+                                       call->notes.source,
+                                       .thread = call->thread,
+                                       .kind = SPAN_CUDA_CALL,
+                                       .doing = DOINGS[call->kind]};
+    spans[1].start_ns = call->end_ns;
+    spans[1].moment_ns = spans[1].end_ns += (int64_t)call->notes.hashing_ns;
+    spans[1].doing = DOING_HASHING;
+    return 1 + (call->notes.hashing_ns >= LEAST_SPAN_NS);
+}
+
 static void cut_until(int64_t until_ns, bool is_last) {
     clips_note_heard(heard_from_ns, heard_until_ns = later(heard_until_ns, until_ns), estimates);
     clips_cut(0, is_last);
@@ -69,16 +87,10 @@ void item_spans_add(const Batch *batch) {
         const Item *item = &batch->items[index];
         if (item->kind >= WORK_KERNEL)
             spans[count++] = span_of_work(item, call, batch->now_ns);
-        else if (DOINGS[(call = item)->kind] && item->start_ns)
-            spans[count++] = (SpanRecord){item->start_ns,
-                                          item->end_ns,
-                                          item->end_ns,
-                                          item->notes.source,
-                                          .thread = item->thread,
-                                          .kind = SPAN_CUDA_CALL,
-                                          .doing = DOINGS[item->kind]};
+        else
+            count += spans_of_call(call = item, spans + count);
         bool cuts = index % ITEMS_A_CUT == ITEMS_A_CUT - 1;
-        if (count == SPANS_AT_ONCE || cuts) {
+        if (count >= SPANS_AT_ONCE - 1 || cuts) {
             steps_add(spans, count);
             count = 0;
         }

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...data.clips import Clip, SpanLabel
 from ...data.layout import SpanKind
-from .choice import Pass, passes_in
+from .choice import Pass
 from .picture import is_threads
 
 _LEAST_VISITS = 3
@@ -118,9 +118,8 @@ def passes_of(clip: Clip, anchor: Anchor) -> list[Pass]:
     joined = clip.spans[(clip.spans["count"] > 1) & (clip.spans["kind"] != SpanKind.SAMPLE)]
     is_kernel = not anchor.is_sampled and not anchor.label.cause
     hiding = joined[(joined["kind"] == SpanKind.CUDA_CALL) != is_kernel]["moment_ns"]
-    bounds = [
-        (a, b, None)
+    return [
+        Pass(clip, a, b)
         for (a, _), (b, _) in itertools.pairwise(visits)
         if anchor.is_sampled or not ((hiding > a) & (hiding < b)).any()
     ]
-    return passes_in(clip, bounds)

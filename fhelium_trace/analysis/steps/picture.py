@@ -14,7 +14,7 @@ from ...data.layout import SpanKind
 from .host_lane import Evidence, HostBar
 
 _MOST_STREAMS = 4  # lanes for one GPU's kernels, or for its copies
-_LEAST_GAP_NS, _LEAST_GAP_SHARE = 10_000, 0.002
+_LEAST_GAP_NS, _LEAST_GAP_SHARE = 3000, 0.001
 _ROUTES = (
     "upload from pageable memory",
     "upload from pinned memory",

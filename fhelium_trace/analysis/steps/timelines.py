@@ -12,7 +12,7 @@ from ...data.model import RunData
 from ...data.run_times import main_role
 from ..run_analysis import Analysis
 from ..stats import RegionStats
-from .choice import Pass, Step, chosen_steps, passes_in
+from .choice import Pass, Step, chosen_steps
 from .host_lane import HostLanes
 from .loop import Anchor, anchor_of, passes_of
 from .picture import Picture, picture_of
@@ -44,18 +44,20 @@ class Timelines:
         set-up."""
         paths = self._analysis.shown_paths
         passes: dict[object, list[Pass]] = defaultdict(list)
+        timed = self._run.journal[self._run.journal["device_ns"] > 0]
+        device_ns = {x[:2]: x[2] for x in timed[["ended_ns", "extent_ns", "device_ns"]].tolist()}
         for clip in self._run.clips:
             calls = clip.spans[(clip.spans["kind"] == SpanKind.CALL) & (clip.spans["detail"] > 0)]
-            bounds = calls[["start_ns", "end_ns", "detail"]].tolist()
-            regions = dict(zip(bounds, calls["place"].tolist(), strict=True))
-            for each in passes_in(clip, bounds):
-                if region := clip.labels[regions[each[1:4]]].region:
-                    passes[paths.get(region), region.key].append(each)
+            for start, end, number, at in calls[["start_ns", "end_ns", "detail", "place"]].tolist():
+                if region := clip.labels[at].region:
+                    call = Pass(clip, start, end, number, device_ns.get((end, end - start), 0))
+                    passes[paths.get(region), region.key].append(call)
         for stats in self._analysis.regions:
             own = passes.get((stats.path, stats.key))
             if own and stats.host and stats.calls >= _LEAST_CALLS:
                 median_ns = max(1, stats.host.p50_ms * 1e6)
-                if steps := chosen_steps(own, median_ns):
+                usual_ns = stats.device.p50_ms * 1e6 if stats.device else 0
+                if steps := chosen_steps(own, median_ns, usual_ns):
                     yield Timeline(stats, steps, median_ns)
 
     def _steady_share(self, clip: Clip, steady_ms: Mapping[tuple[str, int], float]) -> float:
@@ -79,17 +81,17 @@ class Timelines:
             if (anchor := anchor_of(clip)) and (own := passes_of(clip, anchor)):
                 median_ns = statistics.median(each.host_ns for each in own)
                 passes = [x for each in clips for x in passes_of(each, anchor)]
-                return Timeline(None, chosen_steps(passes, median_ns), median_ns, anchor)
-        stretches = (Pass(x, x.from_ns, x.until_ns, None, 0) for x in steady if shares[x])
+                if steps := chosen_steps(passes, median_ns):
+                    return Timeline(None, steps, median_ns, anchor)
+        stretches = (Pass(x, x.from_ns, x.until_ns) for x in steady if shares[x])
         return next((Timeline(None, [Step("stretch", each)]) for each in stretches), None)
 
     @cached_property
     def all(self) -> list[Timeline]:
-        """The most telling first: by the time that they take, and of a region and one inside it
-        that take as long, the one with more calls."""
+        """The loop comes first, unless a region has its steps, and then the heaviest regions."""
         found = sorted(self._of_regions(), key=_weight, reverse=True)
         loop = self._of_loop()
-        lengths = (x.median_ns or 0 for x in found if ((x.region and x.region.run_share) or 0) > 0)
+        lengths = (each.median_ns or 0 for each in found)
         if loop and loop.median_ns:
             least_ns, most_ns = _SAME_STEP_SHARE * loop.median_ns, loop.median_ns / _SAME_STEP_SHARE
             return found if any(least_ns <= ns <= most_ns for ns in lengths) else [loop, *found]

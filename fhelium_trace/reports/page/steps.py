@@ -16,7 +16,7 @@ from .. import step_words as words
 from ..view import Report
 
 _MOST_BARS, _MOST_TIMELINES = 12_000, 100  # so that the page stays small
-_MOST_MEANWHILE = 3
+_MOST_MEANWHILE, _LEAST_MEANWHILE = 3, 0.05
 _WAITING, _IN_CUDA = ("gpu-wait", "off-cpu", "gil", "no-core"), ("launching", "copy", "allocation")
 
 
@@ -91,26 +91,34 @@ class StepsContent:
         if process and process["rank"] is not None:
             when += f", on rank {process['rank']}"
         yield when + (", in a worker." if clip.role == "worker" else ".")
-        if picture.idle_ns is not None:
+        if picture.unknown and not picture.idle_ns:
+            yield "Some of the GPU's work was not seen, so its idle time is not known."
+        elif picture.idle_ns is not None:
             share = f"{percent(picture.idle_ns / length_ns)} of the {duration(length_ns)} shown"
             bound = "at least " if picture.unknown else "about " if clip.is_estimate else ""
             yield f"The GPU was idle for {bound}{duration(picture.idle_ns)}, {share}."
+        if picture.gpu and clip.is_estimate:
+            yield "The GPU's times are estimates; mode exact measures each kernel."
         if clip.grain_ns:
             grain = duration(clip.grain_ns)
             yield f"Work is joined into bars of up to {grain}, and shorter calls are left out."
 
-    def _meanwhile(self, gap: Gap) -> list[list[int]]:
-        found = [
+    def _meanwhile(self, gap: Gap) -> list[list[float]]:
+        """Each has the numbers of a name, a line and a remark, and what the host did has a time."""
+        found: list[list[float]] = [
             [
-                self._text(words.host_name(label)),
+                self._text(label.cause if label.source.line else words.host_name(label)),
                 self._line(label),
-                self._text(f"for {duration(ns)}; {words.host_words(label, evidence)}"),
+                self._text(words.host_words(label, evidence)),
+                round(ns / 1e3, 1),
             ]
             for label, evidence, ns in gap.meanwhile[:_MOST_MEANWHILE]
+            if ns >= _LEAST_MEANWHILE * gap.meanwhile[0][2]
         ]
         if work := gap.next_work:
-            ending = f"ended by {words.work_name(work)}"
-            found.append([self._text(ending), self._line(work.label), 0])
+            found.append(
+                [self._text(f"Ended by {words.work_name(work)}"), self._line(work.label), 0]
+            )
         return found
 
     def _lanes(self, step: Step, picture: Picture) -> Iterator[dict[str, Any]]:

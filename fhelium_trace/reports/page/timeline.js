@@ -3,18 +3,19 @@
 const MOST_ZOOM = 512, LEAST_LABELLED_WIDTH = 24, TICK_WIDTH = 90, LISTED_GAPS = 3; // widths in pixels
 const BAR_KEYS = [["call", "region"], ["working", "host at work"], ["in-cuda", "launching, copying or allocating"],
   ["waiting", "host waits"], ["kernel", "kernel"], ["copy", "copy"], ["idle", "GPU idle"], ["unknown", "not known"],
-  ["estimated", "hatched: estimated"], ["foreign", "pale: launched outside this step"]];
+  ["estimated", "hatched: estimated"], ["foreign", "pale: launched outside this step"], ["returned", "the step ends on the host"]];
 
 function stepBars({ bars }, lane) {
   const { texts, lines } = data.steps;
-  const part = ([name, line, remark]) => ({ name: texts[name], line: lines[line], remark: texts[remark] });
+  const part = ([name, line, remark, us]) =>
+    ({ name: texts[name], line: lines[line], remark: (us == null ? "" : `for ${microseconds(us)}; `) + texts[remark] });
   return bars.map(([start, end, looks, name, line, remark, parts], index) => ({
     start, end, lane, index, looks: texts[looks], lineNumber: line, ...part([name, line, remark]), parts: parts?.map(part),
   }));
 }
 
-function microseconds(us, exact = true) {
-  return duration(us * 1e3, exact);
+function microseconds(us) {
+  return duration(us * 1e3);
 }
 
 class StepTimeline {
@@ -59,10 +60,11 @@ class StepTimeline {
     this.words.textContent = this.step.words;
     this.drawLanes();
     const bars = this.lanes.flat(), looks = new Set(bars.flatMap((bar) => bar.looks.split(" ")));
+    if (this.step.hostEnd < this.step.length) looks.add("returned");
     this.legend.replaceChildren(...BAR_KEYS.filter(([name]) => looks.has(name)).map(([name, label]) => key(name, label)));
     const longest = (some) => [...some].sort((a, b) => this.shownLength(b) - this.shownLength(a));
     const gaps = longest(bars.filter((bar) => bar.parts)).slice(0, LISTED_GAPS);
-    filled(this.gaps, {}, []).replaceChildren(...(gaps.length < 2 ? [] : ["The longest gaps: ",
+    this.gaps.replaceChildren(...(gaps.length < 2 ? [] : ["The longest gaps: ",
       ...gaps.map((gap) => link(microseconds(gap.end - gap.start), () => this.choose(gap)))]));
     this.zoom = 1;
     this.zoomBy(1);
@@ -83,7 +85,7 @@ class StepTimeline {
     const { hostEnd, length, lanes } = this.step;
     this.axis = html("div", { class: "axis", "aria-hidden": true });
     this.marker = html("div", { class: "marker" });
-    this.board.replaceChildren(this.axis, filled(html("div", { class: "lanes" }), {}, [
+    this.board.replaceChildren(this.axis, html("div", { class: "lanes" }, [
       this.lanes.flat().filter((bar) => bar.parts).map((gap) => html("div", { class: "shade", style: this.placed(gap) })),
       this.marker,
       hostEnd < length && html("div", { class: "host-end", style: `left:${(100 * hostEnd) / length}%` }),
@@ -171,7 +173,7 @@ class StepTimeline {
     if (offsetLeft + offsetWidth < scrollLeft || offsetLeft > scrollLeft + clientWidth)
       this.window.scrollLeft = offsetLeft - clientWidth / 3;
     const when = `${bar.looks.includes("estimated") ? "about " : ""}${microseconds(bar.end - bar.start)}, `
-      + (bar.start < 0 ? "from before this step" : `from ${bar.start ? microseconds(bar.start) : "its start"}`);
+      + (bar.start < 0 ? "since before this step" : `starting at ${bar.start ? microseconds(bar.start) : 0}`);
     const told = ({ name, line, remark }) => [
       html("p", {}, html("b", {}, name), remark && ` ${remark}`),
       line && html("p", { class: "place" }, html("b", {}, line[0]), html("code", {}, line[1])),
