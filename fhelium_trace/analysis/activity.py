@@ -17,8 +17,10 @@ from ..data.layout import (
     ActivityColumn,
     Bound,
     Ranked,
+    Readback,
     Route,
     Series,
+    Table,
 )
 from ..data.model import RegionData
 from ..runtime import thresholds
@@ -131,6 +133,19 @@ def judged_rows(region: RegionData) -> NDArray[np.float64] | None:
     saw_most = unseen_factor(region) * thresholds.TYPICAL_SHARE <= 1
     typical_ns = max(1, region.later_mean_ns(Series.HOST))
     return rows if saw_most or is_alike(seen.host / seen.calls / typical_ns) else None
+
+
+def seen_busy_share(region: RegionData) -> float | None:
+    """A call in which CUDA starts has no events, so its device span is that of its work alone."""
+    if (rows := judged_rows(region)) is None:
+        return None
+    seen, device = summed(rows), region.histograms.get(Series.DEVICE)
+    if (
+        device
+        and device.count == seen.calls == region.tables[Table.READBACK, Readback.FOUND_DEVICE]
+    ):
+        seen = seen._replace(span=device.total_ns)
+    return seen.busy_share
 
 
 def unseen_factor(region: RegionData) -> float:

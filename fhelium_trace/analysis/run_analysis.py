@@ -14,7 +14,7 @@ from ..data.model import RegionData, RunData, merge_regions
 from ..data.profile import Sums
 from ..data.run_times import elapsed_ms, elapsed_ns, main_processes, span_of_run_ns, whole_ms
 from ..runtime import thresholds
-from .activity import busy_ns, judged_rows, region_activity, run_activity, summed
+from .activity import busy_ns, judged_rows, region_activity, run_activity, seen_busy_share, summed
 from .blas import backward_caller, is_cublas
 from .findings.copies import pinned_rate
 from .findings.costs import OUTSIDE, Costs, Home, total_ms
@@ -105,10 +105,6 @@ def _rate(
     if any(rate and rate > most_on_cpu for rate in rates) and _may_have_missed_work(region):
         rates[:2] = (None if rate is None or rate > most_on_cpu else rate for rate in rates[:2])
     return Rate(*rates)
-
-
-def _seen_busy_share(region: RegionData) -> float | None:
-    return None if (rows := judged_rows(region)) is None else summed(rows).busy_share
 
 
 def _outermost_ns(regions: Iterable[RegionData]) -> float:
@@ -270,7 +266,7 @@ class Analysis:
         seen = None if region.activity is None else summed(region.activity.tables)
         flops = (seen.flops, seen.flops_kernel) if seen else (0, 0)
         moved = (seen.bytes, seen.bytes_kernel) if seen else (0, 0)
-        seen_share = _seen_busy_share(region)
+        seen_share = seen_busy_share(region)
         has_self = region.count(Series.HOST) and not region.tally(Calls.OVERLAPPED)
         lines = summed_lines([region.lines])
         parts = (
@@ -352,7 +348,7 @@ class Analysis:
         calls = pooled(each for region in keys for each in by_class(region))
         if calls.device < context.gap_ns * calls.calls:
             return 0.0
-        if context.own_busy_ns and (share := _seen_busy_share(merge_regions(keys))) is not None:
+        if context.own_busy_ns and (share := seen_busy_share(merge_regions(keys))) is not None:
             return share
         return context.least_busy_share if calls.busy_share is None else calls.busy_share
 

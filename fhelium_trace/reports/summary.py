@@ -121,7 +121,9 @@ def if_no_gain(report: Report) -> Iterator[str]:
     causes = {each.cause for each in report.analysis.findings if each.saving_ms}
     split = report.analysis.time_split
     if split and causes == {"kernel"}:
-        yield "The GPU is the limit: there is nothing to gain on the host."
+        has_others = any(each.cause != "kernel" for each in report.analysis.findings)
+        rest = "the other findings would not shorten the run" if has_others else ""
+        yield f"The GPU is the limit: {rest or 'there is nothing to gain on the host'}."
     elif split and not causes:
         steady_ms = split.host_ms + split.both_ms + split.gpu_ms
         rows = (x for x in report.analysis.profile if x.thread == "main" and x.cause == "off-cpu")

@@ -122,6 +122,19 @@ def test_the_call_in_which_cuda_starts_is_seen(with_cupti, mode, kind):
     assert snapshot.to_dict()["processes"][0]["mode"] == mode
 
 
+@pytest.mark.parametrize(("mode", "kind"), [("auto", Heard), ("exact", Traced)])
+def test_the_busy_share_of_that_call_is_of_its_device_span(with_cupti, mode, kind):
+    ft.configure(mode=mode)
+    with ft.timed_region("load"):
+        with_cupti.cpu(900)
+        with_cupti.use(0)
+        offload(kind(with_cupti), 30)
+        with_cupti.cpu(40)
+        offload(kind(with_cupti), 30)
+    region = finished(with_cupti).region("load")
+    assert (region.device.mean_ms, region.busy_share) == approx((100, 0.6), 0.01)
+
+
 def test_a_helpers_work_belongs_to_the_call_that_waits_for_it(seeing, helper):
     side = seeing.stream()
     for _ in range(3):

@@ -48,7 +48,7 @@ def train(gpu, steps, slow=(), slow_on_gpu=()):
     for number in range(steps):
         with ft.timed_region("step"):
             with ft.timed_region("load"):
-                gpu.cpu(slow[number] if number in slow else 2)
+                gpu.cpu(dict(slow).get(number, 2))
                 lines = [gpu.upload(DATA) or line()]
             with ft.timed_region("forward"):
                 lines += [gpu.launch(9 if number in slow_on_gpu else 3, name="gemm") or line()]
@@ -142,7 +142,7 @@ def test_a_flat_loop_is_cut_into_its_passes(arrays):
             arrays.synchronize()
     (typical, picture), (slow, slow_picture), *_ = timelines_of(settled(arrays))[None]
     assert typical.kind == "typical" and typical.of.host_ns == approx(6.03e6, rel=0.01)
-    assert [len(lane.bars) for lane in picture.gpu][0] == 6
+    assert len(picture.gpu[0].bars) == 6
     assert in_ms(typical, picture.gaps[:1]) == [0, 2]
     assert slow.kind == "slow" and in_ms(slow, slow_picture.gaps[:1]) == [0, 40]
 

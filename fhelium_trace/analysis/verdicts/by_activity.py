@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ...data.layout import Bound, Calls, Series
 from ...data.model import RegionData
 from ...runtime import thresholds
-from ..activity import Seen, judged_rows, summed, unseen_factor
+from ..activity import Seen, judged_rows, seen_busy_share, summed, unseen_factor
 from ..collectives import NCCL_ADVICE, NCCL_KERNELS, is_nccl, nccl_ms, waits_for_peers
 from ..remedies import CAUSE_WORDS, library_of, remedy
 from ..stats import Activity
@@ -252,7 +252,7 @@ def judge_by_activity(
     elif bound == Bound.HOST:
         judgement = _host_bound(calls, region.tally(Calls.DECLARED) > 0, context.for_region(region))
     else:
-        judgement = _device_bound(calls, activity, summed(rows).busy_share)
+        judgement = _device_bound(calls, activity, seen_busy_share(region))
 
     advice, factor = judgement.advice, unseen_factor(region)
     if judgement.verdict == "async" and waits_for_peers(activity):
