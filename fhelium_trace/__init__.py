@@ -121,4 +121,17 @@ else:
         return sorted({*globals(), *__all__})
 
 
+def load_ipython_extension(shell: _typing.Any) -> None:
+    """IPython calls this for `%load_ext fhelium_trace`."""
+    from . import _extension
+
+    _extension.load(shell)
+
+
+def unload_ipython_extension(shell: _typing.Any) -> None:
+    from . import _extension
+
+    _extension.unload()
+
+
 _register_exit()

@@ -31,6 +31,12 @@ class Advice:
     def __str__(self) -> str:
         return report.render(self._prediction)
 
+    def _repr_html_(self) -> str:
+        return report.render_html(self._prediction)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self).rstrip())
+
     def __repr__(self) -> str:
         return f"<Advice: {self._prediction.conclusion}>"
 

@@ -202,6 +202,9 @@ class Snapshot:
     def _repr_html_(self) -> str:
         return notebook.render(report_of(self))
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.render().rstrip())
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self._run, self._sources, self._remarks)
 

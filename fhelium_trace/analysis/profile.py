@@ -230,7 +230,8 @@ class ProfileAnalysis:
     def _shares_of(self, row: RowId, sums: Sums) -> Iterator[Share]:
         stacks = self.stacks
         thread = "worker" if row.role != self._main_role else "main" if row.on_main else "other"
-        if thread != "main" and stacks.waits_for_work(row.stack, row.doing):
+        facts = stacks.facts[row.stack]
+        if thread != "main" and (facts.is_shells or stacks.waits_for_work(row.stack, row.doing)):
             return
         if row.doing == Doing.NOT_SAMPLED:
             yield Share(row, sums, NOT_SAMPLED, thread, None, None)
@@ -247,7 +248,8 @@ class ProfileAnalysis:
 
     @cached_property
     def shares(self) -> list[Share]:
-        """Without the time in which other threads and workers only wait for work."""
+        """Without the time in which other threads and workers only wait for work, and without
+        the threads of a notebook's kernel."""
         return [
             x for row, sums in self._run.profile.rows.items() for x in self._shares_of(row, sums)
         ]

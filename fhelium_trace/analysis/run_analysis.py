@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from ..data.activity import ActivityData
-from ..data.identities import RegionId
+from ..data.identities import Label, RegionId, split_version
 from ..data.journal import mark_of
 from ..data.layout import BACKWARD_CUBLAS_MODULE, Calls, LineSeries, Readback, Series, Table
 from ..data.lines import Lines
@@ -49,15 +49,23 @@ from .verdicts.notes import first_call_ns, notes_on
 Keyed = dict[str | None, RegionData]
 
 
+def _shown_names(labels: set[Label]) -> dict[Label, str]:
+    """A name is shown with its module only if functions of several modules have it, and with its
+    version only if there is a later one."""
+    versions = {label: split_version(label) for label in labels}
+    latest = dict(sorted(versions.values()))
+    modules = Counter(name for name, module in latest if module not in ("", BACKWARD_CUBLAS_MODULE))
+    names = {}
+    for label, (own, version) in versions.items():
+        name = f"{own.module}.{own.name}" if own.module and modules[own.name] > 1 else own.name
+        names[label] = name if version == latest[own] else f"{name} (version {version})"
+    return names
+
+
 def _shown_paths(run: RunData) -> dict[RegionId, Path]:
-    """A name is shown with its module only if functions of several modules have it. The cuBLAS
-    calls of autograd's threads are shown under the region that calls backward()."""
-    labels = {label for identity in run.regions for label in identity.path}
-    modules = Counter(name for name, module in labels if module not in ("", BACKWARD_CUBLAS_MODULE))
-    long = {x: f"{x.module}.{x.name}" for x in labels if x.module and modules[x.name] > 1}
-    paths = {
-        identity: tuple(long.get(x, x.name) for x in identity.path) for identity in run.regions
-    }
+    """The cuBLAS calls of autograd's threads are shown under the region that calls backward()."""
+    names = _shown_names({label for identity in run.regions for label in identity.path})
+    paths = {identity: tuple(names[x] for x in identity.path) for identity in run.regions}
     if helping := [x for x in paths if x.path[0].module == BACKWARD_CUBLAS_MODULE]:
         caller = backward_caller(run)
         paths |= {each: (*paths.get(caller, ()), *paths[each]) for each in helping if caller}

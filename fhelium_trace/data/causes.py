@@ -4,7 +4,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from ..runtime.sources import OWN_WORK, UNKNOWN, Source
+from ..runtime.sources import OWN_WORK, SHELL, UNKNOWN, Source
 from .layout import Code, Doing
 from .profile import LEFT_OUT, Frame, Profile, ProfileBuilder, callers_of
 
@@ -47,8 +47,14 @@ _RUNS_TASKS = re.compile(
     r"/(futures/(thread|process)|multiprocessing/pool|loky/process_executor|socketserver"
     r"|torch/utils/data/_utils/worker)\.py$"
 )
+# IPython, its kernel, and the threads that their libraries start. Some kernels put `run_closure`
+# around every thread of the user's too.
+_SHELL = re.compile(r"/(IPython|ipykernel|debugpy)/|/zmq/utils/garbage\.py$")
 _OURS = "fhelium_trace"
-_WORKERS_START = ("/multiprocessing/process.py", "_bootstrap")
+_STACK_STARTS = {
+    "_bootstrap": "/multiprocessing/process.py",
+    "run_code": "/IPython/core/interactiveshell.py",
+}
 _SAYS_NOTHING = re.compile(
     r"[_<](?!module>)|wrap|inner$|decorate_|reraise_|cache_miss$|result_iterator$"
 )
@@ -78,6 +84,7 @@ class _FrameFacts(NamedTuple):
     cause: str | None
     name: str  # as `inside` gives it
     is_worth_naming: bool
+    is_shells: bool = False
 
 
 class StackFacts(NamedTuple):
@@ -90,6 +97,7 @@ class StackFacts(NamedTuple):
     called: int = 0  # ends in the outermost library function inside that line with a good name
     is_in_loader: bool = False
     is_ours: bool = False  # this package's own work, which no line of the program has asked for
+    is_shells: bool = False  # IPython's own work, likewise
 
 
 @functools.lru_cache(1 << 14)
@@ -104,14 +112,16 @@ def _facts_of(file: str, function: str) -> _FrameFacts:
     if f"{_OURS}/" in file.rpartition("-packages/")[2]:
         return _FrameFacts(None, _OURS, False)
     is_plumbing = module.startswith(("importlib", "functools", "contextlib"))
-    return _FrameFacts(next(causes, None), name, not (is_plumbing or _SAYS_NOTHING.match(function)))
+    is_worth_naming = not (is_plumbing or _SAYS_NOTHING.match(function))
+    is_shells = bool(_SHELL.search(file)) and function != "run_closure"
+    return _FrameFacts(next(causes, None), name, is_worth_naming, is_shells)
 
 
-def is_workers_start(frame: Frame) -> bool:
-    """A forked worker's outer frames are its parent's."""
-    return frame.source.function == _WORKERS_START[1] and frame.source.file.endswith(
-        _WORKERS_START[0]
-    )
+def starts_stack(frame: Frame) -> bool:
+    """The frames outside it say nothing of the work. A forked worker's are its parent's, and a
+    cell's are the event loop of the kernel."""
+    file = _STACK_STARTS.get(frame.source.function)
+    return file is not None and frame.source.file.endswith(file)
 
 
 def runs_tasks(frame: Frame) -> bool:
@@ -123,12 +133,14 @@ def _extend(outer: StackFacts, stack: int, frame: Frame) -> StackFacts:
     user's own module only runs that module."""
     if frame.owner == Code.USERS and outer.cause != "compile":
         return StackFacts(stack, True)
-    is_settled = outer.is_users or outer.is_ours or (outer.cause and outer.blamed)
-    if frame.owner == Code.INSTALLED and not is_settled:
-        return StackFacts(stack)
     if frame is LEFT_OUT:
         return outer
     own = _facts_of(frame.source.file, frame.source.function)
+    if own.is_shells and not outer.is_users:
+        outer = outer._replace(is_shells=True)
+    is_settled = outer.is_users or outer.is_ours or (outer.cause and outer.blamed)
+    if frame.owner == Code.INSTALLED and not is_settled:
+        return StackFacts(stack, is_shells=outer.is_shells)
     if own.name == _OURS and not outer.blamed:
         outer = outer._replace(is_ours=True)
     if own.cause and not outer.cause:
@@ -158,6 +170,8 @@ class Stacks:
         """The line to blame, or what stands for it."""
         if self.facts[stack].is_ours:
             return OWN_WORK
+        if self.facts[stack].is_shells:
+            return SHELL
         return self.frame(self.blamed(stack)).source if stack else UNKNOWN
 
     def inside(self, stack: int) -> str | None:

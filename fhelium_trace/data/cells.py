@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Sequence
+from mmap import mmap
 from typing import Any
 
 from . import layout
@@ -44,6 +45,21 @@ def is_whole(content: bytes) -> bool:
 def has_record(content: bytes) -> bool:
     """False while a store is being made."""
     return bool(content[layout.CELL_BYTES : 2 * layout.CELL_BYTES].strip(b"\0"))
+
+
+def covered_ns(table: Sequence[float], age_ns: float) -> float:
+    """How long any region has been open, from the table of a process of that age."""
+    since = table[layout.Process.COVERED_SINCE_NS]
+    return table[layout.Process.COVERED_NS] + (max(0, age_ns + 1 - since) if since else 0)
+
+
+def process_table(content: bytes | mmap) -> Sequence[float]:
+    """A live store's sums by `layout.Process`."""
+    for start in range(layout.CELL_BYTES, len(content), layout.CELL_BYTES):
+        owner, _, series, kind = CELL_HEADER.unpack_from(content, start)
+        if (owner, series, kind) == (layout.PROCESS, 0, layout.Kind.SUMS):
+            return struct.unpack_from(f"<{layout.WORDS}d", content, start + CELL_HEADER.size)
+    return [0] * layout.WORDS
 
 
 def column_numbers(columns: type, names: Iterable[str]) -> list[int]:

@@ -35,6 +35,7 @@ from .layout import (
 from .lines import LineSums
 from .model import RunData, blank_tables, packed
 from .profile import Sums
+from .run_times import between_cells_ms
 
 # Within these bounds, nothing that is worked out from the figures can overflow.
 _LEAST_SUM, _GREATEST_SUM = 1e-30, 1e40  # of calls or nanoseconds, unless it is zero
@@ -81,6 +82,7 @@ _PROCESS_FIELDS: dict[str, Any] = {
     "blas": (bool, _ABSENT),
     "launch_size": (int, _UNKNOWN),
     "count": (int, _ABSENT),
+    "between_cells_ms": (_NUMBER, _ABSENT),
     "span_ms": (_NUMBER, _ABSENT),
     "folded_ids": ([str], _ABSENT),
     "lost": ([str], _ABSENT),
@@ -155,6 +157,7 @@ def checked_process(record: Mapping[str, Any]) -> Mapping[str, Any]:
         and record["gap_ms"] > 0
         and 0 <= record["wall_ms"] < _LATEST_NS / 1e6 - abs(started_ms)
         and 0 <= record.get("span_ms", 0) < _LATEST_NS / 1e6 - abs(started_ms)
+        and 0 <= between_cells_ms(record) < _LATEST_NS / 1e6 - abs(started_ms) - record["wall_ms"]
         and 0 <= record.get("roots_ms", 0) < _LATEST_NS
         and not any(0 < record.get(each, 0) < _LEAST_SUM for each in ("wall_ms", "roots_ms"))
     ):

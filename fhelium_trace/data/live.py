@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import checks, journal, layout
-from .cells import HEADER, MAGIC
+from .cells import HEADER, MAGIC, covered_ns
 from .debug_info import checked_frames, look_up
 from .histogram import Histogram, Integers, combine_sparse, run_starts
 from .layout import Kind, Process, Table
@@ -128,11 +128,12 @@ def _journal(cells: Cells, process: str, marks_by_owner: Mapping[int, int]) -> j
     return journal.trimmed(journal.distinct(journal.possible(calls)))
 
 
-def _times(table: NDArray[np.float64], age_ns: int) -> dict[str, float]:
+def _times(table: NDArray[np.float64], age_ns: int, idle_ns: int) -> dict[str, float]:
     since = float(table[Process.COVERED_SINCE_NS])
-    wall = max(float(table[Process.LATEST_NS]), since - 1, age_ns)
-    covered = float(table[Process.COVERED_NS]) + (wall + 1 - since if since else 0)
-    return {"wall_ms": wall / 1e6, "outside_ms": max(0.0, wall - covered) / 1e6}
+    age = max(float(table[Process.LATEST_NS]), since - 1, age_ns)
+    wall, covered = age - idle_ns, covered_ns(table.tolist(), age)
+    idle = {"between_cells_ms": idle_ns / 1e6} if idle_ns else {}
+    return {"wall_ms": wall / 1e6, "outside_ms": max(0.0, wall - covered) / 1e6, **idle}
 
 
 def read_store(
@@ -155,9 +156,10 @@ def read_store(
     timelines = by_owner(_timelines(cells))
     saved_process = descriptions.pop(layout.PROCESS, {})
     if age_ns is None:
-        age_ns = int(saved_process.pop("age_ns", 0)) or latest_sample_ns(cells)
-    times = _times(tables[layout.PROCESS][0], age_ns)
-    record = checks.checked_process({**(process or saved_process), **times})
+        age_ns = max(int(saved_process.pop("age_ns", 0)), latest_sample_ns(cells))
+    facts = dict(process or saved_process)
+    times = _times(tables[layout.PROCESS][0], age_ns, int(facts.pop("idle_ns", 0)))
+    record = checks.checked_process({**facts, **times})
     look_up(x for each in descriptions.values() for x in checked_frames(each.get("frames", ())))
     identities = {owner: checks.checked_region_id(each) for owner, each in descriptions.items()}
     names, sources = read_kernel_names(cells), read_sources(cells, Kind.SOURCE)

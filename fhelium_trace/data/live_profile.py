@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from ..runtime import thresholds
 from ..runtime.sources import loops_of
 from . import checks, layout
-from .causes import Stacks, is_workers_start
+from .causes import Stacks, starts_stack
 from .identities import RegionId
 from .layout import Code, Doing, Kind
 from .live_activity import UNNAMED_KERNELS
 from .live_causes import read_sources
-from .profile import LEFT_OUT, Frame, Profile, ProfileBuilder, RowId, Sums
+from .profile import LEFT_OUT, Frame, Profile, ProfileBuilder, RowId, Sums, unsampled_row
 from .run_times import role_of
 from .set_up import Sampled, SetUp
 
@@ -45,7 +45,7 @@ def read_stacks(cells: NDArray[np.void]) -> StoredStacks:
         if (source := functions.get(function)) and line < 2**31:
             loops = loops_in(source.file, source.stamp) if owner == Code.USERS else {}
             frame = Frame(source._replace(line=line), owner, loops.get(line, ()))
-        caller = 0 if is_workers_start(frame) else numbers.get(caller, 0)
+        caller = 0 if starts_stack(frame) else numbers.get(caller, 0)
         numbers[number] = builder.stack(caller, builder.frame(frame))
     return StoredStacks(builder, Stacks(builder.result()), numbers)
 
@@ -98,5 +98,5 @@ def read_profile(
     rest_ns = process["wall_ms"] * 1e6 - sum(row.ns for row in own)
     if own and rest_ns >= thresholds.DEFAULT_GAP_MS * 1e6:
         before_ns = max(0, min(rest_ns, *(row.first_ns for row in own)))
-        builder.add(RowId(0, Doing.NOT_SAMPLED, role, True, None, ""), Sums(rest_ns, 0, before_ns))
+        builder.add(unsampled_row(role), Sums(rest_ns, 0, before_ns))
     return builder.result()

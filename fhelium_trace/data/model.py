@@ -32,6 +32,7 @@ from .layout import (
 )
 from .lines import Lines, lines_since, merge_lines
 from .profile import Profile, merge_profiles, profile_since
+from .run_times import between_cells_ms, wall_ns_by_role
 from .slow_calls import NO_SLOW_CALLS, SlowCalls, merge_slow_calls, slow_calls_since
 from .timeline import PackedTimelines, Timeline, merge_timelines
 
@@ -351,10 +352,12 @@ def _process_since(later: Mapping[str, Any], earlier: Mapping[str, Any]) -> Mapp
     if later["wall_ms"] < earlier["wall_ms"]:
         raise ValueError("it was taken after this one")
     started = datetime.fromisoformat(earlier["started"]) + timedelta(
-        milliseconds=earlier["wall_ms"]
+        milliseconds=earlier["wall_ms"] + between_cells_ms(earlier)
     )
+    idle_ms = max(0.0, between_cells_ms(later) - between_cells_ms(earlier))
     return {
         **later,
+        **({"between_cells_ms": idle_ms} if between_cells_ms(later) else {}),
         "started": started.isoformat(timespec="microseconds"),
         "wall_ms": later["wall_ms"] - earlier["wall_ms"],
         "outside_ms": max(0.0, later["outside_ms"] - earlier["outside_ms"]),
@@ -386,6 +389,6 @@ def run_since(later: RunData, earlier: RunData) -> RunData:
         calls,
         activity_since(later.activity, earlier.activity),
         lines_since(later.lines, earlier.lines),
-        profile_since(later.profile, earlier.profile),
+        profile_since(later.profile, earlier.profile, wall_ns_by_role(earlier.processes)),
         clips_since(later.clips, processes),
     )

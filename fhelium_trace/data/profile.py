@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..runtime.sources import Source
 from .identities import RegionId
-from .layout import Code
+from .layout import Code, Doing
 
 
 class Frame(NamedTuple):
@@ -101,10 +101,19 @@ def merge_profiles(profiles: Iterable[Profile]) -> Profile:
     return builder.result()
 
 
-def profile_since(later: Profile, earlier: Profile) -> Profile:
-    """A row's set-up is its earliest time, and `later` knows best how much of that there is."""
+def unsampled_row(role: str) -> RowId:
+    return RowId(0, Doing.NOT_SAMPLED, role, True, None, "")
+
+
+def profile_since(later: Profile, earlier: Profile, earlier_ns: Mapping[str, float]) -> Profile:
+    """A row's set-up is its earliest time, and `later` knows best how much of that there is.
+
+    `earlier_ns` is each role's wall time. Before its first sample, a role has no row for that time.
+    """
     builder = ProfileBuilder()
     rows, before = builder.rows_of(later), builder.rows_of(earlier)
+    for role in earlier_ns.keys() - {row.role for row in before if row.on_main}:
+        before[unsampled_row(role)] = Sums(earlier_ns[role])
     for row, sums in rows.items():
         old = before.get(row, Sums())
         old = old._replace(setup_ns=old.ns)

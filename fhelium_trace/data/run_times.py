@@ -7,15 +7,22 @@ from typing import Any
 
 
 def elapsed_ms(process: Mapping[str, Any]) -> float:
-    """From its start to its end. The wall time of folded workers is a sum."""
+    """From its start to its end, but for the time between a notebook's cells. The wall time of
+    folded workers is a sum."""
     return float(process.get("span_ms", process["wall_ms"]))
+
+
+def between_cells_ms(process: Mapping[str, Any]) -> float:
+    """The time in which an IPython shell waited for input. It is no part of the wall time."""
+    return float(process.get("between_cells_ms", 0))
 
 
 def span_of_run_ns(processes: Sequence[Mapping[str, Any]]) -> tuple[int, int]:
     """The run's start and end, from 1970. A process's start is known to the millisecond."""
     starts = [int(datetime.fromisoformat(p["started"]).timestamp() * 1e3 + 0.01) for p in processes]
     ends = [
-        start + 2 + math.ceil(elapsed_ms(p)) for start, p in zip(starts, processes, strict=True)
+        start + 2 + math.ceil(elapsed_ms(p) + between_cells_ms(p))
+        for start, p in zip(starts, processes, strict=True)
     ]
     return min(starts, default=0) * 10**6, max(ends, default=0) * 10**6
 
@@ -38,6 +45,13 @@ def role_of(process: Mapping[str, Any]) -> str:
     if process["rank"] is not None:
         return "rank"
     return "subprocess" if process.get("subprocess") else "root"
+
+
+def wall_ns_by_role(processes: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    walls = dict.fromkeys(map(role_of, processes), 0.0)
+    for each in processes:
+        walls[role_of(each)] += each["wall_ms"] * 1e6
+    return walls
 
 
 def main_role(processes: Sequence[Mapping[str, Any]]) -> str | None:

@@ -89,7 +89,8 @@ class SetUp:
             self._written.append(max(own, self._written[caller]))
 
     def _path(self, row: Sampled) -> int:
-        return self._stacks.facts[row.stack].blamed
+        facts = self._stacks.facts[row.stack]
+        return 0 if facts.is_shells else facts.blamed
 
     def _cause(self, row: Sampled) -> str:
         cause = self._stacks.cause(row.stack, row.doing)

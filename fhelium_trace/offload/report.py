@@ -1,10 +1,11 @@
-"""The answer of `advise`, as text."""
+"""The answer of `advise`, as text and for a notebook."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from ..analysis.units import duration_ms, listed, percent, time_cell
 from ..reports.text.layout import Screen
+from ..reports.text.notebook import escaped, html_block, html_list, html_paragraph, html_table
 from ..reports.text.rows import Row, Table
 from .advice import WAYS, Prediction, RoutineAdvice, ShapeAdvice
 
@@ -65,15 +66,32 @@ def _remarks(prediction: Prediction) -> Iterator[str]:
         yield f"Left on the CPU, because {reason}: {listed(shapes)}."
 
 
+def _title(prediction: Prediction) -> str:
+    return f"Offloading to {prediction.gpu} with {prediction.library} {prediction.library_version}"
+
+
+def _table(prediction: Prediction) -> Table:
+    return Table(Row("in all", ["calls", "reused", "on the CPU", *WAYS]), list(_rows(prediction)))
+
+
+def render_html(prediction: Prediction) -> str:
+    return html_block(
+        [
+            f"<p><b>{escaped(_title(prediction))}</b></p>",
+            html_paragraph(prediction.conclusion),
+            html_table(_table(prediction)),
+            html_list(_remarks(prediction)),
+        ]
+    )
+
+
 def render(prediction: Prediction, screen: Screen | None = None) -> str:
     screen = screen or Screen()
-    title = f"Offloading to {prediction.gpu} with {prediction.library} {prediction.library_version}"
-    heading = Row("in all", ["calls", "reused", "on the CPU", *WAYS])
     return screen.text(
         [
-            screen.paragraph("", "", title),
+            screen.paragraph("", "", _title(prediction)),
             screen.paragraph("", prediction.conclusion),
-            screen.table(Table(heading, list(_rows(prediction)))),
+            screen.table(_table(prediction)),
             screen.paragraphs("- ", _remarks(prediction)),
         ]
     )

@@ -15,6 +15,7 @@ from ..runtime.alerts import absorb_fault, warn_once
 from . import backend, code_owners
 from .api.options import Spec
 from .callbacks import Callbacks
+from .integrations.ipython import ShellEvents
 from .live_recording import Recording, is_sampling, stop_sampling
 from .modes import Modes
 from .own_work import own_work
@@ -43,6 +44,7 @@ class Session:
         self.caveats: dict[str, str] = {}
         self._caveats_told = 0
         self._closed, self._forks = False, 0
+        self._samples_are_asked = False
         self._begin()
         self._apply()
 
@@ -84,8 +86,7 @@ class Session:
             mode if mode in ("auto", "exact") and not self.member.is_supervisor else None
         )
         self.aim()
-        if not (self._closed or self.ended_ns):
-            self._recording.follow(self.settings)
+        self._follow()
 
     def sample_from_start(self) -> None:
         """Under `run`, and in the workers of a sampled process, sampling waits for no region."""
@@ -93,9 +94,31 @@ class Session:
             if self._wants_samples() and not self._recording.store:
                 self._open_safely("the profile")
 
+    def sample_from_now(self) -> None:
+        """Wait for no region, now or after a reset."""
+        self._samples_are_asked = True
+        self.sample_from_start()
+
+    @own_work
+    def pause(self) -> None:
+        """The shell waits for input: take no samples, and count only the time in regions."""
+        with self._lock:
+            self._recording.pause()
+
+    @own_work
+    def resume(self) -> None:
+        with self._lock:
+            self._recording.resume(self.settings)
+            self._follow()
+
+    def _follow(self) -> None:
+        if not (self._closed or self.ended_ns):
+            self._recording.follow(self.settings)
+
     def _wants_samples(self) -> bool:
         member = self.member
-        is_wanted = member.is_supervised or (member.is_sampled and not member.is_root)
+        is_asked = member.is_supervised or self._samples_are_asked
+        is_wanted = is_asked or (member.is_sampled and not member.is_root)
         return (
             is_wanted and is_sampling(self.settings) and not (self._closed or member.is_supervisor)
         )
@@ -293,8 +316,7 @@ class Session:
         if not (self._has_done_chores or self._closed):
             self._has_done_chores = True
             housekeeping.do_chores(self.member, is_first, own_work)
-        if not (self._closed or self.ended_ns):
-            self._recording.follow(self.settings)
+        self._follow()
 
 
 def _after_fork() -> None:
@@ -306,5 +328,7 @@ def _after_fork() -> None:
 if backend.core.NAME == "native":
     backend.core.set_code_rules(*code_owners.rules())
 current = Session()
+shell_events = ShellEvents(lambda: current.pause(), lambda: current.resume())
+shell_events.follow()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lambda: current.count_fork(), after_in_child=_after_fork)

@@ -41,7 +41,9 @@ def _gpu_use(report: Report) -> Iterator[str]:
     if use is None or run is None:
         return
     text = f"The GPU was busy for {percent(use.busy_share)} of the {duration(use.span_ns)}"
-    if any(each.get("mode_reason") for each in processes) or run.dropped_records:
+    if use.is_of_cells:
+        text += " in which cells ran"
+    elif any(each.get("mode_reason") for each in processes) or run.dropped_records:
         text += " in which all its work could be seen"
     else:
         text += " from its first work to its last"

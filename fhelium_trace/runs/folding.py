@@ -23,7 +23,7 @@ def _as_one(run: RunData, identity: str) -> RunData:
     start_ns, end_ns = span_of_run_ns(run.processes)
     keys = [x for each in run.processes for x in (*each.get(FOLDED_IDS, ()), key_of(each))]
     record = {
-        **run.processes[0],
+        **{name: x for name, x in run.processes[0].items() if name != "between_cells_ms"},
         "id": identity,
         "worker": True,
         "count": sum(each.get("count", 1) for each in run.processes),

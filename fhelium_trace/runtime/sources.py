@@ -6,6 +6,8 @@ import linecache
 import os
 from typing import NamedTuple
 
+from .shell import cell_name
+
 _LONGEST_TEXT = 120
 
 
@@ -18,12 +20,14 @@ class Source(NamedTuple):
 
 UNKNOWN, REST = Source("(no source line)", 0), Source("(other lines)", 0)
 NOT_SAMPLED, OWN_WORK = Source("(not sampled)", 0), Source("(fhelium_trace)", 0)
+SHELL = Source("(IPython)", 0)
 
 
 def shown_place(source: Source) -> str:
-    """As file:line, and from the working directory if the file is under it."""
+    """As file:line, and from the working directory if the file is under it. A cell of this
+    process's notebook has its name in place of the file's."""
     try:
-        file = source.file.removeprefix(os.getcwd() + os.sep)
+        file = cell_name(source.file) or source.file.removeprefix(os.getcwd() + os.sep)
     except FileNotFoundError:  # the directory has been removed
         file = source.file
     return f"{file}:{source.line}" if source.line else file
@@ -44,8 +48,8 @@ def _is_unchanged(source: Source) -> bool:
 
 
 def text_of_line(source: Source) -> str | None:
-    """None unless the file is here, and unchanged since it ran."""
-    if not _is_unchanged(source):
+    """None unless the file is here, and unchanged since it ran, or is a cell of this process."""
+    if not (cell_name(source.file) or _is_unchanged(source)):
         return None
     linecache.checkcache(source.file)
     text = linecache.getline(source.file, source.line).strip()

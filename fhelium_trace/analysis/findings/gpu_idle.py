@@ -30,6 +30,7 @@ class GpuUse(NamedTuple):
     span_ns: float  # from the GPU's first work to its last, summed over the processes
     busy_share: float
     idle: Mapping[Path, Idle]
+    is_of_cells: bool  # the span is the time in which a notebook's cells ran, as that is shorter
 
 
 def _idle_figures(region: RegionData) -> list[float]:
@@ -62,7 +63,10 @@ def gpu_use(run: RunData, tree: Mapping[Path, Mapping[str | None, RegionData]]) 
         is_at_start = is_repeated and start_ns > own_ns / 2
         if ns > 0:
             idle[path] = Idle(ns, watched_ns, own_ns, min(own_ns, start_ns) if is_at_start else 0)
-    return GpuUse(seen.span, min(1.0, seen.busy / seen.span), idle)
+    # The GPU's first and last work may have a notebook's idle time between them.
+    has_idled = any("between_cells_ms" in each for each in run.processes)
+    span_ns = min(seen.span, max(wall_ns, seen.busy)) if has_idled else seen.span
+    return GpuUse(span_ns, min(1.0, seen.busy / span_ns), idle, span_ns < seen.span)
 
 
 def idle_findings(use: GpuUse, regions: Sequence[RegionStats]) -> Iterator[Finding]:

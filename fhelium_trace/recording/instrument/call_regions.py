@@ -11,6 +11,8 @@ from ...runtime.alerts import pass_on_if_the_programs, warn_once
 from .. import backend
 from ..api.options import NOT_GIVEN, Spec, amount, key_text
 from ..integrations import torch_compile
+from . import kinds
+from .versions import versioned
 
 if TYPE_CHECKING:
     from .._native import Region
@@ -47,6 +49,12 @@ class Timing(NamedTuple):
         if definition is not None:
             spec = spec._replace(file=definition.co_filename, line=definition.co_firstlineno)
         return self._replace(spec=spec)
+
+    def of_callable(self, target: Any, flags: int) -> "Timing":
+        """For the function inside `target`, in the version that it has now."""
+        function = kinds.innermost_function(target)
+        own = self._replace(spec=versioned(self.spec, function)) if function else self
+        return own.of_code(function.__code__ if function else None, flags)
 
 
 class Retired(contextlib.AbstractContextManager["Retired"]):

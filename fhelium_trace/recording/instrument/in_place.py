@@ -16,7 +16,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import backend
-from . import kinds
 from .call_regions import Regions, Timing, parameter_names
 
 monitoring: Any = getattr(sys, "monitoring", None)
@@ -223,7 +222,7 @@ def _instance_timers(function: types.FunctionType) -> Timer | None:
 
 
 def _timing_for(function: types.FunctionType, timing: Timing) -> Timing:
-    return timing.of_code(kinds.definition(function), function.__code__.co_flags)
+    return timing.of_callable(function, function.__code__.co_flags)
 
 
 def _share(timer: Timer) -> Timer:

@@ -121,10 +121,14 @@ def layers(value: Any) -> Iterator[Any]:
             return
 
 
+def innermost_function(value: Any) -> types.FunctionType | None:
+    functions = [each for each in layers(value) if type(each) is types.FunctionType]
+    return functions[-1] if functions else None
+
+
 def definition(value: Any) -> types.CodeType | None:
     """The code of the innermost function."""
-    codes = [each.__code__ for each in layers(value) if type(each) is types.FunctionType]
-    return codes[-1] if codes else None
+    return function.__code__ if (function := innermost_function(value)) else None
 
 
 def _is_routine(value: object) -> bool:

@@ -169,5 +169,5 @@ def _proxy_with(target: Any, regions: Regions) -> Any:
 
 
 def make_proxy(target: Any, timing: Timing) -> Any:
-    timing = timing.of_code(kinds.definition(target), wrappers.flags_of(target))
+    timing = timing.of_callable(target, wrappers.flags_of(target))
     return _proxy_with(target, Regions(timing))

@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any
 
 from .. import backend
-from . import kinds, wrapper_code
+from . import wrapper_code
 from .call_regions import SUSPENDS, Regions, Retired, Timing
 from .wrapper_code import PREFIX
 
@@ -135,7 +135,7 @@ def wrap(
 ) -> types.FunctionType:
     """It has the function's name, signature, file and source."""
     own = function.__code__
-    regions = make_regions(timing.of_code(kinds.definition(function), own.co_flags))
+    regions = make_regions(timing.of_callable(function, own.co_flags))
     if not timing.needs_arguments:
         region = wrapper_code.PLAIN if regions.is_plain else wrapper_code.FIXED
     elif _has_plain_annotations(function):

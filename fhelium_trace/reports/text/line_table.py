@@ -67,7 +67,8 @@ def line_table(report: Report, most: int | None = None) -> Table:
         cells.append(time_cell(line.kernel_ms) if line.kernel_ms and not depth else "")
         cells.append(size_cell(line.copied_bytes * part) if line.copied_bytes else "")
         name = _WHOSE.get(line.thread or "", "") + short_place(line)
-        return Row(name, cells, (line.cause or "") + _inside(line), depth, is_aside=depth > 0)
+        cause, source = (line.cause or "") + _inside(line), report.place_and_text(line)[1]
+        return Row(name, cells, cause, depth, is_aside=depth > 0, source=source)
 
     rows = [row(each, _steady_ms(each), 0) for each in dict.fromkeys(steady)]
     if setup and lists_setup and wall_ms:

@@ -25,6 +25,7 @@ def _row(row: Row, tag: str) -> str:
             left.format(tag, 0.5 + row.depth, escaped(row.name)),
             *(f'<{tag} style="text-align:right">{escaped(cell)}</{tag}>' for cell in row.figures),
             left.format(tag, 0.5, escaped(row.remark)),
+            left.format(tag, 0.5, f"<code>{escaped(row.source)}</code>") if row.source else "",
             "</tr>",
         ]
     )
@@ -36,6 +37,15 @@ def html_table(table: Table) -> str:
     more = f'<p>And {rest:,} more rows: see <code>.export("report.html")</code>.</p>'
     text = f"<table><thead>{_row(table.heading, 'th')}</thead><tbody>{body}</tbody></table>"
     return text + more if rest > 0 else text
+
+
+def html_paragraph(text: str) -> str:
+    return f"<p>{escaped(text)}</p>"
+
+
+def html_list(texts: Iterable[str]) -> str:
+    items = "".join(f"<li>{escaped(each)}</li>" for each in texts)
+    return items and f"<ul>{items}</ul>"
 
 
 def html_block(parts: Iterable[str]) -> str:
@@ -54,15 +64,12 @@ def render(report: Report) -> str:
         + "</li>"
         for each in findings
     )
-    remarks = "".join(
-        f"<li>{escaped(each)}</li>" for each in (*table_remarks(report), *report.remarks)
-    )
     sentence = f"fhelium_trace: {report.emptiness}" if report.emptiness else sentence
     parts = [
-        *(f"<p>{escaped(text)}</p>" for text in opening(report)),
+        *map(html_paragraph, opening(report)),
         found and f"<ol>{found}</ol>",
-        f"<p>{escaped(sentence)}</p>" if sentence else "",
+        html_paragraph(sentence) if sentence else "",
         *(() if report.emptiness else map(html_table, all_tables(report))),
-        remarks and f"<ul>{remarks}</ul>",
+        html_list([*table_remarks(report), *report.remarks]),
     ]
     return html_block(parts)

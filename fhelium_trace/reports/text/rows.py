@@ -11,6 +11,7 @@ class Row(NamedTuple):
     depth: int = 0
     is_flagged: bool = False
     is_aside: bool = False
+    source: str = ""  # the text of the row's line, for a format that has room for it
 
 
 class Table(NamedTuple):
