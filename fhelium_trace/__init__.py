@@ -93,7 +93,7 @@ if _typing.TYPE_CHECKING:
 else:
     # A subpackage becomes an attribute when it is first imported, and would hide the function.
     _importlib.import_module(".compare", __name__)
-    del globals()["compare"]
+    globals().pop("compare", None)  # `%reload_ext` runs this file again
     _HOMES = {
         "Advice": "._advising",
         "advise": "._advising",

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import mmap
 import os
 import shlex
@@ -84,6 +85,7 @@ def warn_unsaved(error: BaseException) -> None:
     warn_once("exit", f"the run could not be saved or reported: {error!r}.{hint}")
 
 
+@functools.cache  # once, though the package may be reloaded
 def register() -> None:
     """Older versions of multiprocessing end a forked child without calling atexit's handlers. A
     sibling has no root above it to export the run instead."""

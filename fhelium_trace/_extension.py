@@ -8,19 +8,17 @@ other, and the report is shown when IPython says that the cell has ended.
 import ast
 import itertools
 import keyword
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from IPython.core.error import UsageError
 from IPython.display import display
 
-from ._saving import collect
-from ._snapshot import Snapshot
-from .data.model import RunData, run_since
-from .data.run_times import whole_ms
 from .recording import session
 from .recording.live_recording import is_sampling
 from .recording.own_work import own_work
+
+if TYPE_CHECKING:
+    from ._stretch import Stretch
 
 _NAME = "fhelium"
 _CALL = f"get_ipython().run_cell_magic({_NAME!r}, "
@@ -31,25 +29,9 @@ _NO_SAMPLES = (
 
 
 class _Cell(NamedTuple):
-    variable: str  # the one that gets its snapshot; may be empty
     depth: int  # the cells that were open, with this one
-    before: RunData
-
-
-def _added(before: RunData, after: RunData) -> RunData:
-    """Meanwhile, ended workers may have been folded, and the cell may have called reset()."""
-    ids = {each["id"] for each in after.processes}
-    kept = tuple(each for each in before.processes if each["id"] in ids)
-    if all(each["worker"] for each in kept):
-        return after
-    added = run_since(after, replace(before, processes=kept))
-    cell_ms = whole_ms(added.processes)
-    active = (
-        {**each, "span_ms": min(each["span_ms"], cell_ms)} if "span_ms" in each else each
-        for each in added.processes
-        if each["wall_ms"] or not each["worker"]
-    )
-    return replace(added, processes=tuple(active))
+    stretch: "Stretch"
+    variable: str | None = None  # for its snapshot, or empty. None until the magic's line has run
 
 
 class _Extension:
@@ -62,12 +44,14 @@ class _Extension:
         session.shell_events.follow()  # first, so that the report is made after the cell's time
         self._shell.register_magic_function(self._magic, "cell", _NAME)
         self._shell.input_transformers_post.append(self._rewrite)
+        self._shell.events.register("pre_run_cell", self._begin_early)
         self._shell.events.register("post_run_cell", self._end)
         self._shell.compile.get_code_name = self._code_name
 
     def unload(self) -> None:
         del self._shell.magics_manager.magics["cell"][_NAME]
         self._shell.input_transformers_post.remove(self._rewrite)
+        self._shell.events.unregister("pre_run_cell", self._begin_early)
         self._shell.events.unregister("post_run_cell", self._end)
         self._shell.compile.get_code_name = self._usual_code_name
 
@@ -101,21 +85,28 @@ class _Extension:
                 f"%%{_NAME} takes only the name of a variable for the cell's snapshot, not"
                 f" {variable!r}. The code to time goes on the lines below."
             )
-        if cell is None:
-            self._begin(variable)
-        else:  # code has called the magic, so there is no cell yet
+        if cell is not None:  # code has called the magic, so there is no cell yet
             self._shell.run_cell(f"%%{_NAME} {line}\n{cell}").raise_error()
+        elif session.shell_events.open_cells:  # a silent execution is no cell, and shows nothing
+            self._begin()
+            self._cells[-1] = self._cells[-1]._replace(variable=variable)
+
+    def _begin_early(self, info: Any) -> None:
+        """The first sample is taken at once. It must not be charged to the cell's first line."""
+        if info.raw_cell.split(maxsplit=1)[:1] == [f"%%{_NAME}"]:
+            self._begin()
 
     @own_work
-    def _begin(self, variable: str) -> None:
-        """A silent execution is no cell, and shows nothing."""
+    def _begin(self) -> None:
         depth = session.shell_events.open_cells
         if depth > (self._cells[-1].depth if self._cells else 0):
             current = session.current
             current.pause()
             try:
+                from ._stretch import Stretch  # not before: the user may yet configure NumPy
+
                 current.sample_from_now()
-                self._cells.append(_Cell(variable, depth, collect()))
+                self._cells.append(_Cell(depth, Stretch()))
             finally:
                 current.resume()
 
@@ -123,12 +114,13 @@ class _Extension:
     def _end(self, result: Any) -> None:
         if not self._cells or self._cells[-1].depth <= session.shell_events.open_cells:
             return
-        cell = self._cells.pop()
+        if (cell := self._cells.pop()).variable is None:
+            return
         remarks = [] if is_sampling(session.current.settings) else [_NO_SAMPLES]
-        snapshot = Snapshot(_added(cell.before, collect()), (), remarks)
+        snapshot = cell.stretch.snapshot(remarks)
         if cell.variable:
             self._shell.user_ns[cell.variable] = snapshot
-        display(snapshot)
+        display(snapshot)  # type: ignore[no-untyped-call]
 
 
 _loaded: list[_Extension] = []

@@ -268,3 +268,14 @@ def test_imports_do_not_count_against_an_offload():
     outcomes = {calls_of(calls=10, cpu_ms=100): WayTimes(1e6, 1e6, 1e6)}
     ways = [predict(("cupy", "13", "a GPU"), 1000, ms, 1, outcomes).worth_it for ms in (0, 850)]
     assert ways == [None, "pageable"]
+
+
+def test_a_notebook_shows_the_advice_as_a_table():
+    from IPython.core.formatters import DisplayFormatter
+
+    advice = ft.Advice(prediction({calls_of(cpu_ms=900): (10, 9, 9), calls_of("<b>"): "of <i>"}))
+    shown = DisplayFormatter().format(advice)[0]
+    assert shown["text/plain"] == str(advice).rstrip()
+    markup = shown["text/html"]
+    assert advice.to_dict()["conclusion"] in markup and ">10x20x30</td>" in markup
+    assert ">&lt;b&gt;</td>" in markup and "because of &lt;i&gt;: " in markup

@@ -59,8 +59,7 @@ def _as_the_scripts(target: Target, script: _Script) -> Target | None:
 def begin(loaded_before: Collection[str]) -> None:
     """With no targets, it is the script's own functions; but a launcher's are not the user's."""
     imports.hide(sys.modules.keys() - loaded_before)
-    # IPython and its kernel load this extension as soon as they have made their shell.
-    imports.when_imported("IPython.extensions.storemagic", lambda _: session.shell_events.follow())
+    session.shell_events.await_shell()
     asked = os.environ.get(RUN_TARGETS_VARIABLE, "[[], true, false, {}]")
     names, has_launcher, is_deep, options = json.loads(asked)
     script, patcher = _find_script(), Patcher(attributes := Attributes(options))

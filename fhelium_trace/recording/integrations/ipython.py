@@ -5,13 +5,16 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from ...runtime import imports
 from ...runtime.shell import running_shell
+
+_START_UP = "IPython.core.shellapp"
 
 
 def _is_starting_up() -> bool:
     """IPython is loading extensions, or running start-up files or the script that it was given."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__") != "IPython.core.shellapp":
+    while frame and frame.f_globals.get("__name__") != _START_UP:
         frame = frame.f_back
     return frame is not None
 
@@ -24,7 +27,20 @@ class ShellEvents:
         self._is_following = False
         self.open_cells = 0
 
-    def follow(self) -> None:
+    def await_shell(self) -> None:
+        """Follow the shell that this process may go on to make."""
+
+        def hook(module: Any) -> None:
+            def init_code(app: Any) -> None:
+                self.follow(is_starting_up=True)
+                usual(app)
+
+            usual = module.InteractiveShellApp.init_code
+            module.InteractiveShellApp.init_code = init_code
+
+        imports.when_imported(_START_UP, hook)
+
+    def follow(self, *, is_starting_up: bool = False) -> None:
         """It does nothing while there is no shell, or if it follows one already."""
         if self._is_following or not (shell := running_shell()):
             return
@@ -34,7 +50,7 @@ class ShellEvents:
         shell.events.register("pre_run_cell", self._begin_cell)
         shell.events.register("post_execute", self._pause_if_waiting)
         shell.events.register("post_run_cell", self._end_cell)
-        if _is_starting_up():
+        if is_starting_up or _is_starting_up():
             self._pause_after_start_up(shell)
 
     def _pause_after_start_up(self, shell: Any) -> None:
