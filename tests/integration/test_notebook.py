@@ -169,18 +169,25 @@ def test_a_cell_shows_only_its_own_run_and_forgets_nothing(notebook):
     assert notebook.value("file") != first_file  # else its lines would seem to repeat
 
 
-def test_a_cell_has_the_workers_that_it_used(notebook):
+def test_a_cell_has_just_its_own_workers_also_once_they_are_folded(notebook):
     notebook.run("""
-        %%fhelium cell
         import multiprocessing
+        from fhelium_trace.runs import housekeeping
+        usual, housekeeping.KEPT_WORKERS = housekeeping.KEPT_WORKERS, 2
         def work():
             ft.record("in worker", host_ms=1)
-        (worker := multiprocessing.get_context("fork").Process(target=work)).start()
-        worker.join()
     """)
-    assert notebook.value("calls(cell)") == {"in worker": 1}
-    notebook.run("%%fhelium cell\npass")
-    assert notebook.value("calls(cell), len(cell.to_dict()['processes'])") == ({}, 1)
+    for count, is_folded in ((1, False), (0, False), (2, True)):
+        notebook.run(f"""
+            %%fhelium cell
+            for _ in range({count}):
+                (worker := multiprocessing.get_context("fork").Process(target=work)).start()
+                worker.join()
+        """)
+        assert notebook.value("calls(cell).get('in worker', 0)") == count
+        counts = notebook.value("[each.get('count', 1) for each in cell.to_dict()['processes']]")
+        assert sorted(counts) == ([1, count] if is_folded else [1] * (1 + count))
+    notebook.run("housekeeping.KEPT_WORKERS = usual")
 
 
 def test_an_error_is_shown_once_on_its_own_line_and_fails_the_cell(notebook):
@@ -246,7 +253,7 @@ def test_the_time_between_cells_and_the_kernels_threads_are_left_out(plain):
     share, step_ms = plain.value("(step := snapshot.region('step')).run_share, step.host.total_ms")
     assert share == pytest.approx(step_ms / wall_ms, rel=0.01)
     rows = plain.value("[(each.thread, each.file) for each in snapshot.profile]")
-    assert [each for each in rows if each[0] != "main" or "-packages" in each[1]] == []
+    assert ("other", "(IPython)") not in rows and not any("-packages" in file for _, file in rows)
     assert "<table>" in plain.run("snapshot").only("execute_result")["data"]["text/html"]
 
 

@@ -66,10 +66,9 @@ def test_a_killed_kernels_store_has_it_after_many_cells(machine):
 @pytest.mark.parametrize("recorder", ["native"])
 def test_the_gpu_is_not_idle_between_cells(auto):
     for _ in range(2):
-        with ft.timed_region("step"):
-            auto.launch(100)
-            auto.synchronize()
-        auto.jump(100)
+        work(auto, 100)
+        auto.launch(100)
+        auto.synchronize()
         between_cells(auto, 10_000)
     snapshot = ft.snapshot(wait=True)
     assert snapshot.busy_share == approx(0.5, abs=0.02)

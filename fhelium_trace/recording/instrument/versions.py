@@ -3,7 +3,6 @@
 import types
 import weakref
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 
 from ...data.identities import Label, with_version
 from ...runtime.shell import running_shell
@@ -24,14 +23,14 @@ def _content(value: object) -> Hashable:
     return type(value).__name__, value if type(value) in _LITERALS and value == value else None
 
 
-@dataclass
 class _History:
     """Of the functions that have one name. One cell can define several, as with lambdas."""
 
-    version: int = 0
-    cell: int | None = None  # the one that made the latest version
-    contents: set[Hashable] = field(default_factory=set)  # of the latest version
-    known: dict[int, int] = field(default_factory=dict)  # each living code object's version, by id
+    def __init__(self) -> None:
+        self.version = 0
+        self.cell: int | None = None  # the one that made the latest version
+        self.contents: set[Hashable] = set()  # of the latest version
+        self.known: dict[int, int] = {}  # each living code object's version, by its id
 
     def version_of(self, function: types.FunctionType, cell: int) -> int:
         """A definition that runs again, in a loop or as a closure, has the same code object."""
