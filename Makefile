@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 RECORDER_TESTS := unit/test_decorators.py unit/test_device.py unit/test_history.py
 RECORDER_TESTS += unit/test_nesting.py unit/test_exact.py unit/test_auto.py unit/test_attribution.py
 RECORDER_TESTS += unit/test_lines.py unit/test_savings.py unit/test_slow_calls.py unit/test_no_sync.py
-RECORDER_TESTS += unit/test_tight_loops.py integration/test_races.py
+RECORDER_TESTS += unit/test_tight_loops.py unit/test_steps.py integration/test_races.py
 CHURN_TEST := integration/test_profile_faults.py::test_threads_frames_and_code_that_come_and_go_crash_nothing
 ADDRESS_TESTS := $(RECORDER_TESTS) unit/test_histograms.py unit/test_options.py
 ADDRESS_TESTS += unit/test_activity_verdicts.py unit/test_auto_control.py integration/test_core.py

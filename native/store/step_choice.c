@@ -135,10 +135,14 @@ void steps_add(const SpanRecord *spans, int count) {
     spin_unlock(&lock);
 }
 
-void steps_begin(Stats *process, uint64_t generation) {
+void steps_forget_loop(void) {
     spin_lock(&lock);
     loop = (struct Loop){getpid(), .began_ns = now_ns(), .period_began_ns = now_ns()};
     spin_unlock(&lock);
+}
+
+void steps_begin(Stats *process, uint64_t generation) {
+    steps_forget_loop();
     spans_forget();
     clips_begin(process, generation);
 }

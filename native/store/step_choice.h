@@ -7,6 +7,9 @@
 /* Forget all spans and choices. Clips go to the store of `process`, which may be NULL. */
 void steps_begin(Stats *process, uint64_t generation);
 
+/* Choose the loop's clips as if the run began now, as it does with each cell of a notebook. */
+void steps_forget_loop(void);
+
 /* Samples, CUDA calls and GPU work. Any thread may add them. */
 void steps_add(const SpanRecord *spans, int count);
 

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 from commands import write
-from profiles import COMPUTING, WORK, Profiled, profiled
+from profiles import COMPUTING, ON_STAND_IN, WORK, Profiled, profiled
 from standin import DEAFENING
 
 approx = pytest.approx
@@ -66,22 +66,6 @@ def test_a_loader_whose_workers_are_slow():
         "off-cpu",
     )
     assert run.ms("item", "worker") == approx(3000, rel=0.15)
-
-
-ON_STAND_IN = """
-    import ctypes, threading, time, pytest, standin
-    from standin.arrays import Arrays, install_as_library
-    from standin.heard import Heard
-    from fhelium_trace.recording import backend, modes
-    from fhelium_trace.runtime import driver
-    install_as_library(pytest.MonkeyPatch())
-    modes._DEVICE_FILES = [driver.LIBRARY]
-    ft.configure(mode="sampled"), ft.configure(mode="auto")
-    gpu.use(0)
-    gpu = Arrays(Heard(gpu))
-    with ft.timed_region("start"):
-        gpu.launch(0.01)
-"""
 
 
 @pytest.fixture

@@ -17,6 +17,21 @@ def work(seconds):
     while time.perf_counter() < until:
         pass
 """
+# Starts mode auto on the stand-in driver, with the real clock.
+ON_STAND_IN = """
+    import ctypes, threading, time, pytest, standin
+    from standin.arrays import Arrays, install_as_library
+    from standin.heard import Heard
+    from fhelium_trace.recording import backend, modes
+    from fhelium_trace.runtime import driver
+    install_as_library(pytest.MonkeyPatch())
+    modes._DEVICE_FILES = [driver.LIBRARY]
+    ft.configure(mode="sampled"), ft.configure(mode="auto")
+    gpu.use(0)
+    gpu = Arrays(Heard(gpu))
+    with ft.timed_region("start"):
+        gpu.launch(0.01)
+"""
 
 
 class Profiled:

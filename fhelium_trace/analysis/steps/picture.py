@@ -14,7 +14,7 @@ from ...data.layout import SpanKind
 from .host_lane import Evidence, HostBar
 
 _MOST_STREAMS = 4  # lanes for one GPU's kernels, or for its copies
-_LEAST_GAP_NS, _LEAST_GAP_SHARE = 3000, 0.001
+_LEAST_GAP_NS = 3000  # kernels that are queued follow each other more closely
 _ROUTES = (
     "upload from pageable memory",
     "upload from pinned memory",
@@ -67,9 +67,9 @@ class Picture(NamedTuple):
     calls: list[list[CallBar]]  # outermost first
     host: list[HostBar]
     gpu: list[GpuLane]
-    gaps: list[Gap]  # those that are wide enough to see
+    gaps: list[Gap]
     unknown: list[tuple[int, int]]  # when the GPUs' work is not known
-    idle_ns: int | None  # with the gaps that are too narrow; None if nothing is known of a GPU
+    idle_ns: int | None  # with what is too short for a gap; None if nothing is known of a GPU
 
 
 def is_work(spans: Spans) -> NDArray[np.bool_]:
@@ -164,8 +164,7 @@ def picture_of(
     work = [bar for lane in lanes for bar in lane.bars]
     idle = list(uncovered([*unknown, *(bar[:2] for bar in work)], start_ns, end_ns))
     starting = {bar.start_ns: bar for bar in work}
-    least_ns = max(_LEAST_GAP_NS, _LEAST_GAP_SHARE * (end_ns - start_ns))
-    gaps = [_gap(a, b, host, starting.get(b)) for a, b in idle if b - a >= least_ns]
+    gaps = [_gap(a, b, host, starting.get(b)) for a, b in idle if b - a >= _LEAST_GAP_NS]
     # Joined work has gaps inside it, which another lane's work may fill.
     inner_ns = min(
         (

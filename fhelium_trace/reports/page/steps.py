@@ -16,6 +16,7 @@ from .. import step_words as words
 from ..view import Report
 
 _MOST_BARS, _MOST_TIMELINES = 12_000, 100  # so that the page stays small
+_LEAST_GAP_SHARE = 0.001  # of a step
 _MOST_MEANWHILE, _LEAST_MEANWHILE = 3, 0.05
 _WAITING, _IN_CUDA = ("gpu-wait", "off-cpu", "gil", "no-core"), ("launching", "copy", "allocation")
 
@@ -63,6 +64,9 @@ class StepsContent:
             clip, start_ns, host_end_ns, *_ = step.of
             end_ns = step.of.work_end_ns()
             picture = self._timelines.picture(clip, start_ns, end_ns, host_end_ns)
+            least_ns = _LEAST_GAP_SHARE * (end_ns - start_ns)
+            wide = [gap for gap in picture.gaps if gap.end_ns - gap.start_ns >= least_ns]
+            picture = picture._replace(gaps=wide)
             rows: list[Sequence[object]] = [
                 *picture.calls,
                 picture.host,
