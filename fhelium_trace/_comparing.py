@@ -18,7 +18,7 @@ Runs = Snapshot | PathLike | Iterable[Snapshot | PathLike]
 
 
 class Comparison(Outcome):
-    """What `compare` found. It prints as the command's report."""
+    """What `compare` found. It prints as the command's report, and a notebook shows tables."""
 
     @own_work
     def to_dict(self) -> dict[str, Any]:
@@ -30,6 +30,12 @@ class Comparison(Outcome):
         from .compare.report import render
 
         return render(self).rstrip()
+
+    @own_work
+    def _repr_html_(self) -> str:
+        from .compare.report import render_html
+
+        return render_html(self)
 
     def __repr__(self) -> str:
         return f"<Comparison regions={len(self.regions)} failed={self.failed}>"
@@ -48,13 +54,17 @@ def _runs(given: Any, loader: Loader) -> Iterator[RunData]:
 
 
 def read_side(label: str, given: Runs, loader: Loader) -> list[RunSample]:
-    """One sample for each run. Of two snapshots of the same run, only the later is kept."""
+    """One sample for each run. Of two snapshots of the same run, only the later is kept.
+
+    Beside runs with regions, a run without any is only what was left after a `reset()`.
+    """
     samples: list[RunSample] = []
     seen: set[str] = set()
     read = [sample_of(run) for run in _runs(given, loader)]
+    read = [each for each in read if each.regions] or [each for each in read if each.profile]
     for sample in sorted(read, key=lambda each: (-len(each.processes), -each.wall_ns)):
         processes = walls_of(sample.processes)
-        if sample.regions and seen.isdisjoint(processes):
+        if seen.isdisjoint(processes):
             seen.update(processes)
             samples.append(sample)
     if not samples:
@@ -83,7 +93,8 @@ def compare(
     """Did the change pay? Each side is a snapshot, a file, a directory of runs, or several.
 
     `pairs` maps a region's name in `base` to its name in `new`. With `fail_above=0.05`
-    or `"5%"`, `failed` says whether any slowdown is shown to be above 5%.
+    or `"5%"`, `failed` says whether any slowdown is shown to be above 5%: of the wall time,
+    of a region's total, or of its mean call.
     """
     pairs = {} if pairs is None else pairs
     if not isinstance(pairs, Mapping) or not all(

@@ -1,4 +1,4 @@
-"""Judges one clock of one region, or the wall time, across the two sides of a comparison."""
+"""Judges a region's mean call or its total, or the wall time, across the two sides of a comparison."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ Values = Sequence[Sequence[float]]  # the base's, and the new side's
 
 @dataclass(frozen=True)
 class Change:
-    """New over base, on one clock. Without an interval, `low` and `high` are None."""
+    """New over base, of one figure. Without an interval, `low` and `high` are None."""
 
     base_ms: float
     new_ms: float
@@ -58,27 +58,65 @@ def watch_other_streams(base: Side, new: Side) -> bool:
     return len({run.follows_work for run in (*base, *new) if "device" in run.means_ns}) > 1
 
 
-class Judge:
-    def __init__(self, tests: int, fail_above: float | None) -> None:
-        self._risk, self._fail_above = thresholds.COMPARISON_RISK / tests, fail_above
+def _has_doubled(before_ns: Sequence[float], after_ns: Sequence[float], least_ns: float) -> bool:
+    """In every run against every run, so that more runs make it less likely by chance."""
+    before, after = max(before_ns), min(after_ns)
+    return after >= thresholds.PLAIN_RATIO * before and after - before >= least_ns
 
-    def change(self, runs_ns: Values, batches_ns: Values = ((), ())) -> Change:
+
+def clears_limit(low: float | None, fail_above: float | None, most_runs: int) -> bool:
+    """Whether a ratio of at least `low` fails. `most_runs` is of the side that has more."""
+    margin = thresholds.UNSEEN_NOISE_RATIO if most_runs == 1 else 1
+    return low is not None and fail_above is not None and low > margin * (1 + fail_above)
+
+
+class Judge:
+    """Holds what all the figures of one comparison share: the risk, the limit and the wall time."""
+
+    def __init__(self, regions: int, fail_above: float | None, walls_ns: Values) -> None:
+        self._risk = thresholds.COMPARISON_RISK / (2 * regions + 1)
+        self._fail_above, self._walls_ns = fail_above, walls_ns
+        wall_ns = min(map(fmean, walls_ns))
+        self._least_ns = max(thresholds.PLAIN_NS, thresholds.PLAIN_WALL_SHARE * wall_ns)
+
+    def _change(self, runs_ns: Values, batches_ns: Values = ((), ())) -> Change:
         """If only one side has several runs, their noise counts beside that of the windows."""
         base, new = map(fmean, runs_ns)
-        ratio, counts = max(1, new) / max(1, base), sorted(map(len, runs_ns))
-        if counts[0] == 1 and not all(batches_ns):
+        ratio, (fewest, most) = max(1, new) / max(1, base), sorted(map(len, runs_ns))
+        by_runs, by_windows = most > 1, fewest == 1 and all(batches_ns)
+        if not (by_runs or by_windows):
             return Change(base / 1e6, new / 1e6, ratio, None, None, "undecided", None, False)
         ends = [ratio]
-        for values, applies in ((runs_ns, counts[1] > 1), (batches_ns, counts[0] == 1)):
+        for values, applies in ((runs_ns, by_runs), (batches_ns, by_windows)):
             ends += ratio_interval(values[0], values[1], self._risk) if applies else ()
         interval = min(ends), max(ends)
         same = thresholds.EQUIVALENT_SHARE if self._fail_above is None else self._fail_above
         verdict = ratio_verdict(interval, min(same, thresholds.CHANGE_SHARE))
         if verdict == "undecided" and ratio_verdict(interval, same) == "equivalent":
             verdict = "equivalent"
-        fails = self._fail_above is not None and interval[0] > 1 + self._fail_above
-        basis = "runs" if counts[0] > 1 else "windows"
+        fails = clears_limit(interval[0], self._fail_above, most)
+        basis = "windows" if by_windows else "runs"
         return Change(base / 1e6, new / 1e6, ratio, *interval, verdict, basis, fails)
+
+    def _sum(self, runs_ns: Values, processes: float = 1) -> Change:
+        """A time of the whole run, summed over `processes`. A doubling needs no interval."""
+        change, (base, new) = self._change(runs_ns), runs_ns
+        if _has_doubled(base, new, processes * self._least_ns):
+            is_above = self._fail_above is not None and min(new) > (1 + self._fail_above) * max(base)
+            return replace(change, verdict="slower", fails=change.fails or is_above)
+        if _has_doubled(new, base, processes * self._least_ns):
+            return replace(change, verdict="faster")
+        return change
+
+    def wall(self) -> Change:
+        return self._sum(self._walls_ns)
+
+    def total(self, base: Side, new: Side) -> Change | None:
+        if not (base and new) or any(run.overcounts for run in (*base, *new)):
+            return None
+        processes = max(1, fmean(run.processes for run in new))
+        change = self._sum([[run.total_ns for run in side] for side in (base, new)], processes)
+        return replace(change, fails=change.fails and not watch_other_streams(base, new))
 
     def clock(self, clock: str, base: Side, new: Side) -> Change | None:
         if (read := _clocks_to_read(clock, base, new)) is None:
@@ -89,7 +127,7 @@ class Judge:
         ]
         if not all(sides):
             return None
-        change = self.change(
+        change = self._change(
             [[mean for mean, _ in side] for side in sides],
             [[ns for _, batches in side for ns in batches] for side in sides],
         )

@@ -10,6 +10,7 @@ from ..analysis.overflow import may_hold, unless_overflowed
 from ..analysis.units import listed
 from ..runtime import thresholds
 from .changes import Change, Judge, Side, watch_other_streams
+from .lines import LineChange, changed_lines
 from .pairing import pair_up
 from .samples import CLOCKS, Name, RegionSample, RunSample
 
@@ -31,9 +32,15 @@ class RegionChange:
     host: Change | None = None
     device: Change | None = None
     ready: Change | None = None
+    total: Change | None = None
 
     def changes(self) -> Iterator[tuple[str, Change]]:
+        """Of the mean call, on each clock."""
         return ((clock, each) for clock in CLOCKS if (each := getattr(self, clock)) is not None)
+
+    def judged(self) -> list[tuple[str, Change]]:
+        """All that the gate looks at."""
+        return [*self.changes(), *([("total", self.total)] if self.total else [])]
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class Outcome:
     break_even: BreakEven | None
     regions: tuple[RegionChange, ...]
     warnings: tuple[str, ...]
+    lines: tuple[LineChange, ...] | None  # None if a side has no profile
 
 
 class _Match(NamedTuple):
@@ -103,6 +111,7 @@ def _region(
         new_total_ms=fmean(run.total_ns for run in new) / 1e6 if new else None,
         is_estimate=any(run.is_estimate for run in (*base, *new)),
         break_even_calls=None,
+        total=judge.total(base, new),
         **{clock: judge.clock(clock, base, new) for clock in CLOCKS},
     )
     calls = _break_even(base, new) if _may_be_faster(region) else None
@@ -143,8 +152,8 @@ def _doubts(matches: Sequence[_Match]) -> Iterator[str]:
         yield f"The number of calls differs between runs, so read the totals of: {listed(uneven)}."
     if moved := [m.region.path[-1] for m in matches if watch_other_streams(m.base, m.new)]:
         yield (
-            "The runs watched different streams, so device and ready times are not comparable, and"
-            f" cannot fail: {listed(moved)}."
+            "The runs watched different streams, so totals, device and ready times are not"
+            f" comparable, and cannot fail: {listed(moved)}."
         )
 
 
@@ -179,8 +188,8 @@ def _warnings(base: Sequence[RunSample], new: Sequence[RunSample]) -> Iterator[s
             yield f"The {label} runs do not all have the same regions. Are they of one program?"
     if len(base) == len(new) == 1:
         yield (
-            "With one run a side, run-to-run noise cannot be seen: the intervals show only the"
-            " variation within a run, and are too narrow. Save five runs a side."
+            "With one run a side, run-to-run noise cannot be seen: only a great change shows, and"
+            " any interval is too narrow. Save five runs a side."
         )
     elif min(len(base), len(new)) == 1:
         yield "One side has one run. Its run-to-run noise is taken to be like the other's."
@@ -204,8 +213,8 @@ def compare_runs(
     """`remarks` are on how the runs were read."""
     before, after = _by_name(base), _by_name(new)
     pairs = pair_up(before, after, renamed)
-    judge = Judge(len(pairs) + 1, fail_above)
-    wall = judge.change([[run.wall_ns for run in side] for side in (base, new)])
+    judge = Judge(len(pairs), fail_above, [[run.wall_ns for run in side] for side in (base, new)])
+    wall = judge.wall()
     regions, matches = [], []
     for name, samples in after.items():
         earlier = before[pairs[name]] if name in pairs else []
@@ -219,11 +228,21 @@ def compare_runs(
     # A region that one side seems to lack may be among that side's other regions.
     unsure = {x for x, side in (("added", base), ("gone", new)) if any(r.overflow for r in side)}
     regions = [replace(x, status="unmatched") if x.status in unsure else x for x in regions]
-    failed = wall.fails or any(each.fails for region in regions for _, each in region.changes())
+    failed = wall.fails or any(each.fails for region in regions for _, each in region.judged())
     warnings = [*remarks, *_doubts(matches), *_warnings(base, new)]
-    if not pairs:
+    if before and not after:
+        warnings.append("The new runs entered no region. Did the program end early?")
+    elif before and not pairs:
         unless = unless_overflowed(path for path, _ in (*before, *after))
         warnings.append(f"No region is on both sides{unless}. Pair those that were renamed.")
     return Outcome(
-        len(base), len(new), fail_above, failed, wall, break_even, tuple(regions), tuple(warnings)
+        base_runs=len(base),
+        new_runs=len(new),
+        fail_above=fail_above,
+        failed=failed,
+        wall=wall,
+        break_even=break_even,
+        regions=tuple(regions),
+        warnings=tuple(warnings),
+        lines=changed_lines(base, new),
     )

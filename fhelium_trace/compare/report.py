@@ -1,17 +1,21 @@
-"""A comparison as text: wall time, then totals, then each clock's ratio."""
+"""A comparison as text or as HTML: wall time, totals, lines, mean calls, and the gate."""
 
-from collections.abc import Iterator
-
-from rich.text import Text
+import os
+from collections.abc import Iterator, Sequence
 
 from ..analysis.overflow import unless_overflowed
-from ..analysis.units import counted, duration_ms, listed
-from ..analysis.words import full_name
+from ..analysis.units import counted, duration_ms, listed, time_cell
+from ..analysis.words import full_name, kernel_name, short_function
 from ..reports.text.layout import Screen
+from ..reports.text.notebook import escaped, html_block, html_table
 from ..reports.text.rows import Row, Table
-from .changes import Change
+from .changes import Change, clears_limit
 from .comparison import Outcome, RegionChange
+from .lines import LineChange
 
+_MOST_LINES, _MOST_SETUP_LINES, _MOST_HTML_ROWS = 8, 3, 60
+_INSIDE_WIDTH = 24
+_WHOSE = {"other": "thread ", "worker": "worker "}
 _GREATEST_RATIO = 1e4
 
 
@@ -38,98 +42,191 @@ def _name(region: RegionChange) -> str:
     return name
 
 
-def _lead(outcome: Outcome, screen: Screen) -> Iterator[Text]:
+def _lead(outcome: Outcome) -> Iterator[tuple[str, str]]:
+    """Paragraphs, each as its emphasised start and its rest."""
     wall = outcome.wall
     interval = "" if wall.low is None else f" ({_interval(wall)})"
-    yield from screen.paragraph(
-        "",
-        f" Base: {counted(outcome.base_runs, 'run')}; new: {counted(outcome.new_runs, 'run')}.",
+    yield (
         f"Wall time: {duration_ms(wall.base_ms)} -> {duration_ms(wall.new_ms)},"
         f" {_ratio(wall.ratio)} times{interval}, {wall.verdict}.",
+        f" Base: {counted(outcome.base_runs, 'run')}; new: {counted(outcome.new_runs, 'run')}.",
     )
     if (even := outcome.break_even) is not None:
-        yield from screen.paragraph(
+        yield (
             "",
             f"If all else is set-up, the run breaks even at {counted(even.calls, 'call')} of"
             f" {full_name(even.path, even.key)}; it made {_calls(even.calls_made)}.",
         )
 
 
+def _judged_row(name: str, figures: Sequence[str], change: Change) -> Row:
+    verdict = f"{change.verdict} !" if change.fails else change.verdict
+    figures = [*figures, _ratio(change.ratio), _interval(change)]
+    return Row(name, figures, verdict, is_flagged=change.verdict == "slower")
+
+
+def _judged_table(title: str, headings: Sequence[str], rows: Sequence[Row]) -> Table:
+    """The column of intervals is left out if it has none."""
+    heading = Row(title, [*headings, "ratio", "interval"], "verdict")
+    if all(row.figures[-1] == "-" for row in rows):
+        heading, *rows = (row._replace(figures=row.figures[:-1]) for row in (heading, *rows))
+    return Table(heading, rows)
+
+
+def _total_row(region: RegionChange) -> Row:
+    about = "~" if region.is_estimate else ""
+    totals = region.base_total_ms, region.new_total_ms
+    times = ("-" if ms is None else about + duration_ms(ms) for ms in totals)
+    figures = [_calls(region.base_calls), _calls(region.new_calls), *times]
+    if region.total is None:
+        why = "spans overlap" if region.status == "matched" else region.status
+        return Row(_name(region), [*figures, "-", "-"], why)
+    row = _judged_row(_name(region), figures, region.total)
+    if region.break_even_calls is None:
+        return row
+    verdict = "" if region.total.verdict == "undecided" else f"{row.remark}, "
+    return row._replace(remark=f"{verdict}pays from {counted(region.break_even_calls, 'call')}")
+
+
 def _totals(outcome: Outcome) -> Table:
-    rows = []
-    for region in outcome.regions:
-        remark = "" if region.status == "matched" else region.status
-        if region.break_even_calls is not None:
-            remark = f"pays from {counted(region.break_even_calls, 'call')}"
-        about = "~" if region.is_estimate else ""
-        totals = region.base_total_ms, region.new_total_ms
-        times = ("-" if ms is None else about + duration_ms(ms) for ms in totals)
-        figures = [_calls(region.base_calls), _calls(region.new_calls), *times]
-        rows.append(Row(_name(region), figures, remark))
     headings = ["base calls", "new calls", "base total", "new total"]
-    return Table(Row("with first calls", headings), rows)
+    return _judged_table("with first calls", headings, list(map(_total_row, outcome.regions)))
 
 
 def _clocks(outcome: Outcome) -> Table:
-    rows = []
-    for region in outcome.regions:
-        for index, (clock, change) in enumerate(region.changes()):
-            times = duration_ms(change.base_ms), duration_ms(change.new_ms)
-            figures = [clock, *times, _ratio(change.ratio), _interval(change)]
-            verdict = f"{change.verdict} !" if change.fails else change.verdict
-            is_slower = change.verdict == "slower"
-            rows.append(Row("" if index else _name(region), figures, verdict, 0, is_slower))
-    return Table(
-        Row("mean later call", ["clock", "base", "new", "ratio", "interval"], "verdict"), rows
+    rows = [
+        _judged_row(
+            "" if index else _name(region),
+            [clock, duration_ms(change.base_ms), duration_ms(change.new_ms)],
+            change,
+        )
+        for region in outcome.regions
+        for index, (clock, change) in enumerate(region.changes())
+    ]
+    return _judged_table("mean later call", ["clock", "base", "new"], rows)
+
+
+def _place(line: LineChange) -> str:
+    base, new = (os.path.basename(each or "") for each in (line.base_place, line.place))
+    function = "" if line.function in ("", "<module>") else f" {line.function}"
+    if not new:
+        return f"{base}{function} (in the base)"
+    if base in ("", new):
+        return new + function
+    return f"{new}{function} (was {base.removeprefix(new.rpartition(':')[0] + ':')})"
+
+
+def _line_row(line: LineChange) -> Row:
+    cause, is_slower = line.cause or "", line.new_ms > line.base_ms
+    if line.inside and cause == "kernel":
+        cause += f": {kernel_name(line.inside, _INSIDE_WIDTH)}"
+    elif line.inside:
+        cause += f" in {short_function(line.inside)[:_INSIDE_WIDTH]}"
+    change = ("+" if is_slower else "-") + duration_ms(abs(line.new_ms - line.base_ms))
+    return Row(
+        _WHOSE.get(line.thread or "", "") + _place(line),
+        [time_cell(line.base_ms), time_cell(line.new_ms), change],
+        cause,
+        depth=int(line.is_setup),
+        is_flagged=is_slower and not line.is_setup,
+        is_aside=line.is_setup,
     )
 
 
-def _method(outcome: Outcome) -> Iterator[str]:
-    bases = {change.basis for region in outcome.regions for _, change in region.changes()}
-    matched = sum(region.status == "matched" for region in outcome.regions)
+def _lines(outcome: Outcome) -> Table:
+    rows = []
+    for is_setup, most in ((False, _MOST_LINES), (True, _MOST_SETUP_LINES)):
+        lines = [each for each in outcome.lines or () if each.is_setup == is_setup]
+        if lines and is_setup:
+            rows.append(Row("(set-up)", [""] * 3, is_aside=True))
+        rows += map(_line_row, lines[:most])
+        if lines[most:]:
+            more = f"({len(lines) - most:,} more)"
+            rows.append(Row(more, [""] * 3, depth=int(is_setup), is_aside=True))
+    return Table(Row("lines that changed most", ["base", "new", "change"], "cause"), rows)
+
+
+def _tables(outcome: Outcome) -> list[Table]:
+    return [each for each in (_totals(outcome), _lines(outcome), _clocks(outcome)) if each.rows]
+
+
+def _remarks(outcome: Outcome) -> Iterator[str]:
+    yield from (f"Warning: {each}" for each in outcome.warnings)
+    bases = {change.basis for _, change in _figures(outcome)}
     if judged := [basis for basis in ("runs", "windows") if basis in bases]:
         yield (
-            f"Ratios are new over base, judged on {' or '.join(judged)}. On each clock, the"
-            f" intervals of {counted(matched, 'region')} hold together at 90%: a 5% risk each way."
+            f"Ratios are new over base, judged on {' or '.join(judged)}. The intervals of the wall"
+            " time, the totals and any one clock hold together at 90%: a 5% risk each way."
         )
     if None in bases:
-        yield "An interval takes two runs a side or, for host and device, a few time windows."
+        yield "An interval takes two runs on a side or, for host and device, a few time windows."
     if any(region.is_estimate for region in outcome.regions):
-        yield (
-            "~ marks estimates: some calls had no device time, or they queued up behind each other,"
-            " and device time stands in for ready time."
-        )
+        yield "~ marks estimates: some calls had no device time."
+    if outcome.lines is None:
+        yield "Lines are not compared, because one side or both have no profile."
+    elif not outcome.lines:
+        yield "No line is seen to have changed by more than the noise."
 
 
-def _gate(outcome: Outcome) -> str:
-    limit = f"{100 * (outcome.fail_above or 0):g}%"
-    changes = [("wall time", outcome.wall)] + [
-        (f"{_name(region)} ({clock})", change)
+def _figures(outcome: Outcome) -> list[tuple[str, Change]]:
+    """All that the gate looks at, by name."""
+    return [("wall time", outcome.wall)] + [
+        (f"{_name(region)} ({figure})", change)
         for region in outcome.regions
-        for clock, change in region.changes()
+        for figure, change in region.judged()
     ]
+
+
+def _gate(outcome: Outcome, fail_above: float) -> str:
+    limit, figures = f"{100 * fail_above:g}%", _figures(outcome)
     if outcome.failed:
-        names = [name for name, change in changes if change.fails]
+        names = [name for name, change in figures if change.fails]
         return f"FAILED: shown to be more than {limit} slower: {listed(names, 8)}."
-    line = 1 + (outcome.fail_above or 0)
-    suspects = [name for name, each in changes if each.ratio > line >= (each.low or 0)]
-    excused = [name for name, each in changes if (each.low or 0) > line]
-    doubt = f" Above it, but undecided: {listed(suspects)}." if suspects else ""
+    runs = max(outcome.base_runs, outcome.new_runs)
+    figures.sort(key=lambda figure: -figure[1].ratio)
+    excused = [name for name, each in figures if clears_limit(each.low, fail_above, runs)]
+    above = [name for name, each in figures if each.ratio > 1 + fail_above]
+    text = f"Passed: no slowdown is shown to be above {limit}."
+    if suspects := [name for name in above if name not in excused]:
+        text += f" Above it, but undecided: {listed(suspects)}."
     if excused:
-        doubt += f" Longer calls, but fewer and less in all, or not comparable: {listed(excused)}."
+        text += f" Longer calls, but fewer and less in all, or not comparable: {listed(excused)}."
     if unless_overflowed(region.path for region in outcome.regions):
-        doubt += " Calls past a limit on regions were not judged by their own regions."
-    return f"Passed: no slowdown is shown to be above {limit}.{doubt}"
+        text += " Calls past a limit on regions were not judged by their own regions."
+    if runs == 1:
+        text += " With one run a side, the wall time or a total fails only if it has doubled."
+    return text
 
 
 def render(outcome: Outcome, screen: Screen | None = None) -> str:
-    screen = screen or Screen()
-    remarks = [*(f"Warning: {each}" for each in outcome.warnings), *_method(outcome)]
+    screen, limit = screen or Screen(), outcome.fail_above
     return screen.text(
         [
-            _lead(outcome, screen),
-            *(screen.table(table) for table in (_totals(outcome), _clocks(outcome)) if table.rows),
-            screen.paragraphs("- ", remarks),
-            [] if outcome.fail_above is None else screen.paragraph("", "", _gate(outcome)),
+            [line for start, rest in _lead(outcome) for line in screen.paragraph("", rest, start)],
+            *map(screen.table, _tables(outcome)),
+            screen.paragraphs("- ", _remarks(outcome)),
+            [] if limit is None else screen.paragraph("", "", _gate(outcome, limit)),
+        ]
+    )
+
+
+def _short_html_table(table: Table) -> str:
+    rest = len(table.rows) - _MOST_HTML_ROWS
+    more = f"<p>And {counted(rest, 'more row')}: <code>print</code> shows all.</p>"
+    text = html_table(table._replace(rows=table.rows[:_MOST_HTML_ROWS]))
+    return text + more if rest > 0 else text
+
+
+def render_html(outcome: Outcome) -> str:
+    """The gate's result comes first here, since a notebook shows the top of a long output."""
+    lead = list(_lead(outcome))
+    if outcome.fail_above is not None:
+        lead.append((_gate(outcome, outcome.fail_above), ""))
+    remarks = "".join(f"<li>{escaped(each)}</li>" for each in _remarks(outcome))
+    return html_block(
+        [
+            *(f"<p><b>{escaped(start)}</b>{escaped(rest)}</p>" for start, rest in lead),
+            *map(_short_html_table, _tables(outcome)),
+            remarks and f"<ul>{remarks}</ul>",
         ]
     )

@@ -1,4 +1,4 @@
-"""What one side of a comparison is reduced to: a few figures for each run and region."""
+"""What one side of a comparison is reduced to: a few figures for each run, region and line."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ import numpy as np
 from ..analysis.overflow import overflow_of
 from ..analysis.run_analysis import Analysis
 from ..analysis.siblings import Path
+from ..analysis.stats import LineStats
 from ..data.layout import Calls, Readback, Series, Table
 from ..data.model import RegionData, RunData
 from ..data.run_times import elapsed_ms
@@ -21,9 +22,10 @@ class RegionSample(NamedTuple):
     calls: int
     errors: int
     processes: int  # that made a first call
-    total_ns: float  # on the clock that reads most, with first and warm-up calls
+    total_ns: float  # on the host or the device, whichever reads more, with first and warm-up calls
     later_ns: float  # a mean later call's part of that
-    is_estimate: bool  # not every call has that clock, or ready time had to give way
+    is_estimate: bool  # not every call has that clock
+    overcounts: bool  # its total is of device spans that overlap each other
     is_queued: bool  # its ready time is largely that of earlier work
     follows_work: bool  # its device span went to other streams than that of its events
     means_ns: dict[str, float]  # by clock, without first calls where there are others
@@ -40,6 +42,8 @@ class RunSample(NamedTuple):
     processes: tuple[Mapping[str, Any], ...]
     regions: dict[Name, RegionSample]
     overflow: RegionData | None
+    profile: tuple[LineStats, ...]  # empty if the run was not sampled
+    stamps: Mapping[str, str]  # of the profile's files
 
 
 def _batches(region: RegionData, series: int) -> list[float]:
@@ -68,22 +72,18 @@ def _total_and_later_ns(region: RegionData, series: int) -> tuple[float, float]:
 
 
 def _region(region: RegionData, wall_ns: float) -> RegionSample:
+    """Ready time is never summed: calls that queue up would count the queue again and again."""
     means_ns = {c: region.later_mean_ns(s) for c, s in CLOCKS.items() if s in region.histograms}
-    series = Series.READY if "ready" in means_ns else Series.DEVICE
-    # Calls that queue up behind each other count the queue again and again.
-    overcounts = "ready" in means_ns and region.total_ns(series) > max(
-        wall_ns, region.total_ns(Series.HOST) * (1 + thresholds.EQUIVALENT_SHARE)
-    )
-    series = Series.DEVICE if overcounts else series
-    if series not in region.histograms or region.total_ns(series) <= region.total_ns(Series.HOST):
-        series = Series.HOST
+    series = max(Series.HOST, Series.DEVICE, key=region.total_ns)
+    is_span = series == Series.DEVICE and "ready" in means_ns  # not a time given to `record`
     own_ns = (1 + thresholds.QUEUED_SHARE) * means_ns.get("device", 0)
     return RegionSample(
         region.calls,
         region.tally(Calls.ERRORS),
         region.tally(Calls.FIRST),
         *_total_and_later_ns(region, series),
-        is_estimate=overcounts or region.count(series) < region.count(Series.HOST),
+        is_estimate=region.count(series) < region.count(Series.HOST),
+        overcounts=is_span and region.total_ns(series) > wall_ns,
         is_queued=means_ns.get("ready", 0) > own_ns,
         follows_work=region.tables.item(Table.READBACK, Readback.WIDENED) > 0,
         means_ns=means_ns,
@@ -103,4 +103,6 @@ def sample_of(run: RunData) -> RunSample:
             if region.calls
         },
         overflow_of(run),
+        analysis.profile if analysis.profiler.has_samples else (),
+        analysis.stamps,
     )

@@ -81,10 +81,10 @@ def test_each_verdict_from_every_run_of_a_directory(run, capsys):
     assert up.low < 1.2 < up.high < 1.25 and up.basis == "runs"
     assert (result.base_runs, result.new_runs, result.warnings, result.failed) == (5, 5, (), False)
     assert command(capsys, "base", "new").startswith("Wall time: 100 ms -> 94")
-    assert "more than 5% slower: up (host)." in command(
+    assert "more than 5% slower: up (host), up (total)." in command(
         capsys, "base", "new", "--fail-above", "5%", status=1
     )
-    assert "undecided: up (host)" in command(capsys, "base", "new", "--fail-above", "19 %")
+    assert "undecided: up (" in command(capsys, "base", "new", "--fail-above", "19 %")
     assert json.loads(command(capsys, "base", "new", "--format", "json")) == result.to_dict()
 
 
@@ -104,6 +104,71 @@ def test_one_run_a_side_is_judged_on_windows_never_on_calls_and_says_so(run, cal
     assert result.wall.verdict == "undecided" and "run-to-run noise" in str(result)
 
 
+@pytest.mark.parametrize(("ms", "fails"), [(23, False), (28, True)])
+def test_windows_fail_only_with_room_for_the_noise_between_runs(run, ms, fails):
+    result = ft.compare(run("a", x=20, calls=100), run("b", x=ms, calls=100), fail_above=0.05)
+    assert (result.regions[0].host.verdict, result.failed) == ("slower", fails)
+    assert fails or "undecided: " in str(result)
+
+
+@pytest.mark.parametrize("change", [{"calls": 30}, {"first_ms": 10}])
+@pytest.mark.parametrize("base_runs", [1, 5])
+def test_a_total_fails_though_the_mean_call_and_the_wall_time_do_not(run, change, base_runs):
+    for at, noise in enumerate(FIVE):
+        if at < base_runs:
+            run("base", x=noise, set_up_ms=300)
+        run("new", x=noise, set_up_ms=100 * (at + 1), **change)
+    result = ft.compare("base", "new", fail_above=0.05)
+    (region,) = result.regions
+    assert result.failed and not result.wall.fails and not region.host.fails
+    assert region.total.ratio == pytest.approx(1.5, rel=0.02) and region.total.basis == "runs"
+    assert "slower: x (total)." in str(result)
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "limit", "failing"),
+    [
+        ({}, {"set_up_ms": 1200}, "5%", "wall time"),
+        ({}, {"set_up_ms": 1000}, "5%", None),
+        ({}, {"set_up_ms": 1200}, "150%", None),
+        ({}, {"first_ms": 110}, "5%", "x (total)"),
+        ({}, {"calls": 9}, "5%", "x (total)"),
+        ({}, {"calls": 7}, "5%", None),
+        ({"set_up_ms": 5000}, {"set_up_ms": 5000, "calls": 9}, "5%", None),  # 2% of the run
+        ({"set_up_ms": 0, "x": 1}, {"set_up_ms": 0, "x": 4}, "5%", None),  # 12 ms
+    ],
+)
+def test_with_one_run_a_side_a_doubling_that_matters_fails(run, capsys, base, new, limit, failing):
+    usual = {"x": 25, "calls": 4, "set_up_ms": 480}
+    run("base", **usual | base), run("new", **usual | new)
+    printed = command(capsys, "base", "new", "--fail-above", limit, status=int(bool(failing)))
+    assert printed.endswith(f"slower: {failing}." if failing else "only if it has doubled.")
+
+
+@pytest.mark.parametrize(("new_ms", "fails"), [((90, 200), True), ((70, 400), False)])
+def test_a_doubling_needs_no_interval_if_every_run_shows_it(run, new_ms, fails):
+    for base, new in zip((20, 40), new_ms, strict=True):
+        run("base", x=base, calls=1), run("new", x=new, calls=1)
+    result = ft.compare("base", "new", fail_above=0.05)
+    assert result.wall.low < 1 and result.failed == fails
+    assert ft.compare("new", "base").wall.verdict == ("faster" if fails else "undecided")
+
+
+def test_device_spans_that_overlap_are_not_judged_as_a_total(machine):
+    machine.use(0)
+    streams, sides = [machine.stream() for _ in range(4)], []
+    for used in (streams[:1], streams):
+        ft.reset()
+        for stream in used:
+            with ft.timed_region("x", stream=stream):
+                machine.launch(50, stream)
+        machine.synchronize()
+        sides.append(ft.snapshot())
+    result = ft.compare(*sides, fail_above=0.05)
+    assert result.regions[0].new_total_ms == pytest.approx(200, rel=0.01)
+    assert not result.failed and "spans overlap" in str(result)
+
+
 def test_two_dumps_of_one_run_are_one_run(run):
     run("base", x=1)
     ft.record("x", host_ms=1)
@@ -119,7 +184,8 @@ def test_set_up_in_the_first_call_gives_the_break_even_count(run, capsys):
     assert (region.base_total_ms, region.new_total_ms) == pytest.approx((200, 444), rel=0.01)
     assert region.break_even_calls == 51 and region.host.ratio == pytest.approx(0.2, rel=0.01)
     printed = command(capsys, "base", "new", "--pair", "matvec_cpu=matvec_gpu")
-    assert "matvec_gpu (was matvec_cpu) 20 20 200 ms 444 ms pays from 51 calls" in printed
+    assert "matvec_gpu (was matvec_cpu) 20 20 200 ms 444 ms 2.22 " in printed
+    assert "slower, pays from 51 calls" in printed
     assert "No region is on both sides" in command(capsys, "base", "new")
 
 
@@ -233,7 +299,8 @@ def test_launches_that_queue_up_are_judged_by_their_own_work(run, machine):
         ft.dump(f"{folder}/")
     result = ft.compare("base", "new", fail_above=0.05)
     x, log = sorted(result.regions, key=lambda region: -region.base_total_ms)
-    assert not result.failed and x.is_estimate and x.new_total_ms == pytest.approx(200, rel=0.01)
+    assert not result.failed and x.new_total_ms == pytest.approx(200, rel=0.01)
+    assert log.new_total_ms == pytest.approx(25, rel=0.01)
     assert (x.device.verdict, x.ready) == ("faster", None)
     assert (log.host.verdict, log.device, log.ready) == ("equivalent", None, None)
 
