@@ -1,4 +1,4 @@
-"""Judges a region's mean call or its total, or the wall time, across the two sides of a comparison."""
+"""Judges a region's mean call or total, or the wall time, across the two sides of a comparison."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -102,7 +102,9 @@ class Judge:
         """A time of the whole run, summed over `processes`. A doubling needs no interval."""
         change, (base, new) = self._change(runs_ns), runs_ns
         if _has_doubled(base, new, processes * self._least_ns):
-            is_above = self._fail_above is not None and min(new) > (1 + self._fail_above) * max(base)
+            is_above = self._fail_above is not None and min(new) > (1 + self._fail_above) * max(
+                base
+            )
             return replace(change, verdict="slower", fails=change.fails or is_above)
         if _has_doubled(new, base, processes * self._least_ns):
             return replace(change, verdict="faster")

@@ -166,6 +166,8 @@ def _remarks(outcome: Outcome) -> Iterator[str]:
         yield "Lines are not compared, because one side or both have no profile."
     elif not outcome.lines:
         yield "No line is seen to have changed by more than the noise."
+    else:
+        yield "Lines never fail the gate. With few runs or a busy machine, some may be noise."
 
 
 def _figures(outcome: Outcome) -> list[tuple[str, Change]]:

@@ -162,7 +162,8 @@ def test_device_spans_that_overlap_are_not_judged_as_a_total(machine):
         for stream in used:
             with ft.timed_region("x", stream=stream):
                 machine.launch(50, stream)
-        machine.synchronize()
+        for stream in used:
+            machine.synchronize(stream)
         sides.append(ft.snapshot())
     result = ft.compare(*sides, fail_above=0.05)
     assert result.regions[0].new_total_ms == pytest.approx(200, rel=0.01)

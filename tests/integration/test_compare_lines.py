@@ -142,7 +142,7 @@ def test_scripts_without_regions_are_gated_by_their_wall_time(run, tmp_path, cap
 def test_a_run_without_regions_counts_only_among_its_like(run):
     whole, rest = run(line(3, 500), regions=["x"]), run(line(9, 5))
     assert ft.compare(whole, [whole, rest]).new_runs == 1
-    assert "entered no region" in ft.compare(whole, rest).warnings[0]
+    assert "entered no region" in words(ft.compare(whole, rest))
 
 
 def test_a_notebook_shows_tables_in_which_names_stay_text(run):
