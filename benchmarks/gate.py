@@ -41,7 +41,7 @@ SCENES = (
     Scene(5, 10, 0.2, False, 2.5, 0.9),
     Scene(1, 1, 0.02, True, 2.5, 0.9),
     Scene(1, 10, 0.02, False, 2.5, 0.9),
-    Scene(1, 10, 0.05, False, 2.5, 0.9),
+    Scene(1, 10, 0.1, False, 2.5, 0.9),
     Scene(1, 1, 0.1, True, 2.5, 0.9),
 )
 

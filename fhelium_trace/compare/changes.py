@@ -65,9 +65,11 @@ def _has_doubled(before_ns: Sequence[float], after_ns: Sequence[float], least_ns
 
 
 def clears_limit(low: float | None, fail_above: float | None, most_runs: int) -> bool:
-    """Whether a ratio of at least `low` fails. `most_runs` is of the side that has more."""
-    margin = thresholds.UNSEEN_NOISE_RATIO if most_runs == 1 else 1
-    return low is not None and fail_above is not None and low > margin * (1 + fail_above)
+    """Whether an interval from `low` fails. `most_runs` is of the side that has more: if that is
+    one, the interval lacks the noise between runs, and only a doubling counts."""
+    if low is None or fail_above is None:
+        return False
+    return low > 1 + fail_above and (most_runs > 1 or low >= thresholds.PLAIN_RATIO)
 
 
 class Judge:

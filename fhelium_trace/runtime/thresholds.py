@@ -136,10 +136,8 @@ CALLS_RATIO = 1.1
 MOST_BATCHES = 6
 # and fewer say next to nothing of their spread.
 LEAST_BATCHES = 3
-# Windows cannot show how runs differ. With one run a side, a mean call fails the gate only if its
-# interval clears the limit by this factor.
-UNSEEN_NOISE_RATIO = 1.25
-# The wall time or a total needs no interval to be slower, if it has grown by this factor,
+# One run cannot show how runs differ, but they seldom differ by this factor. The wall time or a
+# total needs no interval to be slower if it has grown by as much,
 PLAIN_RATIO = 2.0
 # and by this share of the wall time, and by more than a busy machine keeps a thread from its core.
 PLAIN_WALL_SHARE, PLAIN_NS = 0.05, 20e6
