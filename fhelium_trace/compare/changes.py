@@ -66,10 +66,10 @@ def _has_doubled(before_ns: Sequence[float], after_ns: Sequence[float], least_ns
 
 def clears_limit(low: float | None, fail_above: float | None, most_runs: int) -> bool:
     """Whether an interval from `low` fails. `most_runs` is of the side that has more: if that is
-    one, the interval lacks the noise between runs, and only a doubling counts."""
+    one, the interval lacks the noise between runs, and a small slowdown does not count."""
     if low is None or fail_above is None:
         return False
-    return low > 1 + fail_above and (most_runs > 1 or low >= thresholds.PLAIN_RATIO)
+    return low > 1 + fail_above and (most_runs > 1 or low >= thresholds.ONE_RUN_RATIO)
 
 
 class Judge:

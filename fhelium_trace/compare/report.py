@@ -196,7 +196,7 @@ def _gate(outcome: Outcome, fail_above: float) -> str:
     if unless_overflowed(region.path for region in outcome.regions):
         text += " Calls past a limit on regions were not judged by their own regions."
     if runs == 1:
-        text += " With one run a side, a time fails only if it has doubled."
+        text += " With one run a side, a total or the wall time fails only if it has doubled."
     return text
 
 

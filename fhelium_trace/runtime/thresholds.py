@@ -141,6 +141,8 @@ LEAST_BATCHES = 3
 PLAIN_RATIO = 2.0
 # and by this share of the wall time, and by more than a busy machine keeps a thread from its core.
 PLAIN_WALL_SHARE, PLAIN_NS = 0.05, 20e6
+# A mean call's interval from one run a side lacks the noise between runs, so it must be above this.
+ONE_RUN_RATIO = 1.25
 
 # The profile ------------------------------------------------------------------------------------
 

@@ -100,13 +100,12 @@ def test_more_regions_need_more_evidence(run):
 @pytest.mark.parametrize(("calls", "basis"), [(500, "windows"), (4, None)])
 def test_one_run_a_side_is_judged_on_windows_never_on_calls_and_says_so(run, calls, basis):
     result = ft.compare(run("a", x=20, calls=calls), run("b", x=30, calls=calls), fail_above=0.05)
-    host = result.regions[0].host
-    assert (host.basis, host.verdict) == (basis, "slower" if basis else "undecided")
+    assert (result.regions[0].host.basis, result.failed) == (basis, bool(basis))
     assert result.wall.verdict == "undecided" and "run-to-run noise" in str(result)
 
 
-@pytest.mark.parametrize(("ms", "fails"), [(38, False), (42, True)])
-def test_windows_fail_only_on_a_doubling(run, ms, fails):
+@pytest.mark.parametrize(("ms", "fails"), [(24, False), (26, True)])
+def test_windows_fail_only_on_a_quarter_more(run, ms, fails):
     result = ft.compare(run("a", x=20, calls=100), run("b", x=ms, calls=100), fail_above=0.05)
     host = result.regions[0].host
     assert (host.verdict, host.fails, result.failed) == ("slower", fails, fails)
