@@ -20,7 +20,7 @@ from .runs.folding import fold
 from .runs.live_run import Store
 from .runs.loading import Loader, missing_ranks
 from .runs.membership import by_seat
-from .runs.reading import StoreReader, baseline_of
+from .runs.reading import StoreReader, with_kills, baseline_of
 from .runtime.alerts import stderr_was_reused, writing_to_stderr
 from .runtime.settings import make_output_directory
 from .runtime.thresholds import EXIT_WAIT_S
@@ -152,6 +152,7 @@ def _save() -> tuple[RunData, list[str], list[str]]:
             ).extend(own)
         for seat, own in groups.items():
             run, saved = reader.merged([*_own_calls(), *reader.each(own)]), None
+            run = with_kills(run) if member.is_supervisor else run
             if groups.keys() - {seat} and not (seat or has_calls(run)):
                 run = replace(run, profile=Profile(), clips=())  # of the ranks' launcher
             # Samples alone do not make a run of what follows the last reset. The file's name tells

@@ -41,6 +41,11 @@ class Group:
         return any(each.diverges for each in self.regions)
 
     @property
+    def leaves_gpu_idle(self) -> bool:
+        """Its events then only time an idle stream, and can read more than its parent's work."""
+        return all(x.device and x.activity and x.busy_share == 0 for x in self.regions)
+
+    @property
     def run_share(self) -> float | None:
         return _sum([each.run_share for each in self.regions if each.calls] or [None])
 

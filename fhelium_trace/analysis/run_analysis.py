@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
+import numpy as np
+
 from ..data.activity import ActivityData
 from ..data.identities import Label, RegionId, split_version
-from ..data.journal import mark_of
+from ..data.journal import Journal, mark_of, slowest
 from ..data.layout import BACKWARD_CUBLAS_MODULE, Calls, LineSeries, Readback, Series, Table
 from ..data.lines import Lines
 from ..data.model import RegionData, RunData, merge_regions
@@ -21,7 +23,14 @@ from .findings.costs import OUTSIDE, Costs, Home, total_ms
 from .findings.gpu_idle import GpuUse, gpu_use, idle_findings
 from .findings.of_regions import region_findings, with_blame
 from .findings.ranking import faults_of, ranked_findings
-from .findings.slow_calls import Explained, explain, stalled_children, stalls_finding
+from .findings.slow_calls import (
+    Explained,
+    SlowOnDevice,
+    explain,
+    slow_on_device,
+    stalled_children,
+    stalls_finding,
+)
 from .findings.wording import Wording
 from .groups import Group, Member
 from .lines import Line, file_stamps, line_stats, summed_lines
@@ -258,7 +267,21 @@ class Analysis:
         identities = self._identities.get(region, ())
         causes = self._sampled.get(self.shown_paths[identities[0]], {}) if identities else {}
         sampled = {cause: sums.ns for cause, sums in causes.items()}
-        return explain(region, self._origin_ns, lambda mark: self._names.get(mark), sampled)
+        return explain(region, self._origin_ns, self._names.get, sampled, self._ranks)
+
+    @cached_property
+    def _ranks(self) -> dict[int, int | None]:
+        return {mark_of(each["id"]): each["rank"] for each in self._run.processes}
+
+    @cached_property
+    def _slowest_on_device(self) -> Journal:
+        return self._run.journal[slowest(self._run.journal, "device_ns")]
+
+    def slow_on_device(self, region: RegionData) -> list[SlowOnDevice]:
+        calls = self._slowest_on_device
+        marks = np.array([mark_of(each) for each in self._identities[region]], np.uint64)
+        own = calls[np.isin(calls["region"], marks)]
+        return slow_on_device(region, own, self._origin_ns, self._ranks)
 
     def _stats(self, path: Path, key: str | None, region: RegionData, *paths: Path) -> RegionStats:
         """`region` is shown under `path`, and has the calls of `paths`."""
@@ -377,6 +400,11 @@ class Analysis:
         repeated = (x for x in self._run.regions.values() if x.calls >= thresholds.FEW_CALLS)
         repeat = any(x.total_ns(Series.HOST) >= thresholds.LEAST_SAVING_NS for x in repeated)
         return Costs(self.profiler, self.profile, self._owners, self._home_of, repeat)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether the run has steady work. If not, its findings are on the set-up."""
+        return self._costs.repeats
 
     @cached_property
     def at_once(self) -> float:

@@ -178,6 +178,7 @@ class SlowCall:
     cause: str | None
     cause_ms: float | None
     child: str | None
+    rank: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Names as people read them."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 # Kernels that only run the operation in their template arguments, and the words there to pass over.
 _LAUNCHERS = re.compile(r"(\w*elementwise_kernel\w*|reduce_kernel|Kernel2?|\w*apply_kernel)$")
@@ -48,3 +49,33 @@ def kernel_name(name: str, width: int = 60) -> str:
     elif bare.lower() == "kernel" and spaces:
         bare = f"{spaces[-1]}::{bare}"
     return bare if len(bare) <= width else bare[: width - 3] + "..."
+
+
+def _differences(words: dict[str, list[str]]) -> dict[str, list[str]]:
+    """For each name, the words at which it parts from the others, or else a number."""
+    found: dict[str, list[str]] = {name: [] for name in words}
+    groups = [(list(words), 0)]
+    while groups:
+        names, at = groups.pop()
+        parts = defaultdict(list)
+        for name in names:
+            parts["".join(words[name][at : at + 1])].append(name)
+        for word, alike in parts.items():
+            for number, name in enumerate(alike, 1):
+                found[name] += [word] if word and len(parts) > 1 else []
+                found[name] += [f"#{number}"] if not word and alike[1:] else []
+            groups += [(alike, at + 1)] if word and alike[1:] else []
+    return found
+
+
+def kernel_names(names: Iterable[str]) -> dict[str, str]:
+    """Their short names. Those that would be the same get the words that tell them apart."""
+    namesakes: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for name in sorted(set(names)):
+        words = re.findall(r"\w+" if "(" in name else r"[^\W_]+", name)
+        namesakes[kernel_name(name)][name] = words
+    return {
+        name: f"{short} ({', '.join(words)})" if words else short
+        for short, alike in namesakes.items()
+        for name, words in _differences(alike).items()
+    }

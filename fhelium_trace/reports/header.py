@@ -72,6 +72,32 @@ def _gaps_in_profile(run: RunData) -> list[str]:
     return said
 
 
+def _kills(processes: Sequence[Process]) -> list[str]:
+    names = [
+        f"process {each['pid']}" if each["rank"] is None else f"rank {each['rank']}"
+        for each in processes
+        if each.get("killed")
+    ]
+    who = listed(names) if processes[1:] else "the program"
+    said = (
+        f"{who} {'were' if names[1:] else 'was'} killed or ended abruptly, so the run is cut short"
+    )
+    return [said] if names else []
+
+
+def caveats(run: RunData) -> list[str]:
+    """What the run could not measure, and why."""
+    processes = run.processes
+    reasons = dict.fromkeys(
+        f"mode {each['mode']} was used, because {each['mode_reason']}"
+        for each in processes
+        if each.get("mode_reason")
+    )
+    is_late = any(each.get("heard_late") for each in processes)
+    late = "CUDA was running before this mode began, so some of its calls may be missing"
+    return [*_kills(processes), *reasons, *_gaps_in_profile(run), *([late] if is_late else [])]
+
+
 def provenance(run: RunData, width: int = 100) -> list[str]:
     """The title, and then lines of facts. The resources are those of one process."""
     processes = run.processes
@@ -82,12 +108,6 @@ def provenance(run: RunData, width: int = 100) -> list[str]:
     started = min(starts, key=datetime.timestamp)
     count = sum(process.get("count", 1) for process in processes)
     several = f", {count:,} processes" if count > 1 else ""
-    reasons = dict.fromkeys(
-        f"mode {each['mode']} was used, because {each['mode_reason']}"
-        for each in processes
-        if each.get("mode_reason")
-    )
-    is_late = any(each.get("heard_late") for each in processes)
     hosts, recorders, modes = (
         listed(list(dict.fromkeys(process[fact] for process in processes)))
         for fact in ("hostname", "recorder", "mode")
@@ -96,11 +116,7 @@ def provenance(run: RunData, width: int = 100) -> list[str]:
         title if len(title) < width else title[: width - 4] + "...",
         f"{started:%Y-%m-%d %H:%M:%S UTC}, {_length(processes)} on {hosts}{several};"
         f" {recorders} recorder, mode {modes}",
-        *reasons,
-        *_gaps_in_profile(run),
-        "CUDA was running before this mode began, so some of its calls may be missing"
-        if is_late
-        else "",
+        *caveats(run),
         _machine(fullest),
         _gpus(fullest, any(row.doing == Doing.KERNEL for row in run.profile.rows)),
         ", ".join(f"{name} {version}" for name, version in fullest["versions"].items()),

@@ -16,7 +16,7 @@ _MOST_FINDINGS, _MOST_SETUP_PARTS = 10, 3
 _SEVERAL = 1.1  # main processes at once
 
 
-def short_place(line: LineStats) -> str:
+def short_place(line: LineStats | Source) -> str:
     return shown_place(Source(line.file, line.line)).rpartition("/")[2]
 
 
@@ -102,10 +102,13 @@ def finding_worth(finding: Finding) -> str:
     return f"{'about ' if finding.estimated else ''}{duration_ms(finding.at_stake_ms)} at stake"
 
 
+def line_to_change(finding: Finding) -> LineStats | None:
+    return next((each for each in finding.lines[:1] if each.line and each.cause), None)
+
+
 def finding_title(finding: Finding) -> str:
-    line = next((each for each in finding.lines[:1] if each.line and each.cause), None)
     subject = finding_subject(finding)
-    if line:
+    if line := line_to_change(finding):
         is_inside = finding.path and line.thread == "main"
         subject = short_place(line) + (f" in {subject}" if is_inside else "")
     return f"{subject}: {finding_label(finding)}, {finding_worth(finding)}."
@@ -115,7 +118,7 @@ def finding_places(report: Report, finding: Finding) -> list[tuple[str, str]]:
     """The finding's lines, each with its text. With no lines, where the region was defined."""
     places = dict(report.place_and_text(line) for line in finding.lines if line.line)
     defined = report.definition(finding.path, finding.key)
-    return [*places.items()] or ([(f"defined at {defined}", "")] if defined else [])
+    return [*places.items()] or ([defined] if defined else [])
 
 
 def if_no_gain(report: Report) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What a report is made from: a run, and the choice and order of its regions."""
 
 import fnmatch
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,9 +18,10 @@ from ..analysis.stats import Finding, LineStats, RankSpread, RegionStats
 from ..analysis.units import percent
 from ..analysis.words import full_name, printable
 from ..data.model import RegionData, RunData
+from ..data.run_times import span_of_run_ns
 from ..runtime.alerts import suggestion
 from ..runtime.settings import choice, flag
-from ..runtime.sources import Source, shown_place, text_of_line
+from ..runtime.sources import Source, shown_place, text_of_definition, text_of_line
 from .columns import REGION_COLUMNS
 from .outline import Entry, Outliner
 
@@ -65,6 +67,11 @@ def checked_view(options: ViewOptions) -> View:
     )
 
 
+def searchable(text: str) -> str:
+    """One spelling for a filter and for a region's name. The page's listing.js does the same."""
+    return re.sub(r" *\[", "[", re.sub(" *[/>] *", "/", text.casefold()))
+
+
 @dataclass(frozen=True)
 class Report:
     run: RunData
@@ -76,9 +83,8 @@ class Report:
     def _matches(self, path: tuple[str, ...], key: str | None) -> bool:
         if self.view.filter is None:
             return True
-        pattern = f"*{self.view.filter.casefold().replace('[', '[[]')}*"
-        names = full_name(path, key), "/".join(path)
-        return any(fnmatch.fnmatchcase(name.casefold(), pattern) for name in names)
+        pattern = f"*{searchable(self.view.filter).replace('[', '[[]')}*"
+        return fnmatch.fnmatchcase(searchable(full_name(path, key)), pattern)
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -96,16 +102,28 @@ class Report:
             return self.findings
         return join_findings(self.findings, self.analysis.regions, self.family_of)
 
-    def place_and_text(self, line: LineStats) -> tuple[str, str]:
-        """The text is empty if the file has changed, or is not here."""
-        source = Source(line.file, line.line, stamp=self.analysis.stamps.get(line.file, ""))
-        return printable(shown_place(source)), printable(text_of_line(source) or "")
+    @cached_property
+    def _started_ns(self) -> int:
+        return span_of_run_ns(self.run.processes)[0]
 
-    def definition(self, path: tuple[str, ...], key: str | None) -> str | None:
-        """Where a region, or the first of a path's keys, was defined."""
+    def _stamped(self, line: LineStats | Source) -> Source:
+        return Source(line.file, line.line, stamp=self.analysis.stamps.get(line.file, ""))
+
+    def place_and_text(self, line: LineStats | Source) -> tuple[str, str]:
+        """The text is empty if the file has changed, or is not here."""
+        source = self._stamped(line)
+        text = text_of_line(source, self._started_ns)
+        return printable(shown_place(source)), printable(text or "")
+
+    def definition(self, path: tuple[str, ...], key: str | None) -> tuple[str, str] | None:
+        """Where a region, or the first of a path's keys, was defined, and the text there."""
         keyed = self.analysis.tree.get(path, {})
         region = keyed.get(key) or next(iter(keyed.values()), None)
-        return printable(shown_place(region.defined_at)) if region and region.defined_at else None
+        if not (region and region.defined_at):
+            return None
+        source = self._stamped(region.defined_at)
+        text = text_of_definition(source, self._started_ns)
+        return f"defined at {printable(shown_place(source))}", printable(text or "")
 
     @cached_property
     def _found(self) -> set[tuple[tuple[str, ...], str | None]]:

@@ -85,6 +85,15 @@ def with_losses(run: RunData, losses: Sequence[str]) -> RunData:
     return replace(run, processes=({**run.processes[0], "lost": said}, *run.processes[1:]))
 
 
+def with_kills(run: RunData) -> RunData:
+    """For processes that are all gone. In a saved run, a missing `ended` could be a dump's."""
+    marked = (
+        each if each.get("ended") or each.get("worker") else {**each, "killed": True}
+        for each in run.processes
+    )
+    return replace(run, processes=tuple(marked))
+
+
 def key_of(process: Mapping[str, Any]) -> str:
     """A worker keeps its id across its root's reset, but not its start."""
     return f"{process['id']} {process['started']}"

@@ -4,11 +4,15 @@ import contextlib
 import functools
 import linecache
 import os
+import re
 from typing import NamedTuple
 
 from .shell import cell_name
 
-_LONGEST_TEXT = 120
+_LONGEST_TEXT, _MOST_DECORATOR_LINES = 120, 20
+# What file systems, archives and copies round a file's time to, from FAT and zip down to NTFS.
+_TIME_STEPS_NS = (2 * 10**9, 10**9, 10**7, 10**6, 10**3, 100, 1)
+_STAMP = re.compile(r"([0-9]{1,20}):([0-9]{1,20})")
 
 
 class Source(NamedTuple):
@@ -41,19 +45,42 @@ def stamp_of(path: str, *, latest_ns: int | None = None) -> str:
     return ""
 
 
-def _is_unchanged(source: Source) -> bool:
-    return (
-        bool(source.stamp) and stamp_of(source.file) == source.stamp and os.path.isfile(source.file)
-    )
+def _step_ns(time_ns: int) -> int:
+    return next(step for step in _TIME_STEPS_NS if time_ns % step == 0)
 
 
-def text_of_line(source: Source) -> str | None:
-    """None unless the file is here, and unchanged since it ran, or is a cell of this process."""
-    if not (cell_name(source.file) or _is_unchanged(source)):
+def _is_unchanged(source: Source, started_ns: int = 0) -> bool:
+    """A copy may have rounded the file's time, before the run or after it. Rounding could hide an
+    edit, so such a file must also be older than the run, however its time was rounded."""
+    now = stamp_of(source.file) if os.path.isfile(source.file) else ""
+    if now == source.stamp:
+        return bool(now)
+    was, found = _STAMP.fullmatch(source.stamp), _STAMP.fullmatch(now)
+    if not (was and found and was[1] == found[1]):
+        return False
+    was_ns, now_ns = int(was[2]), int(found[2])
+    is_rounded = abs(was_ns - now_ns) < max(_step_ns(was_ns), _step_ns(now_ns))
+    return is_rounded and now_ns + _step_ns(now_ns) <= started_ns
+
+
+def text_of_line(source: Source, started_ns: int) -> str | None:
+    """None unless the file is here, and unchanged since the run that started then, or is a cell of
+    this process."""
+    if not (cell_name(source.file) or _is_unchanged(source, started_ns)):
         return None
     linecache.checkcache(source.file)
     text = linecache.getline(source.file, source.line).strip()
     return (text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "...") or None
+
+
+def text_of_definition(source: Source, started_ns: int) -> str | None:
+    """Python places a function at its first decorator, but the line with `def` says more."""
+    text = text_of_line(source, started_ns)
+    if not (text and text.startswith("@")):
+        return text
+    below = range(source.line + 1, source.line + _MOST_DECORATOR_LINES)
+    texts = (text_of_line(source._replace(line=line), started_ns) or "" for line in below)
+    return next((each for each in texts if each.startswith(("def ", "async def "))), text)
 
 
 @functools.lru_cache(256)

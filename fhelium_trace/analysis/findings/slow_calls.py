@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from ...data.journal import Journal
 from ...data.layout import PAUSE_KINDS, Calls, Known, Pause, Series, Table
 from ...data.model import RegionData
 from ...runtime import thresholds
@@ -30,6 +31,26 @@ class Explained(NamedTuple):
     process: int  # these two name it in the journal
     ended_ns: int
     is_stall: bool  # a first call is not, nor one that the hashing of its copies has made slow
+
+
+class SlowOnDevice(NamedTuple):
+    """A call whose device span stands out, though its host time does not explain that."""
+
+    process: int
+    ended_ns: int
+    at_ms: float
+    host_ms: float
+    device_ms: float
+    rank: int | None
+    is_stall: bool
+
+
+def _least_excess_ns(typical_ns: float) -> float:
+    return max(thresholds.EXPLAINED_CALL_NS, thresholds.JITTER_SHARE * typical_ns)
+
+
+def _start_ms(ended_ns: int, extent_ns: int, origin_ns: int) -> float:
+    return max(0, ended_ns - extent_ns - origin_ns) / 1e6
 
 
 def _least_stall_ns(typical_ns: float) -> float:
@@ -79,10 +100,11 @@ def explain(
     origin_ns: int,
     name_of: Callable[[int], str | None],
     sampled: Mapping[str | None, float],
+    ranks: Mapping[int, int | None],
 ) -> list[Explained]:
     """Slowest first. With too few calls to have a typical one, the whole of each is explained.
 
-    `sampled` is the region's time in the profile, by cause.
+    `sampled` is the region's time in the profile, by cause. `ranks` are by the processes' marks.
     """
     host = region.histograms.get(Series.HOST)
     if host is None or not len(region.slow_calls):
@@ -90,7 +112,7 @@ def explain(
     typical_ns = host.median_ns if host.count > 2 else 0
     pauses = region.slow_calls["paused_ns"].tolist()
     usual = _usual_pauses(region, pauses, typical_ns)
-    least_ns = max(thresholds.EXPLAINED_CALL_NS, thresholds.JITTER_SHARE * typical_ns)
+    least_ns = _least_excess_ns(typical_ns)
     explained = []
     for record, paused in zip(region.slow_calls.tolist(), pauses, strict=True):
         process, child, device_ns, number, ended_ns, extent_ns, host_ns, child_ns, known, _ = record
@@ -103,16 +125,36 @@ def explain(
         is_in_child = excess_ns >= least_ns and child_ns >= thresholds.EXPLAINED_SHARE * excess_ns
         call = SlowCall(
             number=number,
-            at_ms=max(0, ended_ns - extent_ns - origin_ns) / 1e6,
+            at_ms=_start_ms(ended_ns, extent_ns, origin_ns),
             host_ms=host_ns / 1e6,
             device_ms=None if device_ns < 0 else device_ns / 1e6,
             cause=cause if is_named else None,
             cause_ms=cause_ns / 1e6 if is_named else None,
             child=name_of(child) if is_in_child else None,
+            rank=ranks.get(process),
         )
         is_stall = number > 0 and typical_ns > 0 and host_ns > _least_stall_ns(typical_ns)
         explained.append(Explained(call, process, ended_ns, is_stall and cause != "hashing"))
     return sorted(explained, key=lambda each: (-each.call.host_ms, each.call.at_ms))
+
+
+def slow_on_device(
+    region: RegionData, calls: Journal, origin_ns: int, ranks: Mapping[int, int | None]
+) -> list[SlowOnDevice]:
+    """Slowest first. `calls` are the region's slowest by device span."""
+    host, device = map(region.histograms.get, (Series.HOST, Series.DEVICE))
+    if host is None or device is None or device.count <= 2:
+        return []
+    found = []
+    fields = ["process", "ended_ns", "extent_ns", "host_ns", "device_ns"]
+    for process, ended_ns, extent_ns, host_ns, device_ns in calls[fields].tolist():
+        excess_ns = device_ns - device.median_ns
+        is_hosts = host_ns - host.median_ns >= thresholds.EXPLAINED_SHARE * excess_ns
+        if excess_ns >= _least_excess_ns(device.median_ns) and not is_hosts:
+            times_ms = _start_ms(ended_ns, extent_ns, origin_ns), host_ns / 1e6, device_ns / 1e6
+            is_stall = device_ns > _least_stall_ns(device.median_ns)
+            found.append(SlowOnDevice(process, ended_ns, *times_ms, ranks.get(process), is_stall))
+    return sorted(found, key=lambda each: (-each.device_ms, each.at_ms))
 
 
 def cause_in_words(call: SlowCall) -> str:

@@ -1,49 +1,45 @@
 """The profile's stacks in speedscope's format, by host time, GPU idle time and kernel time."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...analysis.profile import Share
+from ...analysis.stats import LineStats
 from ...analysis.words import printable
 from ...data.profile import callers_of
+from ...runtime.sources import Source
 from ...runtime.version import VERSION
 from ..header import provenance
+from ..stacks import MEASURES, THREADS, WeightedStack, weighted_stacks
 from ..view import Report
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
-_WEIGHTS: dict[str, Callable[[Share], float]] = {
-    "host time": lambda share: 0 if share.is_kernel else share.sums.ns,
-    "GPU idle time": lambda share: share.sums.idle_ns,
-    "kernel time": lambda share: share.sums.ns if share.is_kernel else 0,
-}
-_THREADS = {"main": "", "other": ", other threads", "worker": ", workers"}
 
 
 def render(report: Report) -> str:
     """Each stack ends in one more frame: its cause in brackets, or its kernel."""
-    analysis, frames = report.analysis.profiler, dict[tuple[str, str, int], int]()
+    stacks, frames = report.analysis.profiler.stacks, dict[tuple[str, str, int], int]()
+    everything = list(weighted_stacks(report.analysis))
 
-    def numbers(share: Share) -> list[int]:
-        chain = callers_of(report.run.profile, share.row.stack)
-        sources = (analysis.stacks.frame(each).source for each in chain)
+    def numbers(part: WeightedStack) -> list[int]:
+        chain = [stacks.frame(each).source for each in callers_of(stacks.profile, part.stack)]
+        sources: Sequence[Source | LineStats] = chain or ([part.row] if part.row.line else [])
         keys = [(x.function or x.file, x.file, x.line) for x in sources]
-        keys.append((share.row.kernel or f"[{share.cause or 'not sampled'}]", "", 0))
-        return [frames.setdefault(key, len(frames)) for key in keys]
+        return [frames.setdefault(key, len(frames)) for key in (*keys, (part.ending, "", 0))]
 
     def profiles() -> Iterator[dict[str, Any]]:
-        for thread, suffix in _THREADS.items():
-            for name, weight in _WEIGHTS.items():
-                shares = [x for x in analysis.shares if x.thread == thread and weight(x) > 0]
-                weights = [weight(each) / 1e6 for each in shares]
-                if shares or (thread, name) == ("main", "host time"):
+        for thread, whose in THREADS.items():
+            for field, name in MEASURES.items():
+                parts = [x for x in everything if x.row.thread == thread and getattr(x, field) > 0]
+                weights = [getattr(each, field) for each in parts]
+                if parts or (thread, field) == ("main", "host_ms"):
                     yield {
                         "type": "sampled",
-                        "name": name + suffix,
+                        "name": name if thread == "main" else f"{name}, {whose}",
                         "unit": "milliseconds",
                         "startValue": 0,
                         "endValue": sum(weights),
-                        "samples": list(map(numbers, shares)),
+                        "samples": list(map(numbers, parts)),
                         "weights": weights,
                     }
 

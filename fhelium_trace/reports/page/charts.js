@@ -1,6 +1,22 @@
 // The charts. An axis has `at`, from a value to 0..1, and `ticks`, as [value, label].
 
-const PLOT_LEFT = 56, LETTER_WIDTH = 6.8, LABEL_HEIGHT = 13; // in pixels
+const PLOT_LEFT = 56, LABEL_HEIGHT = 16, LABEL_GAP = 6; // in pixels
+const RULER = Object.assign(document.createElement("canvas").getContext("2d"), { font: "11px system-ui, sans-serif" });
+
+function labelWidth(text) {
+  return RULER.measureText(text).width;
+}
+
+// The ticks whose labels have room: each is `lengthOf` its label long, around its position.
+function spaced(ticks, position, lengthOf) {
+  let last;
+  return ticks.filter(([value, label]) => {
+    const tick = { at: position(value), half: lengthOf(label) / 2 };
+    const fits = !last || Math.abs(tick.at - last.at) >= tick.half + last.half;
+    if (fits) last = tick;
+    return fits;
+  });
+}
 
 // A chart is drawn at the size at which it is shown, so that its text is never scaled down.
 function chartWidth() {
@@ -30,30 +46,30 @@ function timeAxis(values, alwaysLog = false) {
   return { at: (value) => Math.log10(Math.max(value, low) / low) / decades, ticks, low, high };
 }
 
-// `draw` gets the functions from values to coordinates, and returns the marks.
+// `draw` gets the functions from values to coordinates and the plot's edges, and returns the marks.
 function chart({ title, caption, x, y, height = 190, xName, yName }, draw) {
   const width = chartWidth();
-  const [left, right, top, bottom] = [PLOT_LEFT, width - 24, yName ? 22 : 8, height - (xName ? 36 : 22)];
+  const [left, right, top, bottom] = [PLOT_LEFT, width - 24, yName ? 24 : 8, height - (xName ? 42 : 26)];
   const px = (value) => +(left + x.at(value) * (right - left)).toFixed(1);
   const py = (value) => +(bottom - y.at(value) * (bottom - top)).toFixed(1);
   const text = (x, y, anchor, label) => svg("text", { x, y, "text-anchor": anchor }, label);
   const picture = svg("svg", { viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": title },
-    x.ticks.map(([value, label]) => [
+    spaced(x.ticks, px, (label) => labelWidth(label) + LABEL_GAP).map(([value, label]) => [
       svg("line", { class: "grid", x1: px(value), x2: px(value), y1: top, y2: bottom }),
-      text(px(value), bottom + 15, "middle", label),
+      text(px(value), bottom + 20, "middle", label),
     ]),
-    y.ticks.map(([value, label]) => [
+    spaced(y.ticks, py, () => LABEL_HEIGHT).map(([value, label]) => [
       svg("line", { class: "grid", x1: left, x2: right, y1: py(value), y2: py(value) }),
       text(left - 6, py(value) + 4, "end", label),
     ]),
     xName && text(right, height - 4, "end", xName),
     yName && text(0, 11, "start", yName),
-    draw(px, py));
+    draw(px, py, { left, right: width, top, bottom }));
   return html("figure", { style: `width:${width}px` }, picture, html("figcaption", {}, caption));
 }
 
 function key(name, label) {
-  return html("span", { class: `key ${name}` }, label);
+  return html("span", { class: `key ${name}` }, term(label));
 }
 
 function clocksWith(region, part) {
@@ -102,11 +118,11 @@ function timeChart(region) {
   return chart({
     title: "Latency over time",
     caption: [caption, ...names.map((name) => key(name, data.clockNames[name])),
-      region.slow.length && key("flagged", "slow call")],
+      region.slow.length && key("flagged", "slow calls")],
     x: runAxis(region, names),
     y: timeAxis(names.flatMap((name) => region.clocks[name].windows.slice(3).flat())
-      .concat(region.slow.map((call) => call.host))),
-  }, (px, py) => [names.map((name) => {
+      .concat(region.slow.map((call) => call[call.clock]))),
+  }, (px, py, plot) => [names.map((name) => {
     const [starts, ends, calls, means, medians, tails] = region.clocks[name].windows;
     return starts.map((start, i) => {
       const x = px(start), width = Math.max(2, px(ends[i]) - x), y = py(tails[i]);
@@ -119,37 +135,37 @@ function timeChart(region) {
           class: name === "device" ? "curve dashed" : "curve", d: `M${x} ${py(means[i])}h${width}`,
         }));
     });
-  }), slowMarks(region, px, py)].flat());
+  }), slowMarks(region, px, py, plot)].flat());
 }
 
-// Labels go beside their points, the first ones first, where they cover no other label or point.
-function pointLabels(points) {
-  const taken = [], labels = [];
-  const isFree = (x, cy, width) => x > PLOT_LEFT && x + width < chartWidth() && !taken.some(
-    (box) => Math.abs(box.cy - cy) < LABEL_HEIGHT && x < box.x + box.width && box.x < x + width);
-  const isClear = (x, cy, width) =>
-    !points.some((dot) => Math.abs(dot.cy - cy) < 8 && x - 3 < dot.cx && dot.cx < x + width + 3);
-  for (const { text, cx, cy } of points) {
-    const width = LETTER_WIDTH * text.length;
-    const centred = Math.max(PLOT_LEFT + 1, Math.min(cx - width / 2, chartWidth() - width - 1));
-    const place = [[cx + 8, cy, "start"], [cx - 8 - width, cy, "end"], [centred, cy + LABEL_HEIGHT, "middle"]]
-      .find(([x, y]) => isFree(x, y, width) && (!labels.length || isClear(x, y, width)));
-    if (!place) continue;
-    const [x, y, anchor] = place, offset = { start: 0, middle: width / 2, end: width }[anchor];
-    taken.push({ x, cy: y, width });
-    labels.push(svg("text", { class: "point", x: x + offset, y: y + 4, "text-anchor": anchor }, text));
+// Labels go beside their points, the first ones first, inside the plot and clear of each other.
+// A place that covers no point is preferred, and only the first label takes any other.
+function pointLabels(points, plot, most) {
+  const taken = [], half = LABEL_HEIGHT / 2;
+  const isFree = ({ x, y, width }) => x > plot.left && x + width < plot.right && y > plot.top && y + half < plot.bottom + 6
+    && !taken.some((box) => Math.abs(box.y - y) < LABEL_HEIGHT
+      && x < box.x + box.width + LABEL_GAP && box.x < x + width + LABEL_GAP);
+  const isClear = ({ x, y, width }) =>
+    !points.some(({ cx, cy }) => Math.abs(cy - y) < half + 2 && x - 5 < cx && cx < x + width + 5);
+  for (const { text, cx, cy } of points.slice(0, most)) {
+    const width = labelWidth(text), centred = Math.max(plot.left + 1, Math.min(cx - width / 2, plot.right - width - 1));
+    const places = [[cx + 8, cy], [cx - 8 - width, cy], [centred, cy + half + 5], [centred, cy - half - 5]]
+      .map(([x, y]) => ({ x, y, width, text })).filter(isFree);
+    const place = places.find(isClear) ?? (taken.length ? null : places[0]);
+    if (place) taken.push(place);
   }
-  return labels;
+  return taken.map(({ x, y, text }) => svg("text", { class: "point", x, y: y + 4 }, text));
 }
 
-function slowMarks(region, px, py) {
+function slowMarks(region, px, py, plot) {
   const points = [...region.slow].sort((a, b) => b.isStall - a.isStall).map((call) => ({
-    call, cx: px(Math.min(call.atMs, data.runMs)), cy: py(call.host),
-    text: `${duration(call.host)} at ${duration(call.atMs * 1e6)}`,
+    call, cx: px(Math.min(call.atMs, data.runMs)), cy: py(call[call.clock]),
+    text: `${duration(call[call.clock])}${call.clock === "device" ? " on the GPU" : ""} at ${duration(call.atMs * 1e6)}`,
   }));
   const dots = points.map(({ call, cx, cy }) => svg("circle", { class: "dot flagged slow", cx, cy, r: 3.5 },
-    svg("title", {}, `call ${WHOLE.format(call.number)}: ${duration(call.host)}, ${call.cause}`)));
-  return [dots, pointLabels(points).slice(0, 3)];
+    svg("title", {}, `${call.number == null ? "a call" : `call ${WHOLE.format(call.number)}`}:`
+      + ` ${duration(call[call.clock])}, ${call.cause}`)));
+  return [dots, pointLabels(points, plot, points.length).slice(0, 3)];
 }
 
 function rankChart(region) {
@@ -173,6 +189,7 @@ function rankChart(region) {
 function clocksChart(regions, open) {
   const medians = (region) => [region.clocks.host.figures[P50], region.clocks.device.figures[P50]];
   const axis = timeAxis(regions.flatMap(medians), true), { low, high } = axis;
+  const firstFinding = (region) => region.findings?.[0] ?? data.findings.length + 1;
   const ratio = Math.min(data.ratio, high / low);
   const caption = "Median calls. Above the diagonal the host returns early; below it, it waits."
     + " Click a point to open its region.";
@@ -180,23 +197,23 @@ function clocksChart(regions, open) {
     title: "Host time against device span, for each region",
     caption: [caption, key("flagged", "flagged"), key("plain", "not flagged")],
     x: axis, y: axis, height: 330, xName: "host", yName: "device span",
-  }, (px, py) => {
+  }, (px, py, plot) => {
     const zone = [[low, low], [low * ratio, low], [high, high / ratio], [high, high],
       [high / ratio, high], [low, low * ratio]];
     const points = regions
       .map((region) => ({ region, cx: px(medians(region)[0]), cy: py(medians(region)[1]) }))
-      .sort((a, b) => valueOf(b.region, "stake") - valueOf(a.region, "stake")
+      .sort((a, b) => firstFinding(a.region) - firstFinding(b.region)
+        || valueOf(b.region, "stake") - valueOf(a.region, "stake")
         || valueOf(b.region, "share") - valueOf(a.region, "share"));
     const dots = points.map(({ region, cx, cy }) => svg("circle", {
-      class: `dot ${region.diverges ? "flagged" : "plain"}`,
+      class: `dot ${region.flagged ? "flagged" : "plain"}`,
       cx, cy, r: regions.length > 100 ? 2.5 : 4.5, onclick: () => open(region),
     }, svg("title", {}, `${fullName(region)}: ${region.verdict}`)));
     return [
       svg("polygon", { class: "zone", points: zone.map(([x, y]) => [px(x), py(y)]).join(" ") }),
       svg("path", { class: "guide diagonal", d: `M${px(low)} ${py(low)}L${px(high)} ${py(high)}` }),
       dots.reverse(),
-      pointLabels(points.slice(0, 12).map((point) =>
-        ({ ...point, text: withoutMiddle(ownName(point.region), 22) }))),
+      pointLabels(points.map((point) => ({ ...point, text: withoutMiddle(ownName(point.region), 22) })), plot, 12),
     ];
   });
 }

@@ -8,7 +8,10 @@ const LOOKS = {
   total: { bar: "host" },
   "device-total": { width: 88, bar: "device", inDetails: true },
   busy: { width: 68, bar: "busy", inDetails: true },
-  stake: { name: "verdict", width: 148, isWords: true, text: (region) => region.verdict + (region.diverges ? " !" : "") },
+  stake: {
+    name: "verdict", width: 148, isWords: true, text: (region) => region.verdict + (region.diverges ? " !" : ""),
+    meaning: "How to read the region's clocks. A ! says that they diverge. It sorts by the time misread or wasted.",
+  },
 };
 const ALL_COLUMNS = [{ id: "name", name: "region", ascends: true }, ...data.columns.map((column, index) => ({
   ...column, width: 76, value: (region) => region.cells[index][0], text: (region) => region.cells[index][1],

@@ -4,7 +4,7 @@ const MOST_OPEN_RANKS = 16;
 
 function clockTable(region) {
   const rows = Object.entries(region.clocks).map(([name, { count, figures }]) =>
-    [data.clockNames[name], WHOLE.format(count), ...figures.map((ns) => duration(ns))]);
+    [term(data.clockNames[name]), WHOLE.format(count), ...figures.map((ns) => duration(ns))]);
   const headings = ["clock", "calls", "total", "mean", "min", "p50", "p90", "p99", "p99.9", "max"];
   return rows.length ? textTable(headings, rows, ["long"]) : null;
 }
@@ -22,7 +22,7 @@ function breakdown(region) {
     html("span", {}, duration(ns)),
     html("span", { class: "length", style: `width:${(100 * ns) / longest}%` }));
   return html("div", { class: "charts breakdown" }, filled.map(([title, bars]) => html("figure", {},
-    html("figcaption", {}, `${title}, mean of ${WHOLE.format(calls)} in mode ${mode}`),
+    html("figcaption", {}, `${title}, in the mean of ${WHOLE.format(calls)} call${calls === 1 ? "" : "s"}, mode ${mode}`),
     bars.map(bar(title === "On the host" ? "host" : "device")),
     fullKernelNames(bars))));
 }
@@ -34,16 +34,24 @@ function fullKernelNames(bars) {
 }
 
 function lineTable(lines) {
-  const headings = ["line", "", "kind", ...data.lineColumns.map(({ name }) => name)];
-  const rows = lines.map(([place, text, ...rest]) => [place, html("code", {}, text), ...rest]);
+  const headings = ["line", "", "kind", ...data.lineColumns];
+  const rows = lines.map(([place, text, ...rest]) => [place, text && html("code", {}, text), ...rest]);
   return rows.length && textTable(headings, rows, ["long", "long", "words"]);
 }
 
+// A column that no call has a figure for is left out.
 function slowTable(region) {
-  const rows = region.slow.map(({ number, atMs, host, cause, key }) => [
-    WHOLE.format(number), duration(atMs * 1e6), duration(host), key == null ? cause : `[${key}] ${cause}`,
-  ]);
-  return rows.length && textTable(["slow call", "at", "host", "cause"], rows, ["", "", "", "long"]);
+  const columns = [
+    ["slow call", (call) => call.number, WHOLE.format],
+    ["rank", (call) => call.rank, String],
+    ["at", (call) => call.atMs * 1e6, duration],
+    ["host", (call) => call.host, duration],
+    [data.clockNames.device, (call) => call.device, duration],
+    ["cause", ({ key, cause }) => (key == null ? cause : `[${key}] ${cause}`), String],
+  ].filter(([, value], at) => !at || region.slow.some((call) => value(call) != null));
+  const rows = region.slow.map((call) => columns.map(([, value, text]) => (value(call) == null ? "-" : text(value(call)))));
+  return rows.length && html("div", { class: "slow-calls" },
+    textTable(columns.map(([name]) => name), rows, columns.map(([name]) => (name === "cause" ? "long" : ""))));
 }
 
 function windowTable(region) {
@@ -77,7 +85,8 @@ function tableFigures(region) {
 
 function details(region) {
   return [
-    html("p", {}, html("b", {}, `${fullName(region)}: ${region.verdict}. `), region.reason),
+    html("p", {}, html("b", {}, `${fullName(region)}: `, term(region.verdict), ". "), region.reason),
+    region.defined && sourceLine(...region.defined),
     html("p", { class: "quiet" }, [...tableFigures(region), ...region.facts].join(" · ")),
     clockTable(region),
     breakdown(region),

@@ -15,14 +15,15 @@ function hasInnerRegions(region) {
   return children.some((child) => child.kind !== "key");
 }
 
-// As Python's casefold, with which the searched names were made.
-function casefold(text) {
-  return text.replace(/[^ı]/gu, (letter) => letter.toLowerCase().toUpperCase().toLowerCase());
+// As searchable() in view.py, with which the searched names were made.
+function searchable(text) {
+  return text.replace(/[^ı]/gu, (letter) => letter.toLowerCase().toUpperCase().toLowerCase())
+    .replace(/ *[/>] */g, "/").replace(/ *\[/g, "[");
 }
 
 // As --filter: the text may be anywhere in the path, in any case, and * and ? are wildcards.
 function pathMatcher(text) {
-  const pieces = casefold(text).split("*").map((piece) =>
+  const pieces = searchable(text).split("*").map((piece) =>
     new RegExp(piece.replace(/[\\^$.+()[\]{}|]/g, "\\$&").replaceAll("?", "."), "gsu"));
   return (name) => {
     let position = 0;
@@ -42,7 +43,7 @@ function isFiltering(state) {
 function matchingRegions(regions, state) {
   const matches = pathMatcher(state.filter);
   return new Set(regions.filter((region) => region.kind !== "all-keys"
-    && region.searched.some(matches)
+    && matches(region.searched)
     && (!state.flagged || region.flagged)
     && !(state.isFlat && state.innermost && hasInnerRegions(region))));
 }

@@ -1,61 +1,44 @@
 // Fills the page's sections.
 
-const LEADING_FINDINGS = 5;
-
 function fill(id, ...content) {
   const section = byId(id);
   filled(section, {}, content);
   section.hidden = !content.some(Boolean);
 }
 
-function setTheme(isDark) {
-  document.documentElement.classList.toggle("dark", isDark);
-  byId("theme").setAttribute("aria-pressed", isDark);
-}
-
-function findings(table) {
-  const list = (some) => html("ol", {}, some.map((finding) => html("li", {},
-    html("div", { class: "title" },
-      finding.region == null
-        ? html("b", {}, finding.path)
-        : link(finding.path, () => table.reveal(data.regions[finding.region])),
-      html("span", { class: "flag" }, finding.kind),
-      html("span", {}, finding.worth)),
-    html("p", {}, finding.reason),
-    html("p", { class: "quiet" }, finding.advice),
-    finding.places.map(([place, text]) => html("p", { class: "place" },
-      html("b", {}, place), html("code", {}, text))))));
-  if (!data.findings.length) return [html("p", {}, data.noFindings)];
-  const rest = data.findings.slice(LEADING_FINDINGS);
-  const more = disclosure(`${WHOLE.format(rest.length)} more`, () => list(rest));
-  return [list(data.findings.slice(0, LEADING_FINDINGS)), rest.length && more];
-}
-
 function bullets(lines) {
   return lines.length && html("ul", {}, lines.map((line) => html("li", {}, line)));
 }
 
-function start() {
-  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-  setTheme(prefersDark.matches);
-  prefersDark.onchange = () => setTheme(prefersDark.matches);
-  byId("theme").onclick = () =>
-    setTheme(!document.documentElement.classList.contains("dark"));
+// Each of these lists has a place, and then its text.
+function holdsSource() {
+  const lines = [
+    ...data.findings.flatMap(({ places }) => places), ...data.lines,
+    ...data.regions.flatMap((region) => [region.defined ?? [], ...region.lines]),
+  ];
+  return lines.some(([, text]) => text) || FRAMES.some(({ text }) => text);
+}
 
-  const table = new RegionTable(data.regions);
+function start() {
+  numberFindings();
+  const pageState = new PageState(), table = new RegionTable(data.regions, pageState);
+  const profile = data.profile.rows.length ? new Profile(pageState) : null;
   const onBoth = data.regions.filter(({ kind, clocks }) => kind !== "all-keys" && clocks.host && clocks.device);
   const unlisted = data.processCount - data.processes.length;
-  fill("regions", data.regions.length && meanings(data.columns.filter(({ id }) => columnWithId(id))));
-  fill("findings", data.opening && html("p", {}, data.opening),
-    ...(data.regions.length || data.findings.length ? findings(table) : []));
+  byId("holds").hidden = !holdsSource();
+  byId("regions").hidden = !data.regions.length;
+  fill("notices", ...data.notices.map((text) => html("p", {}, text)));
+  fill("opening", timeSplit(), ...data.opening.map((text) => html("p", {}, text)));
+  fill("findings", (data.regions.length || data.findings.length || profile) && findings(table, profile));
+  fill("profile", profile?.lines.parts);
+  fill("flame", profile?.flame.parts);
+  profile?.draw();
   const drawClocks = () => {
     byId("clocks").querySelector("figure")?.remove();
     fill("clocks", onBoth.length && clocksChart(onBoth, (region) => table.reveal(region)));
   };
   drawClocks();
-  fill("profile", data.profile.length > 1 && textTable(data.profile[0], data.profile.slice(1),
-    data.profile[0].map((_, at, { length }) => (at % (length - 1) ? "" : "long"))));
-  fill("lines", lineTable(data.lines), data.lines.length && meanings(data.lineColumns));
+  fill("lines", lineTable(data.lines));
   fill("ranks", rankSection(table));
   fill("remarks", bullets(data.remarks));
   fill("provenance", bullets(data.provenance),
@@ -72,6 +55,7 @@ function start() {
     }
     [width, widthOfCharts] = [pageWidth(), chartWidth()];
     table.draw();
+    profile?.flame.draw();
   })).observe(document.querySelector("main"));
 }
 

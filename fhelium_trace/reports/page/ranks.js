@@ -15,7 +15,7 @@ function spreadTable(table, spreads) {
     return [link(fullName(region), () => table.reveal(region)), ...cells,
       rankWith(least(means)), rankWith(greatest(means)), stragglerNames(region)];
   });
-  const headings = ["mean call of", ...data.rankColumns.map(({ name }) => name), "min on", "max on", "stragglers"];
+  const headings = ["mean call of", ...data.rankColumns, "min on", "max on", "stragglers"];
   return textTable(headings, rows, ["long", "", "", "", "", "words", "words", "long"]);
 }
 
@@ -27,6 +27,5 @@ function rankSection(table) {
       () => spreadTable(table, rest)),
     html("p", { class: "quiet" },
       "In a collective, such as an all-reduce, the early ranks wait: the late rank has the shortest call."),
-    meanings(data.rankColumns),
   ];
 }

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ...analysis.findings.slow_calls import cause_in_words
+from ...analysis.activity import Seen, summed
+from ...analysis.findings.slow_calls import SlowOnDevice, cause_in_words
 from ...analysis.groups import Group
 from ...analysis.ranks import mean_calls_ns
-from ...analysis.stats import CLOCKS, Activity, LineStats, RegionStats, summarise
+from ...analysis.stats import CLOCKS, Activity, LineStats, RegionStats, SlowCall, summarise
 from ...analysis.units import duration_ms, significant, size
 from ...analysis.verdicts.notes import MEANINGS
-from ...analysis.words import full_name, kernel_name, printable
+from ...analysis.words import full_name, kernel_names, printable
 from ...data.histogram import Histogram
 from ...data.layout import Series
 from ...data.model import RegionData
@@ -20,7 +21,7 @@ from ...data.timeline import Timeline, merge_timelines
 from ..columns import LINE_COLUMNS, REGION_COLUMNS
 from ..outline import Entry
 from ..remarks import delivered_rates
-from ..view import Report
+from ..view import Report, searchable
 
 # The percentile curve's points: even steps up to the median, then halvings of what is left.
 SHARES = np.concatenate([np.arange(5) / 10, 1 - 0.5 ** np.arange(1, 31, 0.5)])
@@ -58,14 +59,29 @@ def _facts(region: RegionStats) -> list[str]:
 
 
 def _bar(name: str, ms: float | None, remark: str = "", full_name: str = "") -> list[Any]:
-    return [name, round(ms * 1e6), remark, full_name] if ms and ms > 0 else []
+    return [name, round(ms * 1e6), remark, full_name] if ms and ms >= 1e-6 else []
 
 
-def _breakdown(seen: Activity) -> dict[str, Any]:
-    """Groups of bars."""
+def _kernel_bars(seen: Activity, sums: Seen) -> list[list[Any]]:
+    """They add up to the time of all kernels that were seen."""
+    top, names = seen.top_kernels, kernel_names(each.name for each in seen.top_kernels)
+    bars = [
+        _bar(names[x.name], x.kernel_ms, f"{significant(x.launches)} ×", printable(x.name))
+        for x in top
+    ]
+    rest_ms = sums.kernel / seen.calls / 1e6 - sum(each.kernel_ms for each in top)
+    rest = sums.launches / seen.calls - sum(each.launches for each in top)
+    count = f"{significant(rest)} ×" if rest * seen.calls >= 0.5 else ""
+    return [*bars, _bar("other kernels", rest_ms, count)] if top else []
+
+
+def _breakdown(seen: Activity, sums: Seen) -> dict[str, Any]:
+    """Groups of bars. `sums` are of the same calls as the means in `seen`."""
     mode = "auto" if seen.estimated else "exact"
+    launches = sums.launches / seen.calls
+    own_ms = (sums.host - sums.launching - sums.blocked) / seen.calls / 1e6
     gpu = [
-        _bar("kernels", seen.kernel_ms, f"{significant(seen.launches or 0)} ×"),
+        _bar("kernels", sums.kernel / seen.calls / 1e6, f"{significant(launches)} ×"),
         _bar("graphs", seen.unseen_graph_ms, f"{significant(seen.unseen_graphs)} ×"),
     ]
     for copy in seen.copies:
@@ -82,13 +98,9 @@ def _breakdown(seen: Activity) -> dict[str, Any]:
             *(_bar(f"… for {name or 'work outside all regions'}", ms) for name, ms in waits),
             _bar("allocating", seen.allocation_ms),
             _bar("loading kernels", seen.loading_ms),
+            _bar("all else", own_ms),
         ],
-        "Top kernels": [
-            _bar(
-                kernel_name(x.name), x.kernel_ms, f"{significant(x.launches)} ×", printable(x.name)
-            )
-            for x in seen.top_kernels
-        ],
+        "Kernels": _kernel_bars(seen, sums),
     }
     return {"calls": seen.calls, "mode": mode} | {x: [*filter(None, groups[x])] for x in groups}
 
@@ -105,18 +117,36 @@ def line_cells(report: Report, lines: Sequence[LineStats]) -> list[list[str]]:
 
 
 def _slow_calls(report: Report, region: RegionStats) -> list[dict[str, Any]]:
-    """The calls that stand out, slowest first."""
-    return [
-        {
-            "number": call.number,
-            "atMs": round(call.at_ms, 3),
-            "host": round(call.host_ms * 1e6),
-            "cause": cause_in_words(call),
-            "isStall": is_stall,
-        }
-        for call, *_, is_stall in report.analysis.slowest(report.data(region))
-        if is_stall or call.cause or call.child
-    ]
+    """The calls that stand out on either clock. `clock` is the one on which each does."""
+    data = report.data(region)
+    on_host = {(each.process, each.ended_ns): each for each in report.analysis.slowest(data)}
+
+    def times(call: SlowCall | SlowOnDevice) -> dict[str, Any]:
+        device_ns = None if call.device_ms is None else round(call.device_ms * 1e6)
+        own = {"atMs": round(call.at_ms, 3), "host": round(call.host_ms * 1e6), "device": device_ns}
+        return own | {"rank": call.rank}
+
+    calls = {
+        identity: times(x.call)
+        | {"number": x.call.number, "clock": "host", "isStall": x.is_stall}
+        | {"cause": cause_in_words(x.call)}
+        for identity, x in on_host.items()
+        if x.is_stall or x.call.cause or x.call.child
+    }
+    for each in report.analysis.slow_on_device(data):
+        known = on_host.get(identity := (each.process, each.ended_ns))
+        is_stall = each.is_stall and not (known and known.call.number == 0)
+        calls[identity] = (
+            times(each)
+            | {"number": known and known.call.number, "clock": "device"}
+            | {"isStall": is_stall or bool(known and known.is_stall)}
+            | {"cause": "its work on the GPU"}
+        )
+    return sorted(calls.values(), key=_slowest_first)
+
+
+def _slowest_first(call: dict[str, Any]) -> int:
+    return -int(call[call["clock"]])
 
 
 def _clocks(data: RegionData, span_ns: tuple[int, int]) -> dict[str, Any]:
@@ -137,16 +167,14 @@ def _clocks(data: RegionData, span_ns: tuple[int, int]) -> dict[str, Any]:
 def _one_region(report: Report, region: RegionStats, span_ns: tuple[int, int]) -> dict[str, Any]:
     data = report.data(region)
     seen = report.analysis.later_activity(data.activity)
-    defined = report.definition(region.path, region.key)
-    searched = full_name(region.path, region.key), "/".join(region.path)
+    sums = data.activity and summed(data.activity.without_first_calls().tables)
     return {
         "key": None if region.key is None else printable(region.key),
-        "searched": [each.casefold() for each in searched],  # as by --filter
-        "activity": seen and _breakdown(seen),
+        "searched": searchable(full_name(region.path, region.key)),
+        "activity": seen and sums and _breakdown(seen, sums),
         "verdict": region.verdict,
-        "flagged": report.is_flagged(region),
         "reason": f"{region.reason} {region.advice}",
-        "facts": _facts(region) + ([f"defined at {defined}"] if defined else []),
+        "facts": _facts(region),
         "lines": line_cells(report, region.lines),
         "slow": _slow_calls(report, region),
         "clocks": _clocks(data, span_ns),
@@ -173,20 +201,34 @@ def _all_keys(report: Report, group: Group, span_ns: tuple[int, int]) -> dict[st
         "reason": f"This row sums the {len(keys):,} keys below it. Each key is judged alone.",
         "facts": [],
         "lines": [],
-        "slow": sorted(slow, key=lambda call: -call["host"])[:_MOST_SLOW_CALLS],
+        "slow": sorted(slow, key=_slowest_first)[:_MOST_SLOW_CALLS],
         "clocks": _clocks(data, span_ns),
         "ranks": [],
     }
+
+
+def _without_device_times(row: dict[str, Any]) -> dict[str, Any]:
+    """For a region that gave the GPU no work. As in the text, its device span reads `idle`."""
+    cells = [
+        (None, "idle") if column.key.startswith("device") else cell
+        for column, cell in zip(COLUMNS, row["cells"], strict=True)
+    ]
+    clocks = {name: clock for name, clock in row["clocks"].items() if name.startswith("host")}
+    slow = [call | {"device": None} for call in row["slow"] if call["clock"] == "host"]
+    return row | {"cells": cells, "clocks": clocks, "slow": slow, "isIdle": True}
 
 
 def row_data(report: Report, entry: Entry, span_ns: tuple[int, int]) -> dict[str, Any]:
     """A path with several keys has a row `all-keys`, and under that a row `key` for each."""
     group, (first, *others) = entry.group, entry.group.regions
     is_key = entry.parent is not None and entry.parent.group.regions[0].path == first.path
-    return {
+    row = {
         "kind": "all-keys" if others else "key" if is_key else "region",
         "path": [printable(name) for name in first.path],
         "cells": [column.cell(group) for column in COLUMNS],  # each a value and its text
         "diverges": group.diverges,
+        "flagged": any(map(report.is_flagged, group.regions)),
+        "defined": report.definition(first.path, first.key),
         **(_all_keys(report, group, span_ns) if others else _one_region(report, first, span_ns)),
     }
+    return _without_device_times(row) if group.leaves_gpu_idle else row

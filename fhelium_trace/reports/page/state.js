@@ -13,17 +13,20 @@ const FIRST_STATE = {
   collapsed: [],
   collapsedInFilter: [], // apart, so that a filter shows its matches and leaves the tree as it was
   rowCount: ROWS_AT_ONCE,
+  profile: null, // what the heaviest lines and the flame graph show: see profile.js
 };
 
 class PageState {
   // A reload keeps the state, unless the file has been written again with other regions.
-  constructor(onRestore) {
+  constructor() {
     this.report = `${data.wall} ${data.regions.length} ${data.sort}`;
     this.restore();
-    addEventListener("popstate", () => {
-      this.restore();
-      onRestore();
-    });
+    addEventListener("popstate", () => this.restore());
+  }
+
+  // `draw` is called after Back or Forward.
+  onRestore(draw) {
+    addEventListener("popstate", draw);
   }
 
   restore() {

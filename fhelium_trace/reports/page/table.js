@@ -13,8 +13,13 @@ function cellClass(column) {
   return column.isWords ? "words" : column.width ? "figure" : "";
 }
 
+function findingMark({ findings }) {
+  const words = findings && `finding ${findings[0]}${findings.length > 1 ? ` +${findings.length - 1}` : ""}`;
+  return words && html("span", { class: "count flag" }, words);
+}
+
 class RegionTable {
-  constructor(regions) {
+  constructor(regions, pageState) {
     linkRegions(regions);
     this.regions = regions;
     this.nameWidth = widthForNames(regions);
@@ -22,7 +27,8 @@ class RegionTable {
     this.table = byId("tree");
     this.body = this.table.tBodies[0];
     this.details = new Map();
-    this.pageState = new PageState(() => this.draw());
+    this.pageState = pageState;
+    pageState.onRestore(() => this.draw());
     this.connectControls();
     this.draw();
   }
@@ -71,6 +77,8 @@ class RegionTable {
     byId("expand").onclick = () => this.relist({ [this.collapsedList]: [] });
     sort.append(...COLUMNS.map(({ id, name }) => html("option", { value: id }, name)));
     sort.onchange = () => this.relist({ sort: sort.value, isReversed: false });
+    byId("headings").append(disclosure("What the columns mean", () => html("ul", {},
+      COLUMNS.slice(1).map(({ name, meaning }) => html("li", {}, html("b", {}, `${name}: `), meaning)))));
     byId("more").onclick = () => this.extend();
     new IntersectionObserver((seen) => seen.at(-1).isIntersecting && this.extend(),
       { rootMargin: "600px" }).observe(byId("more"));
@@ -159,7 +167,7 @@ class RegionTable {
       type: "button", class: "name", id: `name-${number}`, "aria-label": parts.join(" "), "aria-expanded": isOpen,
       onclick: () => this.toggle(region),
     }, cuttableParts(parts));
-    if (isFlat) return html("td", {}, html("div", { class: "label" }, name), outerPath(region));
+    if (isFlat) return html("td", {}, html("div", { class: "label" }, name, findingMark(region)), outerPath(region));
     const list = this.collapsedList;
     const fold = region.children.length ? html("button", {
       type: "button", class: "fold", id: `fold-${number}`,
@@ -167,18 +175,23 @@ class RegionTable {
       onclick: () => this.change({ [list]: toggled(this.state[list], number) }),
     }) : html("span", { class: "fold" });
     return html("td", {}, html("div", { class: "label", style: `--depth:${region.depth}` }, fold, name,
-      region.keyCount && html("span", { class: "count" }, `${WHOLE.format(region.keyCount)} keys`)));
+      region.keyCount && html("span", { class: "count" }, `${WHOLE.format(region.keyCount)} keys`),
+      findingMark(region)));
   }
 
   cell(region, column) {
     const value = column.value(region), text = column.text(region), kind = cellClass(column);
-    if (column.bar) {
-      const part = (value ?? 0) / (column.bar === "busy" ? 1 : this.longest);
+    // The opened region has the same terms, so these stay out of the Tab key's way.
+    const explained = (word) => term(text, data.terms[word], { tabindex: -1 });
+    if (column.isWords) return html("td", { class: region.diverges ? `${kind} flag` : kind }, explained(region.verdict));
+    if (text === "idle") return html("td", { class: `${kind} quiet` }, explained(text));
+    if (column.bar && value) {
+      const part = value / (column.bar === "busy" ? 1 : this.longest);
       return html("td", { class: `${kind} bar ${column.bar}`, style: `--part:${part}` }, text);
     }
     if (["share", "self"].includes(column.id) && value != null && isCountedTwice(region, this.state))
       return html("td", { class: `${kind} quiet` }, `(${text})`);
-    return html("td", { class: column.isWords && region.diverges ? `${kind} flag` : kind }, text);
+    return html("td", { class: kind }, text);
   }
 
   // Kept once drawn, with whatever the reader has opened in it.

@@ -6,6 +6,7 @@ from ...analysis.stats import LineStats
 from ...analysis.units import percent, size_cell, time_cell
 from ...analysis.words import kernel_name, short_function
 from ...runtime import thresholds
+from ..stacks import idle_part_ms, steady_ms
 from ..summary import short_place
 from ..view import Report
 from .rows import Row, Table
@@ -14,10 +15,6 @@ _MOST_LINES, _MOST_BESIDE, _MOST_KERNEL_LINES = 8, 3, 2
 _LEAST_SHARE = 0.01  # of the steady time
 _INSIDE_WIDTH = 26
 _WHOSE = {"other": "thread ", "worker": "worker "}
-
-
-def _steady_ms(line: LineStats) -> float:
-    return max(0.0, line.host_ms - _setup_ms(line))
 
 
 def _setup_ms(line: LineStats) -> float:
@@ -44,17 +41,17 @@ def line_table(report: Report, most: int | None = None) -> Table:
     wall_ms, setup_ms = report.analysis.wall_ms, report.analysis.setup_ms or 0
     main = [each for each in report.profile if each.thread == "main"]
     beside = [each for each in report.profile if each.thread != "main" and each.cause]
-    least_ms = _LEAST_SHARE * max(sum(map(_steady_ms, main)), setup_ms / 10)
+    least_ms = _LEAST_SHARE * max(sum(map(steady_ms, main)), setup_ms / 10)
 
     def limit(usual: int) -> int | None:
         return None if report.view.full else usual if most is None else usual * most // _MOST_LINES
 
-    steady = _greatest(main, _steady_ms, least_ms, limit(_MOST_LINES))
+    steady = _greatest(main, steady_ms, least_ms, limit(_MOST_LINES))
     launching = [each for each in main if each.count >= thresholds.FEW_CALLS]
     steady += _greatest(
         launching, lambda x: x.kernel_ms or 0, 10 * least_ms, limit(_MOST_KERNEL_LINES)
     )
-    steady += _greatest(beside, _steady_ms, 5 * least_ms, limit(_MOST_BESIDE))
+    steady += _greatest(beside, steady_ms, 5 * least_ms, limit(_MOST_BESIDE))
     # The report's opening has set-up's largest parts.
     lists_setup = report.view.full or not steady
     setup = _greatest(main, _setup_ms, _LEAST_SHARE * wall_ms, limit(_MOST_LINES))
@@ -63,14 +60,14 @@ def line_table(report: Report, most: int | None = None) -> Table:
     def row(line: LineStats, ms: float, depth: int) -> Row:
         part = ms / line.host_ms if line.host_ms else 1
         cells = [time_cell(ms), percent(ms / wall_ms) if wall_ms else "-"]
-        cells.append("-" if line.idle_ms is None else time_cell(line.idle_ms * part))
+        cells.append(time_cell(idle_part_ms(line, ms)))
         cells.append(time_cell(line.kernel_ms) if line.kernel_ms and not depth else "")
         cells.append(size_cell(line.copied_bytes * part) if line.copied_bytes else "")
         name = _WHOSE.get(line.thread or "", "") + short_place(line)
         cause, source = (line.cause or "") + _inside(line), report.place_and_text(line)[1]
         return Row(name, cells, cause, depth, is_aside=depth > 0, source=source)
 
-    rows = [row(each, _steady_ms(each), 0) for each in dict.fromkeys(steady)]
+    rows = [row(each, steady_ms(each), 0) for each in dict.fromkeys(steady)]
     if setup and lists_setup and wall_ms:
         cells = [time_cell(setup_ms), percent(setup_ms / wall_ms), "", "", ""]
         rows += [

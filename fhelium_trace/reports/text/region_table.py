@@ -24,11 +24,6 @@ def _tails(groups: Sequence[Group]) -> tuple[str, list[str]]:
     return REGION_COLUMNS["max" if "max" in keys else "p99"].label, cells
 
 
-def _has_no_work(group: Group) -> bool:
-    """Its events then only time an idle stream, and can read more than its parent's work spans."""
-    return all(x.device and x.activity and x.busy_share == 0 for x in group.regions)
-
-
 def _columns(report: Report, entries: Sequence[Entry]) -> dict[str, list[str]]:
     """The cells under each heading."""
     groups, keys = [each.group for each in entries], ["calls", *_SHARES, "host", "p99"]
@@ -41,7 +36,7 @@ def _columns(report: Report, entries: Sequence[Entry]) -> dict[str, list[str]]:
         column = REGION_COLUMNS[key]
         label, cells = _tails(groups) if key == "p99" else (column.label, map(column.text, groups))
         if key == "device":
-            cells = ["idle" if _has_no_work(x) else y for x, y in zip(groups, cells, strict=True)]
+            cells = ["idle" if x.leaves_gpu_idle else y for x, y in zip(groups, cells, strict=True)]
         columns[CLOCK_LABELS[key] if key == "device" else label] = [
             f"({cell})" if key in _SHARES and entry.repeats_time and cell != "-" else cell
             for entry, cell in zip(entries, cells, strict=True)

@@ -76,7 +76,8 @@ def _slow_call_table(report: Report) -> Table:
     rows = []
     for region, call in sorted(calls, key=lambda each: -each[1].host_ms)[:_MOST_SLOW_CALLS]:
         times = (duration_ms(ms) for ms in (call.at_ms, call.host_ms))
-        rows.append(Row(_name(region), [f"{call.number:,}", *times], cause_in_words(call)))
+        cause = cause_in_words(call) + ("" if call.rank is None else f", on rank {call.rank}")
+        rows.append(Row(_name(region), [f"{call.number:,}", *times], cause))
     return Table(Row("slow call of", ["number", "at", "host"], "cause"), rows)
 
 
