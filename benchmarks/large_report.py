@@ -1,6 +1,8 @@
-"""Time to write the report of 2,000 regions in each format, and how quickly its page answers."""
+"""Time to write the report of 2,000 regions and 10,000 stacks in each format, and how quickly its
+page answers."""
 
 import contextlib
+import dataclasses
 import os
 import random
 import shutil
@@ -13,7 +15,11 @@ from playwright.sync_api import sync_playwright
 from targets import Targets, print_machine
 
 import fhelium_trace as ft
+from fhelium_trace.data.layout import Code, Doing
+from fhelium_trace.data.profile import Frame, ProfileBuilder, RowId, Sums
+from fhelium_trace.data.run_times import main_role
 from fhelium_trace.reports.formats import FORMATS
+from fhelium_trace.runtime.sources import Source, stamp_of
 
 # From the action to the frame after it, in ms.
 UNTIL_DRAWN = """async (action) => {
@@ -26,23 +32,51 @@ ACTIONS = {
     "sorting": "document.querySelectorAll('#tree th button')[4].click()",
     "opening a region": "document.querySelector('#tree .name').click()",
     "filtering": "const box = document.getElementById('filter'); box.value = '7'; box.oninput()",
+    "unfolding the flame graph": "[...document.querySelectorAll('#flame input')].at(-1).click()",
+    "zooming it": "document.querySelectorAll('.frames button')[2].click()",
 }
 
 
-def record(path):
-    """40 groups of 49 regions, with 100 calls each on two clocks, spread over all time windows."""
+def made_up_profile(role, folder):
+    """10,000 sampled stacks of 12 frames: 4 of a program of 2,000 lines, and 8 of a library."""
+    draw, builder, frames = random.Random(0), ProfileBuilder(), {}
+    for name, owner in (("program", Code.USERS), ("library", Code.ARRAY_LIBRARY)):
+        texts = (
+            f"value_{n} = {name}_{draw.getrandbits(40):x}(value_{n - 1})\n" for n in range(2000)
+        )
+        with open(file := os.path.join(folder, f"{name}.py"), "w", encoding="utf-8") as output:
+            output.writelines(texts)
+        sources = (Source(file, n + 1, f"function_{n // 10}", stamp_of(file)) for n in range(2000))
+        frames[name] = [builder.frame(Frame(source, owner)) for source in sources]
+    program, library = frames.values()
+    for _ in range(10_000):
+        path = [draw.choice(program[:choices]) for choices in (2, 5, 20, 2000)]
+        first, stack = path[-1] % 1000, 0
+        path += [*library[first : first + 6], *draw.choices(library, k=2)]
+        for frame in path:
+            stack = builder.stack(stack, frame)
+        ns, doing = draw.lognormvariate(12, 1), draw.choice([Doing.RUNNING, Doing.LAUNCHING])
+        builder.add(RowId(stack, doing, role, True, None, ""), Sums(ns, 0, 0, ns, ns / 3))
+    return builder.result()
+
+
+def large_run(folder, wait_until):
+    """40 groups of 49 regions, with 100 calls each on two clocks, spread over all time windows.
+    `wait_until` is given the seconds from the start."""
     draw = random.Random(0).lognormvariate
     sizes = [draw(0, 1.5) for _ in range(2000)]
-    start = time.monotonic()
     for turn in range(100):
         for group in range(40):
             with ft.timed_region(f"group {group}"):
                 for index, size in enumerate(sizes[group * 49 :][:49]):
                     host_ms, device_ms = size * draw(0, 0.3), sizes[index] * draw(0, 0.1)
                     ft.record(f"region {index}", host_ms=host_ms, device_ms=device_ms)
-        time.sleep(max(0, start + 0.029 * (turn + 1) - time.monotonic()))
-    assert len(ft.load(ft.dump(path)).regions) == 2000
+        wait_until(0.029 * (turn + 1))
+    run = ft.snapshot()._run
     ft.reset()
+    assert len(run.regions) == 2000
+    profile = made_up_profile(main_role(run.processes), folder)
+    return ft.Snapshot(dataclasses.replace(run, profile=profile))
 
 
 def check_page(path, targets):
@@ -53,8 +87,9 @@ def check_page(path, targets):
             start = time.perf_counter()
             page.goto(f"file://{path}")
             page.wait_for_selector("#tree .name")
+            page.evaluate(UNTIL_DRAWN, "")
             seconds = time.perf_counter() - start
-            targets.check(seconds < 3, f"the page opens in {seconds:.1f} s (3)")
+            targets.check(seconds < 2, f"the page opens in {seconds:.1f} s (2)")
             for name, action in ACTIONS.items():
                 ms = page.evaluate(UNTIL_DRAWN, action)
                 targets.check(ms < 200, f"{name} takes {ms:.0f} ms (200)")
@@ -65,7 +100,11 @@ def main():
     print_machine()
     targets = Targets()
     with tempfile.TemporaryDirectory() as folder:
-        record(saved := os.path.join(folder, "large.ftrace"))
+        began = time.monotonic()
+        run = large_run(
+            folder, lambda seconds: time.sleep(max(0, began + seconds - time.monotonic()))
+        )
+        run.save(saved := os.path.join(folder, "large.ftrace"))
         for name in FORMATS:
             output = os.path.join(folder, f"report.{name}")
             start = time.perf_counter()

@@ -20,7 +20,7 @@ from .runs.folding import fold
 from .runs.live_run import Store
 from .runs.loading import Loader, missing_ranks
 from .runs.membership import by_seat
-from .runs.reading import StoreReader, with_kills, baseline_of
+from .runs.reading import StoreReader, baseline_of, with_kills
 from .runtime.alerts import stderr_was_reused, writing_to_stderr
 from .runtime.settings import make_output_directory
 from .runtime.thresholds import EXIT_WAIT_S

@@ -63,9 +63,9 @@ def _is_unchanged(source: Source, started_ns: int = 0) -> bool:
     return is_rounded and now_ns + _step_ns(now_ns) <= started_ns
 
 
-def text_of_line(source: Source, started_ns: int) -> str | None:
-    """None unless the file is here, and unchanged since the run that started then, or is a cell of
-    this process."""
+def text_of_line(source: Source, started_ns: int = 0) -> str | None:
+    """None unless it is of a cell of this process, or the file is here and unchanged since it ran.
+    With the run's start, a copy of the file counts too."""
     if not (cell_name(source.file) or _is_unchanged(source, started_ns)):
         return None
     linecache.checkcache(source.file)

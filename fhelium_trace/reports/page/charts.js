@@ -139,14 +139,15 @@ function timeChart(region) {
 }
 
 // Labels go beside their points, the first ones first, inside the plot and clear of each other.
-// A place that covers no point is preferred, and only the first label takes any other.
-function pointLabels(points, plot, most) {
+// A place that covers no point and no other mark is preferred, and only the first label takes any other.
+function pointLabels(points, plot, most, marks = []) {
   const taken = [], half = LABEL_HEIGHT / 2;
   const isFree = ({ x, y, width }) => x > plot.left && x + width < plot.right && y > plot.top && y + half < plot.bottom + 6
     && !taken.some((box) => Math.abs(box.y - y) < LABEL_HEIGHT
       && x < box.x + box.width + LABEL_GAP && box.x < x + width + LABEL_GAP);
+  const covered = [...marks, ...points.map(({ cx, cy }) => ({ left: cx - 5, right: cx + 5, top: cy - 2, bottom: cy + 2 }))];
   const isClear = ({ x, y, width }) =>
-    !points.some(({ cx, cy }) => Math.abs(cy - y) < half + 2 && x - 5 < cx && cx < x + width + 5);
+    !covered.some(({ left, right, top, bottom }) => x < right && left < x + width && y - half < bottom && top < y + half);
   for (const { text, cx, cy } of points.slice(0, most)) {
     const width = labelWidth(text), centred = Math.max(plot.left + 1, Math.min(cx - width / 2, plot.right - width - 1));
     const places = [[cx + 8, cy], [cx - 8 - width, cy], [centred, cy + half + 5], [centred, cy - half - 5]]
@@ -165,7 +166,11 @@ function slowMarks(region, px, py, plot) {
   const dots = points.map(({ call, cx, cy }) => svg("circle", { class: "dot flagged slow", cx, cy, r: 3.5 },
     svg("title", {}, `${call.number == null ? "a call" : `call ${WHOLE.format(call.number)}`}:`
       + ` ${duration(call[call.clock])}, ${call.cause}`)));
-  return [dots, pointLabels(points, plot, points.length).slice(0, 3)];
+  const bands = clocksWith(region, "windows").flatMap((name) => {
+    const [starts, ends, , , medians, tails] = region.clocks[name].windows;
+    return starts.map((start, i) => ({ left: px(start), right: px(ends[i]), top: py(tails[i]), bottom: py(medians[i]) }));
+  });
+  return [dots, pointLabels(points, plot, points.length, bands).slice(0, 3)];
 }
 
 function rankChart(region) {

@@ -9,21 +9,22 @@ function clockTable(region) {
   return rows.length ? textTable(headings, rows, ["long"]) : null;
 }
 
-// All bars share one scale, on which the mean host time also fits.
+// The GPU's and the host's bars share one scale, on which the mean host time also fits. Kernels have their own.
 function breakdown(region) {
   if (!region.activity) return null;
   const { calls, mode, ...groups } = region.activity;
   const filled = Object.entries(groups).filter(([, bars]) => bars.length);
   const times = filled.flatMap(([, bars]) => bars.map(([, ns]) => ns));
   const longest = greatest([1, region.clocks.host?.figures[MEAN] ?? 0, ...times]);
-  const bar = (kind) => ([name, ns, remark]) => html("div", { class: `part ${kind}` },
+  const bar = (kind, scale) => ([name, ns, remark]) => html("div", { class: `part ${kind}` },
     html("span", {}, name),
     html("span", { class: "quiet" }, remark),
     html("span", {}, duration(ns)),
-    html("span", { class: "length", style: `width:${(100 * ns) / longest}%` }));
-  return html("div", { class: "charts breakdown" }, filled.map(([title, bars]) => html("figure", {},
+    html("span", { class: "length", style: `width:${(100 * ns) / scale}%` }));
+  return html("div", { class: "charts breakdown" }, filled.map(([title, bars]) => html("figure", { class: title === "Kernels" ? "kernels" : "" },
     html("figcaption", {}, `${title}, in the mean of ${WHOLE.format(calls)} call${calls === 1 ? "" : "s"}, mode ${mode}`),
-    bars.map(bar(title === "On the host" ? "host" : "device")),
+    bars.map(bar(title === "On the host" ? "host" : "device",
+      title === "Kernels" ? greatest(bars.map(([, ns]) => ns)) : longest)),
     fullKernelNames(bars))));
 }
 
@@ -34,9 +35,9 @@ function fullKernelNames(bars) {
 }
 
 function lineTable(lines) {
-  const headings = ["line", "", "kind", ...data.lineColumns];
-  const rows = lines.map(([place, text, ...rest]) => [place, text && html("code", {}, text), ...rest]);
-  return rows.length && textTable(headings, rows, ["long", "long", "words"]);
+  const headings = ["line", "kind", ...data.lineColumns];
+  const rows = lines.map(([place, text, ...rest]) => [[place, text && html("code", {}, text)], ...rest]);
+  return rows.length && textTable(headings, rows, ["long", "words"]);
 }
 
 // A column that no call has a figure for is left out.

@@ -6,8 +6,9 @@ function frameLabel({ name, short }) {
   return !short ? name : name && name !== "<module>" ? `${name} ${short}` : short;
 }
 
-function frameTone({ tone, isOwn, id }) {
-  return tone ?? (isOwn ? "own" : id === "all" ? "all" : "library");
+// A frame has the colour of the cause that takes most of its time.
+function frameTone({ parts }, view) {
+  return ranked(parts, view, (part) => endingOf(part).tone)[0][0];
 }
 
 // The ids of the frames from the root to the node.
@@ -49,7 +50,7 @@ class FlameGraph {
     this.drawFrames();
     this.choose(view.zoom ? this.zoomed : line ?? root, hadFocus);
     const unwatched = timeOf(root.parts.filter(({ row }) => !row.isWatched), view, HOST);
-    this.caption.textContent = `Each frame is as wide as its ${view.measure}, and below its caller.`
+    this.caption.textContent = `Each frame is as wide as its ${view.measure}, lies below its caller, and has the colour of its main cause.`
       + " Press one to zoom in, or a caller to zoom out. Arrow keys move, and Esc shows all."
       + (view.measure === IDLE && unwatched ? ` Whether the GPU idled is not known for ${duration(unwatched)} of the host time.` : "");
   }
@@ -60,8 +61,9 @@ class FlameGraph {
       `top:${depth * FRAME_HEIGHT}px;left:${(100 * left) / zoomed.ns}%;width:${(100 * ns) / zoomed.ns}%`;
     this.buttons = new Map();
     const add = (node, left, ns) => {
-      const label = frameLabel(node.frame), button = toned("button", frameTone(node.frame), {
-        type: "button", tabindex: -1, class: node.depth < zoomed.depth ? "caller" : "", style: place(node.depth, left, ns),
+      const classes = [node.frame.isOwn && "own", node.frame.tone && "ending", node.depth < zoomed.depth && "caller"];
+      const label = frameLabel(node.frame), button = toned("button", frameTone(node, this.profile.view), {
+        type: "button", tabindex: -1, class: classes.filter(Boolean).join(" "), style: place(node.depth, left, ns),
         "aria-label": `${label}: ${duration(node.ns)}`, onclick: () => this.zoom(node),
       }, ns * pixels >= LEAST_LABEL_WIDTH && html("span", {}, label, " ", html("small", {}, duration(node.ns))));
       this.buttons.set(node, button);
@@ -84,6 +86,7 @@ class FlameGraph {
     }
     this.graph.replaceChildren(...boxes);
     this.graph.style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
+    this.graph.classList.toggle("tall", deepest * FRAME_HEIGHT > innerHeight / 2);
   }
 
   zoom(node) {
@@ -110,7 +113,7 @@ class FlameGraph {
     };
     return [
       html("p", {}, html("b", {}, frame.tone && frame.tone !== "kernel" ? term(frame.name) : frame.name || frame.short), ": ",
-        html("b", {}, duration(ns)), ` of ${view.measure}, ${percent(ns / whole)} of the graph`,
+        html("b", {}, duration(ns)), ` of ${view.measure}, ${percent(ns / whole)} of all`,
         others.map((measure) => ` · ${measure} ${timeCell(measuredTime(parts, view, measure))}`)),
       (frame.place || frame.text) && sourceLine(frame.place, frame.text),
       !frame.tone && causeList(parts, view),

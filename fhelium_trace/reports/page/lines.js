@@ -1,6 +1,7 @@
 // The table of the heaviest lines.
 
-const LEADING_LINES = 8, MORE_LINES = 40, MOST_CAUSES = 3, LEAST_CAUSE_SHARE = 0.02;
+const LEADING_LINES = 8, MORE_LINES = 40, MOST_CAUSES = 3, LEAST_CAUSE_SHARE = 0.02, NEARLY_ALL = 0.95;
+const LEAST_LEADING_SHARE = 0.002; // of the heaviest line
 
 function timeCell(ns) {
   return ns == null ? "-" : ns ? duration(ns) : "0";
@@ -13,9 +14,9 @@ function causeList(parts, view) {
   const rest = whole - sum(named.map(([, , ns]) => ns));
   return html("ul", { class: "causes" },
     named.map(([, own, ns]) => {
-      const { name, tone } = endingOf(own[0]), [[inside]] = ranked(own, view, (part) => part.inside);
-      return toned("li", tone, { class: "key" }, `${duration(ns)} `,
-        tone === "kernel" ? name : [term(name), inside && ` in ${inside}`]);
+      const { name, tone } = endingOf(own[0]), [[inside, , insideNs]] = ranked(own, view, (part) => part.inside);
+      const where = inside && insideNs > ns / 2 && `${insideNs < NEARLY_ALL * ns ? ", mostly" : ""} in ${inside}`;
+      return toned("li", tone, { class: "key" }, `${duration(ns)}\u00a0`, tone === "kernel" ? name : [term(name), where]);
     }),
     rest >= LEAST_CAUSE_SHARE * whole && html("li", { class: "quiet" }, `${duration(rest)} others`));
 }
@@ -31,7 +32,7 @@ class HeaviestLines {
     this.profile = profile;
     this.body = html("div");
     this.parts = [profile.controls("lines"), this.body];
-    this.count = LEADING_LINES;
+    this.count = 0; // until the reader asks for more than the leading lines
   }
 
   columns(view) {
@@ -52,14 +53,15 @@ class HeaviestLines {
   // The chosen line is listed even if it is not among the heaviest.
   draw() {
     const { view } = this.profile, all = ranked(partsIn(view), view, ({ row }) => row.line), columns = this.columns(view);
-    const isListed = ([line], at) => at < this.count || line === view.line;
+    const count = this.count || all.slice(0, LEADING_LINES).filter(([, , ns]) => ns >= LEAST_LEADING_SHARE * all[0][2]).length;
+    const isListed = ([line], at) => at < count || line === view.line;
     const listed = all.filter(isListed), rest = all.filter((each, at) => !isListed(each, at));
     const figures = (parts) => columns.map(([, cell]) => cell(parts));
     const rows = listed.map(([line, parts, ns]) => [
       this.lineCell(FRAMES[line]), ...figures(parts), [this.bar(parts, ns / all[0][2]), causeList(parts, view)],
     ]);
     const more = () => {
-      this.count += MORE_LINES;
+      this.count = count + MORE_LINES;
       this.draw();
       byId(`line-${rest[0][0]}`).focus();
     };

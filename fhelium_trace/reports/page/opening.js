@@ -1,6 +1,6 @@
 // The picture of where the main thread's time went.
 
-const OUTSIDE_STEADY = ["set-up", "not sampled"];
+const OUTSIDE_STEADY = ["set-up", "not sampled"], LEAST_NAMED_PART = 0.001;
 
 // The style sheet gives each part of the time, and each cause, its colour.
 function toned(tag, tone, attributes = {}, ...children) {
@@ -12,7 +12,7 @@ function splitBar(title, parts) {
   return html("figure", { class: "split" },
     html("figcaption", {}, html("b", {}, title), ` ${duration(whole)}`),
     html("div", { class: "stack" }, parts.map(([name, ns]) => toned("span", name, { style: `flex:${ns / whole}` }))),
-    html("ul", {}, parts.map(([name, ns]) => toned("li", name, { class: "key" },
+    html("ul", {}, parts.filter(([, ns]) => ns >= LEAST_NAMED_PART * whole).map(([name, ns]) => toned("li", name, { class: "key" },
       term(name), " ", html("b", {}, duration(ns)), ` ${percent(ns / whole)}`))));
 }
 

@@ -1,5 +1,7 @@
 // Fills the page's sections.
 
+const MOST_OPEN_PROCESSES = 4;
+
 function fill(id, ...content) {
   const section = byId(id);
   filled(section, {}, content);
@@ -8,6 +10,16 @@ function fill(id, ...content) {
 
 function bullets(lines) {
   return lines.length && html("ul", {}, lines.map((line) => html("li", {}, line)));
+}
+
+function processes() {
+  const unlisted = data.processCount - data.processes.length;
+  const table = () => [
+    textTable(["rank", "machine", "pid", "wall", "command"], data.processes, ["", "long", "", "", "long"]),
+    unlisted && html("p", { class: "quiet" }, `And ${WHOLE.format(unlisted)} more processes.`),
+  ];
+  return data.processCount > MOST_OPEN_PROCESSES
+    ? disclosure(`${WHOLE.format(data.processCount)} processes`, table) : data.processCount && table();
 }
 
 // Each of these lists has a place, and then its text.
@@ -24,7 +36,6 @@ function start() {
   const pageState = new PageState(), table = new RegionTable(data.regions, pageState);
   const profile = data.profile.rows.length ? new Profile(pageState) : null;
   const onBoth = data.regions.filter(({ kind, clocks }) => kind !== "all-keys" && clocks.host && clocks.device);
-  const unlisted = data.processCount - data.processes.length;
   byId("holds").hidden = !holdsSource();
   byId("regions").hidden = !data.regions.length;
   fill("notices", ...data.notices.map((text) => html("p", {}, text)));
@@ -41,10 +52,7 @@ function start() {
   fill("lines", lineTable(data.lines));
   fill("ranks", rankSection(table));
   fill("remarks", bullets(data.remarks));
-  fill("provenance", bullets(data.provenance),
-    data.processes.length && textTable(["rank", "host", "pid", "wall", "command"], data.processes,
-      ["", "long", "", "", "long"]),
-    unlisted && html("p", { class: "quiet" }, `And ${WHOLE.format(unlisted)} more processes.`));
+  fill("provenance", bullets(data.provenance), processes());
 
   let width = pageWidth(), widthOfCharts = chartWidth();
   new ResizeObserver(() => requestAnimationFrame(() => {

@@ -19,7 +19,8 @@ class Profile {
   settled(wanted) {
     const thread = this.threads.includes(wanted.thread) ? wanted.thread : this.threads[0];
     const measures = this.measures({ thread }), measure = measures.includes(wanted.measure) ? wanted.measure : measures[0];
-    const [steady, whole] = [false, true].map((withSetup) => timeOf(partsIn({ thread }), { withSetup }, measure));
+    const [steady, whole] = [false, true].map((withSetup) =>
+      timeOf(partsIn({ thread }), { withSetup }, measure === KERNELS ? HOST : measure));
     const withSetup = Boolean(wanted.withSetup) || !steady;
     return { ...wanted, thread, measure, withSetup, isUnfolded: Boolean(wanted.isUnfolded), hasBoth: steady && steady < whole };
   }
@@ -76,9 +77,10 @@ class Profile {
     };
     const measures = Object.fromEntries(data.profile.measures.map((name) => [name, name]));
     const whose = html("span", { class: "quiet" });
-    this.drawControls.push(({ thread, withSetup, measure }) => (whose.textContent =
-      `The ${data.profile.threads[thread]}${thread === "main" ? "" : ", summed"}:`
-      + ` ${withSetup || measure === KERNELS ? "the whole run" : "steady work"}.`));
+    this.drawControls.push((view) => (whose.textContent =
+      `The ${data.profile.threads[view.thread]}${view.thread === "main" ? "" : ", summed"}: `
+      + (view.withSetup ? "the whole run." : "steady work.")
+      + (!view.withSetup && this.measures(view).includes(KERNELS) ? " Kernel time includes set-up." : "")));
     return html("div", { class: "tools" },
       switches("Measure", "measure", measures, (measure, view) => this.measures(view).includes(measure)),
       switches("Threads", "thread", data.profile.threads, (thread) => this.threads.includes(thread)),

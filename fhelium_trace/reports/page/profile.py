@@ -23,8 +23,9 @@ class PageProfile:
 
     def __init__(self, report: Report) -> None:
         self._report, self._stacks = report, report.analysis.profiler.stacks
-        self._frames: list[list[Any]] = []
+        self._frames: list[list[str]] = []
         self._frame_numbers: dict[tuple[Place, str], int] = {}
+        self._own: set[int] = set()  # the frames of the user's code
         self._tree = [(0, 0)]  # each stack's caller and frame. Stack 0 is empty
         self._stack_numbers = {0: 0}
         everything = weighted_stacks(report.analysis) if report.profile else ()
@@ -36,17 +37,17 @@ class PageProfile:
         self._kernel_numbers = {name: number for number, name in enumerate(self._kernels)}
         self._lines: dict[Place, int] = {}
         for row in self._rows:
-            self._lines.setdefault((row.file, row.line), self._frame(row, is_own=True))
+            self._lines.setdefault((row.file, row.line), self._frame(row))
 
     def line_of(self, line: LineStats) -> int | None:
         return self._lines.get((line.file, line.line))
 
-    def _frame(self, source: Source | LineStats, *, is_own: bool) -> int:
+    def _frame(self, source: Source | LineStats) -> int:
         key = (source.file, source.line), source.function
         if key not in self._frame_numbers:
             self._frame_numbers[key] = len(self._frames)
             names = printable(source.function), printable(short_place(source))
-            self._frames.append([*names, *self._report.place_and_text(source), int(is_own)])
+            self._frames.append([*names, *self._report.place_and_text(source)])
         return self._frame_numbers[key]
 
     def _stack(self, stack: int) -> int:
@@ -57,18 +58,21 @@ class PageProfile:
         number = self._stack_numbers[stack]
         for each in reversed(new):
             frame = self._stacks.frame(each)
-            self._tree.append((number, self._frame(frame.source, is_own=frame.owner == Code.USERS)))
+            self._tree.append((number, self._frame(frame.source)))
+            if frame.owner == Code.USERS:
+                self._own.add(self._tree[-1][1])
             number = self._stack_numbers[each] = len(self._tree) - 1
         return number
 
     def _part(self, part: WeightedStack) -> list[Any]:
         """Its stack, that of its line's callers, what the line called, its kernel, and times."""
         callers = self._stacks.profile.stacks[self._stacks.blamed(part.stack)][0]
+        has_line = self._stacks.facts[part.stack].blamed  # or the whole stack is a library's
         times = part.host_ms, part.steady_ms, part.idle_ms, part.steady_idle_ms, part.kernel_ms
         return [
             self._stack(part.stack),
             self._stack(callers),
-            printable(short_function(part.inside or "")),
+            printable(short_function(part.inside or "")) if has_line else "",
             self._kernel_numbers.get(part.kernel),
             *map(_ns, times),
         ]
@@ -87,7 +91,7 @@ class PageProfile:
         rows = list(map(self._row, self._rows))  # this fills the frames and the tree
         return {
             "rows": rows,
-            "frames": self._frames,
+            "frames": [[*each, int(at in self._own)] for at, each in enumerate(self._frames)],
             "stacks": self._tree,
             "kernels": [[short, printable(name)] for name, short in self._kernels.items()],
             "repeats": self._report.analysis.repeats,
