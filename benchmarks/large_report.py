@@ -41,9 +41,7 @@ def made_up_profile(role, folder):
     """10,000 sampled stacks of 12 frames: 4 of a program of 2,000 lines, and 8 of a library."""
     draw, builder, frames = random.Random(0), ProfileBuilder(), {}
     for name, owner in (("program", Code.USERS), ("library", Code.ARRAY_LIBRARY)):
-        texts = (
-            f"value_{n} = {name}_{draw.getrandbits(40):x}(value_{n - 1})\n" for n in range(2000)
-        )
+        texts = (f"x_{n} = {name}_{draw.getrandbits(40):x}(x_{n - 1})\n" for n in range(2000))
         with open(file := os.path.join(folder, f"{name}.py"), "w", encoding="utf-8") as output:
             output.writelines(texts)
         sources = (Source(file, n + 1, f"function_{n // 10}", stamp_of(file)) for n in range(2000))

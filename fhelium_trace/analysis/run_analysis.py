@@ -5,11 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
-import numpy as np
-
 from ..data.activity import ActivityData
 from ..data.identities import Label, RegionId, split_version
-from ..data.journal import Journal, mark_of, slowest
+from ..data.journal import mark_of, slowest
 from ..data.layout import BACKWARD_CUBLAS_MODULE, Calls, LineSeries, Readback, Series, Table
 from ..data.lines import Lines
 from ..data.model import RegionData, RunData, merge_regions
@@ -274,14 +272,18 @@ class Analysis:
         return {mark_of(each["id"]): each["rank"] for each in self._run.processes}
 
     @cached_property
-    def _slowest_on_device(self) -> Journal:
-        return self._run.journal[slowest(self._run.journal, "device_ns")]
+    def _slowest_on_device(self) -> dict[int, list[int]]:
+        """Places in the journal, by the regions' marks."""
+        found, calls = defaultdict(list), self._run.journal
+        for at in slowest(calls, "device_ns").nonzero()[0].tolist():
+            found[calls["region"].item(at)].append(at)
+        return found
 
     def slow_on_device(self, region: RegionData) -> list[SlowOnDevice]:
-        calls = self._slowest_on_device
-        marks = np.array([mark_of(each) for each in self._identities[region]], np.uint64)
-        own = calls[np.isin(calls["region"], marks)]
-        return slow_on_device(region, own, self._origin_ns, self._ranks)
+        places = [
+            x for each in self._identities[region] for x in self._slowest_on_device[mark_of(each)]
+        ]
+        return slow_on_device(region, self._run.journal.take(places), self._origin_ns, self._ranks)
 
     def _stats(self, path: Path, key: str | None, region: RegionData, *paths: Path) -> RegionStats:
         """`region` is shown under `path`, and has the calls of `paths`."""

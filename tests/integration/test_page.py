@@ -1,13 +1,18 @@
 """What the HTML report says, in a real browser."""
 
+import re
+import typing
+
 import pytest
 import scenarios
-from html_report import button, names
-from paths import DATA
+from html_report import button, column, names
+from paths import DATA, ROOT
 
 import fhelium_trace as ft
 from fhelium_trace._gathering import _as_rank
+from fhelium_trace.analysis.stats import Verdict
 from fhelium_trace.analysis.words import printable
+from fhelium_trace.reports.page.terms import TERMS
 
 pytest_plugins = ["chromium"]
 REAL_RUN = DATA / "gemm_offload.ftrace"
@@ -39,7 +44,7 @@ def test_a_finding_opens_its_region_with_curves_times_and_ranks(show, gpu):
     assert details.count() == 0
 
 
-def test_light_and_dark(show):
+def test_the_theme_is_the_systems_until_another_is_chosen_and_that_is_remembered(show):
     page = show(ft.load(REAL_RUN))
 
     def is_dark():
@@ -55,6 +60,11 @@ def test_light_and_dark(show):
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     assert not is_dark()
+    page.reload()
+    assert not is_dark()
+    button(page, "Dark").click()  # the system's theme, which is followed again
+    page.emulate_media(color_scheme="light")
+    page.wait_for_selector("html:not(.dark)")
 
 
 def test_names_stay_text_and_every_kind_of_region_opens(show, machine):
@@ -173,3 +183,81 @@ def test_all_ranks_stragglers_and_regions_can_be_read(show, machine):
         "rank 3: 40.0 ms !",
         "rank 4: 10.0 ms",
     ]
+
+
+@pytest.mark.parametrize("calls_from", ["callbacks"])
+def test_kernels_add_up_and_slow_gpu_work_is_a_slow_call(show, exact):
+    kernels = [f"void scale<{kind}, 4>(int)" for kind in ("float", "double")]
+    kernels += [f"kernel_{number}" for number in range(12)]
+    for number in range(40):
+        with ft.timed_region("many"):
+            for name in kernels:
+                exact.launch(1 if "scale" in name else 0.5, name=name)
+        with ft.timed_region("gemm"):
+            exact.launch(50 if number == 25 else 2)
+        exact.synchronize()
+        with ft.timed_region("prepare"):
+            exact.cpu(3)
+    page = show(ft.snapshot(wait=True), 1920)
+    totals = dict(zip(names(page), column(page, "device total"), strict=True))
+    assert totals["prepare"] == "idle" and page.locator("td.bar.device").count() == 2
+    assert page.locator("#clocks .dot").count() == 2
+
+    button(page, "many").click()
+    bars = [each.splitlines() for each in page.locator(".kernels .part").all_inner_texts()]
+    assert sorted(name for name, *_ in bars[:2]) == ["scale (double)", "scale (float)"]
+    assert len(bars) == 11 and bars[-1] == ["other kernels", "4 ×", "2.00 ms"]
+
+    button(page, "gemm").click()
+    slow = page.locator(".slow-calls tr", has_text="its work on the GPU")
+    assert slow.locator("[data-heading='device span']").all_text_contents() == ["50.0 ms"]
+    assert page.locator(".point", has_text="50.0 ms on the GPU").count() == 1
+
+
+def test_a_stall_has_its_rank_and_flags_its_region(show, gpu):
+    runs = []
+    for rank in range(2):
+        ft.reset()
+        for number in range(30):
+            with ft.timed_region("step"):
+                gpu.launch(3)
+                gpu.synchronize()
+                gpu.cpu(50 if (rank, number) == (1, 20) else 0)
+        runs.append(ft.snapshot(wait=True))
+    page = show(snapshot := scenarios.as_ranks(runs))
+    step = snapshot.region("step")
+    assert step.slowest[0].rank == 1 and ", on rank 1" in snapshot.render() and not step.diverges
+    assert "finding 1" in page.inner_text("tr.region")
+    assert page.locator("#clocks .dot.flagged").count() == 1
+    page.locator("#tree .name").click()
+    assert page.locator(".slow-calls [data-heading=rank]").first.text_content() == "1"
+
+
+def test_terms_explain_themselves_where_they_stand(show):
+    page = show(ft.load(DATA / "gemm_offload_lines.ftrace"))
+    for word in ("gpu-idle", "for kernels"):
+        (term := button(page, word)).press("Enter")
+        box, meaning = term.bounding_box(), page.locator("#meaning").bounding_box()
+        assert 0 < meaning["y"] - box["y"] - box["height"] < 10
+    assert page.inner_text("#meaning") == "The part of that time in which kernels ran."
+    page.keyboard.press("Escape")
+    assert page.is_hidden("#meaning")
+
+
+def test_every_verdict_kind_and_cause_in_the_manual_has_a_meaning_on_the_page():
+    def first_cells(file, heading):
+        table = (ROOT / "docs" / file).read_text("utf-8").split(heading)[1].split("\n\n")[0]
+        cells = "".join(re.findall(r"(?m)^\|[^|]*", table))
+        words = set(re.findall(r"`([\w-]+)`", cells))
+        assert len(words) > 5
+        return words
+
+    words = first_cells("findings.md", "| `kind` | what is going on |\n") - {"hot-line"}
+    words |= first_cells("profile.md", "| the thread was |") | set(typing.get_args(Verdict))
+    assert words - TERMS.keys() == set()
+
+
+def test_a_killed_run_says_so_before_any_figure(show):
+    page = show(ft.load(DATA / "uncopied" / "output"), 390)
+    assert "was killed" in page.locator("main > section:visible").first.inner_text()
+    assert "killed" not in page.inner_text("#remarks") and page.is_hidden("#holds")

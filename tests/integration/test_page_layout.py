@@ -1,7 +1,7 @@
 """The HTML report in windows from a phone's to a large monitor's."""
 
 import pytest
-from html_report import button, headings, large_model, names
+from html_report import button, detour, headings, large_model, names
 from paths import DATA
 from playwright.sync_api import expect
 
@@ -16,6 +16,14 @@ OVERFLOWING = """() => [...document.querySelectorAll("html, td, th, p, li, figur
         || (each instanceof HTMLElement && each.clientWidth
             && each.scrollWidth > each.clientWidth + 1))
     .map((each) => each.textContent.slice(0, 60))"""
+# The pairs of a chart's labels that cover each other.
+OVERLAPPING = """() => [...document.querySelectorAll("svg")].flatMap((chart) => {
+    const labels = [...chart.querySelectorAll("text")].map((x) => [x.textContent, x.getBBox()]);
+    const cover = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width
+        && a.y < b.y + b.height && b.y < a.y + a.height;
+    return labels.flatMap(([text, box], at) =>
+        labels.slice(0, at).filter((other) => cover(box, other[1])).map(([x]) => [x, text]));
+})"""
 # For each name, its letters that are not cut off.
 VISIBLE_LETTERS = """(names) => names.map((name) => [
     ...name.querySelectorAll(".start, .end"),
@@ -51,9 +59,30 @@ def test_a_real_run_fits_with_everything_open(show, run, width):
     page.locator("details").evaluate_all("(all) => all.forEach((each) => (each.open = true))")
     expect(page.locator("details:not(:has(> summary + *))")).to_have_count(0)
     assert page.locator("tr.details").count() == len(names(page))
-    assert page.evaluate(OVERFLOWING) == []
+    assert page.evaluate(OVERFLOWING) == page.evaluate(OVERLAPPING) == []
     scales = page.locator("svg").evaluate_all("(all) => all.map((each) => each.getScreenCTM().a)")
     assert min(scales) > 0.95
+
+
+def test_a_profile_fits_a_phone_with_every_frame_and_a_meaning_open(show):
+    page = show(detour(), 390)
+    for name in ("with set-up", "library frames"):
+        page.locator("#flame").get_by_label(name).check()
+    page.locator(".frames button").last.press("Enter")
+    button(page, "to save").click()
+    assert page.is_visible("#meaning") and page.evaluate(OVERFLOWING) == []
+
+
+def test_long_labels_of_an_axis_do_not_overlap_on_a_phone(show, machine):
+    machine.cpu(1_000_000)
+    for _ in range(11):
+        with ft.timed_region("late"):
+            machine.cpu(2)
+    page = show(ft.snapshot(), 390)
+    button(page, "late").click()
+    labels = page.get_by_role("img", name="Latency over time").locator("text").all_text_contents()
+    assert sum(each.startswith("1000.") for each in labels) > 1, labels
+    assert page.evaluate(OVERLAPPING) == []
 
 
 @pytest.mark.parametrize("width", WIDTHS)

@@ -117,6 +117,8 @@ def test_the_filter_selects_what_the_command_line_selects(show, machine):
     button(page, "Flat").click()
     texts = ["solve/dgemm", "SOLVE > n", "s*m", "n?rm", "[large]", "dgemm [1500x*]", "m*solve", " "]
     texts += ["a/b", "(x)+", ".", "\\", "[", "[]", "STRASSE", "οδοσ", "?x", "c?d", "*", "^a", "|"]
+    spellings = ["solve/dgemm [500x", "solve>dgemm[500x", "solve / dgemm  [500x"]
+    texts += spellings
     counts = {}
     for text in texts:
         page.get_by_label("Filter by path").fill(text)
@@ -124,6 +126,7 @@ def test_the_filter_selects_what_the_command_line_selects(show, machine):
     selected = {x: json.loads(snapshot.render("json", filter=x))["regions"] for x in texts}
     assert counts == {text: len(regions) for text, regions in selected.items()}
     assert (counts["solve/dgemm"], counts["m*solve"], counts["STRASSE"]) == (2, 0, 1)
+    assert [counts[text] for text in spellings] == [1, 1, 1]
 
 
 def test_a_filter_shows_matches_under_a_collapsed_parent_and_leaves_it_collapsed(show, machine):

@@ -25,6 +25,7 @@ def show(browser, tmp_path):
     def open_page(snapshot, width=1280, **options):
         page.set_viewport_size({"width": width, "height": 720})
         page.goto(snapshot.export(path, force=True, **options).as_uri())
+        page.locator("#provenance > ul, #provenance[hidden]").wait_for(state="attached")
         return page
 
     yield open_page

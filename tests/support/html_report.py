@@ -1,6 +1,13 @@
 """What the tests of the HTML report share: ways to read the page, and a large run."""
 
+import os
+import shutil
+
+from paths import DATA, ROOT
+
 import fhelium_trace as ft
+
+_DETOUR_WRITTEN = 1799068975  # the time in the run's stamp of that file
 
 
 def names(page):
@@ -18,6 +25,27 @@ def headings(page):
 def column(page, heading):
     cells = f"#tree tr.region > td:nth-child({headings(page).index(heading) + 1})"
     return page.locator(cells).all_text_contents()
+
+
+def heaviest_lines(page):
+    """For each row, its figures and causes by their headings."""
+    return page.locator("#profile tbody tr").evaluate_all(
+        """(rows) => Object.fromEntries(rows.map((row) => [
+            row.querySelector("button").textContent,
+            Object.fromEntries([...row.cells].map(
+                (cell) => [cell.dataset.heading, cell.textContent.replaceAll("\\u00a0", " ")])),
+        ]))"""
+    )
+
+
+def frames(page):
+    return page.locator(".frames button").evaluate_all("(all) => all.map((x) => x.ariaLabel)")
+
+
+def detour():
+    """A real run of examples/detour.py on an H200. Its source is put in the working directory."""
+    os.utime(shutil.copy(ROOT / "examples" / "detour.py", "detour.py"), (_DETOUR_WRITTEN,) * 2)
+    return ft.load(DATA / "detour.ftrace")
 
 
 def large_model(machine):

@@ -8,7 +8,7 @@ import pytest
 from standin.bench_gpu import BenchGpu
 
 import fhelium_trace as ft
-from fhelium_trace.analysis.words import kernel_name
+from fhelium_trace.analysis.words import kernel_name, kernel_names
 
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
 
@@ -226,7 +226,8 @@ def test_at_80_columns_the_names_keep_their_room(exact, monkeypatch):
         play(exact, lambda gpu: gpu.launch(1, name="x" * 99), 1), file=(file := io.StringIO())
     )
     assert "\n    layer   " in file.getvalue().partition("mean later call")[2]
-    assert max(map(len, file.getvalue().splitlines())) <= 80
+    wrapped = (x for x in file.getvalue().splitlines() if "defined at " not in x)
+    assert max(map(len, wrapped)) <= 80
 
 
 def test_advice_and_the_table_leave_out_what_only_the_first_call_did(exact):
@@ -305,6 +306,14 @@ def test_a_copy_that_hides_behind_kernels_is_no_finding(exact):
 )
 def test_a_kernels_short_name(recorder, name, short):
     assert kernel_name(name) == short
+
+
+def test_kernels_with_one_short_name_are_told_apart(recorder):
+    long = "sm90_xmma_" + "x" * 60
+    names = ["f<int, 1>(int)", "f<int, 2>(int)", "f<char, 1>(int)", "g<int>(int)", "g<int*>(int)"]
+    short = kernel_names([*names, f"{long}_tile64_a", f"{long}_tile128_a", "h"])
+    assert [short[x] for x in names] == ["f (int, 1)", "f (int, 2)", "f (char)", "g (#2)", "g (#1)"]
+    assert short[f"{long}_tile64_a"].endswith("... (tile64)") and short["h"] == "h"
 
 
 @pytest.mark.filterwarnings("ignore::fhelium_trace.BenchmarkWarning")

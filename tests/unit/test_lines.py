@@ -12,6 +12,7 @@ import pytest
 
 import fhelium_trace as ft
 from fhelium_trace.recording import _native
+from fhelium_trace.runtime.sources import Source, stamp_of, text_of_line
 from fhelium_trace.runtime.thresholds import MOST_LINES
 
 approx = pytest.approx
@@ -263,3 +264,12 @@ def test_what_starts_an_installed_program_is_not_blamed(arrays, starter):
     ft.record("opens the store", host_ms=1)
     in_new_thread(arrays, "gpu.fit()", starter)
     assert [(x.file, x.line) for x in finished(arrays).lines] == [(file, 2)]
+
+
+@pytest.mark.parametrize(("started_s", "text"), [(1005, "x = 1"), (1001.5, None)])
+def test_a_rounded_time_that_could_hide_an_edit_gives_no_text(recorder, tmp_path, started_s, text):
+    (file := tmp_path / "swept.py").write_text("x = 1\n")
+    os.utime(file, (1001.25, 1001.25))
+    source = Source(str(file), 1, stamp=stamp_of(str(file)))
+    os.utime(file, (1001, 1001))  # as scp leaves it, also after an edit at 1001.75
+    assert text_of_line(source, int(started_s * 1e9)) == text

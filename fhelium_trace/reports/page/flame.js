@@ -8,7 +8,7 @@ function frameLabel({ name, short }) {
 
 // A frame has the colour of the cause that takes most of its time.
 function frameTone({ parts }, view) {
-  return ranked(parts, view, (part) => endingOf(part).tone)[0][0];
+  return ranked(parts, view, ({ ending }) => ending.tone)[0][0];
 }
 
 // The ids of the frames from the root to the node.
@@ -27,23 +27,18 @@ class FlameGraph {
     this.parts = [profile.controls("flame"), this.caption, html("div", {}, this.graph, this.about)];
   }
 
-  // The node at that path. If this view has no such path, the heaviest node of its last frame that it has.
+  // The node at that path. If this view has no such path, a node of the last of its lines that it has.
   find(ids) {
-    const exact = ids.reduce((node, id) => node?.inner.get(id), this.nodes[0]);
-    if (exact?.ns) return exact;
-    const lines = ids.filter((id) => typeof id === "number").reverse();
-    return lines.map((id) => this.heaviest(id)).find(Boolean) ?? this.nodes[0];
-  }
-
-  heaviest(id) {
-    return this.nodes.filter(({ frame }) => frame.id === id).sort((a, b) => b.ns - a.ns)[0];
+    const lines = ids.filter((id) => typeof id === "number");
+    return ids.reduce((node, id) => node?.child(id), this.root)
+      ?? lines.reduceRight((found, id) => found ?? this.root.find(id), null) ?? this.root;
   }
 
   // Without a zoom of the reader's, a chosen line that is too narrow to be seen is zoomed into.
   draw() {
     const { view } = this.profile, shown = [view.thread, view.measure, view.withSetup, view.isUnfolded].join();
-    if (shown !== this.shown) [this.shown, this.nodes] = [shown, callTree(view)];
-    const [root] = this.nodes, line = this.heaviest(view.line);
+    if (shown !== this.shown) [this.shown, this.root] = [shown, CallNode.root(view)];
+    const { root } = this, line = view.line == null ? null : root.find(view.line);
     const isSmall = line && (line.ns / root.ns) * pageWidth() < LEAST_LABEL_WIDTH;
     this.zoomed = view.zoom ? this.find(view.zoom) : isSmall ? line : root;
     const hadFocus = this.graph.contains(document.activeElement);
@@ -105,7 +100,7 @@ class FlameGraph {
   }
 
   describe({ frame, parts, ns }) {
-    const { view } = this.profile, whole = this.nodes[0].ns;
+    const { view } = this.profile, whole = this.root.ns;
     const others = this.profile.measures(view).filter((measure) => measure !== view.measure && !frame.tone);
     const unfold = () => {
       this.profile.change({ isUnfolded: true });
@@ -130,7 +125,7 @@ class FlameGraph {
       ArrowUp: chosen.outer, ArrowDown: chosen.children.find(drawn),
       ArrowLeft: row[row.indexOf(chosen) - 1], ArrowRight: row[row.indexOf(chosen) + 1],
     };
-    if (event.key === "Escape") this.zoom(this.nodes[0]);
+    if (event.key === "Escape") this.zoom(this.root);
     if (!(event.key in moves) || event.altKey) return;
     event.preventDefault();
     if (moves[event.key]) this.choose(moves[event.key], true);

@@ -9,12 +9,12 @@ function timeCell(ns) {
 
 // The parts' causes or kernels, greatest first, with the library function that took most of each.
 function causeList(parts, view) {
-  const all = ranked(parts, view, (part) => endingOf(part).id), whole = sum(all.map(([, , ns]) => ns));
+  const all = ranked(parts, view, ({ ending }) => ending.id), whole = sum(all.map(([, , ns]) => ns));
   const named = all.filter(([, , ns], at) => at < MOST_CAUSES && (!at || ns >= LEAST_CAUSE_SHARE * whole));
   const rest = whole - sum(named.map(([, , ns]) => ns));
   return html("ul", { class: "causes" },
     named.map(([, own, ns]) => {
-      const { name, tone } = endingOf(own[0]), [[inside, , insideNs]] = ranked(own, view, (part) => part.inside);
+      const { name, tone } = own[0].ending, [[inside, , insideNs]] = ranked(own, view, (part) => part.inside);
       const where = inside && insideNs > ns / 2 && `${insideNs < NEARLY_ALL * ns ? ", mostly" : ""} in ${inside}`;
       return toned("li", tone, { class: "key" }, `${duration(ns)}\u00a0`, tone === "kernel" ? name : [term(name), where]);
     }),
@@ -23,7 +23,7 @@ function causeList(parts, view) {
 
 // As in the text report, a row's bytes are divided between set-up and steady work as its time is.
 function copiedBytes(parts, view) {
-  return sum([...grouped(parts, ({ row }) => row)].map(([row, own]) =>
+  return sum([...grouped(parts.filter(({ row }) => row.copied), ({ row }) => row)].map(([row, own]) =>
     (row.copied * timeOf(own, view, HOST)) / (timeOf(own, { withSetup: true }, HOST) || 1)));
 }
 
@@ -79,7 +79,7 @@ class HeaviestLines {
   }
 
   bar(parts, share) {
-    const causes = ranked(parts, this.profile.view, (part) => endingOf(part).tone), [[, , most]] = causes;
+    const causes = ranked(parts, this.profile.view, ({ ending }) => ending.tone), [[, , most]] = causes;
     return html("div", { class: "stack", style: `width:${100 * share}%` },
       causes.map(([tone, , ns]) => toned("span", tone, { style: `flex:${ns / most}` })));
   }

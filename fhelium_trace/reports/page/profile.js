@@ -3,7 +3,9 @@
 class Profile {
   constructor(pageState) {
     this.pageState = pageState;
-    this.threads = Object.keys(data.profile.threads).filter((thread) => this.measures({ thread }).length);
+    this.measuresOf = new Map(Object.keys(data.profile.threads).map((thread) => [thread,
+      data.profile.measures.filter((measure) => timeOf(partsIn({ thread }), { withSetup: true }, measure))]));
+    this.threads = [...this.measuresOf.keys()].filter((thread) => this.measures({ thread }).length);
     this.drawControls = [];
     this.lines = new HeaviestLines(this);
     this.flame = new FlameGraph(this);
@@ -12,7 +14,7 @@ class Profile {
 
   // Those that the thread has time in.
   measures({ thread }) {
-    return data.profile.measures.filter((measure) => timeOf(partsIn({ thread }), { withSetup: true }, measure));
+    return this.measuresOf.get(thread);
   }
 
   // Set-up is shown whether or not it is asked for if there is nothing else.

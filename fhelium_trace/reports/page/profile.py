@@ -29,7 +29,7 @@ class PageProfile:
         self._tree = [(0, 0)]  # each stack's caller and frame. Stack 0 is empty
         self._stack_numbers = {0: 0}
         everything = weighted_stacks(report.analysis) if report.profile else ()
-        parts = [each for each in everything if _ns(each.host_ms + each.kernel_ms)]
+        parts = [each for each in everything if _ns(each.host_ms or each.kernel_ms)]
         self._rows: dict[LineStats, list[WeightedStack]] = defaultdict(list)
         for part in parts:
             self._rows[part.row].append(part)

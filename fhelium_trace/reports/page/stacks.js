@@ -3,12 +3,17 @@
 const [HOST, IDLE, KERNELS] = data.profile.measures;
 const FRAMES = data.profile.frames.map(([name, short, place, text, isOwn], id) => ({ id, name, short, place, text, isOwn }));
 
+// What a stack ends in: its kernel, or else its cause.
+const KERNEL_FRAMES = data.profile.kernels.map(([name, text]) => ({ id: `kernel ${name}`, name, text, tone: "kernel" }));
+const causeFrame = (cause) => ({ id: `cause ${cause}`, name: cause, tone: cause });
+
 // A part is a stack's share of a row of the profile. Its times are without set-up, and then with it.
 const PARTS = data.profile.rows.flatMap((row) => row.parts.map(
   ([stack, callers, inside, kernel, host, steadyHost, idle, steadyIdle, onGpu]) => ({
-    row, stack, callers, inside, kernel: data.profile.kernels[kernel],
+    row, stack, callers, inside, ending: KERNEL_FRAMES[kernel] ?? causeFrame(row.cause),
     times: { [HOST]: [steadyHost, host], [IDLE]: [steadyIdle, idle], [KERNELS]: [onGpu, onGpu] },
   })));
+const PARTS_OF_THREADS = grouped(PARTS, ({ row }) => row.thread);
 
 function timeOf(parts, { withSetup }, measure) {
   return parts.reduce((ns, part) => ns + part.times[measure][+withSetup], 0);
@@ -39,7 +44,7 @@ function ranked(parts, view, keyOf) {
 }
 
 function partsIn(view) {
-  return PARTS.filter(({ row }) => row.thread === view.thread);
+  return PARTS_OF_THREADS.get(view.thread) ?? [];
 }
 
 function framesOf(stack) {
@@ -48,35 +53,48 @@ function framesOf(stack) {
   return frames.reverse();
 }
 
-// What a part ends in: its kernel, or its cause.
-function endingOf({ kernel, row }) {
-  return kernel ? { id: `kernel ${kernel[0]}`, name: kernel[0], text: kernel[1], tone: "kernel" }
-    : { id: `cause ${row.cause}`, name: row.cause, tone: row.cause };
-}
-
 // Folded, a path has the program's own lines, and then one frame for the library that the last calls.
-function pathOf(part, isUnfolded) {
-  const line = FRAMES[part.row.line], { inside } = part;
-  const callers = framesOf(part.callers), below = framesOf(part.stack).slice(callers.length + 1);
+function pathOf({ row, stack, callers, inside, ending }, isUnfolded) {
+  const outer = framesOf(callers), line = FRAMES[row.line];
+  if (isUnfolded) return [...outer, line, ...framesOf(stack).slice(outer.length + 1), ending];
   const library = inside ? [{ id: `library ${inside}`, name: inside, isFolded: true }] : [];
-  return isUnfolded ? [...callers, line, ...below, endingOf(part)]
-    : [...callers.filter(({ isOwn }) => isOwn), line, ...library, endingOf(part)];
+  return [...outer.filter(({ isOwn }) => isOwn), line, ...library, ending];
 }
 
 // A node has all parts that pass through it, also those with no time in the view's measure.
-function callTree(view) {
-  const node = (frame, outer) => ({ frame, outer, depth: outer ? outer.depth + 1 : 0, ns: 0, parts: [], inner: new Map() });
-  const root = node({ id: "all", name: data.profile.threads[view.thread] }), nodes = [root];
-  for (const part of partsIn(view)) {
-    const ns = timeOf([part], view, view.measure);
-    let at = root;
-    for (const frame of [null, ...pathOf(part, view.isUnfolded)]) {
-      if (frame && !at.inner.has(frame.id)) at.inner.set(frame.id, nodes[nodes.push(node(frame, at)) - 1]);
-      if (frame) at = at.inner.get(frame.id);
-      at.ns += ns;
-      at.parts.push(part);
-    }
+// Its children are made when they are first drawn, since most nodes never are.
+class CallNode {
+  static root(view) {
+    const parts = partsIn(view), paths = new Map(parts.map((part) => [part, pathOf(part, view.isUnfolded)]));
+    return new CallNode({ view, paths }, { id: "all", name: data.profile.threads[view.thread] }, parts);
   }
-  for (const each of nodes) each.children = [...each.inner.values()].filter(({ ns }) => ns).sort((a, b) => b.ns - a.ns);
-  return nodes.filter(({ ns }) => ns);
+
+  constructor(tree, frame, parts, outer) {
+    Object.assign(this, { tree, frame, parts, outer, depth: outer ? outer.depth + 1 : 0 });
+    this.ns = timeOf(parts, tree.view, tree.view.measure);
+  }
+
+  byNextFrame(parts) {
+    return ranked(parts, this.tree.view, (part) => this.tree.paths.get(part)[this.depth].id);
+  }
+
+  // Greatest first.
+  get children() {
+    return (this.made ??= this.frame.tone ? [] : this.byNextFrame(this.parts).map(([, parts]) =>
+      new CallNode(this.tree, this.tree.paths.get(parts[0])[this.depth], parts, this)));
+  }
+
+  child(id) {
+    return this.children.find(({ frame }) => frame.id === id);
+  }
+
+  // A node of that frame, by way of the callers that give the frame most time.
+  find(id) {
+    let node = this, parts = this.parts.filter((part) => this.tree.paths.get(part).some((frame) => frame.id === id));
+    while (node && node.frame.id !== id) {
+      const [next, own] = node.byNextFrame(parts)[0] ?? [];
+      [node, parts] = [node.child(next), own];
+    }
+    return node;
+  }
 }
