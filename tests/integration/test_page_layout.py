@@ -64,7 +64,8 @@ def test_a_real_run_fits_with_everything_open(show, run, width):
     assert min(scales) > 0.95
 
 
-def test_a_profile_fits_a_phone_with_every_frame_and_a_meaning_open(show):
+def test_a_profile_fits_a_phone_with_every_frame_and_a_meaning_open(show, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     page = show(detour(), 390)
     for name in ("with set-up", "library frames"):
         page.locator("#flame").get_by_label(name).check()
@@ -74,14 +75,14 @@ def test_a_profile_fits_a_phone_with_every_frame_and_a_meaning_open(show):
 
 
 def test_long_labels_of_an_axis_do_not_overlap_on_a_phone(show, machine):
-    machine.cpu(1_000_000)
-    for _ in range(11):
+    machine.cpu(10_000_000)
+    for _ in range(22):
         with ft.timed_region("late"):
-            machine.cpu(2)
+            machine.cpu(10)
     page = show(ft.snapshot(), 390)
     button(page, "late").click()
     labels = page.get_by_role("img", name="Latency over time").locator("text").all_text_contents()
-    assert sum(each.startswith("1000.") for each in labels) > 1, labels
+    assert sum(each.endswith(" s") for each in labels) > 1
     assert page.evaluate(OVERLAPPING) == []
 
 

@@ -24,6 +24,11 @@ def recorder():
     return "native"
 
 
+@pytest.fixture(autouse=True)
+def in_own_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+
 def test_a_flat_gpu_script_opens_with_its_time_and_leads_from_a_finding_to_its_line(show):
     page = show(snapshot := detour())
     titles = page.locator("h2:visible").all_inner_texts()

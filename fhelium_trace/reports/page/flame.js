@@ -45,7 +45,7 @@ class FlameGraph {
     this.drawFrames();
     this.choose(view.zoom ? this.zoomed : line ?? root, hadFocus);
     const unwatched = timeOf(root.parts.filter(({ row }) => !row.isWatched), view, HOST);
-    this.caption.textContent = `Each frame is as wide as its ${view.measure}, lies below its caller, and has the colour of its main cause.`
+    this.caption.textContent = `A frame is as wide as its ${view.measure}, and has the colour of its main cause.`
       + " Press one to zoom in, or a caller to zoom out. Arrow keys move, and Esc shows all."
       + (view.measure === IDLE && unwatched ? ` Whether the GPU idled is not known for ${duration(unwatched)} of the host time.` : "");
   }

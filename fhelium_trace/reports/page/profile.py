@@ -24,7 +24,7 @@ class PageProfile:
     def __init__(self, report: Report) -> None:
         self._report, self._stacks = report, report.analysis.profiler.stacks
         self._frames: list[list[str]] = []
-        self._frame_numbers: dict[tuple[Place, str], int] = {}
+        self._frame_numbers: dict[Place, int] = {}
         self._own: set[int] = set()  # the frames of the user's code
         self._tree = [(0, 0)]  # each stack's caller and frame. Stack 0 is empty
         self._stack_numbers = {0: 0}
@@ -35,20 +35,22 @@ class PageProfile:
             self._rows[part.row].append(part)
         self._kernels = kernel_names(part.kernel for part in parts if part.kernel)
         self._kernel_numbers = {name: number for number, name in enumerate(self._kernels)}
-        self._lines: dict[Place, int] = {}
         for row in self._rows:
-            self._lines.setdefault((row.file, row.line), self._frame(row))
+            self._frame(row)
+        self._lines = dict(self._frame_numbers)
 
     def line_of(self, line: LineStats) -> int | None:
         return self._lines.get((line.file, line.line))
 
     def _frame(self, source: Source | LineStats) -> int:
-        key = (source.file, source.line), source.function
-        if key not in self._frame_numbers:
-            self._frame_numbers[key] = len(self._frames)
+        """A line is one frame. A function's name is preferred to that of a comprehension in it."""
+        number = self._frame_numbers.setdefault((source.file, source.line), len(self._frames))
+        if number == len(self._frames):
             names = printable(source.function), printable(short_place(source))
             self._frames.append([*names, *self._report.place_and_text(source)])
-        return self._frame_numbers[key]
+        elif self._frames[number][0].startswith("<") and not source.function.startswith("<"):
+            self._frames[number][0] = printable(source.function)
+        return number
 
     def _stack(self, stack: int) -> int:
         new = []
