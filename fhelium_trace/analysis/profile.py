@@ -77,7 +77,7 @@ class _Table:
         self._rows: dict[tuple[Place, str, str | None], _Row] = {}
         self._samples: dict[Place, list[Share]] = defaultdict(list)
         self._left_ns: dict[str, float] = defaultdict(float)  # of each thread's sampled time
-        for share in shares:
+        for share in sorted(shares, key=lambda x: -x.sums.ns):  # the first names a row's function
             if share.is_kernel:
                 row = self._row(share.source, share.thread, share.cause)
                 row.kernels, row.is_estimate = row.kernels.plus(share.sums), True

@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ..analysis.stats import LineStats
-from ..runtime import core_thresholds, thresholds
+from ..runtime import thresholds
 from .samples import RunSample
 
 
@@ -37,7 +37,7 @@ class _Group(NamedTuple):
 
     file: str  # without its folder; empty if only one side has that name, as after a renaming
     line: int  # 0 unless the file is known to be unedited
-    function: str
+    function: str  # empty if there is a line: one line can be in two functions
     cause: str | None
     thread: str | None
 
@@ -82,10 +82,9 @@ def _times_by_line(rows: _Rows, runs: int) -> list[_Time]:
     return [_time(lines[each], runs) for each in sorted(lines)]
 
 
-def _direction(base: _Time, new: _Time) -> int:
+def _direction(base: _Time, new: _Time, period_ms: float) -> int:
     """1 for slower and -1 for faster; 0 if sampling, or the noise between runs, can explain it."""
     less, more = sorted((base, new), key=lambda each: each.ms)
-    period_ms = core_thresholds.SAMPLE_PERIOD_NS / 1e6
     error_ms = math.sqrt(period_ms * sum(each.ms / len(each.runs_ms) for each in (base, new)))
     least_ms = max(
         thresholds.LEAST_SAMPLED_MS,
@@ -120,21 +119,26 @@ def _aligned(base: Sequence[_Time], new: Sequence[_Time], nothing: _Pair) -> Ite
         i, j = i - (not is_added), j - (not is_gone)
 
 
-def _changes(group: _Group, sides: Sequence[_Rows], runs: Sequence[int]) -> Iterator[LineChange]:
+def _changes(
+    group: _Group, sides: Sequence[_Rows], runs: Sequence[int], period_ms: float
+) -> Iterator[LineChange]:
     """The lines that changed as their group did. If no one line shows it, the group as a whole."""
     whole = _time(sides[0], runs[0]), _time(sides[1], runs[1])
-    if not (direction := _direction(*whole)):
+    if not (direction := _direction(*whole, period_ms)):
         return
     before, after = map(_times_by_line, sides, runs)
     pairs = _aligned(before, after, (_time([], runs[0]), _time([], runs[1])))
-    for base, new in [each for each in pairs if _direction(*each) == direction] or [whole]:
+    for base, new in [each for each in pairs if _direction(*each, period_ms) == direction] or [
+        whole
+    ]:
         more, less = (new, base) if direction > 0 else (base, new)
         steady_ms = more.ms - more.setup_ms - (less.ms - less.setup_ms)
         same_place = more.place if group.line else None
         yield LineChange(
             place=new.place or same_place,
             base_place=base.place or same_place,
-            function=group.function,
+            function=group.function
+            or max((x for _, x in (*sides[0], *sides[1])), key=lambda x: x.host_ms).function,
             cause=group.cause,
             thread=group.thread,
             inside=more.inside,
@@ -183,8 +187,10 @@ def changed_lines(
                 name = os.path.basename(row.file)
                 line = row.line if row.file in unedited else 0
                 file = name if name in shared or line else ""
-                group = _Group(file, line, row.function, row.cause, row.thread)
+                group = _Group(file, line, "" if line else row.function, row.cause, row.thread)
                 groups[group][at].append((index, row))
-    counts = list(map(len, sides))
-    changes = (each for group, rows in groups.items() for each in _changes(group, rows, counts))
+    counts, period_ms = list(map(len, sides)), max(run.sample_period_ms for run in runs)
+    changes = (
+        each for group, rows in groups.items() for each in _changes(group, rows, counts, period_ms)
+    )
     return tuple(sorted(changes, key=lambda x: (x.is_setup, -abs(x.new_ms - x.base_ms))))

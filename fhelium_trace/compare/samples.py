@@ -9,6 +9,7 @@ from ..analysis.overflow import overflow_of
 from ..analysis.run_analysis import Analysis
 from ..analysis.siblings import Path
 from ..analysis.stats import LineStats
+from ..data.clips import sample_period_ns
 from ..data.layout import Calls, Readback, Series, Table
 from ..data.model import RegionData, RunData
 from ..data.run_times import elapsed_ms
@@ -44,6 +45,7 @@ class RunSample(NamedTuple):
     overflow: RegionData | None
     profile: tuple[LineStats, ...]  # empty if the run was not sampled
     stamps: Mapping[str, str]  # of the profile's files
+    sample_period_ms: float
 
 
 def _batches(region: RegionData, series: int) -> list[float]:
@@ -105,4 +107,5 @@ def sample_of(run: RunData) -> RunSample:
         overflow_of(run),
         analysis.profile if analysis.profiler.has_samples else (),
         analysis.stamps,
+        sample_period_ns(run.clips) / 1e6,
     )

@@ -172,7 +172,15 @@ class Stacks:
             return OWN_WORK
         if self.facts[stack].is_shells:
             return SHELL
-        return self.frame(self.blamed(stack)).source if stack else UNKNOWN
+        stack = self.blamed(stack)
+        source = self.frame(stack).source if stack else UNKNOWN
+        # A lambda or a comprehension belongs to the function that has its line.
+        while stack and source.function.startswith("<"):
+            stack = self.profile.stacks[stack][0]
+            if (outer := self.frame(stack).source)[:2] != source[:2]:
+                break
+            source = outer
+        return source
 
     def inside(self, stack: int) -> str | None:
         called = self.facts[stack].called or stack

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..runtime.core_thresholds import SAMPLE_PERIOD_NS
 from ..runtime.sources import UNKNOWN, Source
 from . import layout
 from .identities import RegionId
@@ -72,6 +73,16 @@ def merge_clips(clips: Iterable[Clip]) -> list[Clip]:
         key=lambda own: (own[0].role == "worker", -max(each.length_ns for each in own)),
     )
     return [clip for own in kept[:_MOST_OWNERS] for clip in own]
+
+
+def sample_period_ns(clips: Iterable[Clip]) -> float:
+    """The mean time between the samples of a running thread, which grows on a busy machine."""
+    spans = np.concatenate([np.zeros(0, SPAN), *(clip.spans for clip in clips)])
+    own = spans[
+        (spans["kind"] == layout.SpanKind.SAMPLE) & (spans["doing"] == layout.Doing.RUNNING)
+    ]
+    mean_ns = (own["end_ns"] - own["start_ns"]).sum(dtype=float) / max(1, own["count"].sum())
+    return max(SAMPLE_PERIOD_NS, float(mean_ns))
 
 
 def clips_since(clips: Iterable[Clip], processes: Iterable[Mapping[str, Any]]) -> list[Clip]:

@@ -85,8 +85,6 @@ static bool has_spare_core(int64_t now) {
 static void take_round(int64_t *cpu_ns) {
     static uint64_t randomness = HASH_MULTIPLIER;
     Round round = samples_take();
-    if (!control_is_running())
-        clips_cut(INT64_MAX, false);
     int64_t former_ns = *cpu_ns, now = now_ns();
     double weight = has_spare_core(now) && !round.met_ready ? SPARE_CORE_COST : 1;
     *cpu_ns = thread_cpu_ns();
@@ -94,6 +92,8 @@ static void take_round(int64_t *cpu_ns) {
     double pause_ns = most(SAMPLE_PERIOD_NS, round_ns / (SAMPLING_SHARE * sampling_budget));
     pause_ns = least(pause_ns, SECOND) * (0.5 + (next_random(&randomness) >> 11) * 0x1p-53);
     due_ns = later(round.next_ns, now + pause_ns);
+    if (!control_is_running() && clips_cut(INT64_MAX, false))
+        *cpu_ns = thread_cpu_ns(); /* cuts soon become rare, so they do not slow the sampling */
 }
 
 /* Returns true when the store's file needs attention. */

@@ -135,13 +135,13 @@ static void cut(Aim to, int clip, Pending asked, int64_t now) {
 }
 
 /* A clip that would soon be overwritten waits for nothing. */
-static void cut_if_complete(int clip, int64_t heard_until_ns, bool is_urgent) {
+static bool cut_if_complete(int clip, int64_t heard_until_ns, bool is_urgent) {
     spin_lock(&lock);
     Pending asked = pending[clip];
     Aim to = aim;
     spin_unlock(&lock);
     if (!asked.serial)
-        return;
+        return false;
     heard_until_ns = heard_until_ns ?: to.heard_until_ns;
     int64_t now = now_ns(), complete_ns = earlier(heard_until_ns, now - SAMPLES_LAG_NS);
     bool is_expiring = spans_added() - asked.position > RING_SPANS / 2 &&
@@ -158,12 +158,15 @@ static void cut_if_complete(int clip, int64_t heard_until_ns, bool is_urgent) {
         pending[clip] = is_done ? (Pending){0} : asked;
     may_have_pending |= !is_done;
     spin_unlock(&lock);
+    return is_done || is_urgent;
 }
 
-void clips_cut(int64_t heard_until_ns, bool is_urgent) {
+bool clips_cut(int64_t heard_until_ns, bool is_urgent) {
+    bool has_cut = false;
     pthread_mutex_lock(&cut_lock);
     if (atomic_exchange(&may_have_pending, false))
         for (int clip = 0; clip < CLIPS; clip++)
-            cut_if_complete(clip, heard_until_ns, is_urgent);
+            has_cut |= cut_if_complete(clip, heard_until_ns, is_urgent);
     pthread_mutex_unlock(&cut_lock);
+    return has_cut;
 }

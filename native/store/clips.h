@@ -20,5 +20,5 @@ void clips_note_heard(int64_t from_ns, int64_t until_ns, bool is_estimate);
 
 /* Cut the clips that are complete. No more GPU work will come from before `heard_until_ns`; 0 takes
  * that time from clips_note_heard(). With `is_urgent`, the others are cut too, for the time being.
- * It takes device_stats_lock. */
-void clips_cut(int64_t heard_until_ns, bool is_urgent);
+ * It takes device_stats_lock. Returns whether it cut any. */
+bool clips_cut(int64_t heard_until_ns, bool is_urgent);

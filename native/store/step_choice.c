@@ -72,7 +72,8 @@ static struct Loop {
     int64_t margin_ns;                   /* it should hold a pass or more */
     struct {
         int64_t latest_ns;
-        uint32_t visits; /* halved in each period */
+        uint32_t visits;       /* halved in each period */
+        uint32_t first_visits; /* up to FREQUENT_VISITS */
     } places[1 << PLACE_BITS];
 } loop;
 
@@ -102,7 +103,8 @@ static void visit(const SpanRecord *span, int64_t at_ns) {
     int64_t left_ns = place->latest_ns, ns = at_ns - left_ns;
     place->latest_ns = later(left_ns, at_ns);
     loop.most_visits = later(loop.most_visits, ++place->visits);
-    if (place->visits < FREQUENT_VISITS || place->visits < loop.most_visits / 2)
+    place->first_visits += place->first_visits < FREQUENT_VISITS;
+    if (place->first_visits < FREQUENT_VISITS || place->visits < loop.most_visits / 2)
         return;
     loop.absence_ns = later(loop.absence_ns, ns);
     if (ns > SLOWER_RATIO * loop.kept_absence_ns) {

@@ -88,6 +88,11 @@ def test_an_unedited_file_is_paired_by_line_number(run):
     ]
 
 
+def test_a_line_that_is_in_two_functions_is_one_line(run):
+    base, new = (run(line(4, 900, function), stamp="9:9") for function in ("rank", "<lambda>"))
+    assert changes(base, new) == []
+
+
 def test_functions_and_causes_are_kept_apart_and_set_up_comes_last(run):
     base = run(line(1, 1000, setup_ms=1000), line(5, 500, "load"), line(9, 300, "step"))
     new = run(

@@ -473,3 +473,12 @@ def test_only_the_modes_that_sample_have_a_thread_for_it(mode):
         print(is_sampling())
     """)
     assert command("program.py", base=[sys.executable]).stdout.split() == ["False", "True"] * 2
+
+
+def test_a_lambda_and_a_comprehension_belong_to_the_function_that_has_their_line():
+    run = profiled("""
+        def rank():
+            return [x for x in sorted(range(999), key=lambda x: sum(range(9999)))]  # <- both
+        for _ in range(3): rank()
+    """)
+    assert {each.function for each in run.rows("both")} == {"rank"}

@@ -68,7 +68,7 @@ def _sampled_visits(clip: Clip) -> dict[Hashable, list[_Visit]]:
 def _period_ns(clip: Clip, visits: Sequence[_Visit]) -> float | None:
     """None unless they are regular."""
     intervals = [b[0] - a[0] for a, b in itertools.pairwise(visits)]
-    if len(visits) < _LEAST_VISITS or not (median_ns := statistics.median(intervals)):
+    if len(visits) < _LEAST_VISITS or not (median_ns := statistics.median_low(intervals)):
         return None
     regular = [x for x in intervals if 1 / _REGULAR_RATIO <= x / median_ns <= _REGULAR_RATIO]
     if sum(regular) + median_ns < _REGULAR_SHARE * max(clip.length_ns, sum(intervals)):

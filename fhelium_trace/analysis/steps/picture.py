@@ -15,6 +15,7 @@ from .host_lane import Evidence, HostBar
 
 _MOST_STREAMS = 4  # lanes for one GPU's kernels, or for its copies
 _LEAST_GAP_NS = 3000  # kernels that are queued follow each other more closely
+_LEAST_SHARE = 0.05  # of a gap, for what the host did meanwhile
 _ROUTES = (
     "upload from pageable memory",
     "upload from pinned memory",
@@ -140,7 +141,12 @@ def _gap(start_ns: int, end_ns: int, host: Sequence[HostBar], after: WorkBar | N
     times = Counter[tuple[SpanLabel, Evidence]]()
     for bar in _within(host, start_ns, end_ns):
         times[bar.label, bar.evidence] += overlap_ns(bar, start_ns, end_ns)
-    return Gap(start_ns, end_ns, [(*key, ns) for key, ns in times.most_common() if ns], after)
+    return Gap(
+        start_ns,
+        end_ns,
+        [(*key, ns) for key, ns in times.most_common() if ns >= _LEAST_SHARE * (end_ns - start_ns)],
+        after,
+    )
 
 
 def _unknown(clip: Clip, spans: Spans, start_ns: int, end_ns: int) -> list[tuple[int, int]]:

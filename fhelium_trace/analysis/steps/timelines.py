@@ -78,9 +78,10 @@ class Timelines:
         steady.sort(key=lambda x: (-shares[x], x.is_slow, x.grain_ns, -x.until_ns))
         steady = [each for each in steady if 2 * shares[each] >= shares[steady[0]]]
         for clip in steady:
-            if (anchor := anchor_of(clip)) and (own := passes_of(clip, anchor)):
-                median_ns = statistics.median(each.host_ns for each in own)
+            if (anchor := anchor_of(clip)) and passes_of(clip, anchor):
                 passes = [x for each in clips for x in passes_of(each, anchor)]
+                lengths = {(x.clip.process, x.start_ns): x.host_ns for x in passes}
+                median_ns = statistics.median_low(lengths.values())
                 if steps := chosen_steps(passes, median_ns):
                     return Timeline(None, steps, median_ns, anchor)
         stretches = (Pass(x, x.from_ns, x.until_ns) for x in steady if shares[x])

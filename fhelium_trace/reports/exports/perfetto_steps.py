@@ -63,9 +63,9 @@ def _fresh(covered: list[tuple[int, int]], clip: Clip) -> list[tuple[int, int]]:
     return parts
 
 
-def step_slices(report: Report) -> Iterator[StepSlice]:
-    """Clips overlap, so each time is taken from the finest clip that has it. A bar that lies in
-    two of those parts is cut in two."""
+def _pieces(report: Report) -> Iterator[tuple[StepSlice, bool]]:
+    """Clips overlap, so each time is taken from the finest clip that has it. Each piece comes with
+    whether it may go on from another clip's."""
     timelines = Timelines(report.run, report.analysis)
     covered: dict[tuple[str, int | None], list[tuple[int, int]]] = defaultdict(list)
     for clip in sorted(report.run.clips, key=lambda each: (each.grain_ns, -each.length_ns)):
@@ -79,4 +79,21 @@ def step_slices(report: Report) -> Iterator[StepSlice]:
                 )
                 for lane, (first_ns, last_ns, *_), name, arguments in bars:
                     times = max(start_ns, first_ns), min(end_ns, last_ns)
-                    yield StepSlice(clip.process, lane, *times, name, arguments)
+                    yield (
+                        StepSlice(clip.process, lane, *times, name, arguments),
+                        first_ns <= start_ns,
+                    )
+
+
+def step_slices(report: Report) -> list[StepSlice]:
+    slices: list[StepSlice] = []
+    ending: dict[tuple[object, ...], int] = {}
+    for piece, may_go_on in sorted(_pieces(report), key=lambda each: each[0].start_ns):
+        key = piece.process, piece.lane, piece.name, piece.arguments.get("number")
+        if may_go_on and (at := ending.pop((*key, piece.start_ns), None)) is not None:
+            slices[at] = slices[at]._replace(end_ns=piece.end_ns)
+        else:
+            at = len(slices)
+            slices.append(piece)
+        ending[(*key, piece.end_ns)] = at
+    return slices

@@ -29,9 +29,10 @@ _SCRIPTS = (
     "flame.js",
     "lines.js",
     "profile.js",
+    "timeline.js",
     "page.js",
 )
-_STYLES = ("page.css", "profile.css")
+_STYLES = ("page.css", "profile.css", "timeline.css")
 _MOST_PLAIN_BYTES = 10**6  # up to this size, the page's data can be read and searched as text
 
 

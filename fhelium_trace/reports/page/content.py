@@ -28,6 +28,7 @@ from ..summary import (
 from ..view import Report
 from .profile import PageProfile
 from .rows import COLUMNS, SHARES, line_cells, row_data
+from .steps import StepsContent
 from .terms import TERMS
 
 _MOST_PROCESSES = 64
@@ -103,9 +104,10 @@ def page_data(report: Report) -> dict[str, Any]:
         numbers.setdefault((region.path,), number)  # a finding may be of all keys
         if len(row.group.regions) == 1:
             numbers[region.path, region.key] = number
-    profile = PageProfile(report)
+    profile, steps = PageProfile(report), StepsContent(report)
     findings = [
         _finding(report, x, numbers.get((x.path, x.key), numbers.get((x.path,))), profile)
+        | {"step": steps.place_of(x)}
         for x in report.findings
     ]
     return {
@@ -128,6 +130,7 @@ def page_data(report: Report) -> dict[str, Any]:
         "findings": findings,
         "noGain": " ".join(if_no_gain(report)),
         "profile": profile.data(),
+        "steps": steps.data(),
         "lines": line_cells(report, line_stats(report.lines)),
         "noFindings": leading_findings(report)[1] or "None: no GPU work was timed here.",
         "noMatch": f"No region matches{unless_overflowed(report.analysis.tree)}.",

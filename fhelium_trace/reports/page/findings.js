@@ -1,4 +1,4 @@
-// The findings, each with its ways to its region and its lines.
+// The findings, each with its ways to its region, its lines and its place in the timeline.
 
 const LEADING_FINDINGS = 5;
 
@@ -19,19 +19,20 @@ function findingTitle(finding, table) {
     html("span", { class: "worth" }, amount, term(sort)));
 }
 
-function findingItem(finding, table, profile) {
+function findingItem(finding, { table, profile, timeline }) {
   const ways = (line, thread) => line != null && html("span", { class: "place" },
     link("its time", () => profile.reveal(line, thread, finding.cause, profile.lines)),
     link("its stack", () => profile.reveal(line, thread, finding.cause, profile.flame)));
   return html("li", {},
     findingTitle(finding, table),
     html("p", {}, finding.reason, " ", finding.advice),
-    finding.places.map(([place, text, line, thread]) => sourceLine(place, text, ways(line, thread))));
+    finding.places.map(([place, text, line, thread]) => sourceLine(place, text, ways(line, thread))),
+    finding.step && html("p", {}, link("in the timeline", () => timeline.reveal(finding.step))));
 }
 
-function findings(table, profile) {
+function findings(parts) {
   if (!data.findings.length) return html("p", {}, data.noFindings);
-  const list = (some) => html("ol", {}, some.map((finding) => findingItem(finding, table, profile)));
+  const list = (some) => html("ol", {}, some.map((finding) => findingItem(finding, parts)));
   const rest = data.findings.slice(LEADING_FINDINGS);
   return [
     list(data.findings.slice(0, LEADING_FINDINGS)),

@@ -25,7 +25,7 @@ function processes() {
 // Each of these lists has a place, and then its text.
 function holdsSource() {
   const lines = [
-    ...data.findings.flatMap(({ places }) => places), ...data.lines,
+    ...data.findings.flatMap(({ places }) => places), ...data.lines, ...data.steps.lines.slice(1),
     ...data.regions.flatMap((region) => [region.defined ?? [], ...region.lines]),
   ];
   return lines.some(([, text]) => text) || FRAMES.some(({ text }) => text);
@@ -35,12 +35,14 @@ function start() {
   numberFindings();
   const pageState = new PageState(), table = new RegionTable(data.regions, pageState);
   const profile = data.profile.rows.length ? new Profile(pageState) : null;
+  byId("steps").hidden = !data.steps.timelines.length;
+  const timeline = data.steps.timelines.length ? new StepTimeline(byId("steps")) : null;
   const onBoth = data.regions.filter(({ kind, clocks }) => kind !== "all-keys" && clocks.host && clocks.device);
   byId("holds").hidden = !holdsSource();
   byId("regions").hidden = !data.regions.length;
   fill("notices", ...data.notices.map((text) => html("p", {}, text)));
   fill("opening", timeSplit(), ...data.opening.map((text) => html("p", {}, text)));
-  fill("findings", (data.regions.length || data.findings.length || profile) && findings(table, profile));
+  fill("findings", (data.regions.length || data.findings.length || profile) && findings({ table, profile, timeline }));
   fill("profile", profile?.lines.parts);
   fill("flame", profile?.flame.parts);
   profile?.draw();

@@ -11,14 +11,13 @@ from ...analysis.units import duration, percent
 from ...analysis.words import full_name, printable
 from ...data.clips import SpanLabel
 from ...data.run_times import span_of_run_ns
-from ...runtime.sources import Source, shown_place, text_of_line
+from ...runtime.sources import Source
 from .. import step_words as words
 from ..view import Report
 
 _MOST_BARS, _MOST_TIMELINES = 12_000, 100  # so that the page stays small
 _LEAST_GAP_SHARE = 0.001  # of a step
-_MOST_MEANWHILE, _LEAST_MEANWHILE = 3, 0.05
-_WAITING, _IN_CUDA = ("gpu-wait", "off-cpu", "gil", "no-core"), ("launching", "copy", "allocation")
+_MOST_MEANWHILE = 3
 
 
 class _Shown(NamedTuple):
@@ -117,7 +116,6 @@ class StepsContent:
                 round(ns / 1e3, 1),
             ]
             for label, evidence, ns in gap.meanwhile[:_MOST_MEANWHILE]
-            if ns >= _LEAST_MEANWHILE * gap.meanwhile[0][2]
         ]
         if work := gap.next_work:
             found.append(
@@ -126,7 +124,8 @@ class StepsContent:
         return found
 
     def _lanes(self, step: Step, picture: Picture) -> Iterator[dict[str, Any]]:
-        """A bar is its start and end, and the numbers of its classes, name, line and remark."""
+        """A bar is its start and end, and the numbers of its looks, name, line and remark. The
+        first word of its looks is its colour."""
         origin_ns, is_estimate = step.of.start_ns, step.of.clip.is_estimate
 
         def bar(span: Sequence[Any], looks: str, name: str, line: int, remark: str) -> list[Any]:
@@ -145,7 +144,7 @@ class StepsContent:
             bars = [
                 bar(
                     x,
-                    _looks_of(x.label.cause) + ("" if x.evidence == "measured" else " estimated"),
+                    f"{x.label.cause} on-host" + ("" if x.evidence == "measured" else " estimated"),
                     words.host_name(x.label),
                     self._line(x.label),
                     words.host_words(x.label, x.evidence),
@@ -176,7 +175,7 @@ class StepsContent:
             yield {"name": "GPU idle", "isIdle": True, "bars": sorted(bars, key=lambda x: x[0])}
 
     def data(self) -> dict[str, Any]:
-        lines = [[printable(shown_place(x)), printable(text_of_line(x) or "")] for x in self._lines]
+        lines = map(self._report.place_and_text, self._lines)
         return {
             "timelines": self._data,
             "texts": list(self._texts),
@@ -204,10 +203,6 @@ class StepsContent:
             "onGpu": finding.cause == "kernel",
         }
         return {"timeline": best.timeline, "step": best.number, "bar": bar}
-
-
-def _looks_of(cause: str) -> str:
-    return "waiting" if cause in _WAITING else "in-cuda" if cause in _IN_CUDA else "working"
 
 
 def _longest(shown: _Shown, line: LineStats, finding: Finding) -> tuple[int, int, Source] | None:

@@ -1,16 +1,18 @@
 // The timeline of a step: lanes of bars on one axis, in a window that scrolls when zoomed in.
 
 const MOST_ZOOM = 512, LEAST_LABELLED_WIDTH = 24, TICK_WIDTH = 90, LISTED_GAPS = 3; // widths in pixels
-const BAR_KEYS = [["call", "region"], ["working", "host at work"], ["in-cuda", "launching, copying or allocating"],
-  ["waiting", "host waits"], ["kernel", "kernel"], ["copy", "copy"], ["idle", "GPU idle"], ["unknown", "not known"],
-  ["estimated", "hatched: estimated"], ["foreign", "pale: launched outside this step"], ["returned", "the step ends on the host"]];
+// Any other first word of a bar's looks is a cause.
+const BAR_KEYS = { call: "region", idle: "GPU idle", unknown: "not known" };
+const LOOKS_KEYS = {
+  estimated: "hatched: estimated", foreign: "pale: launched outside this step", returned: "the step ends on the host",
+};
 
 function stepBars({ bars }, lane) {
   const { texts, lines } = data.steps;
   const part = ([name, line, remark, us]) =>
     ({ name: texts[name], line: lines[line], remark: (us == null ? "" : `for ${microseconds(us)}; `) + texts[remark] });
   return bars.map(([start, end, looks, name, line, remark, parts], index) => ({
-    start, end, lane, index, looks: texts[looks], lineNumber: line, ...part([name, line, remark]), parts: parts?.map(part),
+    start, end, lane, index, looks: texts[looks].split(" "), lineNumber: line, ...part([name, line, remark]), parts: parts?.map(part),
   }));
 }
 
@@ -59,9 +61,12 @@ class StepTimeline {
     if (hadFocus) this.switches.children[number].focus();
     this.words.textContent = this.step.words;
     this.drawLanes();
-    const bars = this.lanes.flat(), looks = new Set(bars.flatMap((bar) => bar.looks.split(" ")));
+    const bars = this.lanes.flat(), looks = new Set(bars.flatMap((bar) => bar.looks));
     if (this.step.hostEnd < this.step.length) looks.add("returned");
-    this.legend.replaceChildren(...BAR_KEYS.filter(([name]) => looks.has(name)).map(([name, label]) => key(name, label)));
+    this.legend.replaceChildren(
+      ...[...new Set(bars.map((bar) => bar.looks[0]))].map((tone) =>
+        toned("span", tone, { class: `key ${tone === "gpu-wait" ? "on-host" : ""}` }, BAR_KEYS[tone] ?? term(tone))),
+      ...Object.entries(LOOKS_KEYS).filter(([name]) => looks.has(name)).map(([name, label]) => key(name, label)));
     const longest = (some) => [...some].sort((a, b) => this.shownLength(b) - this.shownLength(a));
     const gaps = longest(bars.filter((bar) => bar.parts)).slice(0, LISTED_GAPS);
     this.gaps.replaceChildren(...(gaps.length < 2 ? [] : ["The longest gaps: ",
@@ -92,7 +97,8 @@ class StepTimeline {
       lanes.map(({ name }, lane) => [
         name && html("div", { class: "lane-name" }, name),
         html("div", { class: "lane", onclick: (event) => this.chooseNear(lane, this.timeAt(event.clientX)) },
-          this.lanes[lane].map((bar) => (bar.node = html("div", { class: `span ${bar.looks}`, style: this.placed(bar) })))),
+          this.lanes[lane].map((bar) => (bar.node = toned("div", bar.looks[0],
+            { class: ["span", ...bar.looks.slice(1)].join(" "), style: this.placed(bar) })))),
       ]),
     ]));
   }
@@ -176,7 +182,7 @@ class StepTimeline {
       + (bar.start < 0 ? "since before this step" : `starting at ${bar.start ? microseconds(bar.start) : 0}`);
     const told = ({ name, line, remark }) => [
       html("p", {}, html("b", {}, name), remark && ` ${remark}`),
-      line && html("p", { class: "place" }, html("b", {}, line[0]), html("code", {}, line[1])),
+      line && sourceLine(...line),
     ];
     const title = { ...bar, name: bar.parts ? "GPU idle" : bar.name, remark: [when, bar.remark].filter(Boolean).join("; ") };
     const hasHost = bar.parts?.some(({ remark }) => remark);
@@ -189,7 +195,7 @@ class StepTimeline {
   reveal({ timeline, step, bar }) {
     this.show(timeline, step);
     const wanted = bar && this.lanes.flat().find(({ start, lineNumber, looks }) =>
-      start === bar.start && lineNumber === bar.line && /kernel|copy/.test(looks) === bar.onGpu);
+      start === bar.start && lineNumber === bar.line && looks.includes("on-host") !== bar.onGpu);
     if (wanted) this.choose(wanted);
     this.window.focus({ preventScroll: true });
     this.window.closest("section").scrollIntoView({ block: "start" });
