@@ -20,14 +20,16 @@ function findingTitle(finding, table) {
 }
 
 function findingItem(finding, { table, profile, timeline }) {
-  const ways = (line, thread) => line != null && html("span", { class: "place" },
-    link("its time", () => profile.reveal(line, thread, finding.cause, profile.lines)),
-    link("its stack", () => profile.reveal(line, thread, finding.cause, profile.flame)));
+  const inStep = finding.step && link("in the timeline", () => timeline.reveal(finding.step));
+  const ways = (line, thread, isFirst) => html("span", { class: "place" },
+    line != null && link("its time", () => profile.reveal(line, thread, finding.cause, profile.lines)),
+    line != null && link("its stack", () => profile.reveal(line, thread, finding.cause, profile.flame)),
+    isFirst && inStep);
   return html("li", {},
     findingTitle(finding, table),
     html("p", {}, finding.reason, " ", finding.advice),
-    finding.places.map(([place, text, line, thread]) => sourceLine(place, text, ways(line, thread))),
-    finding.step && html("p", {}, link("in the timeline", () => timeline.reveal(finding.step))));
+    finding.places.map(([place, text, line, thread], at) => sourceLine(place, text, ways(line, thread, !at))),
+    !finding.places.length && inStep);
 }
 
 function findings(parts) {
