@@ -112,7 +112,8 @@ def zipped(members, method=zipfile.ZIP_STORED):
 
 def change_manifest(draw, content):
     members = members_of(content)
-    return zipped({**members, "manifest.json": change_json(draw, members["manifest.json"])})
+    name = draw.choice(["manifest.json", *(each for each in members if each.endswith(".json"))])
+    return zipped({**members, name: change_json(draw, members[name])})
 
 
 def change_member(draw, content):
