@@ -16,6 +16,7 @@ from IPython.display import display
 from .recording import session
 from .recording.live_recording import is_sampling
 from .recording.own_work import own_work
+from .runtime.shell import running_shell
 
 if TYPE_CHECKING:
     from ._stretch import Stretch
@@ -84,6 +85,11 @@ class _Extension:
             raise UsageError(
                 f"%%{_NAME} takes only the name of a variable for the cell's snapshot, not"
                 f" {variable!r}. The code to time goes on the lines below."
+            )
+        if not running_shell():
+            raise UsageError(
+                f"%%{_NAME} needs IPython or Jupyter itself, and not a shell inside a script."
+                " Run that script with `fhelium-trace run`."
             )
         if cell is not None:  # code has called the magic, so there is no cell yet
             self._shell.run_cell(f"%%{_NAME} {line}\n{cell}").raise_error()

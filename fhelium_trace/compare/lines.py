@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ..analysis.stats import LineStats
 from ..runtime import thresholds
+from ..runtime.shell import cell_name
 from .samples import RunSample
 
 
@@ -161,11 +162,12 @@ def _parts(row: LineStats, with_kernels: bool) -> Iterator[LineStats]:
 
 
 def _unedited(runs: Sequence[RunSample]) -> set[str]:
-    """The files that all the runs have, with the same size and time of change."""
+    """The files that all the runs have, with the same size and time of change. An edited cell
+    of a notebook is another file."""
     return {
         file
         for file, stamp in runs[0].stamps.items()
-        if stamp and all(run.stamps.get(file) == stamp for run in runs)
+        if (stamp or cell_name(file)) and all(run.stamps.get(file) == stamp for run in runs)
     }
 
 

@@ -9,6 +9,7 @@ from ..analysis.words import full_name, kernel_name, short_function
 from ..reports.text.layout import Screen
 from ..reports.text.notebook import escaped, html_block, html_table
 from ..reports.text.rows import Row, Table
+from ..runtime.shell import cell_name
 from .changes import Change, clears_limit
 from .comparison import Outcome, RegionChange
 from .lines import LineChange
@@ -106,8 +107,14 @@ def _clocks(outcome: Outcome) -> Table:
     return _judged_table("mean later call", ["clock", "base", "new"], rows)
 
 
+def _short(place: str) -> str:
+    file, colon, number = place.rpartition(":")
+    name = cell_name(file)
+    return name + colon + number if name else os.path.basename(place)
+
+
 def _place(line: LineChange) -> str:
-    base, new = (os.path.basename(each or "") for each in (line.base_place, line.place))
+    base, new = (_short(each or "") for each in (line.base_place, line.place))
     function = "" if line.function in ("", "<module>") else f" {line.function}"
     if not new:
         return f"{base}{function} (in the base)"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..runtime.core_thresholds import SAMPLE_PERIOD_NS
 from ..runtime.sources import UNKNOWN, Source
 from . import layout
 from .identities import RegionId
+from .layout import SpanKind
 from .run_times import span_of_run_ns
 
 SPAN = np.dtype(layout.SPAN_RECORD_FIELDS)
@@ -55,6 +57,22 @@ class Clip:
     def length_ns(self) -> int:
         return self.until_ns - self.from_ns
 
+    @cached_property
+    def finished_until_ns(self) -> int:
+        """The work that its thread launched before then ends within the clip."""
+        late = self.spans[is_threads(self) & (self.spans["end_ns"] > self.until_ns)]
+        return int(late["moment_ns"].min(initial=self.until_ns + 1))
+
+
+def is_work(spans: Spans) -> NDArray[np.bool_]:
+    return np.asarray((spans["kind"] >= SpanKind.KERNEL) & (spans["kind"] < SpanKind.UNKNOWN))
+
+
+def is_threads(clip: Clip) -> NDArray[np.bool_]:
+    """Which spans are work that the clip's thread launched, or that a library's own thread did."""
+    has_no_line = np.array([not each.source.line for each in clip.labels])[clip.spans["place"]]
+    return np.asarray(is_work(clip.spans) & ((clip.spans["thread"] == clip.thread) | has_no_line))
+
 
 def _best(clips: Sequence[Clip]) -> list[Clip]:
     """The longest slow clips, and the latest typical ones."""
@@ -78,9 +96,7 @@ def merge_clips(clips: Iterable[Clip]) -> list[Clip]:
 def sample_period_ns(clips: Iterable[Clip]) -> float:
     """The mean time between the samples of a running thread, which grows on a busy machine."""
     spans = np.concatenate([np.zeros(0, SPAN), *(clip.spans for clip in clips)])
-    own = spans[
-        (spans["kind"] == layout.SpanKind.SAMPLE) & (spans["doing"] == layout.Doing.RUNNING)
-    ]
+    own = spans[(spans["kind"] == SpanKind.SAMPLE) & (spans["doing"] == layout.Doing.RUNNING)]
     mean_ns = (own["end_ns"] - own["start_ns"]).sum(dtype=float) / max(1, own["count"].sum())
     return max(SAMPLE_PERIOD_NS, float(mean_ns))
 

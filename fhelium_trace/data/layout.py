@@ -174,9 +174,9 @@ SPAN_RECORD_FIELDS = [
     ("end_ns", "<q"),
     ("moment_ns", "<q"),  # when a sample was taken, or when work was launched
     ("place", "<I"),  # by SpanKind; 0 if it is not known, or differs among those that were joined
-    ("detail", "<I"),  # likewise: a call's number, a kernel's name, or a copy's bytes
+    ("detail", "<I"),  # likewise: a kernel's name, a copy's bytes, or a later call's number
     ("thread", "<I"),
-    ("filled", "<f"),  # the part of its length that those that were joined take
+    ("filled", "<f"),  # the part of its length in which the call ran, or those that were joined
     ("count", "<H"),  # how many were joined
     ("stream", "<H"),  # a hash
     ("kind", "<B"),

@@ -4,14 +4,15 @@ import os
 
 from ..analysis.steps.choice import Step
 from ..analysis.steps.host_lane import Evidence
-from ..analysis.steps.picture import WorkBar
+from ..analysis.steps.picture import Gap, WorkBar
 from ..analysis.steps.timelines import Timeline
-from ..analysis.units import duration, percent, size
+from ..analysis.units import duration, duration_ms, percent, size
 from ..analysis.words import full_name, kernel_name, printable, short_function
 from ..data.clips import SpanLabel
 from ..data.live_activity import UNNAMED_KERNELS
 from ..runtime.sources import OWN_WORK, shown_place
 
+_RUNNING_SHARE = 0.99
 EVIDENCE_WORDS: dict[Evidence, str] = {
     "measured": "measured",
     "sampled": "sampled, so its edges are estimates",
@@ -50,10 +51,16 @@ def work_words(bar: WorkBar) -> str:
     return "; ".join(filter(None, words))
 
 
+def gap_name(gap: Gap) -> str:
+    return "idle" if gap.filled == 1 else f"short gaps, {percent(gap.filled)} idle"
+
+
 def timeline_name(timeline: Timeline) -> str:
     if timeline.region:
         return printable(full_name(timeline.region.path, timeline.region.key))
-    return "the main loop"
+    if timeline.inside:
+        return f"a loop in {printable(full_name(timeline.inside.path, timeline.inside.key))}"
+    return "the main loop" if timeline.anchor else "the main thread"
 
 
 def step_name(step: Step) -> str:
@@ -65,12 +72,18 @@ def step_name(step: Step) -> str:
 def step_words(timeline: Timeline, step: Step) -> str:
     """What the step is."""
     if not timeline.median_ns:
-        return "Its passes are too short or too unlike to be told apart."
+        return "No passes of a loop could be told apart in what was kept."
     median = (
         f"{duration(step.of.host_ns)} on the host; the median is {duration(timeline.median_ns)}."
     )
     if (anchor := timeline.anchor) is None:
-        return f"Call {step.of.number:,} took {median}"
+        text = f"Call {step.of.number:,} took {median}"
+        if step.of.running_share < _RUNNING_SHARE:
+            text += " It was suspended for the rest of the time shown."
+        if step.kind == "slow on the GPU" and timeline.region and timeline.region.device:
+            usual = duration_ms(timeline.region.device.p50_ms)
+            text += f" Its device span was {duration(step.of.device_ns)}; the median is {usual}."
+        return text
     place = short_place(anchor.label)
     if anchor.is_sampled:
         event = f"the loop's line {anchor.label.lines[-1]}"

@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include "base/clock.h"
+#include "base/numbers.h"
 #include "generated/thresholds.h"
 #include "core/call_log.h"
 #include "core/host_lock.h"
@@ -75,9 +76,13 @@ static void mark_sharers(Call *call) {
 }
 
 static void add_span(const Call *call, int64_t now) {
-    SpanRecord span = {call->entered_ns, now, .place = call->node->stats.owner,
-                       .detail = call->number, .thread = thread_id_of(call->thread)};
-    steps_add_call(&call->node->stats, span, call->first || call->warmup);
+    SpanRecord span = {call->entered_ns,
+                       now,
+                       .place = call->node->stats.owner,
+                       .detail = call->first || call->warmup ? 0 : call->number,
+                       .thread = thread_id_of(call->thread),
+                       .filled = least(1, (double)call->host_ns / (now - call->entered_ns))};
+    steps_add_call(&call->node->stats, span, call->host_ns);
 }
 
 static void count_exit(Call *call, bool failed, int64_t now) {

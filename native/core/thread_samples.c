@@ -60,7 +60,7 @@ static struct {
 
 void samples_begin(Recording *recording, const FrameReader *reader) {
     free(all.watches);
-    steps_forget_loop();
+    steps_choose_anew();
     all = (typeof(all)){recording, reader, .main_id = getpid(), .listed_ns = now_ns(),
                         .randomness = now_ns() | 1};
 }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "generated/thresholds.h"
+#include "store/clip_requests.h"
 #include "store/clips.h"
 #include "store/spans.h"
 #include "store/step_choice.h"

@@ -64,7 +64,8 @@ static void gather(const SpanRecord *span, void *argument) {
         join(*latest, span);
     } else if (all->count++ < all->most) {
         *(*latest = &all->spans[all->count - 1]) = *span;
-        (*latest)->count = (*latest)->filled = 1;
+        (*latest)->count = 1;
+        (*latest)->filled = span->filled ?: 1;
     }
 }
 

@@ -3,85 +3,18 @@
 #include <stdlib.h>
 
 #include "base/locks.h"
-#include "store/clip_spans.h"
+#include "store/clip_requests.h"
 #include "store/device_stats.h"
 
 /* A thread that rests is sampled this late. */
 #define SAMPLES_LAG_NS (150 * MILLISECOND)
 
-enum { CLIPS = LOOP_CLIPS + CLIPPED_REGIONS * CLIPS_A_REGION };
-
 struct ClipCells {
     Cell *heads[CLIPS], *spans[CLIPS][LOOP_CLIP_SPANS / SPANS_A_CELL];
 };
 
-typedef struct {
-    Stretch stretch;
-    uint32_t owner;
-    uint64_t serial;   /* 0 if nothing is asked for */
-    uint64_t position; /* spans_added() as it was asked for */
-} Pending;
-
-typedef struct {
-    Stats *process;
-    uint64_t generation;
-    int64_t heard_from_ns, heard_until_ns;
-    bool is_estimate;
-} Aim;
-
-/* Guards the four below. No other lock is taken inside it. */
-FORK_SAFE_LOCK(SpinLock, lock);
-static Aim aim;
-static Pending pending[CLIPS];
-static struct {
-    uint32_t owner;
-    int64_t weight_ns;
-} regions[CLIPPED_REGIONS];
-static uint64_t serials;
-static atomic_bool may_have_pending;
-
 /* Held for a whole cut. */
 FORK_SAFE_LOCK(pthread_mutex_t, cut_lock);
-
-void clips_begin(Stats *process, uint64_t generation) {
-    spin_lock(&lock);
-    aim.process = process;
-    aim.generation = generation;
-    memset(pending, 0, sizeof pending);
-    memset(regions, 0, sizeof regions);
-    spin_unlock(&lock);
-}
-
-/* The owner's first clip, or -1. It takes the place of a region of under half its weight. */
-static int clips_of(uint32_t owner, int64_t weight_ns) {
-    if (owner == PROCESS)
-        return 0;
-    int place = 0;
-    for (int index = 1; index < CLIPPED_REGIONS && regions[place].owner != owner; index++)
-        if (regions[index].owner == owner || regions[index].weight_ns < regions[place].weight_ns)
-            place = index;
-    if (regions[place].owner != owner && weight_ns / 2 <= regions[place].weight_ns)
-        return -1;
-    regions[place].owner = owner;
-    regions[place].weight_ns = later(regions[place].weight_ns, weight_ns);
-    return LOOP_CLIPS + place * CLIPS_A_REGION;
-}
-
-void clips_ask(ClipRequest request) {
-    Stretch stretch = {request.thread, request.from_ns, request.until_ns, request.until_ns};
-    spin_lock(&lock);
-    int first = clips_of(request.owner, request.weight_ns);
-    if (first >= 0)
-        pending[first + request.slot] = (Pending){stretch, request.owner, ++serials, spans_added()};
-    may_have_pending = true;
-    spin_unlock(&lock);
-}
-
-void clips_note_heard(int64_t from_ns, int64_t until_ns, bool is_estimate) {
-    spin_lock(&lock);
-    aim = (Aim){aim.process, aim.generation, from_ns, until_ns, is_estimate};
-    spin_unlock(&lock);
-}
 
 static Cell *cell_for(Stats *process, Cell **cell, int kind, int clip, int part) {
     return *cell ?: (*cell = store_new_cell(process->store, kind, PROCESS, clip, part));
@@ -115,7 +48,7 @@ static void write_clip(Stats *process, int clip, ClipHead head, const SpanRecord
     __atomic_store_n(&stored->serial, serial, __ATOMIC_RELEASE);
 }
 
-static void cut(Aim to, int clip, Pending asked, int64_t now) {
+static void cut(ClipAim to, int clip, PendingClip asked, int64_t now) {
     static SpanRecord spans[LOOP_CLIP_SPANS];
     static uint64_t cuts;
     asked.stretch.until_ns = earlier(asked.stretch.until_ns, now);
@@ -136,10 +69,8 @@ static void cut(Aim to, int clip, Pending asked, int64_t now) {
 
 /* A clip that would soon be overwritten waits for nothing. */
 static bool cut_if_complete(int clip, int64_t heard_until_ns, bool is_urgent) {
-    spin_lock(&lock);
-    Pending asked = pending[clip];
-    Aim to = aim;
-    spin_unlock(&lock);
+    ClipAim to;
+    PendingClip asked = clips_pending(clip, &to);
     if (!asked.serial)
         return false;
     heard_until_ns = heard_until_ns ?: to.heard_until_ns;
@@ -153,18 +84,14 @@ static bool cut_if_complete(int clip, int64_t heard_until_ns, bool is_urgent) {
     bool is_done = is_expiring || asked.stretch.until_ns <= complete_ns;
     if (is_done || is_urgent)
         cut(to, clip, asked, now);
-    spin_lock(&lock);
-    if (pending[clip].serial == asked.serial)
-        pending[clip] = is_done ? (Pending){0} : asked;
-    may_have_pending |= !is_done;
-    spin_unlock(&lock);
+    clips_settle(clip, asked, is_done);
     return is_done || is_urgent;
 }
 
 bool clips_cut(int64_t heard_until_ns, bool is_urgent) {
     bool has_cut = false;
     pthread_mutex_lock(&cut_lock);
-    if (atomic_exchange(&may_have_pending, false))
+    if (atomic_exchange(&clips_may_be_pending, false))
         for (int clip = 0; clip < CLIPS; clip++)
             has_cut |= cut_if_complete(clip, heard_until_ns, is_urgent);
     pthread_mutex_unlock(&cut_lock);

@@ -49,7 +49,8 @@ typedef struct ClipCells ClipCells;
 
 /* What store/step_choice.c knows of one clock's calls. */
 typedef struct {
-    int64_t calls, due_call, total_ns, previous_ns, slowest_ns[2];
+    uint32_t beginning;
+    int64_t total_ns, calls, due_call, previous_ns, slowest_ns[2];
 } StepChoice;
 
 /* One clock's time windows and slowest calls. */

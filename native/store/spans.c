@@ -40,15 +40,19 @@ int64_t spans_visit(int64_t from_ns, void (*visit)(const SpanRecord *, void *), 
     uint64_t past = added, last_block = past / BLOCK_SPANS;
     int64_t known_from_ns = 0;
     for (uint64_t block = later(BLOCKS, last_block) - BLOCKS; block <= last_block; block++) {
+        SpanRecord copy[BLOCK_SPANS];
+        uint64_t first = block * BLOCK_SPANS, count = earlier(BLOCK_SPANS, past - first);
         spin_lock(&lock);
-        uint64_t first = block * BLOCK_SPANS, end = earlier(first + BLOCK_SPANS, past);
-        if (added > first + RING_SPANS || !known_from_ns)
+        bool is_lost = added > first + RING_SPANS;
+        if (is_lost || !known_from_ns)
             known_from_ns = later(1, lost_until_ns);
-        if (added <= first + RING_SPANS && block_ends_ns[block % BLOCKS] > from_ns)
-            for (uint64_t at = first; at < end; at++)
-                if (ring[at % RING_SPANS].end_ns > from_ns)
-                    visit(&ring[at % RING_SPANS], argument);
+        if (is_lost || block_ends_ns[block % BLOCKS] <= from_ns)
+            count = 0;
+        memcpy(copy, &ring[first % RING_SPANS], count * sizeof *copy);
         spin_unlock(&lock);
+        for (const SpanRecord *span = copy; span < copy + count; span++)
+            if (span->end_ns > from_ns)
+                visit(span, argument);
     }
     return known_from_ns;
 }

@@ -13,6 +13,6 @@ uint64_t spans_added(void);
 
 void spans_forget(void);
 
-/* Call `visit`, with the lock held, for those that end after `from_ns`, in the order of adding.
+/* Call `visit` for those that end after `from_ns`, in the order of adding.
  * Returns the time from which none has been overwritten. */
 int64_t spans_visit(int64_t from_ns, void (*visit)(const SpanRecord *, void *), void *argument);

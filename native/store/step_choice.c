@@ -5,7 +5,7 @@
 
 #include "base/locks.h"
 #include "base/text.h"
-#include "store/clips.h"
+#include "store/clip_requests.h"
 #include "store/spans.h"
 
 /* A stretch replaces a slow one only if it is this much slower, so that few are ever cut. */
@@ -14,6 +14,17 @@
 /* Regions -------------------------------------------------------------------------------------- */
 
 enum { TYPICAL_CALL, SLOW_CALLS, SLOW_ON_DEVICE = SLOW_CALLS + 2 };
+
+static _Atomic uint32_t beginnings;
+
+/* Adds the call's time, which stays when all else is forgotten. */
+static StepChoice *choice_for(Stats *region, int series, int64_t ns) {
+    StepChoice *choice = &region->histories[series].steps;
+    if (choice->beginning != beginnings)
+        *choice = (StepChoice){beginnings, choice->total_ns};
+    choice->total_ns += ns;
+    return choice;
+}
 
 static void ask_if_slower(ClipRequest request, int64_t *slowest_ns, int64_t ns) {
     if (ns > SLOWER_RATIO * *slowest_ns) {
@@ -24,13 +35,11 @@ static void ask_if_slower(ClipRequest request, int64_t *slowest_ns, int64_t ns) 
 
 /* The typical call is chosen anew each time that the number of calls has doubled. It is one that is
  * like the call before it, unless there is none for long. */
-void steps_add_call(Stats *region, SpanRecord call, bool is_warming_up) {
+void steps_add_call(Stats *region, SpanRecord call, int64_t ns) {
     spans_add(&call, 1);
-    if (is_warming_up)
+    if (!call.detail)
         return;
-    StepChoice *choice = &region->histories[SERIES_HOST].steps;
-    int64_t ns = call.end_ns - call.start_ns;
-    choice->total_ns += ns;
+    StepChoice *choice = choice_for(region, SERIES_HOST, ns);
     ClipRequest request = {region->owner,    call.thread,   TYPICAL_CALL,
                            choice->total_ns, call.start_ns, call.end_ns};
     bool is_usual = llabs(ns - choice->previous_ns) < ns / 10;
@@ -46,8 +55,7 @@ void steps_add_call(Stats *region, SpanRecord call, bool is_warming_up) {
 
 void steps_note_device_time(Stats *region, uint32_t thread, int64_t entered_ns, int64_t exited_ns,
                             int64_t device_ns) {
-    StepChoice *choice = &region->histories[SERIES_DEVICE].steps;
-    choice->total_ns += device_ns;
+    StepChoice *choice = choice_for(region, SERIES_DEVICE, device_ns);
     ask_if_slower((ClipRequest){region->owner, thread, SLOW_ON_DEVICE, choice->total_ns, entered_ns,
                                 exited_ns},
                   &choice->slowest_ns[0], device_ns);
@@ -137,14 +145,15 @@ void steps_add(const SpanRecord *spans, int count) {
     spin_unlock(&lock);
 }
 
-void steps_forget_loop(void) {
+void steps_choose_anew(void) {
+    beginnings++;
     spin_lock(&lock);
     loop = (struct Loop){getpid(), .began_ns = now_ns(), .period_began_ns = now_ns()};
     spin_unlock(&lock);
 }
 
 void steps_begin(Stats *process, uint64_t generation) {
-    steps_forget_loop();
+    steps_choose_anew();
     spans_forget();
     clips_begin(process, generation);
 }

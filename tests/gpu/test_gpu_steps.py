@@ -26,8 +26,7 @@ def test_a_step_has_the_scenes_kernels_and_gap(run, mode, call):
     typical, slow, *_ = timelines.all[0].steps
     assert (timelines.all[0].region is None) == (call == "step(number)")
     for step, idle_ms in ((typical, 6), (slow, 60)):
-        clip, start_ns, end_ns, *_ = step.of
-        picture = timelines.picture(clip, start_ns, step.of.work_end_ns(), end_ns)
+        picture = timelines.picture(step.of, step.of.work_end_ns())
         kernels_ms = [(x.end_ns - x.start_ns) / 1e6 for x in picture.gpu[0].bars if x.is_own]
         assert kernels_ms == pytest.approx([3, 1], rel=0.05)
         gap = max(picture.gaps, key=lambda each: each.end_ns - each.start_ns)

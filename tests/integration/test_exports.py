@@ -94,7 +94,7 @@ def slices_by_track(snapshot):
     names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
     tracks = defaultdict(list)
     for event in events:
-        if event["ph"] == "X":
+        if event["ph"] == "X" and event["cat"] != "step":
             tracks[names[event["tid"]]].append(event)
     return tracks, events
 

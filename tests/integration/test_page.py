@@ -30,7 +30,7 @@ def label_of(stall):
 def test_a_finding_opens_its_region_with_curves_times_and_ranks(show, gpu):
     page = show(snapshot := scenarios.on_three_ranks(gpu))
     assert page.locator("#findings li").count() == len(snapshot.findings)
-    page.locator("#findings li", has_text="straggler").locator(".link").press("Enter")
+    page.locator("#findings li", has_text="straggler").locator(".title .link").press("Enter")
     details = page.locator("tr.details")
     assert page.locator(":focus").inner_text() == "load" and "step > load" in details.inner_text()
     assert details.get_by_role("img", name="Percentiles").locator("polyline").count() == 2

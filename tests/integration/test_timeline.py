@@ -92,6 +92,19 @@ def test_the_keyboard_reaches_every_lane_and_step(show, arrays):
     assert edges(page, "copy") == approx([20 / 3, 10], abs=0.1)
 
 
+@pytest.mark.parametrize("seeing", ["exact"], indirect=True)
+def test_a_step_behind_a_long_queue_opens_on_its_own_work(show, arrays):
+    arrays.launch(500, name="backlog")
+    for _ in range(10):
+        with ft.timed_region("step"):
+            arrays.cpu(1), arrays.launch(2, name="own")
+    arrays.synchronize()
+    page = show(ft.snapshot(wait=True))
+    assert "behind that of earlier steps" in page.inner_text("#steps")
+    box = page.locator("#steps .span.chosen").bounding_box()
+    assert chosen(page).startswith("own 2.00 ms") and box["width"] > 400 and 0 < box["x"] < 880
+
+
 def test_a_gap_shows_the_hosts_line_and_a_finding_leads_there(show, python):
     """Most of these gaps are too short to have a sample of their own."""
     source = """

@@ -31,8 +31,7 @@ def timelines_of(snapshot):
     found = Timelines(snapshot._run, snapshot._analysis)
     return {
         each.region and each.region.path[-1]: [
-            (x, found.picture(x.of.clip, x.of.start_ns, x.of.work_end_ns(), x.of.end_ns))
-            for x in each.steps
+            (x, found.picture(x.of, x.of.work_end_ns())) for x in each.steps
         ]
         for each in found.all
     }
@@ -61,11 +60,8 @@ def test_a_typical_step_has_the_scenes_times_and_lines(arrays, request):
     upload, launch, wait = train(arrays, 60)
     ((step, picture),) = timelines_of(settled(arrays))["step"]
     assert step.kind == "typical" and step.of.host_ns == approx(7.03e6, rel=0.01)
-    assert [[x.region.path[-1].name for x in row] for row in picture.calls] == [
-        ["step"],
-        ["load", "forward"],
-    ]
-    assert in_ms(step, picture.calls[1]) == [0, 3, 3, 3]
+    assert [x.region.path[-1].name for x in picture.calls] == ["step", "load", "forward"]
+    assert in_ms(step, picture.calls[1:]) == [0, 3, 3, 3]
     kernels, copies = picture.gpu
     assert (kernels.name, copies.name) == ("GPU 0 kernels", "GPU 0 copies")
     assert [x.name for x in kernels.bars] == ["gemm", "relu"]
@@ -152,17 +148,63 @@ def test_a_loop_whose_body_is_a_region_is_shown_once(arrays):
     assert list(timelines_of(settled(arrays))) == ["step", "forward", "load"]
 
 
+@pytest.mark.parametrize("reads_every", [1, 10])
+def test_a_pass_ends_with_the_loops_last_line_though_it_seldom_waits(arrays, reads_every):
+    with ft.timed_region("main"):
+        for number in range(400):
+            arrays.cpu(2)
+            arrays.launch(5)
+            if number % reads_every == 0:
+                arrays.item()
+    (step, picture), *_ = timelines_of(settled(arrays))[None]
+    assert step.of.host_ns == approx(7.03e6 if reads_every == 1 else 2.01e6, rel=0.01)
+    assert reads_every > 1 or in_ms(step, picture.gaps[:1]) == [0, 2]
+
+
+def test_a_generators_call_is_judged_by_the_time_that_it_ran(arrays):
+    @ft.timed
+    def batches(ms):
+        for _ in range(5):
+            yield arrays.cpu(ms)
+
+    for number in range(20):
+        for _ in batches(4 if number == 7 else 2):
+            arrays.cpu(30 if number == 12 else 10)
+    (steps,) = (own for name, own in timelines_of(settled(arrays)).items() if name)
+    assert [(x.kind, round(x.of.host_ns / 1e6)) for x, _ in steps] == [
+        ("typical", 10),
+        ("slow", 20),
+    ]
+
+
+def test_steps_are_chosen_anew_when_sampling_starts_again(arrays):
+    """As it does with each cell of a notebook."""
+    train(arrays, 100, slow={10: 90, 20: 80})
+    earlier = settled(arrays)
+    session.current.pause(), arrays.cpu(1000), session.current.resume()
+    train(arrays, 4, slow={1: 20})
+    arrays.cpu(5)
+    clips = settled(arrays).since(earlier)._run.clips
+    own = [x for x in clips if x.region and x.region.path[-1].name == "step"]
+    assert {round(x.length_ns / 1e6) for x in own if x.is_slow} >= {25}
+    assert not all(x.is_slow for x in own)
+
+
 def test_too_many_kernels_are_joined_and_keep_their_time(arrays):
+    side = arrays.stream()
     for _ in range(4):
         with ft.timed_region("step"):
+            arrays.launch(0.003, side)
             for _ in range(6000):
                 arrays.launch(0.005)
             arrays.cpu(10)
     (step, picture), *_ = timelines_of(settled(arrays))["step"]
-    (lane,) = picture.gpu
+    lane, _ = picture.gpu
     assert len(lane.bars) <= layout.REGION_CLIP_SPANS and sum(x.pieces for x in lane.bars) == 6000
     busy_ms = ft.snapshot().region("step").activity.kernel_ms
     assert picture.idle_ns / 1e6 == approx(step.of.host_ns / 1e6 - busy_ms, rel=0.02)
+    drawn_ns = sum(x.filled * (x.end_ns - x.start_ns) for x in picture.gaps)
+    assert drawn_ns == approx(picture.idle_ns, rel=0.02) and len(picture.gaps) < 1000
 
 
 def test_time_in_which_the_gpu_was_not_heard_is_not_idle(auto):

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from ...data.clips import Clip, SpanLabel
+from ...data.clips import Clip, SpanLabel, is_work
 from ...data.layout import SpanKind
 from ...runtime import thresholds
 
@@ -39,7 +39,7 @@ def _cuda_calls(clip: Clip) -> Iterator[HostBar]:
     """The part of a copy in which earlier work still ran is a wait."""
     spans = clip.spans
     calls = spans[(spans["kind"] == SpanKind.CUDA_CALL) & (spans["filled"] >= _LEAST_FILLED)]
-    work = spans[(spans["kind"] >= SpanKind.KERNEL) & (spans["kind"] < SpanKind.UNKNOWN)]
+    work = spans[is_work(spans)]
     waited_until: dict[int, int] = {}  # by when the copy's call returned
     free_at: dict[int, int] = {}
     for kind, stream, start_ns, end_ns, moment_ns in work[

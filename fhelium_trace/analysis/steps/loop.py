@@ -7,19 +7,23 @@ kernel, or failing those a sampled line, that comes at regular intervals.
 import itertools
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from ...data.clips import Clip, SpanLabel
-from ...data.layout import SpanKind
+import numpy as np
+
+from ...data.clips import Clip, SpanLabel, is_threads
+from ...data.layout import Doing, SpanKind
 from .choice import Pass
-from .picture import is_threads
 
 _LEAST_VISITS = 3
 # Most of a clip must be in intervals that are within this factor of the anchor's median one.
 _REGULAR_RATIO, _REGULAR_SHARE = 2.5, 0.7
 _SAME_PERIOD_RATIO = 1.3
-_LEAST_SAMPLES = 2  # on a line, and then away from it; with fewer, whole passes would go unseen
+_WAITS = (Doing.WAITING, Doing.COPYING)
+# In most passes, a sampled anchor has two samples or more, and so has the rest of the pass. All
+# passes together have this many beyond their first. Samples of much shorter passes seldom do that.
+_RESOLVED_SHARE, _LEAST_SPARE_SAMPLES = 0.75, 6
 
 
 class Anchor(NamedTuple):
@@ -50,37 +54,63 @@ def _sampled_visits(clip: Clip) -> dict[Hashable, list[_Visit]]:
     spans = clip.spans[clip.spans["kind"] == SpanKind.SAMPLE]
     samples = [(end, clip.labels[at]) for end, at in sorted(spans[["end_ns", "place"]].tolist())]
     visits: dict[Hashable, list[_Visit]] = defaultdict(list)
-    stays: dict[Hashable, list[int]] = defaultdict(list)
     for depth in range(1, max((len(label.lines) for _, label in samples), default=0) + 1):
-        runs = [[*x] for _, x in itertools.groupby(samples, lambda each: each[1].lines[:depth])]  # noqa: B023
-        for run in runs[:-1]:
-            end_ns, label = run[-1]
-            if len(key := label.lines[:depth]) == depth:
+        keys = [label.lines[:depth] for _, label in samples]
+        for at, (key, following) in enumerate(itertools.pairwise(keys)):
+            if key != following and len(key) == depth:
+                end_ns, label = samples[at]
                 visits[key].append((end_ns, label._replace(lines=key, loops=label.loops[:depth])))
-                stays[key].append(len(run))
-    return {
-        key: visits[key]
-        for key, own in stays.items()
-        if min(statistics.median(own), (len(samples) - sum(own)) / len(own)) >= _LEAST_SAMPLES
-    }
+    return visits
 
 
-def _period_ns(clip: Clip, visits: Sequence[_Visit]) -> float | None:
-    """None unless they are regular."""
-    intervals = [b[0] - a[0] for a, b in itertools.pairwise(visits)]
-    if len(visits) < _LEAST_VISITS or not (median_ns := statistics.median_low(intervals)):
-        return None
+def _is_resolved(clip: Clip, lines: tuple[int, ...]) -> bool:
+    """Whether the samples are dense enough to show each stay on those lines, and each absence."""
+    spans = np.sort(clip.spans[clip.spans["kind"] == SpanKind.SAMPLE], order="end_ns")
+    is_there = (clip.labels[at].lines[: len(lines)] == lines for at in spans["place"].tolist())
+    runs = [len([*run]) for _, run in itertools.groupby(is_there)][1:-1]
+    spare = [min(pair) - 1 for pair in zip(runs[::2], runs[1::2], strict=False)]
+    return sum(spare) >= _LEAST_SPARE_SAMPLES and sum(map(bool, spare)) >= _RESOLVED_SHARE * len(
+        spare
+    )
+
+
+def _clock_without_waits(clip: Clip) -> Callable[[int], float]:
+    """A wait for the GPU may come only in some passes, and then be as long as many of them."""
+    spans = clip.spans[clip.spans["kind"] == SpanKind.CUDA_CALL]
+    waits = np.sort(spans[np.isin(spans["doing"], _WAITS)], order="start_ns")
+    edges = np.column_stack([waits["start_ns"], waits["end_ns"]]) - clip.from_ns
+    lengths = np.column_stack([np.zeros(len(waits)), np.diff(edges)[:, 0] * waits["filled"]])
+    times, waited = np.append(-np.inf, edges), np.append(0, lengths.cumsum())
+    times[0] = times[1:].min(initial=0)
+    return lambda ns: ns - clip.from_ns - float(np.interp(ns - clip.from_ns, times, waited))
+
+
+def _is_regular(times_ns: Sequence[float], whole_ns: float) -> bool:
+    intervals = [b - a for a, b in itertools.pairwise(times_ns)]
+    if len(times_ns) < _LEAST_VISITS or (median_ns := statistics.median_low(intervals)) <= 0:
+        return False
     regular = [x for x in intervals if 1 / _REGULAR_RATIO <= x / median_ns <= _REGULAR_RATIO]
-    if sum(regular) + median_ns < _REGULAR_SHARE * max(clip.length_ns, sum(intervals)):
-        return None
-    return statistics.mean(regular)
+    return sum(regular) + median_ns >= _REGULAR_SHARE * max(whole_ns, sum(intervals))
+
+
+def _periods_ns(clip: Clip, visits: Mapping[Hashable, Sequence[_Visit]]) -> dict[Hashable, float]:
+    """Of those that are regular, by the wall clock or by the time between the host's waits."""
+    clocks = (lambda ns: float(ns - clip.from_ns)), _clock_without_waits(clip)
+    return {
+        key: (own[-1][0] - own[0][0]) / (len(own) - 1)
+        for key, own in visits.items()
+        if any(
+            _is_regular([clock(ns) for ns, _ in own], clock(clip.until_ns) - clock(clip.from_ns))
+            for clock in clocks
+        )
+    }
 
 
 def _anchor_among(clip: Clip, visits: Mapping[Hashable, Sequence[_Visit]]) -> Hashable | None:
     """Of the outermost loop, at the period that most of its lines have. So neither a library's
     loop over layers counts, nor a line that runs in every tenth pass. The loop's last line ends a
     pass."""
-    periods = {key: ns for key, own in visits.items() if (ns := _period_ns(clip, own))}
+    periods = _periods_ns(clip, visits)
     labels = {key: _usual_label(visits[key]) for key in periods}
     depths = {key: sum(label.loops) for key, label in labels.items()}
     outermost = min(filter(None, depths.values()), default=0)
@@ -90,12 +120,14 @@ def _anchor_among(clip: Clip, visits: Mapping[Hashable, Sequence[_Visit]]) -> Ha
         ratios = ((each, periods[each] / periods[key]) for each in keys)
         return [each for each, x in ratios if 1 / _SAME_PERIOD_RATIO <= x <= _SAME_PERIOD_RATIO]
 
-    def votes(group: list[Hashable]) -> tuple[int, float]:
-        return len({labels[each].lines for each in group}), min(map(periods.__getitem__, group))
+    def lines(group: list[Hashable]) -> set[tuple[int, ...]]:
+        return {labels[each].lines for each in group}
 
-    if not (group := max(map(peers, keys), key=votes, default=[])):
+    groups = [peers(key) for key in sorted(keys, key=periods.__getitem__)]
+    if not (most := max(map(lines, groups), key=len, default=None)):
         return None
-    begins_ns = visits[min(group, key=lambda key: labels[key].lines)][0][0]
+    group = next(each for each in reversed(groups) if lines(each) == most)
+    begins_ns = visits[min(group, key=lambda key: labels[key].lines)][1][0]
     return max(
         group, key=lambda x: (labels[x].lines, next((t for t, _ in visits[x] if t >= begins_ns), 0))
     )
@@ -106,10 +138,13 @@ def _usual_label(visits: Sequence[_Visit]) -> SpanLabel:
 
 
 def anchor_of(clip: Clip) -> Anchor | None:
-    for is_sampled, find in enumerate((_exact_visits, _sampled_visits)):
-        if (key := _anchor_among(clip, visits := find(clip))) is not None:
-            return Anchor(key, _usual_label(visits[key]), bool(is_sampled))
-    return None
+    visits = _exact_visits(clip)
+    if (key := _anchor_among(clip, visits)) is not None:
+        return Anchor(key, _usual_label(visits[key]), False)
+    sampled = _sampled_visits(clip).items()
+    visits = {x: own for x, own in sampled if own[2:] and _is_resolved(clip, own[0][1].lines)}
+    key = _anchor_among(clip, visits)
+    return None if key is None else Anchor(key, _usual_label(visits[key]), True)
 
 
 def passes_of(clip: Clip, anchor: Anchor) -> list[Pass]:

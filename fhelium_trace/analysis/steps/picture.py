@@ -1,21 +1,24 @@
 """A stretch of a clip as lanes: the regions, what the host did, the GPUs' work, and idle gaps."""
 
 import bisect
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data.clips import Clip, SpanLabel, Spans
+from ...data.clips import Clip, SpanLabel, Spans, is_threads, is_work
 from ...data.identities import RegionId
 from ...data.layout import SpanKind
+from .choice import Pass
 from .host_lane import Evidence, HostBar
 
 _MOST_STREAMS = 4  # lanes for one GPU's kernels, or for its copies
 _LEAST_GAP_NS = 3000  # kernels that are queued follow each other more closely
 _LEAST_SHARE = 0.05  # of a gap, for what the host did meanwhile
+_SHORT_GAPS_GRAINS, _LEAST_SHORT_SHARE = 10, 0.15  # the length and the idle share of a bar for many
 _ROUTES = (
     "upload from pageable memory",
     "upload from pinned memory",
@@ -32,7 +35,7 @@ class CallBar(NamedTuple):
     start_ns: int
     end_ns: int
     region: RegionId
-    number: int
+    number: int  # 0 for a first or a warm-up call
 
 
 class WorkBar(NamedTuple):
@@ -59,13 +62,14 @@ class Gap(NamedTuple):
     start_ns: int
     end_ns: int
     meanwhile: list[tuple[SpanLabel, Evidence, int]]  # on the host, with its time; longest first
-    next_work: WorkBar | None
+    next_work: WorkBar | None = None
+    filled: float = 1  # less if it stands for many short gaps
 
 
 class Picture(NamedTuple):
     """Bars may reach beyond the stretch, but gaps do not."""
 
-    calls: list[list[CallBar]]  # outermost first
+    calls: list[CallBar]  # by their starts, the outer ones first
     host: list[HostBar]
     gpu: list[GpuLane]
     gaps: list[Gap]
@@ -73,26 +77,13 @@ class Picture(NamedTuple):
     idle_ns: int | None  # with what is too short for a gap; None if nothing is known of a GPU
 
 
-def is_work(spans: Spans) -> NDArray[np.bool_]:
-    return np.asarray((spans["kind"] >= SpanKind.KERNEL) & (spans["kind"] < SpanKind.UNKNOWN))
-
-
-def is_threads(clip: Clip) -> NDArray[np.bool_]:
-    """Which spans are work that the clip's thread launched, or that a library's own thread did."""
-    has_no_line = np.array([not each.source.line for each in clip.labels])[clip.spans["place"]]
-    return np.asarray(is_work(clip.spans) & ((clip.spans["thread"] == clip.thread) | has_no_line))
-
-
-def _call_rows(clip: Clip, spans: Spans) -> list[list[CallBar]]:
-    """A call goes below all that are open as it starts."""
-    rows: list[list[CallBar]] = []
+def _calls(clip: Clip, spans: Spans) -> list[CallBar]:
     calls = spans[spans["kind"] == SpanKind.CALL][["start_ns", "end_ns", "place", "detail"]]
-    for start_ns, end_ns, place, number in sorted(calls.tolist(), key=lambda x: (x[0], -x[1])):
-        if region := clip.labels[place].region:
-            depth = max((at + 1 for at, x in enumerate(rows) if x[-1].end_ns > start_ns), default=0)
-            rows += [[]] if depth == len(rows) else []
-            rows[depth].append(CallBar(start_ns, end_ns, region, number))
-    return rows
+    return [
+        CallBar(start_ns, end_ns, region, number)
+        for start_ns, end_ns, place, number in sorted(calls.tolist(), key=lambda x: (x[0], -x[1]))
+        if (region := clip.labels[place].region)
+    ]
 
 
 def _work_name(kind: int, route: int, label: SpanLabel) -> str:
@@ -137,16 +128,41 @@ def _within(host: Sequence[HostBar], start_ns: int, end_ns: int) -> list[HostBar
     return list(host[first : bisect.bisect_left(host, end_ns, key=lambda bar: bar.start_ns)])
 
 
-def _gap(start_ns: int, end_ns: int, host: Sequence[HostBar], after: WorkBar | None) -> Gap:
+def _gap(host: Sequence[HostBar], start_ns: int, end_ns: int) -> Gap:
     times = Counter[tuple[SpanLabel, Evidence]]()
     for bar in _within(host, start_ns, end_ns):
         times[bar.label, bar.evidence] += overlap_ns(bar, start_ns, end_ns)
-    return Gap(
-        start_ns,
-        end_ns,
-        [(*key, ns) for key, ns in times.most_common() if ns >= _LEAST_SHARE * (end_ns - start_ns)],
-        after,
-    )
+    least_ns = _LEAST_SHARE * (end_ns - start_ns)
+    return Gap(start_ns, end_ns, [(*key, ns) for key, ns in times.most_common() if ns >= least_ns])
+
+
+def _idle_before(
+    busy: Sequence[tuple[int, int, float]], start_ns: int, end_ns: int
+) -> Callable[[int], float]:
+    """From each bar's start, end and filled share. Where joined bars overlap others, their gaps are
+    taken to be filled as far as possible."""
+    times = np.array([(start_ns, end_ns), *(each[:2] for each in busy)]) - start_ns
+    edges, at = np.unique(times.clip(0, end_ns - start_ns).ravel(), return_inverse=True)
+    changes = np.outer([0, *(each[2] for each in busy)], [1, -1]).ravel()
+    shares = (1 - np.bincount(at, changes).cumsum()[:-1]).clip(0, 1)
+    sums = np.append(0, (shares * np.diff(edges)).cumsum())
+    return lambda ns: float(np.interp(ns - start_ns, edges, sums))
+
+
+def _short_gaps(
+    host: Sequence[HostBar],
+    parts: Iterable[tuple[int, int]],
+    idle_before: Callable[[int], float],
+    length_ns: int,
+) -> Iterator[Gap]:
+    """The parts are cut into pieces of about that length, each of which stands for its gaps."""
+    for start_ns, end_ns in parts:
+        count = max(1, (end_ns - start_ns) // length_ns)
+        cuts = (start_ns + (end_ns - start_ns) * at // count for at in range(count + 1))
+        for first_ns, last_ns in itertools.pairwise(cuts):
+            share = (idle_before(last_ns) - idle_before(first_ns)) / (last_ns - first_ns)
+            if share >= _LEAST_SHORT_SHARE:
+                yield _gap(host, first_ns, last_ns)._replace(filled=min(share, 0.99))
 
 
 def _unknown(clip: Clip, spans: Spans, start_ns: int, end_ns: int) -> list[tuple[int, int]]:
@@ -156,29 +172,29 @@ def _unknown(clip: Clip, spans: Spans, start_ns: int, end_ns: int) -> list[tuple
 
 
 def picture_of(
-    clip: Clip, host: Sequence[HostBar], start_ns: int, end_ns: int, own_until_ns: int
+    of: Pass, end_ns: int, host: Sequence[HostBar], *, has_gpu: bool, grain_ns: int
 ) -> Picture:
-    """Work that the thread launched from the start until `own_until_ns` is the stretch's own."""
+    """From the start of a pass until `end_ns`. Gaps under `grain_ns` are shown only together."""
+    clip, start_ns, own_until_ns, *_ = of
     is_inside = (clip.spans["start_ns"] < end_ns) & (clip.spans["end_ns"] > start_ns)
     spans, host = clip.spans[is_inside], _within(host, start_ns, end_ns)
     is_own = is_threads(clip)[is_inside]
     is_own &= (spans["moment_ns"] >= start_ns) & (spans["moment_ns"] <= own_until_ns)
     lanes = list(_gpu_lanes(clip, spans[is_work(spans)], is_own[is_work(spans)]))
     unknown = _unknown(clip, spans, start_ns, end_ns)
-    if not lanes and (unknown == [(start_ns, end_ns)] or not is_work(clip.spans).any()):
-        return Picture(_call_rows(clip, spans), host, [], [], [], None)
+    if not lanes and (unknown == [(start_ns, end_ns)] or not has_gpu):
+        return Picture(_calls(clip, spans), host, [], [], [], None)
     work = [bar for lane in lanes for bar in lane.bars]
-    idle = list(uncovered([*unknown, *(bar[:2] for bar in work)], start_ns, end_ns))
+    busy = [*((*each, 1.0) for each in unknown), *((x[0], x[1], x.filled) for x in work)]
+    idle_before = _idle_before(busy, start_ns, end_ns)
+    least_ns = max(_LEAST_GAP_NS, grain_ns, clip.grain_ns)
     starting = {bar.start_ns: bar for bar in work}
-    gaps = [_gap(a, b, host, starting.get(b)) for a, b in idle if b - a >= _LEAST_GAP_NS]
-    # Joined work has gaps inside it, which another lane's work may fill.
-    inner_ns = min(
-        (
-            sum((1 - x.filled) * overlap_ns(x, start_ns, end_ns) for x in lane.bars)
-            for lane in lanes
-            if not lane.has_copies
-        ),
-        default=0,
-    )
-    idle_ns = sum(b - a for a, b in idle) + round(inner_ns)
-    return Picture(_call_rows(clip, spans), host, lanes, gaps, unknown, idle_ns)
+    gaps = [
+        _gap(host, a, b)._replace(next_work=starting.get(b))
+        for a, b in uncovered([each[:2] for each in busy], start_ns, end_ns)
+        if b - a >= least_ns
+    ]
+    rest = uncovered([*unknown, *(each[:2] for each in gaps)], start_ns, end_ns)
+    gaps += _short_gaps(host, rest, idle_before, _SHORT_GAPS_GRAINS * least_ns)
+    gaps.sort(key=lambda each: each.start_ns)
+    return Picture(_calls(clip, spans), host, lanes, gaps, unknown, round(idle_before(end_ns)))

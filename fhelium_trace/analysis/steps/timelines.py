@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ...data.clips import Clip
+from ...data.clips import Clip, is_work
 from ...data.layout import SpanKind
 from ...data.model import RunData
 from ...data.run_times import main_role
@@ -19,6 +19,8 @@ from .picture import Picture, picture_of
 
 _LEAST_CALLS = 3
 _SAME_STEP_SHARE = 0.9  # a region whose call is this much of a loop's pass shows that loop
+_AROUND_SHARE = 0.8  # of the steady time, for a region that is around the loop or its body
+_MISSED_SHARE = 0.1
 
 
 class Timeline(NamedTuple):
@@ -26,6 +28,7 @@ class Timeline(NamedTuple):
     steps: Sequence[Step]
     median_ns: float | None = None  # None if the loop's passes could not be told apart
     anchor: Anchor | None = None
+    inside: RegionStats | None = None  # the region whose calls hold the loop
 
 
 class Timelines:
@@ -36,8 +39,13 @@ class Timelines:
     def _host_lanes(self) -> HostLanes:
         return HostLanes(self._run.clips)
 
-    def picture(self, clip: Clip, start_ns: int, end_ns: int, own_until_ns: int) -> Picture:
-        return picture_of(clip, self._host_lanes.of(clip), start_ns, end_ns, own_until_ns)
+    def picture(self, of: Pass, end_ns: int, grain_ns: int = 0) -> Picture:
+        host = self._host_lanes.of(of.clip)
+        return picture_of(of, end_ns, host, has_gpu=self.has_gpu, grain_ns=grain_ns)
+
+    @cached_property
+    def has_gpu(self) -> bool:
+        return any(is_work(clip.spans).any() for clip in self._run.clips)
 
     def _of_regions(self) -> Iterator[Timeline]:
         """A region's calls are also in the clips that were kept for others. A first call is
@@ -48,9 +56,11 @@ class Timelines:
         device_ns = {x[:2]: x[2] for x in timed[["ended_ns", "extent_ns", "device_ns"]].tolist()}
         for clip in self._run.clips:
             calls = clip.spans[(clip.spans["kind"] == SpanKind.CALL) & (clip.spans["detail"] > 0)]
-            for start, end, number, at in calls[["start_ns", "end_ns", "detail", "place"]].tolist():
+            columns = calls[["start_ns", "end_ns", "detail", "filled", "place"]]
+            for start, end, number, filled, at in columns.tolist():
                 if region := clip.labels[at].region:
-                    call = Pass(clip, start, end, number, device_ns.get((end, end - start), 0))
+                    span_ns = device_ns.get((end, end - start), 0)
+                    call = Pass(clip, start, end, number, span_ns, filled)
                     passes[paths.get(region), region.key].append(call)
         for stats in self._analysis.regions:
             own = passes.get((stats.path, stats.key))
@@ -89,14 +99,41 @@ class Timelines:
 
     @cached_property
     def all(self) -> list[Timeline]:
-        """The loop comes first, unless a region has its steps, and then the heaviest regions."""
-        found = sorted(self._of_regions(), key=_weight, reverse=True)
-        loop = self._of_loop()
-        lengths = (each.median_ns or 0 for each in found)
-        if loop and loop.median_ns:
-            least_ns, most_ns = _SAME_STEP_SHARE * loop.median_ns, loop.median_ns / _SAME_STEP_SHARE
-            return found if any(least_ns <= ns <= most_ns for ns in lengths) else [loop, *found]
-        return [*found, loop] if loop else found
+        """The heaviest regions first. A loop comes before them, unless it is inside one."""
+        found, loop = sorted(self._of_regions(), key=_weight, reverse=True), self._of_loop()
+        if not loop:
+            return found
+        steady_ms = self._analysis.wall_ms - (self._analysis.setup_ms or 0)
+        mains = {(each["id"], each["pid"]) for each in self._run.processes}
+        own = [x for x in found if ((at := x.steps[0].of.clip).process, at.thread) in mains]
+        around = [x for x in own if x.region and _host_ms(x.region) >= _AROUND_SHARE * steady_ms]
+        if not loop.median_ns:
+            return found if around else [*found, loop]
+        ratios = [(each.median_ns or 0) / loop.median_ns for each in own]
+        if any(_SAME_STEP_SHARE <= each <= 1 / _SAME_STEP_SHARE for each in ratios):
+            return found
+        outer = [x.region for x in around if (x.median_ns or 0) > loop.median_ns]
+        return [
+            *around,
+            loop._replace(inside=outer[-1] if outer else None),
+            *(x for x in found if x not in around),
+        ]
+
+    @property
+    def missing(self) -> list[RegionStats]:
+        """The regions that repeat and take much time, but of which no step was kept."""
+        shown = {(x.region.path, x.region.key) for x in self.all if x.region}
+        return [
+            each
+            for each in self._analysis.regions
+            if each.calls >= _LEAST_CALLS
+            and (each.run_share or 0) >= _MISSED_SHARE
+            and (each.path, each.key) not in shown
+        ]
+
+
+def _host_ms(region: RegionStats) -> float:
+    return region.host.total_ms if region.host else 0
 
 
 def _weight(timeline: Timeline) -> float:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ...analysis.steps.choice import Pass
 from ...analysis.steps.picture import Picture, uncovered
 from ...analysis.steps.timelines import Timelines
 from ...analysis.words import full_name, printable
@@ -31,7 +32,7 @@ def _line(label: SpanLabel) -> dict[str, str]:
 
 def _host_bars(report: Report, clip: Clip, picture: Picture) -> Iterator[_Bar]:
     thread = f"steps: thread {clip.thread}"
-    for call in (each for row in picture.calls for each in row):
+    for call in picture.calls:
         path, key = report.analysis.shown_paths.get(call.region, ()), call.region.key
         if (path, key) in report.unjudged:
             name = printable(full_name(path[-1:], key))
@@ -51,7 +52,7 @@ def _gpu_bars(clip: Clip, picture: Picture) -> Iterator[_Bar]:
             yield (2, f"steps: {lane.name}"), work, words.work_name(work), arguments
     for gap in picture.gaps:
         labels = [label for label, *_ in gap.meanwhile[:1]]
-        name = ": ".join(["idle", *map(words.host_name, labels)])
+        name = ": ".join([words.gap_name(gap), *map(words.host_name, labels)])
         yield (3, "steps: GPU idle"), gap, name, estimated | next(map(_line, labels), {})
     for span in picture.unknown:
         yield (3, "steps: GPU idle"), span, "not known", {}
@@ -71,7 +72,7 @@ def _pieces(report: Report) -> Iterator[tuple[StepSlice, bool]]:
     for clip in sorted(report.run.clips, key=lambda each: (each.grain_ns, -each.length_ns)):
         for thread in (clip.thread, None):
             for start_ns, end_ns in _fresh(covered[clip.process, thread], clip):
-                picture = timelines.picture(clip, start_ns, end_ns, end_ns)
+                picture = timelines.picture(Pass(clip, start_ns, end_ns), end_ns)
                 bars = (
                     _gpu_bars(clip, picture)
                     if thread is None

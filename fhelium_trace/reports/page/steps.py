@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from ...analysis.stats import Finding, LineStats
 from ...analysis.steps.choice import Step
-from ...analysis.steps.picture import Gap, Picture, overlap_ns
+from ...analysis.steps.picture import CallBar, Gap, Picture, overlap_ns
 from ...analysis.steps.timelines import Timeline, Timelines
-from ...analysis.units import duration, percent
+from ...analysis.units import counted, duration, listed, percent
 from ...analysis.words import full_name, printable
 from ...data.clips import SpanLabel
 from ...data.run_times import span_of_run_ns
@@ -16,7 +16,8 @@ from .. import step_words as words
 from ..view import Report
 
 _MOST_BARS, _MOST_TIMELINES = 12_000, 100  # so that the page stays small
-_LEAST_GAP_SHARE = 0.001  # of a step
+_COLUMNS, _MOST_CALL_ROWS = 500, 10
+_QUEUED_SHARE = 0.8  # of what is shown
 _MOST_MEANWHILE = 3
 
 
@@ -60,18 +61,11 @@ class StepsContent:
     def _steps(self, timeline: Timeline) -> Iterator[dict[str, Any]]:
         region = (timeline.region.path, timeline.region.key) if timeline.region else None
         for step in timeline.steps:
-            clip, start_ns, host_end_ns, *_ = step.of
+            _, start_ns, host_end_ns, *_ = step.of
             end_ns = step.of.work_end_ns()
-            picture = self._timelines.picture(clip, start_ns, end_ns, host_end_ns)
-            least_ns = _LEAST_GAP_SHARE * (end_ns - start_ns)
-            wide = [gap for gap in picture.gaps if gap.end_ns - gap.start_ns >= least_ns]
-            picture = picture._replace(gaps=wide)
-            rows: list[Sequence[object]] = [
-                *picture.calls,
-                picture.host,
-                picture.gaps,
-                *(x.bars for x in picture.gpu),
-            ]
+            picture = self._timelines.picture(step.of, end_ns, (end_ns - start_ns) // _COLUMNS)
+            rows: list[Sequence[object]] = [picture.calls, picture.host, picture.gaps]
+            rows += (lane.bars for lane in picture.gpu)
             if (bars := sum(map(len, rows))) <= self._room:
                 self._room -= bars
                 number = sum(each.timeline == len(self._data) for each in self._shown)
@@ -81,6 +75,7 @@ class StepsContent:
                     "words": " ".join(self._sentences(timeline, step, picture, end_ns - start_ns)),
                     "length": (end_ns - start_ns) / 1e3,
                     "hostEnd": (host_end_ns - start_ns) / 1e3,
+                    "queued": (_queued_ns(step, picture) or 0) / 1e3,
                     "lanes": list(self._lanes(step, picture)),
                 }
 
@@ -94,14 +89,24 @@ class StepsContent:
         if process and process["rank"] is not None:
             when += f", on rank {process['rank']}"
         yield when + (", in a worker." if clip.role == "worker" else ".")
-        if picture.unknown and not picture.idle_ns:
+        if not step.of.has_all_work:
+            yield "Some of its work ran after the time shown."
+        if queued_ns := _queued_ns(step, picture):
+            yield f"Its work began only after {duration(queued_ns)}, behind that of earlier steps."
+        if picture.idle_ns is None and self._timelines.has_gpu:
+            yield "The GPU's work was not recorded here."
+        elif picture.unknown and not picture.idle_ns:
             yield "Some of the GPU's work was not seen, so its idle time is not known."
-        elif picture.idle_ns is not None:
+        elif picture.idle_ns == 0:
+            yield "The GPU had work throughout."
+        elif picture.idle_ns:
             share = f"{percent(picture.idle_ns / length_ns)} of the {duration(length_ns)} shown"
             bound = "at least " if picture.unknown else "about " if clip.is_estimate else ""
             yield f"The GPU was idle for {bound}{duration(picture.idle_ns)}, {share}."
         if picture.gpu and clip.is_estimate:
             yield "The GPU's times are estimates; mode exact measures each kernel."
+        if hidden := sum(map(len, _call_rows(step, picture)[_MOST_CALL_ROWS:])):
+            yield f"The regions' lanes leave out {counted(hidden, 'call')}."
         if clip.grain_ns:
             grain = duration(clip.grain_ns)
             yield f"Work is joined into bars of up to {grain}, and shorter calls are left out."
@@ -124,19 +129,20 @@ class StepsContent:
         return found
 
     def _lanes(self, step: Step, picture: Picture) -> Iterator[dict[str, Any]]:
-        """A bar is its start and end, and the numbers of its looks, name, line and remark. The
-        first word of its looks is its colour."""
+        """A bar is its start and end, the numbers of its looks, name, line and remark, and how much
+        of it is filled. The first word of its looks is its colour."""
         origin_ns, is_estimate = step.of.start_ns, step.of.clip.is_estimate
 
         def bar(span: Sequence[Any], looks: str, name: str, line: int, remark: str) -> list[Any]:
             times = (round((ns - origin_ns) / 1e3, 1) for ns in span[:2])
-            return [*times, self._text(looks), self._text(name), line, self._text(remark)]
+            filled = round(getattr(span, "filled", 1), 2)
+            return [*times, self._text(looks), self._text(name), line, self._text(remark), filled]
 
-        for depth, calls in enumerate(picture.calls):
+        for depth, calls in enumerate(_call_rows(step, picture)[:_MOST_CALL_ROWS]):
             paths = self._report.analysis.shown_paths
             names = (full_name(paths.get(x.region, ("?",))[-1:], x.region.key) for x in calls)
             bars = [
-                bar(x, "call", printable(name), 0, f"call {x.number:,}")
+                bar(x, "call", printable(name), 0, f"call {x.number:,}" if x.number else "set-up")
                 for x, name in zip(calls, names, strict=True)
             ]
             yield {"name": "" if depth else "regions", "bars": bars}
@@ -169,10 +175,20 @@ class StepsContent:
             yield {"name": lane.name, "bars": bars}
         if picture.idle_ns is not None:
             looks = "idle estimated" if is_estimate else "idle"
-            bars = [[*bar(x, looks, "idle", 0, ""), self._meanwhile(x)] for x in picture.gaps]
+            bars = [
+                [*bar(x, looks, words.gap_name(x), 0, ""), self._meanwhile(x)] for x in picture.gaps
+            ]
             unknown = "not known", 0, "the GPU may have had work that was not seen"
             bars += [bar(x, "unknown", *unknown) for x in picture.unknown]
-            yield {"name": "GPU idle", "isIdle": True, "bars": sorted(bars, key=lambda x: x[0])}
+            yield {"name": "GPU idle", "bars": sorted(bars, key=lambda x: x[0])}
+
+    def _notes(self) -> Iterator[str]:
+        if self._left_out:
+            more = counted(self._left_out, "more timeline")
+            yield f"There is no room here for {more}. The Perfetto trace has all that was kept."
+        missing = (x for x in self._timelines.missing if (x.path, x.key) in self._report.unjudged)
+        if names := [printable(full_name(each.path, each.key)) for each in missing]:
+            yield f"No whole call was kept of: {listed(names)}."
 
     def data(self) -> dict[str, Any]:
         lines = map(self._report.place_and_text, self._lines)
@@ -180,7 +196,7 @@ class StepsContent:
             "timelines": self._data,
             "texts": list(self._texts),
             "lines": [None, *lines],
-            "leftOut": self._left_out,
+            "notes": list(self._notes()),
         }
 
     def place_of(self, finding: Finding) -> dict[str, Any] | None:
@@ -203,6 +219,28 @@ class StepsContent:
             "onGpu": finding.cause == "kernel",
         }
         return {"timeline": best.timeline, "step": best.number, "bar": bar}
+
+
+def _call_rows(step: Step, picture: Picture) -> list[list[CallBar]]:
+    """Each call goes into the first row that is free. Those around the step are left out: a clip
+    has them only if they ended soon after."""
+    rows: list[list[CallBar]] = []
+    own = step.of.start_ns, step.of.end_ns
+    inner = (x for x in picture.calls if x[:2] == own or not x[0] <= own[0] <= own[1] <= x[1])
+    for call in sorted(inner, key=lambda each: (max(own[0], each.start_ns), -each.end_ns)):
+        if row := next((each for each in rows if each[-1].end_ns <= call.start_ns), None):
+            row.append(call)
+        else:
+            rows.append([call])
+    return rows
+
+
+def _queued_ns(step: Step, picture: Picture) -> int | None:
+    """How long it took until its work began, if that is most of what is shown."""
+    own = [bar for lane in picture.gpu for bar in lane.bars if bar.is_own]
+    first_ns = min((bar.start_ns for bar in own), default=0)
+    waited_ns, length_ns = first_ns - step.of.end_ns, step.of.work_end_ns() - step.of.start_ns
+    return first_ns - step.of.start_ns if waited_ns > _QUEUED_SHARE * length_ns else None
 
 
 def _longest(shown: _Shown, line: LineStats, finding: Finding) -> tuple[int, int, Source] | None:

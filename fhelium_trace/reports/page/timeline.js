@@ -11,9 +11,13 @@ function stepBars({ bars }, lane) {
   const { texts, lines } = data.steps;
   const part = ([name, line, remark, us]) =>
     ({ name: texts[name], line: lines[line], remark: (us == null ? "" : `for ${microseconds(us)}; `) + texts[remark] });
-  return bars.map(([start, end, looks, name, line, remark, parts], index) => ({
-    start, end, lane, index, looks: texts[looks].split(" "), lineNumber: line, ...part([name, line, remark]), parts: parts?.map(part),
+  return bars.map(([start, end, looks, name, line, remark, filled, parts], index) => ({
+    start, end, filled, lane, index, looks: texts[looks].split(" "), lineNumber: line, ...part([name, line, remark]), parts: parts?.map(part),
   }));
+}
+
+function isWholeGap({ parts, filled }) {
+  return parts && filled === 1;
 }
 
 function microseconds(us) {
@@ -22,7 +26,7 @@ function microseconds(us) {
 
 class StepTimeline {
   constructor(section) {
-    const { timelines, leftOut } = data.steps;
+    const { timelines, notes } = data.steps;
     const button = (text, label, onclick) => html("button", { type: "button", "aria-label": label, onclick }, text);
     this.chooser = html("select", { "aria-label": "Timeline of", onchange: () => this.show(+this.chooser.value, 0) },
       timelines.map(({ name }, value) => html("option", { value }, withoutMiddle(name, 60))));
@@ -44,8 +48,7 @@ class StepTimeline {
           button("−", "Zoom out", () => this.zoomBy(1 / 2)), button("+", "Zoom in", () => this.zoomBy(2)),
           button("Fit", "Fit the step", () => this.zoomBy(0)))),
       this.words, html("figure", {}, this.window, this.legend), this.chosenWords, this.gaps,
-      leftOut && html("p", { class: "quiet" },
-        `${WHOLE.format(leftOut)} more regions have no room here. The Perfetto trace has their steps.`),
+      notes.map((text) => html("p", { class: "quiet" }, text)),
     ]);
     this.show(0, 0);
     new ResizeObserver(() => requestAnimationFrame(() => this.zoomBy(1))).observe(this.window);
@@ -68,13 +71,17 @@ class StepTimeline {
         toned("span", tone, { class: `key ${tone === "gpu-wait" ? "on-host" : ""}` }, BAR_KEYS[tone] ?? term(tone))),
       ...Object.entries(LOOKS_KEYS).filter(([name]) => looks.has(name)).map(([name, label]) => key(name, label)));
     const longest = (some) => [...some].sort((a, b) => this.shownLength(b) - this.shownLength(a));
-    const gaps = longest(bars.filter((bar) => bar.parts)).slice(0, LISTED_GAPS);
+    const gaps = longest(bars.filter(isWholeGap)).slice(0, LISTED_GAPS);
     this.gaps.replaceChildren(...(gaps.length < 2 ? [] : ["The longest gaps: ",
       ...gaps.map((gap) => link(microseconds(gap.end - gap.start), () => this.choose(gap)))]));
     this.zoom = 1;
     this.zoomBy(1);
     const hostLane = this.step.lanes.findIndex(({ name }) => name === "host");
-    this.choose(gaps[0] ?? longest(this.lanes[hostLane] ?? bars)[0]);
+    const { queued, length } = this.step, ownWork = bars.find(({ start, looks }) => start >= queued - 1 && looks[0] === "kernel");
+    this.choose(queued ? ownWork : gaps[0] ?? longest(this.lanes[hostLane] ?? bars)[0]);
+    if (!queued) return;
+    this.zoomBy(length / (length - queued) / 2);
+    this.window.scrollLeft = this.board.clientWidth;
   }
 
   shownLength({ start, end }) {
@@ -91,14 +98,14 @@ class StepTimeline {
     this.axis = html("div", { class: "axis", "aria-hidden": true });
     this.marker = html("div", { class: "marker" });
     this.board.replaceChildren(this.axis, html("div", { class: "lanes" }, [
-      this.lanes.flat().filter((bar) => bar.parts).map((gap) => html("div", { class: "shade", style: this.placed(gap) })),
+      this.lanes.flat().filter(isWholeGap).map((gap) => html("div", { class: "shade", style: this.placed(gap) })),
       this.marker,
       hostEnd < length && html("div", { class: "host-end", style: `left:${(100 * hostEnd) / length}%` }),
       lanes.map(({ name }, lane) => [
         name && html("div", { class: "lane-name" }, name),
         html("div", { class: "lane", onclick: (event) => this.chooseNear(lane, this.timeAt(event.clientX)) },
           this.lanes[lane].map((bar) => (bar.node = toned("div", bar.looks[0],
-            { class: ["span", ...bar.looks.slice(1)].join(" "), style: this.placed(bar) })))),
+            { class: ["span", ...bar.looks.slice(1)].join(" "), style: `${this.placed(bar)};--filled:${bar.filled}` })))),
       ]),
     ]));
   }
@@ -133,7 +140,8 @@ class StepTimeline {
     const width = clientWidth * this.zoom;
     if (factor !== 1) this.window.scrollLeft = share * width - offset;
     for (const bar of this.lanes.flat()) {
-      const hasRoom = (this.shownLength(bar) / this.step.length) * width >= LEAST_LABELLED_WIDTH;
+      const pixels = (this.shownLength(bar) / this.step.length) * width, hasRoom = pixels >= LEAST_LABELLED_WIDTH && bar.filled > 0.8;
+      bar.node.style.setProperty("--pixels", pixels.toFixed(2));
       if (hasRoom !== bar.node.hasChildNodes()) bar.node.replaceChildren(...(hasRoom ? [html("span", {}, bar.name)] : []));
     }
     this.drawAxis();
@@ -184,7 +192,7 @@ class StepTimeline {
       html("p", {}, html("b", {}, name), remark && ` ${remark}`),
       line && sourceLine(...line),
     ];
-    const title = { ...bar, name: bar.parts ? "GPU idle" : bar.name, remark: [when, bar.remark].filter(Boolean).join("; ") };
+    const title = { ...bar, name: isWholeGap(bar) ? "GPU idle" : bar.name, remark: [when, bar.remark].filter(Boolean).join("; ") };
     const hasHost = bar.parts?.some(({ remark }) => remark);
     this.chosenWords.replaceChildren(html("div", {}, told(title),
       bar.parts && html("p", { class: "quiet" }, hasHost ? "Meanwhile, on the host:" : "No sample of the host fell here."),
