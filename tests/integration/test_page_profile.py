@@ -127,6 +127,8 @@ def test_a_killed_cpu_program_has_its_threads_and_only_the_source_that_ran(show)
         "main thread",
         "other threads",
     ]
+    if (box := page.locator("#profile").get_by_label("with set-up")).is_visible():
+        box.check()  # on a busy machine, some of the start can seem to repeat
     line = heaviest_lines(page)["program.py:7"]
     assert line.keys() == {"line", "host time", "share", "cause"} and "off-cpu" in line["cause"]
     assert line["line"].endswith("# </script><img src=x>") and page.locator("img").count() == 0

@@ -2,15 +2,20 @@
 
 import json
 import sys
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import fhelium_trace as ft
+from fhelium_trace.analysis.steps.choice import Pass
 from fhelium_trace.analysis.steps.timelines import Timelines
 from fhelium_trace.data import layout
+from fhelium_trace.data.clips import SPAN, SpanLabel
 from fhelium_trace.data.live import read_store
 from fhelium_trace.recording import session
+from fhelium_trace.runtime.sources import Source
 
 approx = pytest.approx
 pytestmark = pytest.mark.parametrize("recorder", ["native"])
@@ -123,6 +128,26 @@ def test_the_part_of_a_copy_behind_a_kernel_is_a_wait(arrays):
     host = [x for x in picture.host if x.end_ns - x.start_ns > 5e5]
     assert [x.label.cause for x in host] == ["gpu-wait", "copy"]
     assert in_ms(step, host) == [0, 3, 3, 4]
+
+
+def test_a_gap_with_no_sample_borrows_the_line_of_the_same_gap_in_other_steps(arrays):
+    train(arrays, 60)
+    run = (snapshot := settled(arrays))._run
+    clip = max(run.clips, key=lambda each: len(each.spans))
+    *_, (copy_ns,) = clip.spans[clip.spans["kind"] == layout.SpanKind.COPY][["start_ns"]].tolist()
+    sample = np.zeros(1, SPAN)
+    sample[["kind", "place", "count"]] = layout.SpanKind.SAMPLE, len(clip.labels), 1
+    sample[["start_ns", "moment_ns", "end_ns"]] = tuple(copy_ns + x * 10**6 for x in (-2, -1, 1))
+    label = SpanLabel(Source("train.py", 7), "cpu")
+    sampled = replace(clip, spans=np.append(clip.spans, sample), labels=[*clip.labels, label])
+    whole = Pass(sampled, clip.from_ns, clip.until_ns)
+    picture = Timelines(replace(run, clips=[sampled]), snapshot._analysis).picture(
+        whole, clip.until_ns
+    )
+    told = [x.meanwhile for x in picture.gaps if x.next_work and x.end_ns - x.start_ns > 1.9e6][1:]
+    assert len(told) > 5 and {each[0][0] for each in told} == {label}
+    assert Counter(each[0][1] for each in told) == {"sampled": 1, "borrowed": len(told) - 1}
+    assert [each[0][2] for each in told] == approx([2e6] * len(told), rel=0.02)
 
 
 def test_a_flat_loop_is_cut_into_its_passes(arrays):
