@@ -42,7 +42,7 @@ def extension(name, sources, link_flags, libraries):
 # exit handlers, so it must never be unloaded.
 core = extension(
     f"fhelium_trace.lib.{CORE_NAME}",
-    ["native/*/*.c", *(f"native/bindings/{name}/*.c" for name in ("c", "fortran", "blas"))],
+    ["native/*/*.c", *(f"native/bindings/{name}/*.c" for name in ("c", "fortran", "blas", "nvtx"))],
     [f"-Wl,-soname,{CORE_NAME}.so", "-Wl,-z,nodelete", "-Wl,-Bsymbolic-functions"],
     ["dl", "m", "pthread"],
 )

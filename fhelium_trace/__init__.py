@@ -52,6 +52,7 @@ __all__ = [
     "gather",
     "instrument",
     "instrument_blas",
+    "instrument_nvtx",
     "load",
     "merge",
     "record",
@@ -89,7 +90,12 @@ if _typing.TYPE_CHECKING:
     from .benchmarks.checks import BenchmarkWarning
     from .benchmarks.cuda import bench_cuda
     from .benchmarks.sweeps import sweep
-    from .recording.instrument.patcher import Instrumentation, instrument, instrument_blas
+    from .recording.instrument.patcher import (
+        Instrumentation,
+        instrument,
+        instrument_blas,
+        instrument_nvtx,
+    )
 else:
     # A subpackage becomes an attribute when it is first imported, and would hide the function.
     _importlib.import_module(".compare", __name__)
@@ -98,6 +104,7 @@ else:
         "Advice": "._advising",
         "advise": "._advising",
         "instrument_blas": ".recording.instrument.patcher",
+        "instrument_nvtx": ".recording.instrument.patcher",
         "BenchmarkWarning": ".benchmarks.checks",
         "PrometheusCollector": "._collector",
         "Comparison": "._comparing",

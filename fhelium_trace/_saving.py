@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ._exporting import export_beside, exports_in_words
 from ._snapshot import Snapshot, write_text
 from .analysis.blas import NO_BLAS_SEEN
+from .analysis.nvtx import WHY_NO_RANGES
 from .data.model import RunData, has_calls, has_figures, merge_runs, run_since
 from .data.profile import Profile
 from .recording import session
@@ -35,6 +36,7 @@ class Asked(NamedTuple):
     is_deep: bool
     has_blas: bool
     is_command: bool  # and no Python script
+    nvtx: str | None  # as in a process's record
 
 
 def _own_calls() -> list[RunData]:
@@ -129,7 +131,7 @@ def _why_nothing(asked: Asked) -> list[str]:
     hints = [hint if asked.is_deep else f"{hint} {_DEEP}"]
     if asked.has_blas:
         hints.append(NO_BLAS_SEEN)
-    elif asked.is_command:
+    elif asked.is_command and not asked.nvtx:
         hints.append("A compiled program needs fhelium_begin and fhelium_end, or `run --blas`.")
     return hints[::-1] if asked.is_command and not asked.targets else hints
 
@@ -209,4 +211,7 @@ def save_and_report(asked: Asked | None = None) -> None:
     elif remarks or any("lost" in each for each in run.processes):
         _print(Snapshot(run, (), remarks))
     elif asked and current.settings.mode != "off":
-        _print(Snapshot(run, (), _why_nothing(asked) if may_hint else []))
+        hints = _why_nothing(asked) if may_hint else []
+        if asked.nvtx and not any("nvtx" in each for each in run.processes):
+            hints.insert(0, WHY_NO_RANGES[asked.nvtx])
+        _print(Snapshot(run, (), hints))

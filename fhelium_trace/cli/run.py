@@ -9,16 +9,19 @@ import time
 from typing import Any
 
 from .._exit import import_numpy_safely, warn_unsaved
+from ..data.layout import NVTX_HEARD, NVTX_TAKEN
 from ..recording import session
 from ..recording.api.options import make_spec
 from ..recording.instrument.targets import parse_target, read_targets_file
 from ..runs import housekeeping
 from ..runtime import native_files
 from ..runtime.environment import (
+    NVTX_TOOL_VARIABLE,
     RUN_BLAS_VARIABLE,
     RUN_COPIES_VARIABLE,
     RUN_FOLDER_VARIABLE,
     RUN_MODE_VARIABLE,
+    RUN_NVTX_VARIABLE,
     RUN_TARGETS_VARIABLE,
 )
 from ..runtime.settings import MODES
@@ -56,6 +59,7 @@ def add_to(commands: Any) -> None:
     parser.add_argument(
         "--blas", action="store_true", help="time BLAS, LAPACK and cuBLAS calls, by shape"
     )
+    parser.add_argument("--nvtx", action="store_true", help="time the program's NVTX ranges")
     parser.add_argument(
         "--every",
         type=lambda text: int(text) if text.removeprefix("-").isdecimal() else text,
@@ -112,6 +116,17 @@ def _for_compiled_programs(has_blas: bool) -> dict[str, str]:
     return {**variables, RUN_BLAS_VARIABLE: "1"}
 
 
+def _nvtx_tool() -> str:
+    """Another tool that has the variable comes first."""
+    return os.environ.get(NVTX_TOOL_VARIABLE) or native_files.LIBRARY
+
+
+def _for_nvtx(every: int) -> dict[str, str]:
+    if session.current.settings.mode == "off":
+        return {}
+    return {NVTX_TOOL_VARIABLE: _nvtx_tool(), RUN_NVTX_VARIABLE: str(every)}
+
+
 def _fold_meanwhile() -> None:
     """So that none of the program's processes has to."""
     live = session.current.member.live
@@ -132,7 +147,9 @@ def _report(targets: list[str], arguments: argparse.Namespace, has_launcher: boo
         import_numpy_safely()
         from .._saving import Asked, save_and_report
 
-        save_and_report(Asked(targets, arguments.deep, arguments.blas, has_launcher))
+        outcome = NVTX_HEARD if _nvtx_tool() == native_files.LIBRARY else NVTX_TAKEN
+        nvtx = outcome if arguments.nvtx else None
+        save_and_report(Asked(targets, arguments.deep, arguments.blas, has_launcher, nvtx))
     except (Exception, KeyboardInterrupt) as error:
         warn_unsaved(error)
 
@@ -143,7 +160,10 @@ def run(arguments: argparse.Namespace) -> int:
     targets += [target for file in arguments.targets_file for target in read_targets_file(file)]
     names = list(dict.fromkeys(target.text for target in targets))
     options = {} if arguments.every is None else {"every": arguments.every}
-    make_spec("run", options)  # a wrong value is refused here, and not in the program
+    # A wrong value is refused here, and not in the program.
+    every = make_spec("run", {"every": "auto", **options}).every
+    if arguments.nvtx:
+        native_files.require_library("--nvtx")
     if arguments.blas:
         native_files.require_library("--blas")
     arguments.blas |= arguments.deep and os.path.exists(native_files.LIBRARY)
@@ -154,6 +174,7 @@ def run(arguments: argparse.Namespace) -> int:
     environment = {
         **os.environ,
         **_for_compiled_programs(arguments.blas),
+        **(_for_nvtx(every) if arguments.nvtx else {}),
         "PYTHONPATH": os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")])),
         RUN_TARGETS_VARIABLE: json.dumps([names, has_launcher, arguments.deep, options]),
     }

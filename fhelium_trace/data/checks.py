@@ -80,6 +80,7 @@ _PROCESS_FIELDS: dict[str, Any] = {
     "targets": (dict, _ABSENT),
     "caveats": (dict, _ABSENT),
     "blas": (bool, _ABSENT),
+    "nvtx": (str, _ABSENT),
     "launch_size": (int, _UNKNOWN),
     "count": (int, _ABSENT),
     "between_cells_ms": (_NUMBER, _ABSENT),

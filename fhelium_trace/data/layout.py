@@ -297,6 +297,10 @@ CUBLAS_MODULE = "<cublas>"
 BACKWARD_CUBLAS_MODULE = "<cublas in backward>"  # on a thread of autograd's, in no region there
 # The key of the calls that a LAPACK routine makes, if it is not hooked itself.
 INSIDE_LAPACK_KEY = "inside LAPACK"
+NVTX_MODULE_START = "<nvtx"  # an NVTX range has the module <nvtx>, or <nvtx DOMAIN>
+# A process's "nvtx": whether its ranges came to us, or to another tool.
+NVTX_HEARD = "heard"
+NVTX_TAKEN = "taken"
 
 
 # The columns of an evidence table. analysis/verdicts/evidence.py says what they mean.

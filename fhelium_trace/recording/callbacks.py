@@ -24,6 +24,7 @@ _WARNINGS = {
 class Callbacks:
     is_the_programs = staticmethod(is_the_programs)
     begin_range = staticmethod(nvtx.begin)
+    range_spec = Spec("an NVTX range", "")  # stands for the program's own ranges below
     stream_getters = staticmethod(stream_getters)
     # Asked at each call, once JAX has been imported. Such a call is not recorded.
     jax_is_tracing = staticmethod(jax.is_tracing)

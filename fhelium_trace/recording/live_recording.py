@@ -131,6 +131,7 @@ class Recording:
             "ratio": self._in_force.ratio,
             "gap_ms": self._in_force.gap_ms,
             "blas": has_hooked_blas(),
+            **({"nvtx": nvtx} if (nvtx := backend.core.nvtx_outcome()) else {}),
             **({"export": list(settings.export)} if settings.export else {}),
             **self._more_facts(),
             **describe_process(may_ask_driver=backend.core.may_use_cuda()),

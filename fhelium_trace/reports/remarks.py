@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..analysis.activity import judged_rows
 from ..analysis.blas import blas_remark, is_hooked
+from ..analysis.nvtx import nvtx_remarks
 from ..analysis.overflow import may_hold, overflow_of
 from ..analysis.siblings import joint_name, short_path
 from ..analysis.stats import RegionStats, RunActivity
@@ -205,6 +206,7 @@ def remarks_on(report: Report, *, notes: bool) -> Iterator[str]:
         yield may_hold(overflow, f"{blas}calls of any region or key")
     if report.regions and (remark := blas_remark(report.run)):
         yield remark
+    yield from nvtx_remarks(report.run)
     if report.view.selects and report.regions:
         shown, recorded = len(report.regions), len(report.analysis.regions)
         yield f"Shown: {shown:,} of {counted(recorded, 'region')}."

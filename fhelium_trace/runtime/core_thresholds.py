@@ -91,3 +91,9 @@ EXACT_SHAPES = 32
 ROUNDED_SHAPES = 96
 # The longest that `dump` and exit wait for the GPU.
 EXIT_WAIT_S = 5.0
+
+# NVTX ranges. So many names may differ only in their numbers: enough for a model's layers, while
+# steps with layers in them stay within MOST_REGIONS.
+MOST_NUMBERED_NAMES = 32
+MOST_PUSHED_RANGES = 256  # open on one thread, in one domain
+MOST_STARTED_RANGES = 4096  # open in a process

@@ -42,3 +42,7 @@ RUN_COPIES_VARIABLE = "_FHELIUM_TRACE_COPIES"
 RUN_MODE_VARIABLE = "_FHELIUM_TRACE_MODE"
 RUN_BLAS_VARIABLE = "_FHELIUM_TRACE_BLAS"
 RUN_TARGETS_VARIABLE = "_FHELIUM_TRACE_TARGETS"  # and what it tells each Python
+RUN_NVTX_VARIABLE = "_FHELIUM_TRACE_NVTX"  # `every` for NVTX ranges, if they are to be recorded
+
+NVTX_TOOL_VARIABLE = "NVTX_INJECTION64_PATH"  # names the library that gets a program's ranges
+OWN_NVTX_DOMAIN = "fhelium_trace"  # of the ranges that we export

@@ -33,6 +33,7 @@ static const struct {
     {"*/lib-dynload/*", BINARY_INTERPRETED},       {"*-packages/numpy*", BINARY_INTERPRETED},
     {"*-packages/scipy*", BINARY_INTERPRETED},     {"*-packages/torch/*", BINARY_INTERPRETED},
     {"*-packages/cupy*", BINARY_INTERPRETED},      {"*-packages/jax*", BINARY_INTERPRETED},
+    {"*-packages/nvtx/*", BINARY_INTERPRETED},
 };
 
 typedef struct {
@@ -97,6 +98,24 @@ static Code code_at(uintptr_t address) {
     if (known >> 2 != address)
         *slot = known = address << 2 | apply_rules(address);
     return known & BINARY_MASK;
+}
+
+bool places_is_interpreted(const void *address) {
+    return code_at((uintptr_t)address - 1) == BINARY_INTERPRETED;
+}
+
+static _Unwind_Reason_Code look_for_driver(struct _Unwind_Context *context, void *is_found) {
+    Search search = {_Unwind_GetIP(context) - 1};
+    *(bool *)is_found = search_binaries(&search) && strstr(search.name, "/libcuda.so");
+    return *(bool *)is_found ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+bool places_is_drivers_thread(void) {
+    static _Thread_local bool is_known, is_drivers;
+    if (!is_known)
+        _Unwind_Backtrace(look_for_driver, &is_drivers);
+    is_known = true;
+    return is_drivers;
 }
 
 typedef struct {

@@ -35,6 +35,13 @@ EXPORTED void fht_places_connect(Locator locator);
  * always do. */
 void places_follow_native_frames(const int *open_regions);
 
+/* Whether a return address is in an interpreter, or in a library that is made for one. */
+bool places_is_interpreted(const void *address);
+
+/* Whether the CUDA driver had called the thread's code when this was first asked. It runs a
+ * stream's host functions on threads of its own, where no CUDA call is allowed. */
+bool places_is_drivers_thread(void);
+
 /* False if the thread is in no such place. */
 bool place_find(Place *place, PlaceWanted wanted);
 

@@ -37,6 +37,15 @@ static inline bool text_equals(Text a, Text b) {
 /* Copy the bytes to `*space`, and advance `*space` past them. */
 Text text_copy(Text text, char **space);
 
+/* Write a code point as UTF-8. Returns the number of bytes, at most 4. */
+static inline int text_encode(uint32_t point, char *space) {
+    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    *space++ = (more ? 0xff80 >> more : 0) | point >> 6 * more;
+    for (int left = more; left--;)
+        *space++ = 0x80 | (point >> 6 * left & 0x3f);
+    return more + 1;
+}
+
 bool text_is_longer_than(Text text, size_t characters);
 
 /* What `call` writes to `file`, as a string to be freed, or NULL. */

@@ -45,6 +45,7 @@ typedef struct Call {
     bool recursive;      /* it is inside a call of its own region */
     bool shared;         /* a call of another thread or task was open on its stream */
     bool is_quick;       /* see quick_calls.h */
+    bool is_loose;       /* see native_calls.h */
     bool first, warmup, failed;
     /* Only the thread that is entering or leaving the call uses these, and needs no lock. */
     Limit limit;         /* why it is counted in the overflow region, if it is */

@@ -9,6 +9,7 @@
 #include "base/warn.h"
 #include "core/call_entry.h"
 #include "core/call_exit.h"
+#include "core/host_lock.h"
 #include "core/process.h"
 #include "core/quick_calls.h"
 #include "core/settings.h"
@@ -46,14 +47,18 @@ Frame *frame_innermost(void) {
     return stack.innermost;
 }
 
-static Frame *new_frame(Frame *outer) {
+static bool watch_this_thread(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_threads);
-    Frame *frame = pthread_setspecific(stack_key, &stack) ? NULL : calloc_apart(sizeof *frame);
+    stack.quick = quick_thread();
+    return pthread_setspecific(stack_key, &stack) == 0;
+}
+
+static Frame *new_frame(Frame *outer) {
+    Frame *frame = watch_this_thread() ? calloc_apart(sizeof *frame) : NULL;
     if (frame) {
         frame->outer = outer;
         frame->stack = &stack;
-        stack.quick = quick_thread();
         places_follow_native_frames(&stack.depth);
     }
     return frame;
@@ -101,24 +106,24 @@ bool frame_copy_texts(Frame *frame, Text name, Text key) {
     return true;
 }
 
-static Call *enter_ordinarily(Frame *frame, const Cursor *interpreters) {
+static Call *enter_ordinarily(const CallOptions *options, int device, const Cursor *interpreters) {
     Cursor *cursor = &stack.cursor;
     fht_cursor_assign(cursor, interpreters);
     cursor->task = interpreters ? interpreters->task : NULL;
     if (!process_prepare(cursor))
         return NULL;
-    Call *call = fht_call_prepare(&frame->options, frame->site.device, cursor, true);
+    Call *call = fht_call_prepare(options, device, cursor, true);
     if (!call || call->options)
         return call;
     if (call->limit)
-        WARN_ONCE("'%.60s' is over a limit on the number, depth or names of regions. It and any "
+        WARN_ONCE("'%.*s' is over a limit on the number, depth or names of regions. It and any "
                   "more like it are counted as one region.",
-                  frame->site.name.bytes);
+                  (int)earlier(60, options->site->name.size), options->site->name.bytes);
     process_follow_cuda(call->span.device);
-    if (frame->site.sync && call->span.device)
+    if (options->site->sync && call->span.device)
         fht_call_drain(call);
     fht_call_begin_span(call);
-    fht_call_start(call, &frame->options, cursor);
+    fht_call_start(call, options, cursor);
     return call;
 }
 
@@ -131,11 +136,18 @@ void frame_enter(Frame *frame, const void *tag) {
     Call *call = frame->spare, *interpreted = interpreters ? interpreters->call : NULL;
     if (!call || !fht_is_on || !quick_call_enter(own->quick, call, &frame->options, interpreted)) {
         int error = errno;
-        call = enter_ordinarily(frame, interpreters);
+        call = enter_ordinarily(&frame->options, frame->site.device, interpreters);
         errno = error;
     }
     if ((frame->call = call))
         own->quick->innermost = call;
+}
+
+static void wait_for_device(Call *call) {
+    Span waited;
+    fht_call_end_span(call, &waited);
+    if (waited.device)
+        fht_call_wait(call, &waited);
 }
 
 /* The cursor is of no task, so the call closes as one that other cursors may still point at. */
@@ -146,12 +158,8 @@ static void leave_ordinarily(Frame *frame, bool has_ended) {
         fht_call_discard(call, &cursor, false);
         return;
     }
-    if (frame->site.sync) {
-        Span waited;
-        fht_call_end_span(call, &waited);
-        if (waited.device)
-            fht_call_wait(call, &waited);
-    }
+    if (frame->site.sync)
+        wait_for_device(call);
     bool is_short = now_ns() - call->entered_ns < EXPLAINED_CALL_NS / 2;
     if (is_short)
         quick_calls_allow(call);
@@ -190,4 +198,35 @@ void frame_leave(Frame *frame, bool has_ended) {
     while (frame->stack->innermost != frame)
         leave_innermost(frame->stack->innermost, false);
     leave_innermost(frame, has_ended);
+}
+
+Call *loose_call_enter(const CallOptions *options) {
+    int device = places_is_drivers_thread() ? DEVICE_HOST : options->site->device;
+    const Cursor *interpreters = interpreter ? interpreter->cursor() : NULL;
+    Call *call = watch_this_thread() ? enter_ordinarily(options, device, interpreters) : NULL;
+    if (call)
+        quick_calls_add_loose(call);
+    return call;
+}
+
+/* The region log shows the thread leaving the call only if that is its innermost one. */
+void loose_call_leave(Call *call, bool has_ended) {
+    Cursor cursor = {.task = &cursor};
+    if (!has_ended) {
+        fht_call_discard(call, &cursor, false);
+        return;
+    }
+    const Cursor *interpreters = interpreter ? interpreter->cursor() : &cursor;
+    host_lock();
+    if (innermost_of_thread(interpreters) == call)
+        cursor.call = call;
+    host_unlock();
+    if (places_is_drivers_thread()) {
+        call->span.untimed = CALLS_NO_DEVICE;
+        call->has_ended_span = true;
+    } else if (call->options->site->sync) {
+        wait_for_device(call);
+    }
+    fht_call_exit(call, &cursor, false);
+    process_follow_cuda(NULL);
 }

@@ -35,3 +35,10 @@ void frame_enter(Frame *frame, const void *tag);
 /* Leave an open frame. Those inside it stay counted as open, and so does it unless it `has_ended`.
  */
 void frame_leave(Frame *frame, bool has_ended);
+
+/* A loose call nests like a frame's, but may end in any order and on any thread. NULL if nothing is
+ * being recorded. The options must last until it has been left. */
+Call *loose_call_enter(const CallOptions *options);
+
+/* It stays counted as open unless it `has_ended`. This can also leave an interpreter's call. */
+void loose_call_leave(Call *call, bool has_ended);

@@ -13,7 +13,7 @@ typedef struct {
     CUstream stream;
     bool has_stream, sync, root;
     bool declared;  /* a GPU or a stream was named */
-    bool is_native; /* it is entered from C, C++ or Fortran */
+    bool is_native; /* it is entered from C, C++ or Fortran, or through NVTX */
     bool is_hook;   /* it is a library's routine, and no region of the user's */
     int64_t every;  /* 0 for "auto" */
     int64_t warmup, interval_ns;

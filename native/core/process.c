@@ -30,6 +30,7 @@
 #define EXIT_POLL_NS (500 * MICROSECOND)
 
 atomic_bool fht_has_blas_hooks;
+const char *_Atomic fht_nvtx_outcome;
 const Interpreter *_Atomic interpreter;
 
 static atomic_bool has_settings, knows_of_cuda;
@@ -55,6 +56,7 @@ static void describe(Recording *recording) {
         interpreter ? wanted_mode : process_mode_outcome(wanted_mode, &record.mode_reason);
     record.is_heard_late = fht_mode_status().is_late;
     record.has_blas_hooks = fht_has_blas_hooks;
+    record.nvtx = fht_nvtx_outcome;
     locale_t former = enter_c_locale();
     process_record_save(recording, &record);
     uselocale(former);

@@ -7,6 +7,9 @@
 /* Whether BLAS calls are being recorded. */
 EXPORTED extern atomic_bool fht_has_blas_hooks;
 
+/* NULL until NVTX ranges are asked for, and then NVTX_HEARD or NVTX_TAKEN. */
+EXPORTED extern const char *_Atomic fht_nvtx_outcome;
+
 /* Read the settings and get ready for CUDA's start, unless Python will do that. This is done as
  * the library is loaded, except where `run --blas` loads it into every process. */
 void process_begin_early(void);
@@ -19,10 +22,16 @@ bool process_prepare(const Cursor *cursor);
  */
 void process_follow_cuda(const Device *device);
 
-/* What only an interpreter knows. Both are called without its lock. */
+/* What only an interpreter knows or can do. None needs its lock, unless it says so. */
 typedef struct {
     const Cursor *(*cursor)(void); /* the calling thread's */
     bool (*is_in_own_work)(void);  /* the thread is running the package's own Python code */
+    /* For NVTX ranges. */
+    bool (*can_run)(void);               /* the thread holds the lock, and may use the next two */
+    Call *(*enter)(const CallOptions *); /* NULL if nothing is recorded */
+    void (*leave)(Call *);
+    void *(*held_by)(Call *); /* or NULL. Whoever else leaves the call passes this to the next */
+    void (*release_later)(void *);
 } Interpreter;
 
 /* NULL until one takes over the settings, the notices and the exit. */

@@ -83,6 +83,8 @@ static void write_record(FILE *file, int64_t epoch_ns, const ProcessRecord *reco
     fprintf(file, ",\"ratio\":%.17g,\"gap_ms\":%.17g,\"worker\":%s,\"blas\":%s", settings.ratio,
             settings.gap_ms, record->is_worker ? "true" : "false",
             record->has_blas_hooks ? "true" : "false");
+    if (record->nvtx)
+        write_string(file, ",\"nvtx\":", record->nvtx);
     if (record->is_heard_late)
         fputs(",\"heard_late\":true", file);
     if (record->age_ns)

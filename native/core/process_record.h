@@ -5,6 +5,7 @@
 
 typedef struct {
     const char *mode, *mode_reason; /* the second may be NULL */
+    const char *nvtx;               /* as fht_nvtx_outcome */
     Launcher launcher;
     bool is_worker, has_blas_hooks, is_heard_late;
     int64_t age_ns; /* 0 until it ends */

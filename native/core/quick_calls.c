@@ -47,15 +47,35 @@ static void catch_up(QuickThread *thread) {
 }
 
 /* A native call that was left open in a call that has ended is around nothing any more. */
+static Call *inner_of(Call *native, Call *other) {
+    Call *step = native;
+    while (step && step != other && (step->options || step->abandoned))
+        step = step->parent;
+    return native && step == other ? native : other;
+}
+
+static Call *open_loose_call(QuickThread *thread) {
+    Call *call = thread->loose.call;
+    while (call && !(call->is_loose && call->options))
+        call = call->parent;
+    cursor_move(&thread->loose, call);
+    return call;
+}
+
 Call *innermost_of_thread(const Cursor *cursor) {
     Call *interpreted = cursor_innermost(cursor);
     if (!atomic_load_explicit(&has_native_calls, memory_order_relaxed))
         return interpreted;
     catch_up(&own);
-    Call *step = own.innermost;
-    while (step && step != interpreted && (step->options || step->abandoned))
-        step = step->parent;
-    return own.innermost && step == interpreted ? own.innermost : interpreted;
+    Call *outer = own.loose.call ? inner_of(open_loose_call(&own), interpreted) : interpreted;
+    return inner_of(own.innermost, outer);
+}
+
+void quick_calls_add_loose(Call *call) {
+    host_lock();
+    call->is_loose = true;
+    cursor_move(&own.loose, call);
+    host_unlock();
 }
 
 void quick_calls_promote(void) {
@@ -95,7 +115,7 @@ Call *quick_call_new(void) {
 bool quick_call_enter(QuickThread *thread, Call *call, const CallOptions *options,
                       Call *interpreted) {
     Call *parent = thread->innermost;
-    if (!thread->recording || thread->recording != current_recording)
+    if (!thread->recording || thread->recording != current_recording || thread->loose.call)
         return false;
     if (interpreted && (!parent || interpreted->since_ns > parent->entered_ns)) {
         if (interpreted != thread->parent)
@@ -161,7 +181,8 @@ static void leave_recording(QuickThread *thread) {
         recording_release(thread->recording);
     }
     free(thread->known);
-    *thread = (QuickThread){.innermost = thread->innermost, .pauses = thread->pauses};
+    *thread = (QuickThread){
+        .innermost = thread->innermost, .loose = thread->loose, .pauses = thread->pauses};
 }
 
 static void join_recording(QuickThread *thread, Recording *recording) {
@@ -214,5 +235,6 @@ void quick_calls_allow(Call *call) {
 void quick_calls_end_thread(void) {
     host_lock();
     leave_recording(&own);
+    cursor_move(&own.loose, NULL);
     host_unlock();
 }

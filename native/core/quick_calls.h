@@ -10,6 +10,7 @@
 typedef struct {
     Call *innermost; /* its innermost call from C or Fortran, or NULL. The caller keeps this true */
     /* The rest is quick_calls.c's. */
+    Cursor loose; /* at its latest loose call that may still be open */
     const ThreadPauses *pauses;
     uint64_t number;      /* this_thread() */
     Recording *recording; /* holds a reference; the rest is of this recording */
@@ -25,6 +26,9 @@ QuickThread *quick_thread(void);
 /* The call that a new one will be inside: the cursor's innermost, or a native call inside that one,
  * which is promoted. Needs the host lock. */
 Call *innermost_of_thread(const Cursor *cursor);
+
+/* The thread has entered this loose call. It makes no quick calls inside it. */
+void quick_calls_add_loose(Call *call);
 
 /* Enter a region in `call`, which is memory from quick_call_new(). `interpreted` is the call of the
  * interpreter's cursor, or NULL. False if the ordinary way has to be taken. */

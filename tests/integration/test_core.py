@@ -74,7 +74,8 @@ def test_it_has_no_symbol_or_library_of_the_interpreters(needs_programs):
 def test_it_exports_only_names_with_its_prefixes(needs_programs):
     needs_programs("nm")
     symbols = [line.split()[-1] for line in output_of("nm", "-D", "--defined-only").splitlines()]
-    assert [name for name in symbols if not name.startswith(("fhelium_", "fht_", "_"))] == []
+    others = {name for name in symbols if not name.startswith(("fhelium_", "fht_", "_"))}
+    assert others == {"InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension"}  # NVTX's
 
 
 @pytest.mark.parametrize("gpu", [[], ["gpu"]], ids=["host", "stand-in"])

@@ -1,5 +1,6 @@
 """Building C, C++ and Fortran programs in a test's working directory."""
 
+import importlib.metadata
 import os
 import subprocess
 import sysconfig
@@ -34,3 +35,12 @@ def execute(*command, status=0, **variables):
 
 def keyed_calls(snapshot):
     return {("/".join(each.path), each.key): each.calls for each in snapshot.regions}
+
+
+def nvtx_file(name):
+    """One of NVIDIA's NVTX headers, or its library."""
+    return next(x.locate() for x in importlib.metadata.files("nvidia-nvtx") if x.name == name)
+
+
+def nvtx_flags():
+    return [f"-I{nvtx_file('nvToolsExt.h').parents[1]}", "-ldl", "-pthread"]

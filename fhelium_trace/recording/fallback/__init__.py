@@ -29,6 +29,10 @@ def has_blas_hooks() -> bool:
     return False
 
 
+def nvtx_outcome() -> str | None:
+    return None
+
+
 def load_driver(library: str, /) -> bool:
     return False  # this recorder reaches the GPU through torch
 

@@ -15,6 +15,7 @@ from ...runtime.settings import whole
 from .. import session
 from ..api.options import Options
 from ..blas_hooks import BlasHooks
+from ..nvtx_ranges import NvtxRanges
 from ..own_work import own_work
 from . import kinds, patches
 from .attributes import Attributes
@@ -164,9 +165,9 @@ class Patcher:
 
 
 class Instrumentation(contextlib.AbstractContextManager["Instrumentation"]):
-    """What `instrument` or `instrument_blas` times. `undo()`, or leaving a `with`, ends that."""
+    """What one of the `instrument` functions times. `undo()`, or leaving a `with`, ends that."""
 
-    def __init__(self, _patcher: Patcher | BlasHooks) -> None:
+    def __init__(self, _patcher: Patcher | BlasHooks | NvtxRanges) -> None:
         self._patcher = _patcher
 
     def undo(self) -> None:
@@ -211,3 +212,12 @@ def instrument_blas(**options: "Unpack[Options]") -> Instrumentation:
     Options: every (for cuBLAS; default "auto"), warmup, sync, root and expected_interval_ms.
     """
     return Instrumentation(BlasHooks(options))
+
+
+def instrument_nvtx(**options: "Unpack[Options]") -> Instrumentation:
+    """Make regions of the program's NVTX ranges. Call it first: a binary that has already used NVTX
+    is not heard.
+
+    Options: every (default "auto"), device, warmup, sync, root and expected_interval_ms.
+    """
+    return Instrumentation(NvtxRanges(options))

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...runtime.alerts import pass_on_if_the_programs, warn_once
+from ...runtime.environment import OWN_NVTX_DOMAIN
 
-DOMAIN = "fhelium_trace"
 _library: Any = None
 _is_import_due = True
 
@@ -24,7 +24,7 @@ def begin(name: str) -> Callable[[], object]:
             _library = importlib.import_module("nvtx")
         if _library is not None:
             message = name.replace("\0", " ").encode("utf-8", "replace").decode()
-            started = _library.start_range(message, domain=DOMAIN)
+            started = _library.start_range(message, domain=OWN_NVTX_DOMAIN)
             return functools.partial(_library.end_range, started)
     except ImportError:
         warn_once("nvtx", "the nvtx setting needs the package nvtx. Run: pip install nvtx")

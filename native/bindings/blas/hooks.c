@@ -45,6 +45,8 @@ static atomic_bool may_have_new_binaries;
 static atomic_bool program_may_use_gpu; /* a binary imports cuBLAS or the C API */
 static atomic_bool has_deep_binding;    /* a binary's own libraries come before the global scope */
 
+static void *(*_Atomic also_replace)(const Import *);
+
 /* What an import asks for. */
 typedef struct {
     HookKind kind;
@@ -89,6 +91,9 @@ static Hook *find_or_add(const Import *import, const Wanted *wanted) {
 
 /* NULL if the import is not hooked. */
 static void *stub_for(const Import *import) {
+    void *other = also_replace && import->binary ? also_replace(import) : NULL;
+    if (other)
+        return other;
     const char *name = import->name;
     Wanted wanted = {!strcmp(name, "dlopen")  ? HOOK_DLOPEN
                      : !strcmp(name, "dlsym") ? HOOK_DLSYM
@@ -263,6 +268,14 @@ bool fht_blas_switch(const Site *model) {
         hook_binaries((LocalScope){0});
     }
     fht_has_blas_hooks = HAS_STUBS && model;
+    return HAS_STUBS;
+}
+
+bool hooks_also_replace(void *(*replace)(const Import *)) {
+    if (HAS_STUBS && !atomic_exchange(&also_replace, replace)) {
+        imports_visit_some("*", replace);
+        hook_binaries((LocalScope){0});
+    }
     return HAS_STUBS;
 }
 

@@ -10,6 +10,12 @@ int compat_declare_thread_safe(PyObject *module) {
 #endif
 }
 
+/* PyGILState_Check() always says yes once there has been a second interpreter. */
+bool compat_holds_gil(void) {
+    PyThreadState *own = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+    return own && own == _PyThreadState_UncheckedGet() && own->interp == PyInterpreterState_Main();
+}
+
 typedef struct {
     PyTypeObject *type;
     PyObject *found;

@@ -33,6 +33,9 @@ static inline PyObject *PyFrame_GetVar(PyFrameObject *frame, PyObject *name) {
 /* Keep a free-threaded interpreter from turning the GIL on when it imports the module. */
 int compat_declare_thread_safe(PyObject *module);
 
+/* Whether the thread may run code of the main interpreter right now. Any thread may ask. */
+bool compat_holds_gil(void);
+
 /* The value, if any, of a call that may block. The GIL is released meanwhile. */
 #define WITHOUT_GIL(call)                                                                          \
     ({                                                                                             \

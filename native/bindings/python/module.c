@@ -5,7 +5,9 @@
 
 #include "base/files.h"
 #include "bindings/blas/hooks.h"
+#include "bindings/nvtx/injection.h"
 #include "bindings/python/callbacks.h"
+#include "bindings/python/nvtx_ranges.h"
 #include "bindings/python/parts.h"
 #include "bindings/python/region_types.h"
 #include "core/notices.h"
@@ -16,7 +18,11 @@
 static PyObject *connect_callbacks(PyObject *module, PyObject *object) {
     modules = modules ?: Py_NewRef(PyImport_GetModuleDict());
     Py_XSETREF(callbacks, Py_NewRef(object));
-    static const Interpreter python = {current_cursor, in_own_work};
+    if (nvtx_ranges_connect() < 0)
+        return NULL;
+    static const Interpreter python = {
+        current_cursor,   in_own_work,        nvtx_range_can_run,      nvtx_range_enter,
+        nvtx_range_leave, nvtx_range_held_by, nvtx_range_release_later};
     fht_process_hand_over(&python);
     Py_RETURN_NONE;
 }
@@ -46,11 +52,23 @@ static PyObject *hold_file(PyObject *module, PyObject *path) {
     return name ? PyLong_FromLong(fht_file_hold(name, true, &(Hold){0})) : NULL;
 }
 
-static PyObject *hook_blas(PyObject *module, PyObject *site) {
+static PyObject *switch_to(PyObject *site, bool (*use)(const Site *)) {
     if (site != Py_None && !Py_IS_TYPE(site, &SiteType))
         return PyErr_Format(PyExc_TypeError, "expected a Site or None");
     const Site *model = site == Py_None ? NULL : &((SiteObject *)site)->site;
-    return PyBool_FromLong(WITHOUT_GIL(fht_blas_switch(model)));
+    return PyBool_FromLong(WITHOUT_GIL(use(model)));
+}
+
+static PyObject *hook_blas(PyObject *module, PyObject *site) {
+    return switch_to(site, fht_blas_switch);
+}
+
+static PyObject *hear_nvtx(PyObject *module, PyObject *site) {
+    return switch_to(site, fht_nvtx_switch);
+}
+
+static PyObject *nvtx_outcome(PyObject *module, PyObject *unused) {
+    return Py_BuildValue("z", (const char *)fht_nvtx_outcome);
 }
 
 static PyObject *has_blas_hooks(PyObject *module, PyObject *unused) {
@@ -150,6 +168,8 @@ static PyModuleDef definition = {
             {"hold_file", hold_file, METH_O},
             {"hook_blas", hook_blas, METH_O},
             {"has_blas_hooks", has_blas_hooks, METH_NOARGS},
+            {"hear_nvtx", hear_nvtx, METH_O},
+            {"nvtx_outcome", nvtx_outcome, METH_NOARGS},
             {"configure", configure, METH_VARARGS},
             {"load_driver", load_driver, METH_VARARGS},
             {"may_use_cuda", may_use_cuda, METH_NOARGS},

@@ -31,7 +31,7 @@ static int get_ready(PythonCall *own, const Site *site, PyObject *spec) {
         return -1;
     if (site->sync && call->span.device)
         WITHOUT_GIL(fht_call_drain(call));
-    return has_nvtx ? callbacks_begin_range(call->node, &own->held.range) : 0;
+    return has_nvtx && !site->is_native ? callbacks_begin_range(call->node, &own->held.range) : 0;
 }
 
 static int enter_at(Position *position, const CallOptions *options, PyObject *spec, int device,

@@ -21,13 +21,8 @@ static Text as_text(PyObject *string, char *space, size_t room) {
     if (PyUnicode_IS_ASCII(string))
         return text_of(PyUnicode_DATA(string), PyUnicode_GET_LENGTH(string));
     size_t size = 0;
-    for (Py_ssize_t index = 0; index < PyUnicode_GET_LENGTH(string) && size + 4 <= room; index++) {
-        Py_UCS4 point = PyUnicode_READ_CHAR(string, index);
-        int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-        space[size++] = (more ? 0xff80 >> more : 0) | point >> 6 * more;
-        while (more--)
-            space[size++] = 0x80 | (point >> 6 * more & 0x3f);
-    }
+    for (Py_ssize_t index = 0; index < PyUnicode_GET_LENGTH(string) && size + 4 <= room; index++)
+        size += text_encode(PyUnicode_READ_CHAR(string, index), space + size);
     return text_of(space, size);
 }
 
