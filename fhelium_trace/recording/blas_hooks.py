@@ -8,9 +8,9 @@ from ..runtime.alerts import warn_once
 from ..runtime.environment import RUN_BLAS_VARIABLE
 from . import backend
 from .api.options import AUTOMATIC, Spec, make_spec
+from .switches import Switch, Use
 
 _SET_BY_HOOKS = ("device", "stream", "key", "flops", "bytes_moved")
-_in_use: list["BlasHooks"] = []  # the last one's options hold
 _was_used = False
 
 
@@ -18,11 +18,11 @@ def has_hooked_blas() -> bool:
     return _was_used or backend.core.has_blas_hooks()
 
 
-def _switch() -> None:
+def _apply(spec: Spec | None) -> None:
     global _was_used
     core = backend.core
     default = Spec("", "", every=AUTOMATIC) if RUN_BLAS_VARIABLE in os.environ else None
-    spec = _in_use[-1].spec if _in_use else default
+    spec = spec or default
     if core.NAME == "native" and core.hook_blas(spec and core.Site(spec)):
         _was_used = True
     else:
@@ -31,15 +31,10 @@ def _switch() -> None:
         )
 
 
-class BlasHooks:
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        for name in (each for each in _SET_BY_HOOKS if each in options):
-            raise TypeError(f"instrument_blas takes no {name}: it reads that from each call")
-        self.spec = make_spec("BLAS", {"every": "auto", **options})
-        _in_use.append(self)
-        _switch()
+_switch = Switch(_apply)
 
-    def undo(self) -> None:
-        if self in _in_use:
-            _in_use.remove(self)
-            _switch()
+
+def hook_blas(options: Mapping[str, Any]) -> Use:
+    for name in (each for each in _SET_BY_HOOKS if each in options):
+        raise TypeError(f"instrument_blas takes no {name}: it reads that from each call")
+    return _switch.turn_on(make_spec("BLAS", {"every": "auto", **options}))

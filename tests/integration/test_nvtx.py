@@ -185,7 +185,8 @@ def test_run_nests_the_packages_ranges_with_functions_and_follows_children():
             thread.start(), thread.join()
             inner()
         main()
-        subprocess.run([sys.executable, "-c", "import nvtx; nvtx.end_range(nvtx.start_range('child'))"])
+        child = "import nvtx; nvtx.end_range(nvtx.start_range('child'))"
+        subprocess.run([sys.executable, "-c", child])
         print("done")
     """
     assert TOO_LATE in report_of_same_run(
@@ -195,6 +196,22 @@ def test_run_nests_the_packages_ranges_with_functions_and_follows_children():
     paths = ["main", "child", *(f"main/{path}" for path in [*paths, "job", "decorated"])]
     assert calls() == dict.fromkeys(paths, 1)
     assert ft.load().region("main", "block").defined_at.endswith("program.py:9")
+
+
+@pytest.mark.parametrize("how", ["run", "instrument_nvtx"])
+def test_the_package_does_not_keep_every_message(python, how):
+    source = """
+        import gc, nvtx
+        for step in range(5000):
+            nvtx.push_range(f"step {step}"), nvtx.pop_range()
+        assert 0 < sum(type(x).__name__ == "RegisteredString" for x in gc.get_objects()) < 2000
+    """
+    if how == "run":
+        write(source)
+        trace("program.py")
+    else:
+        python("\n        ft.instrument_nvtx()" + source)
+    assert calls()["step #"] == 5000 - 32
 
 
 def test_without_the_flag_nothing_is_set_or_said():
@@ -336,7 +353,7 @@ def test_the_profile_knows_the_range_of_each_line(python):
         ft.instrument_nvtx()
         import nvtx
         with nvtx.annotate("asleep"):
-            while not any(line.cause == "off-cpu" for line in ft.snapshot().region("asleep").profile):
+            while not any(x.cause == "off-cpu" for x in ft.snapshot().region("asleep").profile):
                 time.sleep(0.02)
     """
     python(source)

@@ -14,9 +14,10 @@ from ...runtime.imports import when_imported
 from ...runtime.settings import whole
 from .. import session
 from ..api.options import Options
-from ..blas_hooks import BlasHooks
-from ..nvtx_ranges import NvtxRanges
+from ..blas_hooks import hook_blas
+from ..nvtx_ranges import hear_nvtx
 from ..own_work import own_work
+from ..switches import Use
 from . import kinds, patches
 from .attributes import Attributes
 from .layers import Layers
@@ -167,7 +168,7 @@ class Patcher:
 class Instrumentation(contextlib.AbstractContextManager["Instrumentation"]):
     """What one of the `instrument` functions times. `undo()`, or leaving a `with`, ends that."""
 
-    def __init__(self, _patcher: Patcher | BlasHooks | NvtxRanges) -> None:
+    def __init__(self, _patcher: Patcher | Use) -> None:
         self._patcher = _patcher
 
     def undo(self) -> None:
@@ -211,7 +212,7 @@ def instrument_blas(**options: "Unpack[Options]") -> Instrumentation:
 
     Options: every (for cuBLAS; default "auto"), warmup, sync, root and expected_interval_ms.
     """
-    return Instrumentation(BlasHooks(options))
+    return Instrumentation(hook_blas(options))
 
 
 def instrument_nvtx(**options: "Unpack[Options]") -> Instrumentation:
@@ -220,4 +221,4 @@ def instrument_nvtx(**options: "Unpack[Options]") -> Instrumentation:
 
     Options: every (default "auto"), device, warmup, sync, root and expected_interval_ms.
     """
-    return Instrumentation(NvtxRanges(options))
+    return Instrumentation(hear_nvtx(options))

@@ -12,7 +12,7 @@ from ...runs.membership import is_worker
 from ...runtime import imports
 from ...runtime.alerts import warn_once
 from ...runtime.environment import RUN_TARGETS_VARIABLE
-from .. import code_owners, session
+from .. import code_owners, nvtx_ranges, session
 from . import in_place, main_script, stand_ins
 from .attributes import Attributes
 from .patcher import Patcher
@@ -60,6 +60,7 @@ def begin(loaded_before: Collection[str]) -> None:
     """With no targets, it is the script's own functions; but a launcher's are not the user's."""
     imports.hide(sys.modules.keys() - loaded_before)
     session.shell_events.await_shell()
+    nvtx_ranges.cap_packages_memory()
     asked = os.environ.get(RUN_TARGETS_VARIABLE, "[[], true, false, {}]")
     names, has_launcher, is_deep, options = json.loads(asked)
     script, patcher = _find_script(), Patcher(attributes := Attributes(options))
