@@ -12,7 +12,10 @@ _PATIENCE_S = 20
 # Headers whose functions are inlined into the user's, and the stubs that nvcc writes.
 _NOT_USERS = re.compile(
     r"^/usr/(include|lib)/|/include/(c\+\+|cuda|cccl|thrust|cub|crt|fhelium_trace\.h)|/tmpxft_"
+    r"|/nvtx3/"
 )
+# addr2line 2.40 can give these the line in their header, but the file that includes it.
+_NVTX_FUNCTION = re.compile(r"nvtx(Domain)?Range(Push|Start)")
 _PLACE = re.compile(r"(?P<file>.+):(?P<line>[1-9]\d{0,8})( \(discriminator \d+\))?")
 
 
@@ -37,7 +40,7 @@ def _users_line(answer: Sequence[str], built_ns: int) -> Source | None:
     for function, place in zip(answer[::2], answer[1::2], strict=False):
         if (found := _PLACE.fullmatch(place)) and found["file"] != "??":
             file = os.path.normpath(found["file"])
-            if not _NOT_USERS.search(file):
+            if not (_NOT_USERS.search(file) or _NVTX_FUNCTION.match(function)):
                 stamp = stamp_of(file, latest_ns=built_ns)
                 return Source(file, int(found["line"]), function.partition("(")[0], stamp)
     return None

@@ -14,6 +14,7 @@ import fhelium_trace as ft
 from fhelium_trace.runtime.core_thresholds import MOST_PUSHED_RANGES
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
+SCENES = SUPPORT / "native" / "nvtx_ranges.c"
 HEADER = "#include <nvtx3/nvToolsExt.h>\n"
 TOO_LATE = "A binary that used NVTX before tracing began is not heard."
 TAKEN = "NVTX ranges were left to the tool that NVTX_INJECTION64_PATH names"
@@ -27,9 +28,8 @@ def recorder():
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     output = tmp_path_factory.mktemp("nvtx") / "ranges"
-    source = SUPPORT / "native" / "nvtx_ranges.c"
     compiler = os.environ.get("CC", "cc").split()
-    subprocess.run([*compiler, "-g", source, *nvtx_flags(), "-o", output], check=True)
+    subprocess.run([*compiler, "-g", SCENES, *nvtx_flags(), "-o", output], check=True)
     return output
 
 
@@ -60,7 +60,8 @@ def test_every_form_of_range_is_a_region(program, needs_programs):
     inner = {**dict.fromkeys(once, 1), "started": 3, "(unnamed)": 2}
     assert calls() == {"outer": 1, **{f"outer/{name}": count for name, count in inner.items()}}
     assert TOO_LATE in report and "No NVTX range" not in report
-    assert "nvtx_ranges.c:" in ft.load().region("outer").defined_at
+    line = SCENES.read_text("utf-8").split("nvtxRangePushA(name) == 0")[0].count("\n") + 1
+    assert ft.load().region("outer").defined_at == f"{SCENES}:{line}"
 
 
 def test_ranges_overlap_and_end_on_other_threads(program):
