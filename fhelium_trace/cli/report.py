@@ -1,10 +1,11 @@
 """`fhelium-trace report`: print or export a saved run."""
 
 import argparse
+import gc
 import sys
 from typing import Any
 
-from .._snapshot import read_paths, report_of, write_text
+from .._snapshot import Snapshot, read_paths, report_of, write_text
 from ..analysis.words import printable
 from ..reports.formats import FOR_PEOPLE, FORMATS, format_of
 from ..reports.view import SORTS, ViewOptions
@@ -53,9 +54,18 @@ def run(arguments: argparse.Namespace) -> int:
 
     # No warnings: the report has the same remarks, or else they are printed below.
     snapshot = read_paths(arguments.paths, warn=False, every_run=arguments.all)
+    gc.disable()  # it would take a fifth of a large report's time, and free next to nothing
+    try:
+        _write(snapshot, output, format, view, force=arguments.force)
+    finally:
+        gc.enable()
+    return 0
+
+
+def _write(snapshot: Snapshot, output: str | None, format: str, view: Any, *, force: bool) -> None:
     if output is not None:
         try:
-            snapshot.export(output, format, force=arguments.force, **view)
+            snapshot.export(output, format, force=force, **view)
         except FileExistsError as error:
             if error.filename is None:
                 raise ValueError(f"{output} exists. Pass --force to replace it.") from None
@@ -68,8 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
         sys.stdout.buffer.write(snapshot.render(format, **view).encode())
     if output is not None or format not in FOR_PEOPLE:
         report = report_of(snapshot, view)
-        lacks_calls = format == "perfetto" and not len(report.run.journal)
+        lacks_calls = format == "perfetto" and not (len(report.run.journal) or report.run.clips)
         emptiness = report.emptiness or ("this run kept no single calls." if lacks_calls else None)
         for remark in filter(None, [emptiness, *report.remarks]):
             print(f"fhelium-trace: {printable(remark)}", file=sys.stderr)
-    return 0

@@ -1,11 +1,13 @@
 """What timeline.js is given. Times are microseconds from a step's start."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from ...analysis.stats import Finding, LineStats
+from ...analysis.stats import Finding
 from ...analysis.steps.choice import Step
-from ...analysis.steps.picture import CallBar, Gap, Picture, overlap_ns
+from ...analysis.steps.host_lane import HostBar
+from ...analysis.steps.picture import CallBar, Gap, Picture, WorkBar
 from ...analysis.steps.timelines import Timeline, Timelines
 from ...analysis.units import counted, duration, listed, percent
 from ...analysis.words import full_name, printable
@@ -19,14 +21,7 @@ _MOST_BARS, _MOST_TIMELINES = 12_000, 100  # so that the page stays small
 _COLUMNS, _MOST_CALL_ROWS = 500, 10
 _QUEUED_SHARE = 0.8  # of what is shown
 _MOST_MEANWHILE = 3
-
-
-class _Shown(NamedTuple):
-    timeline: int
-    number: int
-    step: Step
-    region: tuple[tuple[str, ...], str | None] | None
-    picture: Picture
+_Place = dict[str, Any]  # a timeline, one of its steps, and perhaps a bar
 
 
 class StepsContent:
@@ -34,7 +29,7 @@ class StepsContent:
         self._report, self._timelines = report, Timelines(report.run, report.analysis)
         self._texts: dict[str, int] = {"": 0}
         self._lines: dict[Source, int] = {}
-        self._shown: list[_Shown] = []
+        self._places: dict[tuple[object, bool], _Place] = {}
         self._origin_ns = span_of_run_ns(report.run.processes)[0]
         self._data: list[dict[str, Any]] = []
         wanted = [
@@ -60,6 +55,7 @@ class StepsContent:
 
     def _steps(self, timeline: Timeline) -> Iterator[dict[str, Any]]:
         region = (timeline.region.path, timeline.region.key) if timeline.region else None
+        numbers = itertools.count()
         for step in timeline.steps:
             _, start_ns, host_end_ns, *_ = step.of
             end_ns = step.of.work_end_ns()
@@ -68,8 +64,8 @@ class StepsContent:
             rows += (lane.bars for lane in picture.gpu)
             if (bars := sum(map(len, rows))) <= self._room:
                 self._room -= bars
-                number = sum(each.timeline == len(self._data) for each in self._shown)
-                self._shown.append(_Shown(len(self._data), number, step, region, picture))
+                place = {"timeline": len(self._data), "step": next(numbers), "bar": None}
+                self._note_places(place, region, step, picture)
                 yield {
                     "name": words.step_name(step),
                     "words": " ".join(self._sentences(timeline, step, picture, end_ns - start_ns)),
@@ -199,26 +195,29 @@ class StepsContent:
             "notes": list(self._notes()),
         }
 
-    def place_of(self, finding: Finding) -> dict[str, Any] | None:
-        """The step that its line takes most of, with that line's longest bar; or else a step of
-        its region. A slow step is preferred for stalls, and a typical one for all else."""
-        lines, home = [each for each in finding.lines if each.line], (finding.path, finding.key)
+    def _note_places(self, place: _Place, region: object, step: Step, picture: Picture) -> None:
+        """Of the step's region, and of each line's longest bar on the host and on the GPU."""
+        own = [bar for lane in picture.gpu for bar in lane.bars if bar.is_own]
+        found: dict[object, _Place] = {region: place}
+        start_ns = step.of.start_ns
+        bars: list[tuple[HostBar | WorkBar, bool]] = [
+            *((x, False) for x in picture.host if x.start_ns < step.of.end_ns),
+            *((x, True) for x in own),
+        ]
+        for bar, on_gpu in sorted(bars, key=lambda x: x[0].end_ns - max(start_ns, x[0].start_ns)):
+            start = round((bar.start_ns - start_ns) / 1e3, 1)
+            mark = {"start": start, "line": self._line(bar.label), "onGpu": on_gpu}
+            found[bar.label.source[:2], on_gpu] = place | {"bar": mark}
+        for key, each in found.items():
+            self._places.setdefault((key, step.kind.startswith("slow")), each)
 
-        def fit(shown: _Shown) -> tuple[bool, ...]:
-            has_line = any(_longest(shown, x, finding) for x in lines[:1])
-            is_right_kind = shown.step.kind.startswith("slow") == (finding.kind == "stalls")
-            return has_line or shown.region == home, is_right_kind, has_line
-
-        best = max(self._shown, key=fit, default=None)
-        if best is None or not fit(best)[0]:
-            return None
-        longest = next(filter(None, (_longest(best, x, finding) for x in lines[:1])), None)
-        bar = longest and {
-            "start": round((longest[1] - best.step.of.start_ns) / 1e3, 1),
-            "line": self._lines[longest[2]],
-            "onGpu": finding.cause == "kernel",
-        }
-        return {"timeline": best.timeline, "step": best.number, "bar": bar}
+    def place_of(self, finding: Finding) -> _Place | None:
+        """The first step that has its line, or else one of its region. A slow step is preferred for
+        stalls, and a typical one for all else."""
+        lines = [((x.file, x.line), finding.cause == "kernel") for x in finding.lines[:1] if x.line]
+        is_slow = finding.kind == "stalls"
+        keys = itertools.product([*lines, (finding.path, finding.key)], (is_slow, not is_slow))
+        return next((self._places[key] for key in keys if key in self._places), None)
 
 
 def _call_rows(step: Step, picture: Picture) -> list[list[CallBar]]:
@@ -241,15 +240,3 @@ def _queued_ns(step: Step, picture: Picture) -> int | None:
     first_ns = min((bar.start_ns for bar in own), default=0)
     waited_ns, length_ns = first_ns - step.of.end_ns, step.of.work_end_ns() - step.of.start_ns
     return first_ns - step.of.start_ns if waited_ns > _QUEUED_SHARE * length_ns else None
-
-
-def _longest(shown: _Shown, line: LineStats, finding: Finding) -> tuple[int, int, Source] | None:
-    """The length, the start and the source of the line's longest bar in the step."""
-    picture, (_, start_ns, end_ns, *_) = shown.picture, shown.step.of
-    work = [bar for lane in picture.gpu for bar in lane.bars if bar.is_own]
-    found = [
-        (overlap_ns(bar, start_ns, max(end_ns, bar.end_ns)), bar.start_ns, bar.label.source)
-        for bar in (work if finding.cause == "kernel" else picture.host)
-        if bar.label.source[:2] == (line.file, line.line)
-    ]
-    return max(found, default=None)
