@@ -50,7 +50,8 @@ def advise(
     library: "cupy" or "torch"; by default CuPy, if it is installed.
     time_limit_s: no further shape is begun after this long. The costliest come first.
     """
-    run, name = report_of(snapshot).run, routines.checked_library(library)
+    read, name = report_of(snapshot), routines.checked_library(library)
+    run = read.run
     limit_s = number("the time limit", time_limit_s, inclusive=False)
     if not (shapes := shape_calls(run)):
         raise ValueError(why_no_shapes(run))
@@ -58,5 +59,5 @@ def advise(
         opened = routines.open_library(name)
         outcomes = dict(zip(shapes, replay_all(opened, shapes, limit_s), strict=True))
     about = opened.name, opened.version, opened.gpu
-    times_ms = elapsed_ns(run.processes) / 1e6, importing_ns(run) / 1e6
+    times_ms = elapsed_ns(run.processes) / 1e6, importing_ns(run, read.analysis.profiler) / 1e6
     return Advice(predict(about, *times_ms, calls_at_once(run), outcomes, overflow_of(run)))

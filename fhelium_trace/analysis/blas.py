@@ -44,9 +44,9 @@ def on_cpu(run: RunData) -> dict[RegionId, RegionData]:
     }
 
 
-def importing_ns(run: RunData) -> float:
+def importing_ns(run: RunData, profiler: ProfileAnalysis) -> float:
     """The time in which the main thread imported, as set-up."""
-    shares = ProfileAnalysis(run).shares
+    shares = profiler.shares
     ns = sum(x.sums.setup_ns for x in shares if x.thread == "main" and x.cause == "import")
     return ns / max(1, len(main_processes(run.processes)))
 
@@ -55,11 +55,13 @@ def is_hooked(run: RunData) -> bool:
     return any(process.get("blas") for process in run.processes)
 
 
-def blas_remark(run: RunData) -> str | None:
+def blas_remark(run: RunData, profiler: ProfileAnalysis) -> str | None:
     """What a report says of the hooks, if they were on."""
     if not (regions := on_cpu(run)) and not any(map(is_cublas, run.regions)):
         return NO_BLAS_SEEN if is_hooked(run) and not overflow_of(run) else None
     cpu_ns = sum(each.total_ns(Series.HOST) for each in regions.values())
-    if not cpu_ns or cpu_ns <= _WORTH_ADVICE * (elapsed_ns(run.processes) - importing_ns(run)):
+    if not cpu_ns or cpu_ns <= _WORTH_ADVICE * (
+        elapsed_ns(run.processes) - importing_ns(run, profiler)
+    ):
         return None
     return "`fhelium-trace advise` says whether offloading these BLAS calls would pay."

@@ -55,6 +55,10 @@ class _Row:
     is_estimate: bool = False
 
 
+def steady_ms(row: LineStats) -> float:
+    return max(0.0, row.host_ms - (row.setup_ms or 0))
+
+
 def _total_ns(shares: Iterable[Share]) -> float:
     return sum(each.sums.ns for each in shares)
 

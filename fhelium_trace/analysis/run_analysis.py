@@ -1,21 +1,21 @@
 """A run's data as a tree of judged regions, and its findings."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from ..data.activity import ActivityData
-from ..data.identities import Label, RegionId, split_version
+from ..data.identities import RegionId
 from ..data.journal import mark_of, slowest
-from ..data.layout import BACKWARD_CUBLAS_MODULE, Calls, LineSeries, Readback, Series, Table
+from ..data.layout import Calls, LineSeries, Readback, Series, Table
 from ..data.lines import Lines
 from ..data.model import RegionData, RunData, merge_regions
 from ..data.profile import Sums
 from ..data.run_times import elapsed_ms, elapsed_ns, main_processes, span_of_run_ns, whole_ms
 from ..runtime import thresholds
 from .activity import busy_ns, judged_rows, region_activity, run_activity, seen_busy_share, summed
-from .blas import backward_caller, is_cublas
+from .blas import is_cublas
 from .findings.copies import pinned_rate
 from .findings.costs import OUTSIDE, Costs, Home, total_ms
 from .findings.gpu_idle import GpuUse, gpu_use, idle_findings
@@ -48,46 +48,11 @@ from .stats import (
     summarise,
 )
 from .time_split import time_split
+from .tree import Keyed, region_tree, shown_paths
 from .verdicts.by_activity import judge_by_activity
 from .verdicts.by_events import Context, judge
 from .verdicts.evidence import by_class, pooled, whole
 from .verdicts.notes import first_call_ns, notes_on
-
-Keyed = dict[str | None, RegionData]
-
-
-def _shown_names(labels: set[Label]) -> dict[Label, str]:
-    """A name is shown with its module only if functions of several modules have it, and with its
-    version only if there is a later one."""
-    versions = {label: split_version(label) for label in labels}
-    latest = dict(sorted(versions.values()))
-    modules = Counter(name for name, module in latest if module not in ("", BACKWARD_CUBLAS_MODULE))
-    names = {}
-    for label, (own, version) in versions.items():
-        name = f"{own.module}.{own.name}" if own.module and modules[own.name] > 1 else own.name
-        names[label] = name if version == latest[own] else f"{name} (version {version})"
-    return names
-
-
-def _shown_paths(run: RunData) -> dict[RegionId, Path]:
-    """The cuBLAS calls of autograd's threads are shown under the region that calls backward()."""
-    names = _shown_names({label for identity in run.regions for label in identity.path})
-    paths = {identity: tuple(names[x] for x in identity.path) for identity in run.regions}
-    if helping := [x for x in paths if x.path[0].module == BACKWARD_CUBLAS_MODULE]:
-        caller = backward_caller(run)
-        paths |= {each: (*paths.get(caller, ()), *paths[each]) for each in helping if caller}
-    return paths
-
-
-def _tree(run: RunData, paths: dict[RegionId, Path]) -> dict[Path, Keyed]:
-    parts: dict[Path, dict[str | None, list[RegionData]]] = defaultdict(lambda: defaultdict(list))
-    for identity, region in run.regions.items():
-        if region.was_entered:
-            parts[paths[identity]][identity.key].append(region)
-    return {
-        path: {key: merge_regions(regions) for key, regions in keyed.items()}
-        for path, keyed in parts.items()
-    }
 
 
 def _may_have_missed_work(region: RegionData) -> bool:
@@ -141,11 +106,11 @@ class Analysis:
         )
         self._gap_ms = max((p["gap_ms"] for p in run.processes), default=thresholds.DEFAULT_GAP_MS)
         self._listened = any(process["mode"] in ("auto", "exact") for process in run.processes)
-        self.shown_paths = _shown_paths(run)
-        self.tree = _tree(run, self.shown_paths)
+        self.shown_paths = shown_paths(run)
+        self.tree = region_tree(run, self.shown_paths)
         self._children: dict[Path, list[RegionData]] = defaultdict(list)
         self._whole = cache(whole)  # a region is also its parent's child
-        self._origin_ns = span_of_run_ns(run.processes)[0]
+        self.origin_ns = span_of_run_ns(run.processes)[0]
         self.slowest = cache(self._explain)
         self._context = cache(self._context_of)
         self._synced: set[Path] = set()
@@ -265,7 +230,7 @@ class Analysis:
         identities = self._identities.get(region, ())
         causes = self._sampled.get(self.shown_paths[identities[0]], {}) if identities else {}
         sampled = {cause: sums.ns for cause, sums in causes.items()}
-        return explain(region, self._origin_ns, self._names.get, sampled, self._ranks)
+        return explain(region, self.origin_ns, self._names.get, sampled, self._ranks)
 
     @cached_property
     def _ranks(self) -> dict[int, int | None]:
@@ -283,7 +248,7 @@ class Analysis:
         places = [
             x for each in self._identities[region] for x in self._slowest_on_device[mark_of(each)]
         ]
-        return slow_on_device(region, self._run.journal.take(places), self._origin_ns, self._ranks)
+        return slow_on_device(region, self._run.journal.take(places), self.origin_ns, self._ranks)
 
     def _stats(self, path: Path, key: str | None, region: RegionData, *paths: Path) -> RegionStats:
         """`region` is shown under `path`, and has the calls of `paths`."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from ..analysis.overflow import unless_overflowed
 from ..analysis.units import counted, duration_ms, listed, time_cell
-from ..analysis.words import full_name, kernel_name, short_function
+from ..analysis.words import full_name
 from ..reports.text.layout import Screen
-from ..reports.text.notebook import escaped, html_block, html_table
+from ..reports.text.line_table import WHOSE, inside_words
+from ..reports.text.notebook import escaped, html_block, html_list, html_table
 from ..reports.text.rows import Row, Table
 from ..runtime.shell import cell_name
 from .changes import Change, clears_limit
@@ -16,7 +17,6 @@ from .lines import LineChange
 
 _MOST_LINES, _MOST_SETUP_LINES, _MOST_HTML_ROWS = 8, 3, 60
 _INSIDE_WIDTH = 24
-_WHOSE = {"other": "thread ", "worker": "worker "}
 _GREATEST_RATIO = 1e4
 
 
@@ -125,13 +125,10 @@ def _place(line: LineChange) -> str:
 
 def _line_row(line: LineChange) -> Row:
     cause, is_slower = line.cause or "", line.new_ms > line.base_ms
-    if line.inside and cause == "kernel":
-        cause += f": {kernel_name(line.inside, _INSIDE_WIDTH)}"
-    elif line.inside:
-        cause += f" in {short_function(line.inside)[:_INSIDE_WIDTH]}"
+    cause += inside_words(line.inside, _INSIDE_WIDTH, is_kernel=cause == "kernel")
     change = ("+" if is_slower else "-") + duration_ms(abs(line.new_ms - line.base_ms))
     return Row(
-        _WHOSE.get(line.thread or "", "") + _place(line),
+        WHOSE.get(line.thread or "", "") + _place(line),
         [time_cell(line.base_ms), time_cell(line.new_ms), change],
         cause,
         depth=int(line.is_setup),
@@ -231,11 +228,10 @@ def render_html(outcome: Outcome) -> str:
     lead = list(_lead(outcome))
     if outcome.fail_above is not None:
         lead.append((_gate(outcome, outcome.fail_above), ""))
-    remarks = "".join(f"<li>{escaped(each)}</li>" for each in _remarks(outcome))
     return html_block(
         [
             *(f"<p><b>{escaped(start)}</b>{escaped(rest)}</p>" for start, rest in lead),
             *map(_short_html_table, _tables(outcome)),
-            remarks and f"<ul>{remarks}</ul>",
+            html_list(_remarks(outcome)),
         ]
     )

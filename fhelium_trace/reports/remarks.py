@@ -204,7 +204,7 @@ def remarks_on(report: Report, *, notes: bool) -> Iterator[str]:
     if overflow := overflow_of(report.run):
         blas = "BLAS, LAPACK or cuBLAS calls, and " if is_hooked(report.run) else ""
         yield may_hold(overflow, f"{blas}calls of any region or key")
-    if report.regions and (remark := blas_remark(report.run)):
+    if report.regions and (remark := blas_remark(report.run, report.analysis.profiler)):
         yield remark
     yield from nvtx_remarks(report.run)
     if report.view.selects and report.regions:

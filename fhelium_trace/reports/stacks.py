@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..analysis.profile import Place, Share
+from ..analysis.profile import Place, Share, steady_ms
 from ..analysis.run_analysis import Analysis
 from ..analysis.stats import LineStats
 
@@ -33,10 +33,6 @@ class WeightedStack(NamedTuple):
     def ending(self) -> str:
         """The name of one more frame: the kernel, or the cause in brackets."""
         return self.kernel or f"[{self.row.cause or 'not sampled'}]"
-
-
-def steady_ms(row: LineStats) -> float:
-    return max(0.0, row.host_ms - (row.setup_ms or 0))
 
 
 def idle_part_ms(row: LineStats, ms: float) -> float | None:

@@ -1,7 +1,5 @@
 """The timelines' steps and bars in words, for the page and for the Perfetto trace."""
 
-import os
-
 from ..analysis.steps.choice import Step
 from ..analysis.steps.host_lane import Evidence
 from ..analysis.steps.picture import Gap, WorkBar
@@ -10,7 +8,8 @@ from ..analysis.units import duration, duration_ms, percent, size
 from ..analysis.words import full_name, kernel_name, printable, short_function
 from ..data.clips import SpanLabel
 from ..data.live_activity import UNNAMED_KERNELS
-from ..runtime.sources import OWN_WORK, shown_place
+from ..runtime.sources import OWN_WORK
+from .summary import short_place
 
 _RUNNING_SHARE = 0.99
 EVIDENCE_WORDS: dict[Evidence, str] = {
@@ -20,14 +19,14 @@ EVIDENCE_WORDS: dict[Evidence, str] = {
 }
 
 
-def short_place(label: SpanLabel) -> str:
-    return printable(os.path.basename(shown_place(label.source)))
+def _place(label: SpanLabel) -> str:
+    return printable(short_place(label.source))
 
 
 def host_name(label: SpanLabel) -> str:
     if label.source == OWN_WORK:
         return "tracing's own work"
-    return f"{label.cause} at {short_place(label)}" if label.source.line else label.cause
+    return f"{label.cause} at {_place(label)}" if label.source.line else label.cause
 
 
 def host_words(label: SpanLabel, evidence: Evidence) -> str:
@@ -84,7 +83,7 @@ def step_words(timeline: Timeline, step: Step) -> str:
             usual = duration_ms(timeline.region.device.p50_ms)
             text += f" Its device span was {duration(step.of.device_ns)}; the median is {usual}."
         return text
-    place = short_place(anchor.label)
+    place = _place(anchor.label)
     if anchor.is_sampled:
         event = f"the loop's line {anchor.label.lines[-1]}"
     elif anchor.label.cause:

@@ -18,7 +18,6 @@ from ..analysis.stats import Finding, LineStats, RankSpread, RegionStats
 from ..analysis.units import percent
 from ..analysis.words import full_name, printable
 from ..data.model import RegionData, RunData
-from ..data.run_times import span_of_run_ns
 from ..runtime.alerts import suggestion
 from ..runtime.settings import choice, flag
 from ..runtime.sources import Source, shown_place, text_of_definition, text_of_line
@@ -102,17 +101,13 @@ class Report:
             return self.findings
         return join_findings(self.findings, self.analysis.regions, self.family_of)
 
-    @cached_property
-    def _started_ns(self) -> int:
-        return span_of_run_ns(self.run.processes)[0]
-
     def _stamped(self, line: LineStats | Source) -> Source:
         return Source(line.file, line.line, stamp=self.analysis.stamps.get(line.file, ""))
 
     def place_and_text(self, line: LineStats | Source) -> tuple[str, str]:
         """The text is empty if the file has changed, or is not here."""
         source = self._stamped(line)
-        text = text_of_line(source, self._started_ns)
+        text = text_of_line(source, self.analysis.origin_ns)
         return printable(shown_place(source)), printable(text or "")
 
     def definition(self, path: tuple[str, ...], key: str | None) -> tuple[str, str] | None:
@@ -122,7 +117,7 @@ class Report:
         if not (region and region.defined_at):
             return None
         source = self._stamped(region.defined_at)
-        text = text_of_definition(source, self._started_ns)
+        text = text_of_definition(source, self.analysis.origin_ns)
         return f"defined at {printable(shown_place(source))}", printable(text or "")
 
     @cached_property

@@ -46,7 +46,6 @@ class WorkBar(NamedTuple):
     pieces: int  # of work. Short ones are joined where there are too many to keep
     filled: float
     copied_bytes: int  # of each piece; 0 if it is not known
-    launched_ns: int
     is_own: bool
 
 
@@ -96,10 +95,10 @@ def _gpu_lanes(clip: Clip, work: Spans, is_own: NDArray[np.bool_]) -> Iterator[G
     """Each GPU's busiest streams have a lane of their own."""
     streams: dict[tuple[int, bool], dict[int, list[WorkBar]]] = defaultdict(dict)
     for span, own in zip(work.tolist(), is_own.tolist(), strict=True):
-        start, end, moment, place, detail, _, filled, count, stream, kind, route, device, _ = span
+        start, end, _, place, detail, _, filled, count, stream, kind, route, device, _ = span
         label, is_copy = clip.labels[place], kind == SpanKind.COPY
         name, size = _work_name(kind, route, label), detail if is_copy else 0
-        bar = WorkBar(start, end, label, name, count, filled, size, moment, own)
+        bar = WorkBar(start, end, label, name, count, filled, size, own)
         streams[device, is_copy].setdefault(stream, []).append(bar)
     for (device, has_copies), by_stream in sorted(streams.items()):
         lanes = sorted(by_stream.values(), key=lambda bars: sum(x[0] - x[1] for x in bars))
@@ -119,10 +118,6 @@ def uncovered(
         start_ns = max(start_ns, last_ns)
 
 
-def overlap_ns(bar: HostBar | WorkBar | CallBar, start_ns: int, end_ns: int) -> int:
-    return max(0, min(end_ns, bar.end_ns) - max(start_ns, bar.start_ns))
-
-
 def _within(host: Sequence[HostBar], start_ns: int, end_ns: int) -> list[HostBar]:
     first = bisect.bisect_right(host, start_ns, key=lambda bar: bar.end_ns)
     return list(host[first : bisect.bisect_left(host, end_ns, key=lambda bar: bar.start_ns)])
@@ -131,7 +126,7 @@ def _within(host: Sequence[HostBar], start_ns: int, end_ns: int) -> list[HostBar
 def _gap(host: Sequence[HostBar], start_ns: int, end_ns: int) -> Gap:
     times = Counter[tuple[SpanLabel, Evidence]]()
     for bar in _within(host, start_ns, end_ns):
-        times[bar.label, bar.evidence] += overlap_ns(bar, start_ns, end_ns)
+        times[bar.label, bar.evidence] += min(end_ns, bar.end_ns) - max(start_ns, bar.start_ns)
     least_ns = _LEAST_SHARE * (end_ns - start_ns)
     return Gap(start_ns, end_ns, [(*key, ns) for key, ns in times.most_common() if ns >= least_ns])
 

@@ -10,6 +10,7 @@ from ...data.clips import Clip, is_work
 from ...data.layout import SpanKind
 from ...data.model import RunData
 from ...data.run_times import main_role
+from ..profile import steady_ms
 from ..run_analysis import Analysis
 from ..stats import RegionStats
 from .choice import Pass, Step, chosen_steps
@@ -70,20 +71,20 @@ class Timelines:
                 if steps := chosen_steps(own, median_ns, usual_ns):
                     yield Timeline(stats, steps, median_ns)
 
-    def _steady_share(self, clip: Clip, steady_ms: Mapping[tuple[str, int], float]) -> float:
+    def _steady_share(self, clip: Clip, by_line_ms: Mapping[tuple[str, int], float]) -> float:
         """How much of the run's steady work is on the clip's lines."""
         lines = {label.source[:2] for label in clip.labels}
-        return round(sum(steady_ms.get(x, 0) for x in lines) / (sum(steady_ms.values()) or 1), 1)
+        return round(sum(by_line_ms.get(x, 0) for x in lines) / (sum(by_line_ms.values()) or 1), 1)
 
     def _of_loop(self) -> Timeline | None:
         """Without samples, nothing tells set-up from steady work."""
         role = main_role(self._run.processes)
-        steady_ms: dict[tuple[str, int], float] = defaultdict(float)
+        by_line_ms: dict[tuple[str, int], float] = defaultdict(float)
         for row in self._analysis.profile:
             if row.thread == "main" and row.line:
-                steady_ms[row.file, row.line] += max(0, row.host_ms - (row.setup_ms or 0))
+                by_line_ms[row.file, row.line] += steady_ms(row)
         clips = [each for each in self._run.clips if each.region is None and each.role == role]
-        shares = {each: self._steady_share(each, steady_ms) for each in clips}
+        shares = {each: self._steady_share(each, by_line_ms) for each in clips}
         steady = [x for x in clips if shares[x] or not self._analysis.profiler.has_samples]
         steady.sort(key=lambda x: (-shares[x], x.is_slow, x.grain_ns, -x.until_ns))
         steady = [each for each in steady if 2 * shares[each] >= shares[steady[0]]]
@@ -103,10 +104,10 @@ class Timelines:
         found, loop = sorted(self._of_regions(), key=_weight, reverse=True), self._of_loop()
         if not loop:
             return found
-        steady_ms = self._analysis.wall_ms - (self._analysis.setup_ms or 0)
+        whole_ms = self._analysis.wall_ms - (self._analysis.setup_ms or 0)
         mains = {(each["id"], each["pid"]) for each in self._run.processes}
         own = [x for x in found if ((at := x.steps[0].of.clip).process, at.thread) in mains]
-        around = [x for x in own if x.region and _host_ms(x.region) >= _AROUND_SHARE * steady_ms]
+        around = [x for x in own if x.region and _host_ms(x.region) >= _AROUND_SHARE * whole_ms]
         if not loop.median_ns:
             return found if around else [*found, loop]
         ratios = [(each.median_ns or 0) / loop.median_ns for each in own]

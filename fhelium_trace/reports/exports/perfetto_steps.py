@@ -1,5 +1,6 @@
 """The timelines' lanes as slices of the Perfetto trace, for all that the run's clips hold."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -67,12 +68,12 @@ def _fresh(covered: list[tuple[int, int]], clip: Clip) -> list[tuple[int, int]]:
 def _pieces(report: Report) -> Iterator[tuple[StepSlice, bool]]:
     """Clips overlap, so each time is taken from the finest clip that has it. Each piece comes with
     whether it may go on from another clip's."""
-    timelines = Timelines(report.run, report.analysis)
+    picture_of = functools.lru_cache(4)(Timelines(report.run, report.analysis).picture)
     covered: dict[tuple[str, int | None], list[tuple[int, int]]] = defaultdict(list)
     for clip in sorted(report.run.clips, key=lambda each: (each.grain_ns, -each.length_ns)):
         for thread in (clip.thread, None):
             for start_ns, end_ns in _fresh(covered[clip.process, thread], clip):
-                picture = timelines.picture(Pass(clip, start_ns, end_ns), end_ns)
+                picture = picture_of(Pass(clip, start_ns, end_ns), end_ns)
                 bars = (
                     _gpu_bars(clip, picture)
                     if thread is None

@@ -12,7 +12,6 @@ from ...analysis.steps.timelines import Timeline, Timelines
 from ...analysis.units import counted, duration, listed, percent
 from ...analysis.words import full_name, printable
 from ...data.clips import SpanLabel
-from ...data.run_times import span_of_run_ns
 from ...runtime.sources import Source
 from .. import step_words as words
 from ..view import Report
@@ -30,7 +29,6 @@ class StepsContent:
         self._texts: dict[str, int] = {"": 0}
         self._lines: dict[Source, int] = {}
         self._places: dict[tuple[object, bool], _Place] = {}
-        self._origin_ns = span_of_run_ns(report.run.processes)[0]
         self._data: list[dict[str, Any]] = []
         wanted = [
             each
@@ -80,7 +78,8 @@ class StepsContent:
     ) -> Iterator[str]:
         clip, processes = step.of.clip, self._report.run.processes
         yield words.step_words(timeline, step)
-        when = f"It began {duration(max(0, step.of.start_ns - self._origin_ns))} into the run"
+        at_ns = max(0, step.of.start_ns - self._report.analysis.origin_ns)
+        when = f"It began {duration(at_ns)} into the run"
         process = next((each for each in processes if each["id"] == clip.process), None)
         if process and process["rank"] is not None:
             when += f", on rank {process['rank']}"

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from ...analysis.profile import steady_ms
 from ...analysis.stats import LineStats
 from ...analysis.units import percent, size_cell, time_cell
 from ...analysis.words import kernel_name, short_function
 from ...runtime import thresholds
-from ..stacks import idle_part_ms, steady_ms
+from ..stacks import idle_part_ms
 from ..summary import short_place
 from ..view import Report
 from .rows import Row, Table
@@ -14,7 +15,7 @@ from .rows import Row, Table
 _MOST_LINES, _MOST_BESIDE, _MOST_KERNEL_LINES = 8, 3, 2
 _LEAST_SHARE = 0.01  # of the steady time
 _INSIDE_WIDTH = 26
-_WHOSE = {"other": "thread ", "worker": "worker "}
+WHOSE = {"other": "thread ", "worker": "worker "}
 
 
 def _setup_ms(line: LineStats) -> float:
@@ -27,12 +28,16 @@ def _greatest(
     return sorted((x for x in lines if by(x) and by(x) >= least_ms), key=by, reverse=True)[:most]
 
 
-def _inside(line: LineStats) -> str:
-    if not line.inside:
+def inside_words(name: str | None, width: int, *, is_kernel: bool) -> str:
+    """What follows a line's cause: its kernel, or the library function that it called."""
+    if not name:
         return ""
-    if (line.kernel_ms or 0) > line.host_ms:
-        return f": {kernel_name(line.inside, _INSIDE_WIDTH)}"
-    return f" in {short_function(line.inside)[:_INSIDE_WIDTH]}"
+    return f": {kernel_name(name, width)}" if is_kernel else f" in {short_function(name)[:width]}"
+
+
+def _inside(line: LineStats) -> str:
+    is_kernel = (line.kernel_ms or 0) > line.host_ms
+    return inside_words(line.inside, _INSIDE_WIDTH, is_kernel=is_kernel)
 
 
 def line_table(report: Report, most: int | None = None) -> Table:
@@ -63,7 +68,7 @@ def line_table(report: Report, most: int | None = None) -> Table:
         cells.append(time_cell(idle_part_ms(line, ms)))
         cells.append(time_cell(line.kernel_ms) if line.kernel_ms and not depth else "")
         cells.append(size_cell(line.copied_bytes * part) if line.copied_bytes else "")
-        name = _WHOSE.get(line.thread or "", "") + short_place(line)
+        name = WHOSE.get(line.thread or "", "") + short_place(line)
         cause, source = (line.cause or "") + _inside(line), report.place_and_text(line)[1]
         return Row(name, cells, cause, depth, is_aside=depth > 0, source=source)
 
